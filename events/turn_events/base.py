@@ -1,0 +1,42 @@
+"""What all events share."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = 1
+
+Words = Annotated[str, Meta(title="words")]
+"""Text that a person or a model wrote. A masked export hides every field of this type."""
+
+Count = Annotated[int, Meta(ge=0)]
+Rate = Annotated[int, Meta(ge=1000, le=384_000)]
+
+Purpose = Literal["chat", "search", "action"]
+Outcome = Literal["completed", "interrupted", "flushed", "silent", "timed_out", "failed"]
+Failure = Literal["timeout", "connection", "auth", "malformed", "service", "no_audio"]
+Route = Literal["retry", "text", "person"]
+Notice = Literal["waiting", "idle", "timeout", "rephrase", "trouble", "text", "person"]
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="type"):
+    """`seq` counts from 0 and `t` is microseconds since the start. The dispatcher sets both."""
+
+    seq: int = -1
+    t: int = -1
+
+
+class Input(Event):
+    """Something that happened."""
+
+
+class Unknown(Event, tag="unknown"):
+    """An event that this version cannot read: its stored type, and the whole of it as JSON."""
+
+    name: str
+    json: Words
+
+
+def type_name(event: Event | type[Event]) -> str:
+    """The `type` under which an event is stored."""
+    return str(event.__struct_config__.tag)

@@ -1,0 +1,277 @@
+"""Decisions: what the core made of each input. They hold no words, so masking leaves them alone."""
+
+from typing import Literal
+
+from turn_events.base import Event, Failure, Notice, Outcome, Route
+
+Reason = Literal[
+    # Why a turn opened
+    "cue",
+    "user_turn",
+    "speculation",
+    "say",
+    "notice",
+    "provider_started",
+    "straggler",
+    # Why a request waits or goes
+    "not_connected",
+    "earlier_turn",
+    "old_turn_on_wire",
+    "user_has_floor",
+    "ready",
+    "old_turn_has_audio",
+    "already_sent",
+    "retry",
+    "fallback",
+    "tool_round",
+    # Whose output this is
+    "owns_wire",
+    "request_matches",
+    "old_request",
+    "wrong_request_id",
+    "within_guard",
+    "no_turn",
+    "wrong_format",
+    "overflow",
+    "repeated",
+    # What a provider signalled
+    "thinking",
+    "usage",
+    "in_progress",
+    "generation_complete",
+    "turn_complete",
+    "provider_cut",
+    # Why delivery settled
+    "quiet",
+    "no_audio",
+    "end_marked",
+    "next_turn",
+    "ignored_cue",
+    "no_output",
+    "no_turn_complete",
+    "request_failed",
+    "disconnected",
+    # Why a turn was cut
+    "flush",
+    "interrupt",
+    "barge_in",
+    "superseded",
+    "speaker_stalled",
+    "session_ended",
+    # Playback
+    "speaker_free",
+    "playing",
+    "resumed",
+    # The user's speech
+    "user_speech",
+    "words",
+    "late_final",
+    "last_partial",
+    "end_of_turn",
+    "endpoint",
+    "backchannel",
+    "echo",
+    "no_words",
+    "muted",
+    "mic_stalled",
+    "idle",
+    # Tools
+    "tool_call",
+    "tool_result",
+    "tool_timeout",
+    "unknown_tool",
+    "turn_cancelled",
+    "withdrawn",
+    "too_many_rounds",
+    # Recovery and hanging up
+    "late_reply",
+    "closing",
+    "drained",
+    "deadline",
+]
+
+
+class Decision(Event, kw_only=True):
+    """`cause` is the `seq` of the input behind it, and `turn` the bot's turn (0 for none)."""
+
+    cause: int = -1
+    turn: int = 0
+    reason: Reason
+
+
+# A turn's life
+
+
+class TurnOpened(Decision, tag="turn_opened"):
+    """A turn began. It `answers` a user turn or `continues` an earlier turn of the bot."""
+
+    pending: int
+    answers: int = 0
+    continues: int = 0
+
+
+class TurnWaits(Decision, tag="turn_waits"):
+    """A turn's request cannot go yet."""
+
+
+class TurnCut(Decision, tag="turn_cut"):
+    """Nothing more of this turn goes onward."""
+
+
+class TurnSettled(Decision, tag="turn_settled"):
+    """Delivery is over: the turn is no longer pending."""
+
+    pending: int
+
+
+class TurnEnded(Decision, tag="turn_ended"):
+    """A turn's one outcome. `heard_chars` counts characters of what it was to say."""
+
+    outcome: Outcome
+    played_bytes: int
+    unplayed_bytes: int
+    heard_chars: int
+    estimated: bool = False
+    delivered_chunks: int = 0
+
+
+# Requests
+
+
+class SendRequest(Decision, tag="send_request"):
+    """Ask for a turn's reply. `service` is 0 for the main one and 1 for the fallback."""
+
+    request: int
+    service: int = 0
+
+
+class Synthesize(Decision, tag="synthesize"):
+    """Ask a TTS for a turn's speech chunk number `chunk`, counted from 0."""
+
+    request: int
+    chunk: int
+    service: int = 0
+
+
+class CancelRequest(Decision, tag="cancel_request"):
+    """Tell a service to stop. Nothing relies on its doing so."""
+
+    request: int
+
+
+class Truncate(Decision, tag="truncate"):
+    """Cut a reply in the provider's history down to the `bytes` of it that were heard."""
+
+    request: int
+    bytes: int
+
+
+# Output
+
+
+class PassText(Decision, tag="pass_text"):
+    """The text belongs to this turn and goes onward."""
+
+
+class QueueSpeech(Decision, tag="queue_speech"):
+    """The speech chunk is this turn's next."""
+
+
+class PlayAudio(Decision, tag="play_audio"):
+    """The audio goes straight to the speaker."""
+
+    bytes: int
+
+
+class QueueAudio(Decision, tag="queue_audio"):
+    """The audio is kept until its turn has the speaker. `guess`: its turn is not certain."""
+
+    bytes: int
+    guess: bool = False
+
+
+class DropAudio(Decision, tag="drop_audio"):
+    """The audio is thrown away. `guess`: its turn is not certain."""
+
+    bytes: int
+    guess: bool = False
+
+
+class Note(Decision, tag="note"):
+    """A provider's signal is put down to this turn."""
+
+
+class Ignore(Decision, tag="ignore"):
+    """The input is late, repeated or unknown, and changes nothing that is heard."""
+
+
+# The speaker
+
+
+class StartPlayback(Decision, tag="start_playback"):
+    """Give the speaker all of a turn's queued audio, from byte `offset`."""
+
+    offset: int
+
+
+class CheckPlayback(Decision, tag="check_playback"):
+    """Ask the speaker for its position. The answer is `played`."""
+
+
+class ClearSpeaker(Decision, tag="clear_speaker"):
+    """Stop the sound now, to cut or to pause. The answer is `played` with `cleared`."""
+
+
+# The user's turns
+
+
+class UserJoined(Decision, tag="user_joined"):
+    """The final, or for `last_partial` the latest partial, is part of this user turn."""
+
+    user_turn: int
+    continues: int = 0
+
+
+class UserCommitted(Decision, tag="user_committed"):
+    """The user's turn is over and is owed an answer."""
+
+    user_turn: int
+
+
+class SetAside(Decision, tag="set_aside"):
+    """What the user said joins no user turn."""
+
+
+class FinalizeSpeech(Decision, tag="finalize_speech"):
+    """The speech is taken to have ended: ask the ASR for its final."""
+
+
+# Tools
+
+
+class RunTool(Decision, tag="run_tool"):
+    """The application is to run this call and append its `tool_result`."""
+
+    call: str
+
+
+class AnswerTool(Decision, tag="answer_tool"):
+    """A call's one outcome: its result, or the refusal that `reason` names."""
+
+    call: str
+    silent: bool = False
+
+
+# Recovery
+
+
+class Notify(Decision, tag="notify"):
+    """Tell the user, with a fixed message. After a failure, `route` says how the call goes on."""
+
+    notice: Notice
+    failure: Failure | None = None
+    route: Route | None = None
+
+
+class CloseCall(Decision, tag="close_call"):
+    """The line may be dropped now."""

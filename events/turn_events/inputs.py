@@ -1,0 +1,307 @@
+"""Inputs: everything that happens in a call.
+
+`request` says which request a piece of output answers. The core numbers its requests from 1, a
+codec numbers replies that the provider started from -1 downwards, and 0 means that the provider
+does not say.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from turn_events.base import Count, Failure, Input, Notice, Purpose, Rate, Words
+
+Verdict = Literal["words", "backchannel", "echo", "repeat", "empty"]
+
+
+class Traits(Struct, frozen=True, kw_only=True):
+    """What a provider can do. The core reads these, never a provider's name."""
+
+    has_ids: bool = False
+    """Output names its request, and `turn_complete` marks the end of that request's output."""
+    speaks: bool = True
+    """Replies come as audio. Otherwise they come as text, for a TTS to speak."""
+    hears: bool = False
+    """It has the user's audio, so a request need not wait for a transcript."""
+    starts_replies: bool = False
+    """It answers the user's speech unasked."""
+    can_cancel: bool = False
+    can_truncate: bool = False
+
+
+class ToolDeclaration(Struct, frozen=True):
+    """A tool that the model may call. `parameters` is a JSON Schema, as JSON text."""
+
+    name: str
+    description: Words = ""
+    parameters: Words = '{"type":"object","properties":{}}'
+
+
+# The session
+
+
+class SessionStarted(Input, tag="session_started"):
+    """The first event. It holds all that replay needs."""
+
+    format: int
+    session: str
+    started_at: str
+    version: str
+    policy: dict[str, Any]
+    traits: Traits
+    sample_rate: Rate
+    llms: Count = 0
+    voices: Count = 0
+    tools: tuple[ToolDeclaration, ...] = ()
+    instructions: Words = ""
+    provider: str = ""
+    model: str = ""
+    user: Words = ""
+    imported: bool = False
+
+
+class SessionEnded(Input, tag="session_ended"):
+    """The application left the session. A log without this is live or incomplete."""
+
+    how: Literal["closed", "cancelled", "error"]
+
+
+class Timer(Input, tag="timer"):
+    """A deadline passed. It is stamped with its due time."""
+
+    waited_for: str
+
+
+class Stall(Input, tag="stall"):
+    """The event loop was late for a deadline, so output may be waiting unread."""
+
+    late_us: Count
+
+
+class Fault(Input, tag="fault"):
+    """Something went wrong that ends no request by itself."""
+
+    part: Literal["frame", "provider", "recording", "speaker", "asr", "app"]
+    detail: Words
+
+
+# The application
+
+
+class Cue(Input, tag="cue"):
+    """The application asks for a reply. `sent`: another client has already sent this cue."""
+
+    text: Words
+    purpose: Purpose = "chat"
+    sent: bool = False
+
+
+class Say(Input, tag="say"):
+    """Fixed speech: the application's own, a notice, or the rest of the cut turn `resumes`."""
+
+    chunks: tuple[Words, ...]
+    notice: Notice | None = None
+    resumes: int = 0
+
+
+class Flush(Input, tag="flush"):
+    """The scene changed: discard every turn that is pending or playing."""
+
+    label: Words = ""
+
+
+class Interrupt(Input, tag="interrupt"):
+    """The application stops the bot."""
+
+
+class HangUp(Input, tag="hang_up"):
+    """End the call once what was asked for so far has been heard."""
+
+
+# The user
+
+
+class MicAudio(Input, tag="mic_audio"):
+    """A microphone frame of mono PCM16. `loud`: it could hold speech."""
+
+    bytes: Count
+    rate: Rate
+    loud: bool = False
+
+
+class VideoFrame(Input, tag="video_frame"):
+    """A still image was sent to the provider."""
+
+    bytes: Count
+    mime_type: str
+
+
+class Mute(Input, tag="mute"):
+    """The user's microphone was switched off or on."""
+
+    muted: bool
+
+
+class SpeechStarted(Input, tag="speech_started"):
+    """A voice detector heard the user begin."""
+
+
+class SpeechEnded(Input, tag="speech_ended"):
+    """A voice detector heard the user stop, `audio_ms` into the microphone's audio."""
+
+    audio_ms: Count | None = None
+
+
+class UserText(Input, tag="user_text"):
+    """An ASR partial or final, whose speech began `audio_ms` into the microphone's audio.
+
+    A partial replaces the one before it; finals add up. `typed` is a whole utterance that did not
+    come through the microphone. The session sets `verdict`, so that the core need not read words.
+    """
+
+    text: Words
+    final: bool = True
+    end_of_turn: bool = False
+    audio_ms: Count | None = None
+    typed: bool = False
+    verdict: Verdict = "words"
+
+
+# The provider
+
+
+class Connected(Input, tag="connected"):
+    """The provider is ready for requests."""
+
+
+class Disconnected(Input, tag="disconnected"):
+    """The connection is gone, or could not be made."""
+
+    failure: Failure
+    detail: Words
+
+
+class GoAway(Input, tag="go_away"):
+    """The provider will close the connection soon."""
+
+    left_ms: Count
+
+
+class ReplyStarted(Input, tag="reply_started"):
+    """A provider with ids began a reply."""
+
+    request: int
+
+
+class Thinking(Input, tag="thinking"):
+    """Output that is not speech, such as reasoning. Its words are not kept."""
+
+    request: int = 0
+
+
+class TextChunk(Input, tag="text_chunk"):
+    """A piece of an LLM's reply, or of the transcript of a spoken one."""
+
+    text: Words
+    request: int = 0
+
+
+class SpeechChunk(Input, tag="speech_chunk"):
+    """A speakable chunk, cut from an LLM's reply."""
+
+    text: Words
+    request: int
+
+
+class AudioChunk(Input, tag="audio_chunk"):
+    """A piece of the bot's voice, as mono PCM16. Its samples are stored apart, if at all."""
+
+    bytes: Count
+    rate: Rate
+    request: int = 0
+
+
+class WordTiming(Input, tag="word_timing"):
+    """The first `chars` characters of a speech chunk have been spoken `ms` into its audio."""
+
+    chars: Count
+    ms: Count
+    request: int = 0
+
+
+class GenerationComplete(Input, tag="generation_complete"):
+    """The model has stopped generating."""
+
+    request: int = 0
+
+
+class TurnComplete(Input, tag="turn_complete"):
+    """The provider calls a request done. `in_progress`: more may follow. `why`: its own code."""
+
+    request: int = 0
+    in_progress: bool = False
+    why: str = ""
+
+
+class ProviderInterrupted(Input, tag="provider_interrupted"):
+    """The provider cut its reply short."""
+
+    request: int = 0
+
+
+class Usage(Input, tag="usage"):
+    """Tokens that the provider counted. It comes before the `turn_complete` that it goes with."""
+
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    request: int = 0
+
+
+class RequestFailed(Input, tag="request_failed"):
+    """A request ended in an error."""
+
+    failure: Failure
+    detail: Words
+    request: int = 0
+
+
+class Miscorrelated(Input, tag="miscorrelated"):
+    """Output came on this request's stream, but carried the request id `claimed`."""
+
+    claimed: Words
+    request: int
+
+
+class ToolCall(Input, tag="tool_call"):
+    """The model calls a tool. `arguments` is JSON text."""
+
+    call: str
+    name: str
+    arguments: Words
+    request: int = 0
+
+
+class ToolWithdrawn(Input, tag="tool_withdrawn"):
+    """The provider no longer wants a call's result."""
+
+    call: str
+
+
+class ToolResult(Input, tag="tool_result"):
+    """A tool's outcome, as JSON text. `silent`: the model is not to speak about it."""
+
+    call: str
+    result: Words
+    failed: bool = False
+    silent: bool = False
+
+
+# The speaker
+
+
+class Played(Input, tag="played"):
+    """The speaker has played `bytes` of a turn. `cleared`: it has thrown the rest away."""
+
+    turn: int
+    bytes: Count
+    cleared: bool = False

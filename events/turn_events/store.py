@@ -1,0 +1,45 @@
+"""What a session needs from a store, and what a reader gives back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
+
+from turn_events.base import Event, Input
+from turn_events.decisions import Decision
+from turn_events.inputs import SessionStarted
+
+
+class LogError(Exception):
+    """A log cannot be opened, read or written. The message names the file and the cause."""
+
+
+class Recording(Protocol):
+    """The writing end of one session's log."""
+
+    def append(self, event: Input, decisions: Sequence[Decision], samples: bytes = b"") -> None:
+        """Buffer an input and its decisions, which commit together. Never blocks or raises."""
+
+    async def sync(self) -> bool:
+        """Wait until all that was appended is on disk, synced. False if it cannot be."""
+
+    async def close(self) -> None:
+        """Commit what is buffered. Cancelling this loses nothing while the log stays open."""
+
+
+class Log(Protocol):
+    """A store that many sessions write to."""
+
+    def record(self, session: str, on_failure: Callable[[str], None]) -> Recording:
+        """Begin a session. `on_failure` is told, outside `append`, when anything is not kept."""
+
+
+class StoredSession(Protocol):
+    """One recorded call."""
+
+    @property
+    def start(self) -> SessionStarted: ...
+
+    def blocks(self, after: int = -1) -> Iterator[list[Event]]:
+        """Its events with a `seq` above `after`, in order, a bounded number at a time."""
+
+    def samples(self) -> Iterator[tuple[int, bytes]]:
+        """Its stored audio, each piece with the `seq` of its event."""

@@ -1,0 +1,1 @@
+"""The turn rules: a pure fold of inputs into state and decisions."""

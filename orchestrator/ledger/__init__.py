@@ -1,0 +1,1 @@
+"""What a call comes to, folded from its stored events: turns, words and heard-only history."""

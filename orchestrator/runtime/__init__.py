@@ -1,0 +1,1 @@
+"""What runs a live call: the session, its dispatcher and its ports."""

@@ -1,0 +1,186 @@
+"""The ports of a session: what a speaker, a realtime provider, an ASR, an LLM and a TTS must do.
+
+One service object may serve many sessions. If it is also an async context manager, each session
+enters it at its start and leaves it at its end. Its `name` and `model`, if any, go into the log.
+"""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from msgspec import Struct
+
+from orchestrator.ledger.history import Message
+from turn_events.base import Failure, Input, Purpose
+from turn_events.inputs import (
+    SpeechEnded,
+    SpeechStarted,
+    Thinking,
+    ToolCall,
+    ToolDeclaration,
+    Traits,
+    Usage,
+    UserText,
+    WordTiming,
+)
+
+
+class ServiceError(Exception):
+    """A service failed. The message is logged, so it must hold no secret."""
+
+    def __init__(self, failure: Failure, detail: str) -> None:
+        super().__init__(detail)
+        self.failure: Failure = failure
+
+
+class ConfigError(ValueError):
+    """A bot, a sheet or a setting is wrong. The message names the place and the cause."""
+
+
+class Speaker(Protocol):
+    """Plays mono PCM16 at the bot's sample rate. No method may block."""
+
+    def play(self, pcm: bytes) -> None:
+        """Queue whole samples behind what is already queued."""
+
+    def clear(self) -> None:
+        """Stop at once and throw away what is queued."""
+
+    def position(self) -> int:
+        """How many bytes have been heard since the start. Cleared bytes never count."""
+
+
+# A cascade
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """What an LLM is asked. `messages` holds only what was heard."""
+
+    id: str
+    session: str
+    instructions: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolDeclaration] = ()
+    purpose: Purpose = "chat"
+
+
+class Tagged(Struct, frozen=True):
+    """Text from a service that echoes request ids. It is spoken only if the id is right."""
+
+    text: str
+    request_id: str
+
+
+class Microphone(Protocol):
+    """The user's audio, as mono PCM16 frames. An empty frame asks for a final now."""
+
+    @property
+    def rate(self) -> int: ...
+
+    def __aiter__(self) -> AsyncIterator[bytes]: ...
+
+    def pipe(self, consume: Callable[[bytes], object]) -> None:
+        """Have each frame handed to `consume` as it comes, which costs less than iterating."""
+
+
+LlmOutput = str | Tagged | Thinking | ToolCall | Usage
+Llm = Callable[[Request], AsyncIterator[LlmOutput]]
+Tts = Callable[[str], AsyncIterator[bytes | WordTiming]]
+Asr = Callable[[Microphone], AsyncIterator[SpeechStarted | SpeechEnded | UserText]]
+
+
+# Speech to speech
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """The first command on a connection."""
+
+    instructions: str = ""
+    tools: Sequence[ToolDeclaration] = ()
+
+
+class Ask(Struct, frozen=True):
+    """Start a reply: to `text`, or without it to the speech or tool results already sent."""
+
+    request: int
+    text: str = ""
+
+
+class Samples(Struct, frozen=True, gc=False):
+    """Mono PCM16: the microphone's on the way out, a reply's on the way in."""
+
+    pcm: bytes
+    rate: int
+    request: int = 0
+
+
+class AudioEnd(Struct, frozen=True):
+    """The microphone has stopped for now."""
+
+
+class Image(Struct, frozen=True):
+    data: bytes
+    mime_type: str
+
+
+class ToolAnswer(Struct, frozen=True):
+    """`result` is JSON text. `silent` asks the model not to speak about it."""
+
+    call: str
+    name: str
+    result: str
+    failed: bool = False
+    silent: bool = False
+
+
+class Cancel(Struct, frozen=True):
+    request: int
+
+
+class KeepHeard(Struct, frozen=True):
+    """Keep only the first `bytes` of a reply's audio in the provider's history."""
+
+    request: int
+    bytes: int
+
+
+class ForgetSpeech(Struct, frozen=True):
+    """Take the user's speech that began at `audio_ms` out of the provider's history."""
+
+    audio_ms: int
+
+
+Command = Setup | Ask | Samples | AudioEnd | Image | ToolAnswer | Cancel | KeepHeard | ForgetSpeech
+
+
+class Codec(Protocol):
+    """Translates one connection's frames. It may keep state, but does no I/O."""
+
+    def encode(self, command: Command) -> Sequence[str]:
+        """The frames to send: none for a command that the provider has no use for."""
+
+    def decode(self, frame: str | bytes) -> Sequence[Input | Samples | str]:
+        """What a frame means, in order. A `str` is a frame to send in answer.
+
+        The provider's readiness is `Connected`. An unreadable frame is a `Fault`, not an exception.
+        """
+
+
+class Socket(Protocol):
+    """Both methods raise `ServiceError` once the connection has closed."""
+
+    async def send(self, frame: str, /) -> None: ...
+
+    async def recv(self) -> str | bytes: ...
+
+
+class Realtime(Protocol):
+    """A speech-to-speech provider."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def codec(self) -> Codec: ...
+
+    def connect(self) -> AbstractAsyncContextManager[Socket]:
+        """Open a connection, or raise `ServiceError`."""

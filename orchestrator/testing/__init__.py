@@ -1,0 +1,1 @@
+"""A virtual clock and simulated providers, for testing bots without a key."""

@@ -1,0 +1,1 @@
+"""Everything that reads words. Pure; the core sees only its verdicts and lengths."""

@@ -1,0 +1,1 @@
+"""Where audio and requests come from and go to."""

@@ -1,0 +1,41 @@
+"""A virtual clock: an event loop whose time jumps ahead whenever it would otherwise sleep."""
+
+import asyncio
+import selectors
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Real time given to bytes in flight on loopback before the clock jumps past their arrival.
+SOCKET_GRACE_S = 0.001
+
+
+class _JumpingSelector(selectors.DefaultSelector):
+    now = 0.0
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if not timeout:
+            return super().select(timeout)
+        has_sockets = len(self.get_map()) > 1  # The loop's own wake-up pipe is always there.
+        ready = super().select(SOCKET_GRACE_S if has_sockets else 0)
+        if not ready:
+            self.now += timeout
+        return ready
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """Time starts at 0 and does not wait for threads or other processes."""
+
+    def __init__(self) -> None:
+        self._virtual = _JumpingSelector()
+        super().__init__(self._virtual)
+
+    def time(self) -> float:
+        return self._virtual.now
+
+
+def run_virtual(main: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, but sleeps and timeouts take no real time."""
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        return runner.run(main)

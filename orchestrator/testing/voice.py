@@ -1,0 +1,22 @@
+"""Synthetic speech in which every sample says which reply it belongs to."""
+
+from array import array
+from itertools import groupby
+
+RATE = 24_000
+_BASE_LEVEL = 2000
+_HALF_PERIOD = 48
+
+
+def voice(mark: int, ms: int, rate: int = RATE) -> bytes:
+    """A square wave whose level encodes `mark`, which is 1 or more."""
+    level = _BASE_LEVEL + mark
+    period = array("h", [level] * _HALF_PERIOD + [-level] * _HALF_PERIOD)
+    count = ms * rate // 1000
+    return (period * (count // len(period) + 1))[:count].tobytes()
+
+
+def voices_in(pcm: bytes, rate: int = RATE) -> list[tuple[int, float]]:
+    """Each reply heard in `pcm`, in order, as (mark, milliseconds). Silence is skipped."""
+    levels = map(abs, filter(None, array("h", pcm)))
+    return [(level - _BASE_LEVEL, len(list(run)) * 1000 / rate) for level, run in groupby(levels)]

@@ -1,0 +1,29 @@
+import inspect
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from orchestrator.testing.clock import run_virtual
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+CAPTURES = Path(__file__).resolve().parents[2] / "shared" / "captures"
+
+
+def captures(pattern):
+    """Parameters for the real captures that match, or one skipped parameter without them."""
+    found = sorted(CAPTURES.glob(pattern))
+    absent = pytest.param(None, marks=pytest.mark.skip(reason="../shared/captures is absent"))
+    return [pytest.param(path, id=str(path.relative_to(CAPTURES))) for path in found] or [absent]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Run `async def` tests on the virtual clock."""
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    names = inspect.signature(pyfuncitem.obj).parameters
+    run_virtual(pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names}))
+    return True

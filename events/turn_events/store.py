@@ -3,9 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
+from msgspec import Struct
+
 from turn_events.base import Event, Input
 from turn_events.decisions import Decision
 from turn_events.inputs import SessionStarted
+
+BLOCK_EVENTS = 512
+"""A block is closed at this size, once its last input has all its decisions."""
 
 
 class LogError(Exception):
@@ -16,7 +21,10 @@ class Recording(Protocol):
     """The writing end of one session's log."""
 
     def append(self, event: Input, decisions: Sequence[Decision], samples: bytes = b"") -> None:
-        """Buffer an input and its decisions, which commit together. Never blocks or raises."""
+        """Buffer an input and its decisions, which commit together. Never blocks or raises.
+
+        The first input is `SessionStarted`, `seq` has no gaps, and no event is changed afterwards.
+        """
 
     async def sync(self) -> bool:
         """Wait until all that was appended is on disk, synced. False if it cannot be."""
@@ -30,6 +38,19 @@ class Log(Protocol):
 
     def record(self, session: str, on_failure: Callable[[str], None]) -> Recording:
         """Begin a session. `on_failure` is told, outside `append`, when anything is not kept."""
+
+
+class SessionInfo(Struct, frozen=True):
+    """A recorded call in brief. One that has not `ended` is live or incomplete."""
+
+    id: str
+    started_at: str
+    events: int
+    duration_us: int
+    ended: bool
+    provider: str
+    model: str
+    has_audio: bool
 
 
 class StoredSession(Protocol):

@@ -1,0 +1,309 @@
+"""A bounded buffer that commits the events of many sessions together, to any store."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from turn_events.base import Event, Input
+from turn_events.codec import encode
+from turn_events.decisions import Decision
+from turn_events.inputs import SessionStarted
+from turn_events.store import BLOCK_EVENTS, LogError
+
+COMMIT_INTERVAL_S = 0.1
+COMMIT_EARLY_BYTES = 1 << 20
+SHED_AUDIO_BYTES = 64 << 20
+STOP_BYTES = 128 << 20
+ROWS_PER_WRITE = 1000
+# Counted in attempts, not in seconds: on a virtual clock, time races ahead of the store.
+PATIENCE = 5
+
+logger = logging.getLogger("turn_events")
+
+Block = tuple["BufferedRecording", int, int, int, bool, bytes]
+"""Its recording, first and last `seq`, last `t`, whether the session has ended, and the JSON."""
+Piece = tuple["BufferedRecording", int, bytes]
+"""Its recording, its event's `seq`, and the samples."""
+
+
+class Sink(Protocol):
+    """A store's writing half. Each call keeps all of its rows, or none and raises `LogError`."""
+
+    async def add_sessions(self, starts: dict[str, SessionStarted]) -> dict[str, int]:
+        """The key of each session, leaving out those that the store already has."""
+
+    async def add_blocks(self, blocks: Sequence[Block]) -> None: ...
+
+    async def add_audio(self, pieces: Sequence[Piece]) -> None: ...
+
+    async def sync(self) -> None:
+        """Make all that was added survive a power cut."""
+
+
+class Uninterrupted(asyncio.Task[Any]):
+    """A task that runs to its end. Whoever is cancelled while awaiting it learns so after that."""
+
+    def cancel(self, msg: object = None) -> bool:
+        return False
+
+
+class BufferedRecording:
+    """One session's events, cut into blocks."""
+
+    def __init__(self, log: "GroupCommit", session: str, on_failure: Callable[[str], None]) -> None:
+        self.session = session
+        self.on_failure = on_failure
+        self.key = 0
+        self.next_seq = 0
+        self.keeps_audio = log.keeps_audio
+        self._log = log
+        self._events: list[Event] = []
+        self._ended = False
+        self._stopped = False
+
+    def append(self, event: Input, decisions: Sequence[Decision], samples: bytes = b"") -> None:
+        events = self._events
+        if not events:
+            if self._stopped:
+                return
+            self._log.enlist(self)
+        events.append(event)
+        events += decisions
+        if samples and self.keeps_audio:
+            self._log.queue_audio((self, event.seq, bytes(samples)))
+        if len(events) >= BLOCK_EVENTS:
+            self.seal()
+
+    async def sync(self) -> bool:
+        return await self._log.flush(synced=True) and not self._stopped
+
+    async def close(self) -> None:
+        await self._log.flush(synced=False)
+
+    def seal(self) -> None:
+        """Turn the buffered events into a block."""
+        events, self._events = self._events, []
+        if not events or self._stopped:
+            return
+        try:
+            self._queue(events)
+        except Exception:
+            self._queue_whole_prefix(events)
+
+    def stop(self, cause: str) -> None:
+        """Keep nothing more, so that what is stored stays a whole prefix."""
+        self.keeps_audio = False
+        if not self._stopped:
+            self._stopped = True
+            self._events = []
+            self._log.report(self, f"recording stopped: {cause}")
+
+    def _queue(self, events: list[Event]) -> None:
+        data = encode(events)
+        first, last = self.next_seq, events[-1]
+        # One row that the store refuses would fail the commit of every session.
+        if last.seq != first + len(events) - 1 or last.t.bit_length() > 63:
+            raise LogError("its seq or t is out of order")
+        if not first:
+            self._log.queue_start(self, events[0])
+        self._ended = self._ended or b'{"type":"session_ended"' in data
+        self._log.queue_block((self, first, last.seq, last.t, self._ended, data))
+        self.next_seq = last.seq + 1
+
+    def _queue_whole_prefix(self, events: list[Event]) -> None:
+        starts = [at for at, event in enumerate(events) if not at or isinstance(event, Input)]
+        try:
+            for start, end in zip(starts, [*starts[1:], len(events)], strict=True):
+                self._queue(events[start:end])
+        except Exception as error:
+            # Other errors' messages may quote the event's words.
+            cause = error if isinstance(error, LogError) else type(error).__name__
+            self.stop(f"event {self.next_seq} cannot be stored ({cause})")
+
+
+class GroupCommit:
+    """A `Log` on a `Sink`. It has a timer or a task only while something waits to be written."""
+
+    def __init__(self, name: str, sink: Sink, *, audio: bool) -> None:
+        self.keeps_audio = audio
+        self.first_loss = ""
+        self._name = name
+        self._sink = sink
+        self._loop = asyncio.get_running_loop()
+        self._enlisted: list[BufferedRecording] = []
+        self._starts: dict[BufferedRecording, SessionStarted] = {}
+        self._blocks: list[Block] = []
+        self._audio: list[Piece] = []
+        self._block_bytes = self._audio_bytes = 0
+        self._waiters: dict[asyncio.Future[bool], bool] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._writer: Uninterrupted | None = None
+        self._due = self._closed = False
+        self._failures = 0
+        self._trouble = ""
+
+    def record(self, session: str, on_failure: Callable[[str], None]) -> BufferedRecording:
+        return BufferedRecording(self, session, on_failure)
+
+    async def flush(self, *, synced: bool) -> bool:
+        """Commit now. False if the store keeps failing, in which case later commits try again."""
+        if self._closed:
+            return False
+        waiter = self._loop.create_future()
+        self._waiters[waiter] = synced
+        self._commit_now()
+        return await waiter
+
+    async def close(self) -> None:
+        """Commit all that can be, and report the rest as lost."""
+        await self.flush(synced=False)
+        while self._writer or (self._enlisted and not self._failures):
+            await (self._writer or self.flush(synced=False))
+        self._closed = True
+        if self._timer:
+            self._timer.cancel()
+        for recording in [*(block[0] for block in self._blocks), *self._enlisted]:
+            recording.stop(self._trouble)
+        self._answer(dict(self._waiters), kept=False)
+
+    # What recordings call
+
+    def enlist(self, recording: BufferedRecording) -> None:
+        if self._closed:
+            recording.stop("the log is closed")
+            return
+        self._enlisted.append(recording)
+        if not self._timer:
+            self._commit_later()
+
+    def queue_start(self, recording: BufferedRecording, start: Event) -> None:
+        if not isinstance(start, SessionStarted):
+            raise LogError("the first event is not session_started")
+        self._starts[recording] = start
+
+    def queue_block(self, block: Block) -> None:
+        size = self._block_bytes + len(block[-1])
+        if size > COMMIT_EARLY_BYTES:
+            self._make_room(size)
+        self._block_bytes = size
+        self._blocks.append(block)
+
+    def queue_audio(self, piece: Piece) -> None:
+        self._audio.append(piece)
+        self._audio_bytes += len(piece[-1])
+        if self._block_bytes + self._audio_bytes > SHED_AUDIO_BYTES:
+            self._shed_audio()
+
+    def report(self, recording: BufferedRecording, loss: str) -> None:
+        message = f"{self._name}: session {recording.session}: {loss}"
+        self.first_loss = self.first_loss or message
+        logger.error("%s", message)
+        self._loop.call_soon(recording.on_failure, loss)
+
+    # Overflow
+
+    def _make_room(self, block_bytes: int) -> None:
+        if block_bytes + self._audio_bytes > SHED_AUDIO_BYTES:
+            self._shed_audio()
+        if block_bytes > STOP_BYTES:
+            raise LogError(f"the buffer is full: {self._why_behind()}")
+        if not self._failures:
+            self._commit_now()
+
+    def _shed_audio(self) -> None:
+        # The list is replaced, not cleared, because a write may be going through it.
+        shed, self._audio, self._audio_bytes = self._audio, [], 0
+        for recording, _, _ in shed:
+            if recording.keeps_audio:
+                recording.keeps_audio = False
+                self.report(recording, f"audio is no longer stored: {self._why_behind()}")
+
+    def _why_behind(self) -> str:
+        return self._trouble if self._failures else "the disk is too slow"
+
+    # Committing
+
+    def _commit_later(self) -> None:
+        self._timer = self._timer or self._loop.call_later(COMMIT_INTERVAL_S, self._commit_now)
+
+    def _commit_now(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        self._due = True
+        self._writer = self._writer or Uninterrupted(self._commit_while_due(), loop=self._loop)
+
+    async def _commit_while_due(self) -> None:
+        try:
+            while self._due:
+                await self._commit()
+        finally:
+            self._writer = None
+
+    async def _commit(self) -> None:
+        waiters = dict(self._waiters)
+        enlisted, self._enlisted = self._enlisted, []
+        for recording in enlisted:
+            recording.seal()
+        self._due = False
+        blocks, audio, pieces = len(self._blocks), self._audio, len(self._audio)
+        try:
+            await self._write_starts()
+            await self._write_blocks(blocks)
+            await self._write_audio(audio, pieces)
+            if any(waiters.values()):
+                await self._sink.sync()
+        except LogError as error:
+            self._failed(str(error), waiters)
+        else:
+            self._failures = 0
+            self._answer(waiters, kept=True)
+
+    async def _write_starts(self) -> None:
+        waiting = list(self._starts)
+        for at in range(0, len(waiting), ROWS_PER_WRITE):
+            batch = waiting[at : at + ROWS_PER_WRITE]
+            starts = {recording.session: self._starts[recording] for recording in reversed(batch)}
+            keys = await self._sink.add_sessions(starts)
+            for recording in batch:
+                del self._starts[recording]
+                recording.key = keys.pop(recording.session, 0)
+                if not recording.key:
+                    recording.stop("the log already has a session with this id")
+
+    async def _write_blocks(self, count: int) -> None:
+        for at in range(0, count, ROWS_PER_WRITE):
+            batch = self._blocks[: min(ROWS_PER_WRITE, count - at)]
+            if rows := [block for block in batch if block[0].key]:
+                await self._sink.add_blocks(rows)
+            del self._blocks[: len(batch)]
+            self._block_bytes -= sum([len(block[-1]) for block in batch])
+
+    async def _write_audio(self, audio: list[Piece], count: int) -> None:
+        for at in range(0, count, ROWS_PER_WRITE):
+            batch = audio[: min(ROWS_PER_WRITE, count - at)]
+            if rows := [piece for piece in batch if piece[0].key and piece[1] < piece[0].next_seq]:
+                await self._sink.add_audio(rows)
+            if audio is not self._audio:
+                return
+            del audio[: len(batch)]
+            self._audio_bytes -= sum([len(piece[-1]) for piece in batch])
+
+    def _failed(self, trouble: str, waiters: dict[asyncio.Future[bool], bool]) -> None:
+        self._trouble = trouble
+        self._failures += 1
+        if self._failures == PATIENCE - 1:
+            self._shed_audio()  # The last try may succeed without it.
+        if self._failures == PATIENCE:
+            logger.warning("%s: cannot write, still trying: %s", self._name, trouble)
+        if self._failures >= PATIENCE:
+            self._shed_audio()
+            self._answer(waiters, kept=False)
+        self._commit_later()
+
+    def _answer(self, waiters: dict[asyncio.Future[bool], bool], *, kept: bool) -> None:
+        for waiter in waiters:
+            del self._waiters[waiter]
+            if not waiter.done():
+                waiter.set_result(kept)

@@ -1,0 +1,119 @@
+"""Where a voice can stop: sentence ends, clause marks and, failing those, between words."""
+
+import re
+from typing import Literal
+
+from orchestrator.text.script import CLOSERS, PAUSES, STOPS, UNSPACED, is_unspaced
+
+_TAG_BODY = r"""[A-Za-z](?:=[\w.]++|[A-Za-z0-9_:/= -]|"[^"<>\n]*+"|'[^'<>\n]*+')*+"""
+_TAG = rf"</?{_TAG_BODY}>"
+_OPEN_TAG = rf"""</?(?:{_TAG_BODY}(?:"[^"<>\n]*+|'[^'<>\n]*+)?)?\Z"""
+_MARKS = STOPS + PAUSES
+_EMOJI = "\u200d\u2600-\u27bf\ufe0f\U0001f000-\U0001faff"
+
+TRIGGER = re.compile(f"[{_MARKS}\n<]")
+"""Text without any of these cannot start a `CANDIDATE`."""
+
+CANDIDATE = re.compile(
+    rf"(?=[{_MARKS}\n<])(?:(?P<tag>{_TAG})|{_OPEN_TAG}|(?!<)"
+    rf"(?P<marks>(?:[{_MARKS}{re.escape(CLOSERS)}{_EMOJI}]++|</\w++>)*+)"
+    rf"(?P<gap>(?:[^\w<]++|_|{_TAG}|(?!{_OPEN_TAG})<)*+)(?P<next>\w)?)"
+)
+"""A tag, or punctuation up to the next letter. With neither `tag` nor `next` it is unfinished."""
+
+_TAGS = re.compile(_TAG)
+_ANY_TAG = re.compile(f"{_TAG}|{_OPEN_TAG}")
+_LETTER = re.compile(r"[^\W_]")
+_LAST_LETTER = re.compile(r".*[^\W_]", re.DOTALL)
+_LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
+_LAST_UNSPACED = re.compile(rf".*[{UNSPACED}](?=[^\W_])", re.DOTALL)
+_LAST_WORD = re.compile(r"(?<![A-Za-z0-9.])[A-Za-z.]+\Z")
+_INITIALS = re.compile(r"[A-Z]|(?:[A-Za-z]{1,2}\.)+[A-Za-z]")
+_LIST_NUMBER = re.compile(r"\s*\d{1,2}")
+
+_QUOTES = {"「": "」", "『": "』", "“": "”", "｢": "｣"}
+_PARTICLES = "とっのをがはもにや"
+_NEVER_LAST = re.compile(r"mrs?|ms|mx|dr|prof|rev|hon|capt|lt|sgt|st|mt|vs|cf|approx", re.I)
+_SOMETIMES_LAST = re.compile(
+    r"etc|inc|ltd|co|corp|jr|sr|no|vol|fig|pp?|ext|tel|apt|ave|rd|blvd|dept|est|min|hrs?|oz|lbs?|ft"
+    r"|al|jan|feb|mar|apr|ju[nl]|aug|sept?|oct|nov|dec|mon|tues?|wed|thu|thurs|fri|sat|sun",
+    re.I,
+)
+
+Boundary = Literal["sentence", "clause"]
+
+
+def is_speakable(text: str) -> bool:
+    """Whether there is a letter or a digit outside tags."""
+    return _LETTER.search(_TAGS.sub("", text) if "<" in text else text) is not None
+
+
+def in_quotation(head: str) -> bool:
+    return any(
+        left in head
+        and (head.rfind(left) > head.rfind(right) or head.count(left) > head.count(right))
+        for left, right in _QUOTES.items()
+    )
+
+
+def classify(found: re.Match[str]) -> tuple[Boundary | None, int]:
+    """What a finished `CANDIDATE` ends, if anything, and where the cut falls."""
+    text, marks, gap, after = found.string, found["marks"], found["gap"], found["next"]
+    cut = found.end("marks")
+    if "\n" in gap:
+        return "sentence", len(text[: cut + gap.index("\n")].rstrip())
+    head = text[: found.start()]
+    if marks[-1] in CLOSERS and not gap and after in _PARTICLES:
+        return None, cut
+    if any(stop in marks for stop in "。！？｡"):
+        return "sentence", cut
+    mark = next(char for char in reversed(marks) if char in _MARKS)
+    if head[-1:].isdigit() and after.isdigit() and (mark == "," or not gap):
+        return None, cut
+    if mark.isascii() and not gap[:1].isspace() and not is_unspaced(head[-1:]):
+        return None, cut
+    if mark.isascii() and not gap and after.isascii():
+        return None, cut
+    if mark in PAUSES or mark == "…" or ".." in marks:
+        return "clause", cut
+    if marks[-1] in CLOSERS and after.islower():
+        return None, cut
+    return (None if marks in (".", "．") and _is_shortened(head, after) else "sentence"), cut
+
+
+def _is_shortened(head: str, after: str) -> bool:
+    """Whether a full stop after `head` belongs to an abbreviation, an initial or a list number."""
+    if _LIST_NUMBER.fullmatch(head):
+        return True
+    word = _LAST_WORD.search(head, max(0, len(head) - 12))
+    if word is None:
+        return False
+    if _INITIALS.fullmatch(word[0]) or _NEVER_LAST.fullmatch(word[0]):
+        return True
+    return not after.isupper() and _SOMETIMES_LAST.fullmatch(word[0]) is not None
+
+
+def last_space(text: str) -> int:
+    """The last cut at a space that is outside tags and has words on both sides, or 0."""
+    return _last_cut(_LAST_SPACE, _hide_tags(text))
+
+
+def forced_cut(text: str) -> int:
+    """The least harmful cut in text that has no punctuation to cut at."""
+    bare = _hide_tags(text)
+    if cut := _last_cut(_LAST_SPACE, bare) or _last_cut(_LAST_UNSPACED, bare):
+        return cut
+    if bare[-1].isalnum():
+        return len(text) - 1
+    tags = [tag.start() for tag in _ANY_TAG.finditer(text) if tag.end() == len(text)]
+    return tags[0] if tags and tags[0] else len(text)
+
+
+def _hide_tags(text: str) -> str:
+    return _ANY_TAG.sub(lambda tag: "<" * len(tag[0]), text)
+
+
+def _last_cut(pattern: re.Pattern[str], text: str) -> int:
+    words = _LAST_LETTER.match(text)
+    head = pattern.match(text, 0, words.end()) if words else None
+    return head.end() if head and _LETTER.search(head[0]) else 0

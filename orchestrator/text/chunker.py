@@ -1,0 +1,113 @@
+"""Cuts streaming text into speakable chunks."""
+
+from orchestrator.text.boundaries import (
+    CANDIDATE,
+    TRIGGER,
+    classify,
+    forced_cut,
+    in_quotation,
+    is_speakable,
+    last_space,
+)
+from orchestrator.text.markdown import MarkdownFilter
+
+FIRST_CHARS = 45
+LONG_CHARS = 140
+MAX_CHARS = 240
+
+
+class Chunker:
+    """One reply's text in, chunks out. The result is the same however the stream is split.
+
+    A chunk is released by the first letter or digit of the next one, or by `finish`.
+    Whitespace between two chunks leads the second.
+    """
+
+    __slots__ = ("_clause", "_first", "_horizon", "_markdown", "_quoted", "_scanned", "_text")
+
+    def __init__(self) -> None:
+        self._markdown = MarkdownFilter()
+        self._text = ""
+        self._first = True
+        self._scanned = 0
+        # The last clause mark, and the last mark of any kind within a quotation.
+        self._clause = self._quoted = 0
+        # Text is taken in only up to this length, so the length rules always see the same text.
+        self._horizon = FIRST_CHARS + 1
+
+    def feed(self, text: str) -> list[str]:
+        text = self._markdown.feed(text)
+        size = len(self._text)
+        if 0 < size == self._scanned < self._horizon - len(text) and not TRIGGER.search(text):
+            self._text += text
+            self._scanned += len(text)
+            return []
+        return self._take(text)
+
+    def finish(self) -> list[str]:
+        """The chunks that remain at the end of the reply."""
+        chunks = self._take(self._markdown.finish())
+        self._cut(len(self._text.rstrip()), chunks)
+        return chunks
+
+    def _take(self, text: str) -> list[str]:
+        chunks: list[str] = []
+        if self._first and not self._text:
+            text = text.lstrip()
+        at = 0
+        while at < len(text):
+            end = at + self._horizon - len(self._text)
+            self._text += text[at:end]
+            at = end
+            while cut := self._scan() or self._cut_for_length():
+                self._cut(cut, chunks)
+        return chunks
+
+    def _scan(self) -> int:
+        """Read on to the next cut at punctuation. 0 means that there is none yet."""
+        text = self._text
+        while found := CANDIDATE.search(text, self._scanned):
+            if not (found["tag"] or found["next"]):
+                self._scanned = found.start()
+                return 0
+            self._scanned = found.end()
+            if found["tag"]:
+                continue
+            boundary, cut = classify(found)
+            if boundary is None or not is_speakable(head := text[:cut]):
+                continue
+            if in_quotation(head):
+                self._quoted = cut
+            elif boundary == "sentence" or self._is_long():
+                return cut
+            else:
+                self._clause = cut
+        self._scanned = len(text)
+        return 0
+
+    def _is_long(self) -> bool:
+        return self._horizon > (FIRST_CHARS + 1 if self._first else LONG_CHARS)
+
+    def _cut_for_length(self) -> int:
+        """At the horizon, cut at the best place that this length allows or move the horizon on."""
+        text = self._text
+        if len(text) < self._horizon:
+            return 0
+        if self._clause:
+            return self._clause
+        if len(text) == MAX_CHARS:
+            return self._quoted or forced_cut(text)
+        if len(text) < LONG_CHARS:
+            self._horizon = LONG_CHARS
+            return 0
+        self._horizon = MAX_CHARS
+        cut = last_space(text) if self._first else 0
+        return 0 if in_quotation(text[:cut]) else cut
+
+    def _cut(self, cut: int, chunks: list[str]) -> None:
+        chunk, self._text = self._text[:cut], self._text[cut:]
+        if is_speakable(chunk):
+            chunks.append(chunk)
+        self._first = False
+        self._scanned = self._clause = self._quoted = 0
+        self._horizon = LONG_CHARS if len(self._text) < LONG_CHARS else MAX_CHARS

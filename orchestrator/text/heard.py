@@ -1,0 +1,44 @@
+"""How much of a text was heard, and whether a text was left unfinished."""
+
+import re
+from unicodedata import category
+
+from orchestrator.text.script import PAUSES, STOPS, UNSPACED, is_phrase, units
+
+_IN_WORD = rf"[^\s—、。！？「」{UNSPACED}]"
+_WORD = re.compile(f"{_IN_WORD}*")
+_JOINER = "\u200d"
+_MODIFIER = re.compile(f"[{_JOINER}\uff9e\uff9f\U0001f3fb-\U0001f3ff]")
+_TO_LAST_LETTER = re.compile(r".*[^\W_]", re.DOTALL)
+_POLITE_ENDINGS = ("です", "ます", "でした", "ました", "ません", "ください", "ですか", "ますか")
+
+
+def heard_prefix(text: str, chars: int, estimated: bool) -> str:
+    """The first `chars` characters. An estimate never claims part of a spaced word."""
+    cut = max(0, min(chars, len(text)))
+    while 0 < cut < len(text) and _is_joined(text[cut - 1], text[cut]):
+        cut -= 1
+    if estimated and units(_leading_word(text[cut:])):
+        cut -= len(_leading_word(text[:cut][::-1]))
+    return text[:cut].strip()
+
+
+def ends_mid_sentence(text: str) -> bool:
+    """Whether a reply seems cut off. A bare answer of a word or two needs no full stop."""
+    words = _TO_LAST_LETTER.match(text)
+    if words is None:
+        return False
+    marks = [char for char in text[words.end() :] if char in STOPS or char in PAUSES]
+    if marks:
+        return marks[-1] in PAUSES
+    is_bare = not any(char.isalpha() for char in text) or not is_phrase(units(text))
+    return not is_bare and not words[0].endswith(_POLITE_ENDINGS)
+
+
+def _is_joined(before: str, after: str) -> bool:
+    return before == _JOINER or category(after)[0] == "M" or _MODIFIER.match(after) is not None
+
+
+def _leading_word(text: str) -> str:
+    word = _WORD.match(text)
+    return word[0] if word else ""

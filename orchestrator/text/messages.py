@@ -1,0 +1,26 @@
+"""What the bot says when it cannot give an answer. No model writes these."""
+
+from typing import Literal
+
+from turn_events.base import Notice
+
+MESSAGES: dict[Literal["en", "ja"], dict[Notice, str]] = {
+    "en": {
+        "waiting": "One moment, please.",
+        "idle": "Are you still there?",
+        "timeout": "Sorry, that took too long. Please ask me again.",
+        "rephrase": "Sorry, could you say that another way?",
+        "trouble": "Sorry, there's a problem with the service. Please try again.",
+        "text": "There's a problem with the audio, so let's continue in text.",
+        "person": "I'll hand you over to a person.",
+    },
+    "ja": {
+        "waiting": "少々お待ちください。",
+        "idle": "もしもし、聞こえていますか？",
+        "timeout": "すみません、時間がかかりすぎてしまいました。もう一度お願いします。",
+        "rephrase": "すみません、別の言い方でもう一度お願いできますか？",
+        "trouble": "すみません、サービスに問題が発生しています。もう一度お試しください。",
+        "text": "音声に問題があるため、ここからはテキストでご案内します。",
+        "person": "担当者におつなぎします。",
+    },
+}

@@ -95,9 +95,9 @@ class _Translator:
             return self._referred(str(reference), within) | own
         for part in schema.get("allOf", ()):
             own = _merged(self.translate(part, within), own)
-        kinds = schema.get("type")
-        options = [{"type": kind} for kind in kinds] if isinstance(kinds, list) else None
-        options = options or schema.get("anyOf") or schema.get("oneOf") or ()
+        options = schema.get("anyOf") or schema.get("oneOf") or ()
+        if isinstance(kinds := schema.get("type"), list):
+            options = [{"type": kind} for kind in kinds]
         return _union([self.translate(option, within) for option in options]) | own
 
     def _keywords(self, schema: Json, within: tuple[str, ...]) -> Json:

@@ -67,7 +67,7 @@ class SimulatedGemini:
 
     def __init__(
         self,
-        replies: Sequence[Reply] | Callable[[str], Reply] = (Reply(),),
+        replies: Sequence[Reply] | Callable[[str], Reply] = (),
         second_cue: Literal["cut", "queue"] = "cut",
         api_key: str | None = None,
         *,
@@ -121,9 +121,12 @@ class SimulatedGemini:
         assert socket.request is not None
         query = parse_qs(urlsplit(socket.request.path).query)
         keys = [*socket.request.headers.get_all(KEY_HEADER), *query.get("key", ())]
-        reason = "API key not valid."
         if self._api_key is None or self._api_key in keys:
             reason = await _Connection(self, socket.send, ConnectionClosed).run(socket.recv)
+        else:
+            reason = "API key not valid."
+            with suppress(ConnectionClosed):
+                await socket.recv()  # The SDK reports a close only once it has sent its setup.
         await socket.close(
             _BAD_REQUEST, reason.encode("ascii", "replace")[:_MAX_REASON_BYTES].decode()
         )

@@ -125,7 +125,7 @@ class MarkdownFilter:
 def _is_arithmetic(stars: str, before: str, after: str) -> bool:
     if before.isdigit() and after.isdigit():
         return True
-    operands = (before.isalnum() or before == ")") and (after.isalnum() or after == "(")
+    operands = (before.isalnum() or before in ")%") and (after.isalnum() or after in "(-$")
     return stars == "*" and operands and (before + after).isascii()
 
 

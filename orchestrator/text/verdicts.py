@@ -15,8 +15,8 @@ _ENGLISH = (
 _JAPANESE = (
     "ああ, あっ, あの, うん, うむ, ええ, えっと, えーと, おお, おっけー, おーけー, そう, そうか, "
     "そうだね, そうですか, そうですね, そうですよね, そうなんだ, そうなんですか, そうなんですね, "
-    "そうね, そっか, たしかに, 確かに, ですね, ですよね, なるほど, なるほどね, なるほどですね, 成程, "
-    "成る程, はあ, はい, はいっ, はあい, ふうん, ふーん, ふむ, へー, へえ, ほー, ほう, まあ, "
+    "そうね, そっか, たしかに, 確かに, ですね, ですよね, なるほど, なるほどね, 成程, 成る程, "
+    "はあ, はー, はい, はいっ, はあい, ふうん, ふーん, ふむ, へー, へえ, ほー, ほう, まあ, "
     "りょうかい, 了解, 了解です, わかりました, 分かりました, んー"
 )
 BACKCHANNELS = frozenset(f"{_ENGLISH}, {_JAPANESE}".split(", "))
@@ -27,7 +27,7 @@ _HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
 # い and う are left alone: いいえ and ううん are not long forms of anything.
 _ELONGATION = re.compile(r"[ーぁぃぅぇぉ]|([a-zあえおん])(?=\1)")
 # Questions, and refusals that are spelled with the sounds of fillers.
-_OBJECTION = re.compile(r"\?|ううん|\b(?:uh-uh|uh-oh|mm-mm)\b")
+_OBJECTION = re.compile(r"\?|う[うぅ]ん|\b(?:uh-uh|uh-oh|mm-mm)\b")
 
 
 class Listener:

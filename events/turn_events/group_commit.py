@@ -105,11 +105,13 @@ class BufferedRecording:
         # One row that the store refuses would fail the commit of every session.
         if last.seq != first + len(events) - 1 or last.t.bit_length() > 63:
             raise LogError("its seq or t is out of order")
-        if not first:
-            self._log.queue_start(self, events[0])
-        self._ended = self._ended or b'{"type":"session_ended"' in data
-        self._log.queue_block((self, first, last.seq, last.t, self._ended, data))
-        self.next_seq = last.seq + 1
+        ended = self._ended or b'{"type":"session_ended"' in data
+        block = (self, first, last.seq, last.t, ended, data)
+        if first:
+            self._log.queue_block(block)
+        else:
+            self._log.queue_first_block(block, events[0])
+        self.next_seq, self._ended = last.seq + 1, ended
 
     def _queue_whole_prefix(self, events: list[Event]) -> None:
         starts = [at for at, event in enumerate(events) if not at or isinstance(event, Input)]
@@ -148,24 +150,18 @@ class GroupCommit:
 
     async def flush(self, *, synced: bool) -> bool:
         """Commit now. False if the store keeps failing, in which case later commits try again."""
-        if self._closed:
-            return False
-        waiter = self._loop.create_future()
-        self._waiters[waiter] = synced
-        self._commit_now()
-        return await waiter
+        return not self._closed and await self._next_commit(synced)
 
     async def close(self) -> None:
         """Commit all that can be, and report the rest as lost."""
-        await self.flush(synced=False)
-        while self._writer or (self._enlisted and not self._failures):
-            await (self._writer or self.flush(synced=False))
         self._closed = True
+        await self._next_commit(synced=False)
+        if self._writer:
+            await self._writer
         if self._timer:
             self._timer.cancel()
-        for recording in [*(block[0] for block in self._blocks), *self._enlisted]:
-            recording.stop(self._trouble)
-        self._answer(dict(self._waiters), kept=False)
+        for block in self._blocks:
+            block[0].stop(self._trouble)
 
     # What recordings call
 
@@ -177,10 +173,11 @@ class GroupCommit:
         if not self._timer:
             self._commit_later()
 
-    def queue_start(self, recording: BufferedRecording, start: Event) -> None:
+    def queue_first_block(self, block: Block, start: Event) -> None:
         if not isinstance(start, SessionStarted):
             raise LogError("the first event is not session_started")
-        self._starts[recording] = start
+        self.queue_block(block)
+        self._starts[block[0]] = start
 
     def queue_block(self, block: Block) -> None:
         size = self._block_bytes + len(block[-1])
@@ -224,6 +221,12 @@ class GroupCommit:
 
     # Committing
 
+    def _next_commit(self, synced: bool) -> asyncio.Future[bool]:
+        waiter = self._loop.create_future()
+        self._waiters[waiter] = synced
+        self._commit_now()
+        return waiter
+
     def _commit_later(self) -> None:
         self._timer = self._timer or self._loop.call_later(COMMIT_INTERVAL_S, self._commit_now)
 
@@ -264,7 +267,9 @@ class GroupCommit:
         waiting = list(self._starts)
         for at in range(0, len(waiting), ROWS_PER_WRITE):
             batch = waiting[at : at + ROWS_PER_WRITE]
-            starts = {recording.session: self._starts[recording] for recording in reversed(batch)}
+            starts: dict[str, SessionStarted] = {}
+            for recording in batch:
+                starts.setdefault(recording.session, self._starts[recording])
             keys = await self._sink.add_sessions(starts)
             for recording in batch:
                 del self._starts[recording]
@@ -293,12 +298,11 @@ class GroupCommit:
     def _failed(self, trouble: str, waiters: dict[asyncio.Future[bool], bool]) -> None:
         self._trouble = trouble
         self._failures += 1
-        if self._failures == PATIENCE - 1:
+        if self._failures >= PATIENCE - 1:
             self._shed_audio()  # The last try may succeed without it.
         if self._failures == PATIENCE:
             logger.warning("%s: cannot write, still trying: %s", self._name, trouble)
         if self._failures >= PATIENCE:
-            self._shed_audio()
             self._answer(waiters, kept=False)
         self._commit_later()
 

@@ -4,12 +4,13 @@ import os
 import shutil
 import sqlite3
 import stat
+import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from turn_events.base import FORMAT
@@ -74,7 +75,7 @@ class ReadOnlyDatabase:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fspath(path)
         self._path = Path(os.path.realpath(path))
-        self._copy: tuple[object, TemporaryDirectory[str]] | None = None
+        self._copies: dict[tuple[int, ...], Path] = {}
 
     def query(self, read: Callable[[sqlite3.Connection], T]) -> T:
         """What `read` finds in a consistent state of the log. It may be called more than once."""
@@ -123,12 +124,13 @@ class ReadOnlyDatabase:
         if state[0] <= WAL_HEADER_BYTES:
             return f"{self._path.as_uri()}?mode=ro&immutable=1"
         # SQLite cannot read a -wal without making a -shm beside it, so it is given a private copy.
-        if not self._copy or self._copy[0] != state:
-            folder = TemporaryDirectory()
+        if state not in self._copies:
+            copy = Path(tempfile.mkdtemp(), "log")
+            weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
             for suffix in ("-wal", ""):
-                shutil.copyfile(f"{self._path}{suffix}", Path(folder.name, f"log{suffix}"))
-            self._copy = state, folder
-        return f"{Path(self._copy[1].name, 'log').as_uri()}?mode=ro"
+                shutil.copyfile(f"{self._path}{suffix}", f"{copy}{suffix}")
+            self._copies[state] = copy
+        return f"{self._copies[state].as_uri()}?mode=ro"
 
     def _check(self, db: sqlite3.Connection) -> None:
         size = self._path.stat().st_size

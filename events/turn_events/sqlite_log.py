@@ -79,7 +79,7 @@ class _SqliteSink:
     async def add_sessions(self, starts: dict[str, SessionStarted]) -> dict[str, int]:
         values = [
             str(value)
-            for session, start in reversed(starts.items())
+            for session, start in starts.items()
             for value in (session, start.started_at, start.provider, start.model)
         ]
         into = "INSERT OR IGNORE INTO sessions (id, started_at, provider, model)"

@@ -1,0 +1,42 @@
+"""What follows a failure: a retry, the fallback service, or a fixed notice."""
+
+from orchestrator.core.state import Attempt, State, Turn
+from turn_events.base import Failure, Notice, Route
+from turn_events.decisions import Notify, Reason
+
+_WORTH_RETRYING: tuple[Failure, ...] = ("connection", "service", "no_audio")
+_RETRY_NOTICES: dict[Failure, Notice] = {"timeout": "timeout", "malformed": "rephrase"}
+
+
+def next_try(state: State, attempt: Attempt, failure: Failure, services: int) -> Reason | None:
+    """Move an attempt on to its retry or its fallback, if it has one left."""
+    if failure in _WORTH_RETRYING and attempt.retries < state.policy.retries:
+        attempt.retries += 1
+        return "retry"
+    if attempt.service + 1 < services:
+        attempt.service += 1
+        attempt.retries = 0
+        return "fallback"
+    return None
+
+
+def give_up(state: State, turn: Turn, failure: Failure, reason: Reason) -> None:
+    """Fix a turn's outcome, and tell the user unless the turn was not owed to them."""
+    if turn.abandoned:
+        return
+    turn.outcome = "timed_out" if failure == "timeout" else "failed"
+    if turn.notice is None and not turn.unconfirmed:
+        notify(state, turn.id, failure, reason)
+
+
+def notify(state: State, turn: int, failure: Failure, reason: Reason) -> None:
+    route: Route = getattr(state.policy, f"on_{failure}")
+    notice = _RETRY_NOTICES.get(failure, "trouble") if route == "retry" else route
+    state.text_only = state.text_only or route == "text"
+    state.decisions.append(Notify(notice, failure, route, turn=turn, reason=reason))
+
+
+def first_output_ms(state: State, turn: Turn) -> int:
+    """How long a turn may take to have something to say."""
+    allowed: int = getattr(state.policy, f"{turn.purpose}_ms")
+    return allowed

@@ -1,0 +1,81 @@
+"""Which waiting turn goes next, and when."""
+
+from collections.abc import Iterator
+
+from orchestrator.core import recovery, replies, speech, turns, wire
+from orchestrator.core.state import MS, Deadline, State, Turn
+from turn_events.decisions import Reason, TurnWaits
+from turn_events.inputs import Cue, Say
+
+_GO: tuple[Reason, ...] = ("ready", "old_turn_has_audio")
+
+
+def on_cue(state: State, cue: Cue) -> None:
+    turn = turns.open_turn(state, "cue")
+    turn.purpose = cue.purpose
+    if cue.sent and turn.live:
+        _start(state, turn, "already_sent")
+
+
+def on_say(state: State, say: Say) -> None:
+    turn = turns.open_turn(state, "notice" if say.notice else "say", continues=say.resumes)
+    turn.notice = say.notice
+    for text in say.chunks:
+        turn.text_chars += len(text)
+        speech.add(turn, text)
+    if say.notice and turn.live:
+        _start(state, turn, "ready")  # It speaks for a turn that is late or lost, so cannot wait.
+
+
+def advance(state: State) -> bool:
+    """Start the next turn, if nothing is in its way. A reply to the user goes before cues."""
+    waiting = [turn for turn in state.turns if turn.started_at is None and turn.live]
+    if not waiting:
+        return False
+    turn = next((turn for turn in waiting if turn.answers), waiting[0])
+    reason = _readiness(state, turn)
+    if reason in _GO:
+        _start(state, turn, reason)
+        return True
+    _wait(state, turn, reason)
+    for later in waiting:
+        if later is not turn and later.waits is None:
+            _wait(state, later, "earlier_turn")
+    return False
+
+
+def _readiness(state: State, turn: Turn) -> Reason:
+    if any(other.started_at is not None and not other.ended for other in state.turns):
+        return "earlier_turn"
+    if state.floor.taken and not turn.unconfirmed:
+        return "user_has_floor"
+    if turn.fixed or state.lost:
+        return "ready"
+    if not state.connected:
+        return "not_connected"
+    return "ready" if state.traits.has_ids else wire.entry(state)
+
+
+def _wait(state: State, turn: Turn, reason: Reason) -> None:
+    if turn.waits != reason:
+        turn.waits = reason
+        state.decisions.append(TurnWaits(turn=turn.id, reason=reason))
+
+
+def _start(state: State, turn: Turn, reason: Reason) -> None:
+    turns.begin(state, turn)
+    if turn.fixed:
+        return
+    if state.lost:
+        recovery.give_up(state, turn, state.lost, "disconnected")
+        turns.settle(state, turn, "disconnected")
+        return
+    replies.send(state, turn, reason)
+    if not state.traits.has_ids:
+        wire.join(state, turn)
+
+
+def deadlines(state: State) -> Iterator[Deadline]:
+    guard_end = state.complete_at + state.policy.guard_ms * MS
+    if guard_end > state.now and any(turn.waits == "old_turn_on_wire" for turn in state.turns):
+        yield guard_end, "within_guard", lambda: None  # `advance` sees that the guard is over.

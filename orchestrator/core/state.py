@@ -1,0 +1,227 @@
+"""The state of a call. Times are microseconds since the session began."""
+
+from collections.abc import Callable
+
+from msgspec import Struct, field
+
+from orchestrator.core.policy import Policy, read_policy
+from turn_events.base import Failure, Notice, Outcome, Purpose
+from turn_events.decisions import Decision, Reason
+from turn_events.inputs import SessionStarted, Traits
+
+MS = 1000
+NEVER = 1 << 62
+LONG_AGO = -NEVER
+
+Deadline = tuple[int, Reason, Callable[[], None]]
+"""When it is due, what is waited for, and what to do then. The action must end the wait."""
+
+
+class Chunk(Struct):
+    """A stretch of speech: its length, and where its audio lies in its turn's."""
+
+    chars: int = 0
+    utf8_bytes: int = 0
+    start: int | None = None
+    end: int | None = None
+    timings: list[tuple[int, int]] = []
+
+
+class Round(Struct):
+    """What has come since a turn's request, or since its last tool result."""
+
+    since: int = 0
+    last_output: int | None = None
+    first_audio: int | None = None
+    last_audio: int | None = None
+    audio_bytes: int = 0
+    generated_at: int | None = None
+    complete_at: int | None = None
+    has_speech: bool = False
+    no_tokens: bool = False
+
+
+class Attempt(Struct):
+    """One service's request in flight (0 for none), and how its retries stand."""
+
+    request: int = 0
+    service: int = 0
+    retries: int = 0
+    progress_at: int = 0
+
+
+class Turn(Struct, eq=False):
+    """One reply of the bot. Being generated, delivered and heard are separate facts."""
+
+    id: int
+    origin: Reason
+    purpose: Purpose = "chat"
+    answers: int = 0
+    notice: Notice | None = None
+    unconfirmed: bool = False
+    voiced: bool = True
+    uses_tts: bool = False
+
+    started_at: int | None = None
+    waits: Reason | None = None
+    cut: Reason | None = None
+    settled: Reason | None = None
+    outcome: Outcome | None = None
+    ended: bool = False
+
+    reply: Attempt = field(default_factory=Attempt)
+    round: Round = field(default_factory=Round)
+    acknowledged: bool = False
+    audio_starts: dict[int, int] = {}
+    told_to_wait: bool = False
+    text_chars: int = 0
+    open_calls: int = 0
+    tool_rounds: int = 0
+    wants_round: bool = False
+
+    had_complete: bool = False
+    provider_cut: bool = False
+    skip_complete: bool = False
+    guarded: bool = False
+
+    chunks: list[Chunk] = []
+    synthesized: int = 0
+    synthesis: Attempt = field(default_factory=Attempt)
+
+    received: int = 0
+    played: int = 0
+
+    @property
+    def fixed(self) -> bool:
+        """Its words were given, so no model is asked."""
+        return self.origin in ("say", "notice")
+
+    @property
+    def live(self) -> bool:
+        return self.cut is None and not self.ended
+
+    @property
+    def abandoned(self) -> bool:
+        """Whatever still comes for it is dropped."""
+        return self.cut is not None or self.outcome in ("timed_out", "failed")
+
+    @property
+    def unplayed(self) -> int:
+        """Bytes of whole samples that are still to be heard."""
+        return (self.received & ~1) - self.played
+
+
+class Playback(Struct):
+    """The one turn that has the speaker. It is paused while neither flowing nor clearing."""
+
+    turn: Turn | None = None
+    flowing: bool = False
+    clearing: bool = False
+    checked_at: int = 0
+    progress_at: int = 0
+    last_audible: int = LONG_AGO
+
+
+class Floor(Struct):
+    """The user's side of the conversation."""
+
+    speaking: bool = False
+    final_owed: bool = False
+    partial: bool = False
+    open_turn: int = 0
+    confirmed: bool = False
+    amends: int = 0
+    continues: int = 0
+
+    has_detector: bool = False
+    spoke_since_commit: bool = False
+    sound_since_text: bool = False
+    muted: bool = False
+    started_at: int = LONG_AGO
+    ended_at: int = LONG_AGO
+    text_at: int = LONG_AGO
+    mic_at: int | None = None
+    ended_ms: int | None = None
+    earlier_ended_ms: int | None = None
+
+    last_turn: int = 0
+    committed_at: int = LONG_AGO
+    committed_by: Reason | None = None
+    committed_spans: list[tuple[int, int]] = []
+
+    @property
+    def taken(self) -> bool:
+        """The user is speaking, or what they said is not yet settled."""
+        return self.speaking or self.final_owed or self.partial or self.open_turn != 0
+
+
+class Call(Struct):
+    """A tool call that has no outcome yet."""
+
+    turn: Turn
+    since: int
+
+
+class State(Struct):
+    policy: Policy
+    traits: Traits
+    sample_rate: int
+    llms: int
+    voices: int
+    tools: frozenset[str]
+    imported: bool
+
+    now: int = 0
+    wake: int = NEVER
+    """No deadline is earlier than this. `next_deadline` gives the exact one."""
+    decisions: list[Decision] = []
+
+    turns: list[Turn] = []
+    """Oldest first. A turn leaves once it has both settled and ended."""
+    last_turn: int = 0
+    last_request: int = 0
+    requests: dict[int, Turn] = {}
+    calls: dict[str, Call] = {}
+    recent_calls: list[str] = []
+    playback: Playback = field(default_factory=Playback)
+    floor: Floor = field(default_factory=Floor)
+
+    wire: list[Turn] = []
+    """Turns whose output has no ids. The first owns whatever arrives."""
+    last_owner: Turn | None = None
+    complete_at: int = LONG_AGO
+    reply_has_cause: bool = False
+
+    connected: bool = False
+    lost: Failure | None = None
+    text_only: bool = False
+    grace_until: int = LONG_AGO
+    stalls: int = 0
+    active_at: int = 0
+    idle_prompts: int = 0
+    closing_since: int | None = None
+    closed: bool = False
+
+    @property
+    def pending_turns(self) -> int:
+        """Turns whose delivery has not settled."""
+        return sum(turn.settled is None for turn in self.turns)
+
+    def duration(self, audio_bytes: int) -> int:
+        return audio_bytes * 500_000 // self.sample_rate
+
+    def audio_bytes(self, ms: int) -> int:
+        return ms * self.sample_rate // 1000 * 2
+
+
+def initial_state(start: SessionStarted) -> State:
+    """The state before any input, `start` itself included."""
+    return State(
+        policy=read_policy(start.policy),
+        traits=start.traits,
+        sample_rate=start.sample_rate,
+        llms=start.llms,
+        voices=start.voices,
+        tools=frozenset(tool.name for tool in start.tools),
+        imported=start.imported,
+    )

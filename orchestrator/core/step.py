@@ -1,0 +1,134 @@
+"""The fold. It does no I/O, reads no clock, draws no random number and reads no words."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from orchestrator.core import (
+    call,
+    floor,
+    output,
+    playback,
+    replies,
+    schedule,
+    speech,
+    tools,
+    turns,
+    wire,
+)
+from orchestrator.core.state import NEVER, Deadline, State
+from turn_events import inputs
+from turn_events.base import Input
+from turn_events.decisions import Decision
+
+
+def _just_recorded(state: State, event: Input) -> bool:
+    return True
+
+
+HANDLERS: dict[type[Input], Callable[[State, Any], bool | None]] = {
+    inputs.SessionStarted: _just_recorded,
+    inputs.SessionEnded: call.on_ended,
+    inputs.Timer: call.on_timer,
+    inputs.Stall: call.on_stall,
+    inputs.Fault: call.on_fault,
+    inputs.Cue: schedule.on_cue,
+    inputs.Say: schedule.on_say,
+    inputs.Flush: call.on_flush,
+    inputs.Interrupt: call.on_interrupt,
+    inputs.HangUp: call.on_hang_up,
+    inputs.MicAudio: floor.on_mic,
+    inputs.VideoFrame: _just_recorded,
+    inputs.Mute: floor.on_mute,
+    inputs.SpeechStarted: floor.on_speech_started,
+    inputs.SpeechEnded: floor.on_speech_ended,
+    inputs.UserText: floor.on_text,
+    inputs.Connected: call.on_connected,
+    inputs.Disconnected: call.on_disconnected,
+    inputs.GoAway: _just_recorded,
+    inputs.ReplyStarted: replies.on_started,
+    inputs.Thinking: output.on_thinking,
+    inputs.TextChunk: output.on_text,
+    inputs.SpeechChunk: output.on_speech_chunk,
+    inputs.AudioChunk: output.on_audio,
+    inputs.WordTiming: output.on_word_timing,
+    inputs.GenerationComplete: output.on_generation_complete,
+    inputs.TurnComplete: output.on_turn_complete,
+    inputs.ProviderInterrupted: output.on_interrupted,
+    inputs.Usage: output.on_usage,
+    inputs.RequestFailed: output.on_failed,
+    inputs.Miscorrelated: output.on_miscorrelated,
+    inputs.ToolCall: tools.on_call,
+    inputs.ToolWithdrawn: tools.on_withdrawn,
+    inputs.ToolResult: tools.on_result,
+    inputs.Played: playback.on_played,
+}
+
+
+def step(state: State, event: Input) -> list[Decision]:
+    """Fold a stamped input into `state`, and return its decisions, stamped to follow it."""
+    now = state.now = event.t
+    decisions = state.decisions = []
+    if not HANDLERS[type(event)](state, event):
+        _reconsider(state)
+    cause = seq = event.seq
+    for decision in decisions:
+        seq += 1
+        decision.seq = seq
+        decision.t = now
+        decision.cause = cause
+    return decisions
+
+
+def next_deadline(state: State) -> Deadline | None:
+    """The earliest deadline, which `state.wake` is set to. A tie goes to the first listed."""
+    earliest = None
+    wake = NEVER
+    for deadline in playback.deadlines(state):
+        earliest, wake = deadline, deadline[0]
+    for due, reason, action in _waits_on_others(state):
+        due = max(due, state.grace_until)
+        if due < wake:
+            earliest, wake = (due, reason, action), due
+    state.wake = wake
+    return earliest
+
+
+def _waits_on_others(state: State) -> Iterator[Deadline]:
+    """Deadlines that take silence as evidence, and so give way to a stalled loop."""
+    if state.wire:
+        yield from wire.deadlines(state)
+    for turn in state.turns:
+        if turn.started_at is not None and turn.settled is None:
+            if state.traits.has_ids:
+                yield from replies.deadlines(state, turn)
+            yield from speech.deadlines(state, turn)
+    if state.calls:
+        yield from tools.deadlines(state)
+    yield from floor.deadlines(state)
+    yield from schedule.deadlines(state)
+    yield from call.deadlines(state)
+
+
+def _reconsider(state: State) -> None:
+    """Make every move that the state now allows, and meet every deadline that is due."""
+    while True:
+        _advance(state)
+        deadline = next_deadline(state)
+        if deadline is None or deadline[0] > state.now:
+            return
+        deadline[2]()
+
+
+def _advance(state: State) -> None:
+    started = True
+    while started:
+        for turn in state.turns:
+            if turn.started_at is not None and turn.settled is None and turn not in state.wire:
+                replies.next_round(state, turn)
+                if turn.uses_tts:
+                    speech.advance(state, turn)
+                replies.advance(state, turn)
+        turns.end_finished(state)
+        started = schedule.advance(state)
+    playback.advance(state)
+    call.advance(state)

@@ -58,6 +58,7 @@ class SessionStarted(Input, tag="session_started"):
     model: str = ""
     user: Words = ""
     imported: bool = False
+    estimated_times: bool = False
 
 
 class SessionEnded(Input, tag="session_ended"):

@@ -1,0 +1,89 @@
+"""Reads recorded WebSocket traffic: a frame log in JSON Lines, or a browser's HAR file."""
+
+from base64 import b64decode
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from orchestrator.runtime.files import json_lines, read_text
+from orchestrator.runtime.ports import ConfigError
+
+MAX_HAR_CHARS = 1_000_000_000
+MAX_SECONDS = 86_400
+_BINARY_OPCODE = 2
+
+
+class Frame(Struct):
+    """`at` is in seconds, from any origin."""
+
+    direction: Literal["sent", "received", "close"]
+    data: bytes
+    at: float | None = None
+
+
+class _Line(Struct):
+    direction: str
+    data: Raw
+    at: float | None = None
+
+
+class _HarMessage(Struct):
+    type: str
+    data: str = ""
+    time: float | None = None
+    opcode: int = 1
+
+
+class _HarEntry(Struct):
+    messages: list[_HarMessage] | None = field(default=None, name="_webSocketMessages")
+
+
+class _HarLog(Struct):
+    entries: list[_HarEntry]
+
+
+class _Har(Struct):
+    log: _HarLog
+
+
+def read_connections(path: Path) -> list[list[Frame]]:
+    """The frames of each connection in the file. A HAR file is known by its name."""
+    connections = _read_har(path) if path.suffix.lower() == ".har" else [_read_lines(path)]
+    for frames in connections:
+        times = [frame.at for frame in frames if frame.at is not None]
+        if times and max(times) - min(times) > MAX_SECONDS:
+            raise ConfigError(f"{path}: its times span more than a day; they must be in seconds")
+    return connections
+
+
+def _read_lines(path: Path) -> list[Frame]:
+    frames = []
+    for number, text in json_lines(path):
+        try:
+            line = msgspec.json.decode(text, type=_Line)
+            data = bytes(line.data)
+            if data.startswith(b'"'):  # The frame as it was on the wire, in a string.
+                data = msgspec.json.decode(data, type=str).encode()
+            fields = {"direction": line.direction.strip().lower(), "data": data, "at": line.at}
+            frames.append(msgspec.convert(fields, Frame))
+        except (msgspec.DecodeError, RecursionError) as error:
+            form = 'each line is {"direction", "at", "data"}, and a HAR file is named *.har'
+            raise ConfigError(f"{path}, line {number}: {error}; {form}") from None
+    return frames
+
+
+def _read_har(path: Path) -> list[list[Frame]]:
+    try:
+        entries = msgspec.json.decode(read_text(path, MAX_HAR_CHARS), type=_Har).log.entries
+        return [list(map(_har_frame, entry.messages)) for entry in entries if entry.messages]
+    except ConfigError:
+        raise
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: not a HAR file: {error}") from None
+
+
+def _har_frame(message: _HarMessage) -> Frame:
+    data = b64decode(message.data) if message.opcode == _BINARY_OPCODE else message.data.encode()
+    return Frame("sent" if message.type == "send" else "received", data, message.time)

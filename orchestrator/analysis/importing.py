@@ -1,0 +1,165 @@
+"""Turns another client's recorded traffic into a log, through the same codec and core."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from orchestrator.analysis.frame_logs import Frame, read_connections
+from orchestrator.analysis.offline import OfflineCall
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.providers import gemini, openai_realtime
+from orchestrator.providers.secrets import scrubber
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.hearing import is_loud
+from orchestrator.runtime.ports import Codec, ConfigError, Samples, ServiceError, Setup
+from turn_events import inputs as i
+from turn_events.base import Input
+from turn_events.decisions import Decision
+from turn_events.store import Log, LogError
+
+Source = Literal["gemini", "openai"]
+
+# For recordings without times: a model takes a while to answer, and then streams.
+ANSWER_GAP_US = 400_000
+FRAME_GAP_US = 10_000
+FRAMES_PER_SYNC = 2000
+
+
+class _TwoWayCodec(Codec, Protocol):
+    def read_sent(self, frame: str | bytes) -> Sequence[Input | Samples]: ...
+
+    def read_setup(self, frame: str | bytes) -> tuple[str, Setup] | None: ...
+
+
+class _Dialect(NamedTuple):
+    codec: Callable[[], _TwoWayCodec]
+    traits: i.Traits
+    explain_close: Callable[[int, str], ServiceError]
+
+
+_DIALECTS: dict[Source, _Dialect] = {
+    "gemini": _Dialect(gemini.GeminiCodec, gemini.TRAITS, gemini.explain_close),
+    "openai": _Dialect(
+        openai_realtime.OpenAIRealtimeCodec, openai_realtime.TRAITS, openai_realtime.explain_close
+    ),
+}
+
+
+class _Close(Struct):
+    code: int = 1006
+    reason: str = ""
+
+
+class Traffic(Struct):
+    """One connection, decoded: each input or piece of audio with its time in microseconds."""
+
+    start: i.SessionStarted
+    happenings: list[tuple[int, Input, bytes]]
+
+
+def read_traffic(path: Path, source: Source) -> list[Traffic]:
+    """Every connection to `source` in a file. Nothing is stored, so a bad file leaves no trace."""
+    found = [_decode(frames, source) for frames in read_connections(path)]
+    calls = [traffic for traffic in found if traffic is not None]
+    if not calls:
+        raise ConfigError(f"{path}: holds no WebSocket frames of a {source} call; check --from")
+    return calls
+
+
+async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
+    """Playback was not recorded, so it is that of an ideal speaker."""
+    failures: list[str] = []
+    ledger = Ledger(traffic.start)
+    recording = log.record(traffic.start.session, failures.append)
+
+    def observe(event: Input, decisions: list[Decision], samples: bytes) -> None:
+        recording.append(event, decisions, samples)
+        ledger.feed((event, *decisions))
+
+    call = OfflineCall(traffic.start, observe)
+    call.append(traffic.start)
+    for count, (t, event, samples) in enumerate(traffic.happenings, 1):
+        call.run_until(t)
+        call.append(event, samples)
+        if count % FRAMES_PER_SYNC == 0 and not await recording.sync():
+            break
+    unfinished = (turn for turn in call.state.turns if turn.settled is None)
+    if any(turn.round.complete_at is None or turn.open_calls for turn in unfinished):
+        call.append(i.Disconnected("connection", "the recording stops in mid-turn"))
+    call.run_out()
+    call.append(i.SessionEnded("closed"))
+    await recording.close()
+    if failures:
+        raise LogError(failures[0])
+    return ledger
+
+
+def _decode(frames: list[Frame], source: Source) -> Traffic | None:
+    dialect = _DIALECTS[source]
+    codec = dialect.codec()
+    setups = (
+        dialect.codec().read_setup(frame.data) for frame in frames if frame.direction == "sent"
+    )
+    model, setup = next(filter(None, setups), ("", None))
+    bot = Bot(traits=dialect.traits, instructions=setup.instructions if setup else "")
+    origin = next((frame.at for frame in frames if frame.at is not None), None)
+    happenings: list[tuple[int, Input, bytes]] = []
+    t = gap = 0
+    for frame in frames:
+        if frame.at is None or origin is None:
+            t += gap
+        else:
+            t = max(t, round((frame.at - origin) * 1_000_000))
+        gap = FRAME_GAP_US
+        for event, samples in _meaning(frame, codec, dialect, bot):
+            happenings.append((t, event, samples))
+            gap = max(gap, _gap_after(event))
+    if setup is None and all(isinstance(it[1], i.Fault | i.Disconnected) for it in happenings):
+        return None
+    start = replace(
+        bot.first_event(),
+        provider=source,
+        model=model,
+        tools=tuple(setup.tools) if setup else (),
+        imported=True,
+        estimated_times=origin is None,
+    )
+    return Traffic(start, happenings)
+
+
+def _meaning(
+    frame: Frame, codec: _TwoWayCodec, dialect: _Dialect, bot: Bot
+) -> Iterator[tuple[Input, bytes]]:
+    if frame.direction == "close":
+        yield from ((event, b"") for event in _closing(frame, dialect))
+        return
+    sent = frame.direction == "sent"
+    for item in codec.read_sent(frame.data) if sent else codec.decode(frame.data):
+        if isinstance(item, Samples) and sent:
+            yield i.MicAudio(len(item.pcm), item.rate, is_loud(item.pcm)), item.pcm
+        elif isinstance(item, Samples):
+            yield i.AudioChunk(len(item.pcm), item.rate, item.request), item.pcm
+        elif isinstance(item, i.UserText):
+            yield replace(item, verdict=bot.listener.judge(item.text, final=item.final)), b""
+        elif isinstance(item, Input):
+            yield item, b""
+
+
+def _closing(frame: Frame, dialect: _Dialect) -> Iterator[Input]:
+    try:
+        close = msgspec.json.decode(frame.data, type=_Close)
+    except msgspec.DecodeError:
+        close = _Close()
+    if close.code != 1000:
+        error = dialect.explain_close(close.code, close.reason)
+        yield i.Disconnected(error.failure, scrubber(None, "")(str(error)))
+
+
+def _gap_after(event: Input) -> int:
+    if isinstance(event, i.MicAudio):
+        return event.bytes * 500_000 // event.rate
+    return ANSWER_GAP_US if isinstance(event, i.Cue | i.ToolResult | i.TurnComplete) else 0

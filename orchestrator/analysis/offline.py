@@ -1,0 +1,54 @@
+"""A call with no event loop: its inputs bring their own times, and its speaker is ideal."""
+
+from orchestrator.runtime.dispatcher import Dispatcher, Observer
+from orchestrator.runtime.playout import Playout
+from orchestrator.runtime.speakers import ClockSpeaker
+from turn_events.base import Input
+from turn_events.decisions import Decision, TurnEnded
+from turn_events.inputs import AudioChunk, SessionEnded, SessionStarted
+
+
+class OfflineCall:
+    """While `speaker_reports` is off, the caller appends the speaker's positions itself."""
+
+    def __init__(self, start: SessionStarted, observe: Observer) -> None:
+        self.now = 0
+        self.speaker_reports = True
+        self._observe = observe
+        self._dispatcher = Dispatcher(start, lambda: self.now, self._carry_out)
+        self.state = self._dispatcher.state
+        speaker = ClockSpeaker(start.sample_rate, lambda: self.now / 1_000_000)
+        self._playout = Playout(speaker, self._report)
+
+    def run_until(self, t: int) -> None:
+        while self.state.wake < t:
+            self._meet_deadline()
+        self.now = max(self.now, t)
+
+    def run_out(self) -> None:
+        """Let time pass until every turn is over."""
+        while (self.state.turns or self.state.floor.taken) and not self._dispatcher.ended:
+            self._meet_deadline()
+
+    def append(self, event: Input, samples: bytes = b"") -> None:
+        if isinstance(event, SessionEnded):
+            self._playout.report()
+        self._dispatcher.append(event, samples)
+
+    def _meet_deadline(self) -> None:
+        self.now = max(self.now, self.state.wake + 1)
+        self._dispatcher.append()
+
+    def _report(self, report: Input) -> None:
+        if self.speaker_reports:
+            self._dispatcher.append(report)
+
+    def _carry_out(self, event: Input, decisions: list[Decision], samples: bytes) -> None:
+        self._observe(event, decisions, samples)
+        if isinstance(event, AudioChunk):
+            self._playout.samples = samples or bytes(event.bytes)
+        for decision in decisions:
+            if effect := self._playout.effects.get(type(decision)):
+                effect(decision)
+            elif isinstance(decision, TurnEnded):
+                self._playout.forget(decision.turn)

@@ -1,0 +1,94 @@
+"""Runs today's core over a recorded call's inputs, and compares the decisions."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from orchestrator.core.state import State, initial_state
+from orchestrator.core.step import next_deadline, step
+from turn_events.base import Event, Input, Unknown
+from turn_events.decisions import Decision
+from turn_events.inputs import Timer
+from turn_events.store import LogError, StoredSession
+
+
+class Divergence(Struct, frozen=True):
+    """The first place where a log and the core differ. `cause` is the input before it."""
+
+    seq: int
+    problem: str
+    recorded: Event | None
+    replayed: Event | None
+    cause: Input | None
+
+
+class Replay(Struct, frozen=True):
+    """`events` were found identical. `state` is the core's after them."""
+
+    session: str
+    events: int
+    divergence: Divergence | None
+    state: State
+
+    @property
+    def identical(self) -> bool:
+        return self.divergence is None
+
+
+def replay(session: StoredSession, until: int | None = None) -> Replay:
+    """Replay a whole call, or only through the input that event `until` belongs to."""
+    try:
+        state = initial_state(session.start)
+    except ValueError as error:
+        raise LogError(f"session {session.start.session}, event 0: {error}") from None
+    count, divergence = _compare(state, session.blocks(), until)
+    return Replay(session.start.session, count, divergence, state)
+
+
+def _compare(
+    state: State, blocks: Iterable[list[Event]], until: int | None
+) -> tuple[int, Divergence | None]:
+    seq = 0
+    cause: Input | None = None
+    owed: list[Decision] = []
+    for block in blocks:
+        for event in block:
+            if owed:
+                made = owed.pop()
+                if made != event:
+                    return seq, Divergence(seq, "the decisions differ", event, made, cause)
+            elif until is not None and seq > until:
+                return seq, None
+            elif isinstance(event, Input) and event.seq == seq and event.t >= state.now:
+                if event.t > state.wake and (missed := _missed_deadline(state, event, cause)):
+                    return seq, missed
+                cause = event
+                try:
+                    owed = step(state, event)
+                except Exception as error:
+                    return seq, Divergence(seq, f"the core raised {error!r}", event, None, None)
+                owed.reverse()
+            else:
+                return seq, Divergence(seq, _misfit(event, seq), event, None, cause)
+            seq += 1
+    if owed:
+        return seq, Divergence(seq, "the log ends before this decision", None, owed[-1], cause)
+    return seq, None
+
+
+def _missed_deadline(state: State, event: Input, cause: Input | None) -> Divergence | None:
+    deadline = next_deadline(state)
+    if deadline is None or deadline[0] >= event.t or event.t == state.now:
+        return None
+    timer = Timer(deadline[1], seq=event.seq, t=deadline[0])
+    return Divergence(event.seq, "a deadline passes before this input", event, timer, cause)
+
+
+def _misfit(event: Event, seq: int) -> str:
+    if isinstance(event, Unknown):
+        return "this version does not know the recorded event"
+    if not isinstance(event, Input):
+        return "the recorded decision is not made"
+    if event.seq != seq:
+        return f"event {event.seq} stands where event {seq} should"
+    return "the recorded time goes backwards"

@@ -1,0 +1,19 @@
+"""A recorded call's turns, as its stored decisions tell them."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from orchestrator.ledger.ledger import Ledger
+from turn_events.base import Event
+from turn_events.store import StoredSession
+
+
+def events_of(session: StoredSession) -> Iterator[Event]:
+    return chain.from_iterable(session.blocks())
+
+
+def summarize(session: StoredSession) -> Ledger:
+    ledger = Ledger(session.start)
+    for block in session.blocks():
+        ledger.feed(block)
+    return ledger

@@ -1,0 +1,296 @@
+"""Folds recorded events into turn records and history.
+
+It reads the decisions that were made and never makes one, so an old log tells what happened then.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from orchestrator.ledger.history import History, Message
+from orchestrator.ledger.records import Timings, ToolRecord, TurnRecord
+from orchestrator.text.heard import heard_prefix
+from turn_events import decisions as d
+from turn_events import inputs as i
+from turn_events.base import Event, Input
+
+_REFUSALS: dict[d.Reason, str] = {
+    "unknown_tool": "There is no such tool.",
+    "tool_timeout": "The tool did not answer in time. It may or may not have taken effect.",
+    "too_many_rounds": "Too many tool calls in one turn. This one was not run.",
+    "turn_cancelled": "The turn was cancelled. The tool was not run.",
+    "withdrawn": "The call was withdrawn.",
+    "session_ended": "The call ended before the tool answered.",
+}
+
+
+class Ledger:
+    """`forget` drops each turn's record once it is over, as a live session must to stay small."""
+
+    def __init__(self, start: i.SessionStarted, *, forget: bool = False) -> None:
+        self.start = start
+        self.turns: dict[int, TurnRecord] = {}
+        self.history = History()
+        self.calls: dict[str, ToolRecord] = {}
+        self.faults: list[i.Fault | i.Disconnected] = []
+        self.events = 0
+        self.duration = 0
+        self.ended: str | None = None
+        self.last_user_text = ""
+        self.last_heard = ""
+        self._forget = forget
+        self._over: list[int] = []
+        self._cause: Any = start
+        self._users: dict[int, Message] = {}
+        self._partial = ""
+        self._provisional = 0
+        self._round_start: dict[int, int] = {}
+        self._paused_at = 0
+
+    @property
+    def pending_turns(self) -> int:
+        return sum(turn.timings.settled is None for turn in self.turns.values())
+
+    def feed(self, events: Iterable[Event]) -> None:
+        while self._over:
+            del self.turns[self._over.pop()]
+        event = None
+        for event in events:
+            self.events += 1
+            if isinstance(event, Input):
+                self._cause = event
+            if handler := _HANDLERS.get(type(event)):
+                handler(self, event)
+        if event is not None:
+            self.duration = event.t
+
+    def report(self) -> dict[str, Any]:
+        """The call as `run --json` and `show --json` print it."""
+        return {
+            "session": self.start.session,
+            "events": self.events,
+            "pending_turns": self.pending_turns,
+            "duration_ms": self.duration // 1000,
+            "ended": self.ended,
+            "faults": [fault.detail for fault in self.faults],
+            "turns": [turn.report() for turn in self.turns.values()],
+        }
+
+    # Inputs
+
+    def _session_ended(self, event: i.SessionEnded) -> None:
+        self.ended = event.how
+
+    def _fault(self, event: i.Fault | i.Disconnected) -> None:
+        if not self._forget:
+            self.faults.append(event)
+
+    def _user_text(self, event: i.UserText) -> None:
+        if not event.final:
+            self._partial = event.text
+
+    def _played(self, event: i.Played) -> None:
+        turn = self.turns.get(event.turn)
+        if turn is not None and turn.outcome is None and event.bytes > turn.played_bytes:
+            turn.played_bytes = event.bytes
+            turn.timings.last_played = event.t
+
+    # Decisions
+
+    def _opened(self, event: d.TurnOpened) -> None:
+        turn = self.turns[event.turn] = TurnRecord(
+            id=event.turn,
+            origin=event.reason,
+            sample_rate=self.start.sample_rate,
+            timings=Timings(event.t),
+            answers=event.answers,
+            continues=event.continues,
+        )
+        if isinstance(self._cause, i.Say) and event.reason in ("say", "notice"):
+            turn.chunks = list(self._cause.chunks)
+            turn.notice = self._cause.notice
+        elif event.reason == "cue":
+            turn.prompt, turn.purpose, turn.typed = self._cause.text, self._cause.purpose, True
+        elif event.answers in self._users:
+            turn.prompt = self._users[event.answers].text
+            turn.typed = isinstance(self._cause, i.UserText) and self._cause.typed
+        elif event.reason in ("provider_started", "straggler"):
+            self.history.keep_place(turn.id)
+
+    def _sent(self, event: d.SendRequest, turn: TurnRecord) -> None:
+        if event.reason in ("retry", "fallback"):
+            turn.retries += 1
+            del turn.pieces[self._round_start.get(turn.id, 0) :]
+            return
+        if turn.timings.sent is None:
+            turn.timings.sent = event.t
+            if turn.origin == "cue":
+                self.history.add_user(turn.prompt)
+        self._round_start[turn.id] = len(turn.pieces)
+        turn.timings.generation_complete = None
+        self.history.keep_place(turn.id, turn.speech)
+
+    def _text(self, event: d.PassText, turn: TurnRecord) -> None:
+        turn.pieces.append(self._cause.text)
+        if turn.timings.first_text is None:
+            turn.timings.first_text = event.t
+        turn.timings.last_text = event.t
+
+    def _speech(self, event: d.QueueSpeech, turn: TurnRecord) -> None:
+        turn.chunks.append(self._cause.text)
+        if turn.timings.first_chunk is None:
+            turn.timings.first_chunk = event.t
+
+    def _audio(self, event: d.PlayAudio | d.QueueAudio | d.DropAudio, turn: TurnRecord) -> None:
+        turn.received_bytes += event.bytes
+        turn.timings.last_audio = event.t
+        if isinstance(event, d.PlayAudio):
+            return
+        if turn.timings.first_audio is None:
+            turn.timings.first_audio = event.t
+        turn.guessed = turn.guessed or event.guess
+        if isinstance(event, d.DropAudio):
+            turn.dropped_bytes += event.bytes
+
+    def _note(self, event: d.Note, turn: TurnRecord) -> None:
+        timings = turn.timings
+        if event.reason == "usage":
+            turn.input_tokens += self._cause.input_tokens
+            turn.output_tokens += self._cause.output_tokens
+        elif event.reason == "generation_complete":
+            timings.generation_complete = event.t
+        elif event.reason == "turn_complete":
+            if timings.turn_complete is None or turn.tools:
+                timings.turn_complete = event.t
+            turn.detail = self._cause.why or turn.detail
+
+    def _playback_started(self, event: d.StartPlayback, turn: TurnRecord) -> None:
+        if turn.timings.first_played is None:
+            turn.timings.first_played = event.t
+            self.history.begin_speaking(turn.id)
+        else:
+            turn.pauses.append((self._paused_at, event.t))
+
+    def _cleared(self, event: d.ClearSpeaker) -> None:
+        self._paused_at = event.t
+
+    def _cut(self, event: d.TurnCut, turn: TurnRecord) -> None:
+        turn.timings.cut = event.t
+
+    def _notify(self, event: d.Notify, turn: TurnRecord) -> None:
+        if isinstance(self._cause, i.RequestFailed | i.Disconnected | i.Fault):
+            turn.detail = self._cause.detail
+
+    def _settled(self, event: d.TurnSettled, turn: TurnRecord) -> None:
+        turn.timings.settled = event.t
+        self._retire(turn)
+
+    def _ended(self, event: d.TurnEnded, turn: TurnRecord) -> None:
+        turn.timings.ended = event.t
+        turn.outcome, turn.reason = event.outcome, event.reason
+        turn.played_bytes = event.played_bytes
+        turn.dropped_bytes += event.unplayed_bytes
+        turn.heard_is_estimate = event.estimated
+        turn.delivered_chunks = event.delivered_chunks
+        speech = turn.speech
+        turn.heard_text = heard_prefix(speech, event.heard_chars, event.estimated)
+        lead = len(speech) - len(speech.lstrip())
+        generating = bool(turn.pieces) and turn.timings.turn_complete is None
+        had_more = generating and turn.timings.generation_complete is None
+        self.history.settle(turn.id, speech, speech[: lead + len(turn.heard_text)], had_more)
+        self.last_heard = turn.heard_text or self.last_heard
+        self._round_start.pop(turn.id, None)
+        self._retire(turn)
+
+    def _retire(self, turn: TurnRecord) -> None:
+        if self._forget and turn.outcome is not None and turn.timings.settled is not None:
+            self._over.append(turn.id)  # Kept until the next input, for this one's effects.
+
+    def _user(self, user_turn: int, before_turn: int = 0) -> Message:
+        if user_turn not in self._users:
+            self._users[user_turn] = self.history.add_user(before_turn=before_turn)
+            self._provisional = 0
+        return self._users[user_turn]
+
+    def _joined(self, event: d.UserJoined) -> None:
+        message = self._user(event.user_turn, event.turn)
+        # A partial that stood in for a missing final gives way to it.
+        text = message.text[: len(message.text) - self._provisional]
+        if event.turn:  # A provider's own transcript comes in fragments that carry their spaces.
+            message.text = (text + self._cause.text).lstrip()
+        elif event.reason == "last_partial":
+            message.text = _join(text, self._partial)
+        else:
+            message.text = _join(text, self._cause.text)
+        self._provisional = len(message.text) - len(text) if event.reason == "last_partial" else 0
+        self.last_user_text = message.text
+        for turn in reversed(self.turns.values()):
+            if turn.id == event.turn or (turn.answers == event.user_turn and not turn.timings.cut):
+                turn.prompt, turn.answers = message.text, event.user_turn
+            if turn.id <= event.turn or 0 < turn.answers <= event.user_turn:
+                break
+
+    def _committed(self, event: d.UserCommitted) -> None:
+        self._user(event.user_turn)
+
+    def _tool_started(self, event: d.RunTool | d.AnswerTool) -> ToolRecord:
+        record = self.calls[event.call] = ToolRecord(self._cause)
+        self.history.add_call(event.turn, record.call, record.result)
+        if turn := self.turns.get(event.turn):
+            turn.tools.append(record)
+        return record
+
+    def _tool_answered(self, event: d.AnswerTool) -> None:
+        record = self.calls.get(event.call) or self._tool_started(event)
+        record.answer = event.reason
+        if event.reason == "tool_result":
+            record.result, record.failed = self._cause.result, self._cause.failed
+        else:
+            record.result = msgspec.json.encode({"error": _REFUSALS[event.reason]}).decode()
+            record.failed = True
+        self.history.answer_call(event.call, record.result)
+
+
+def _join(text: str, more: str) -> str:
+    """Japanese and Chinese put no space between two finals."""
+    more = more.strip()
+    unspaced = not text or not more or min(text[-1], more[0]) >= "\u2e80"
+    return text + more if unspaced else f"{text} {more}"
+
+
+def _of_turn(
+    handler: Callable[[Ledger, Any, TurnRecord], None],
+) -> Callable[[Ledger, d.Decision], None]:
+    def handle(ledger: Ledger, event: d.Decision) -> None:
+        if turn := ledger.turns.get(event.turn):
+            handler(ledger, event, turn)
+
+    return handle
+
+
+_HANDLERS: dict[type[Event], Callable[[Ledger, Any], object]] = {
+    i.SessionEnded: Ledger._session_ended,
+    i.Fault: Ledger._fault,
+    i.Disconnected: Ledger._fault,
+    i.UserText: Ledger._user_text,
+    i.Played: Ledger._played,
+    d.TurnOpened: Ledger._opened,
+    d.SendRequest: _of_turn(Ledger._sent),
+    d.PassText: _of_turn(Ledger._text),
+    d.QueueSpeech: _of_turn(Ledger._speech),
+    d.PlayAudio: _of_turn(Ledger._audio),
+    d.QueueAudio: _of_turn(Ledger._audio),
+    d.DropAudio: _of_turn(Ledger._audio),
+    d.Note: _of_turn(Ledger._note),
+    d.StartPlayback: _of_turn(Ledger._playback_started),
+    d.ClearSpeaker: Ledger._cleared,
+    d.TurnCut: _of_turn(Ledger._cut),
+    d.Notify: _of_turn(Ledger._notify),
+    d.TurnSettled: _of_turn(Ledger._settled),
+    d.TurnEnded: _of_turn(Ledger._ended),
+    d.UserJoined: Ledger._joined,
+    d.UserCommitted: Ledger._committed,
+    d.RunTool: Ledger._tool_started,
+    d.AnswerTool: Ledger._tool_answered,
+}

@@ -1,0 +1,135 @@
+"""What is known about each turn and tool call. Times are microseconds since the start."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from orchestrator.text.heard import ends_mid_sentence
+from turn_events.base import Notice, Outcome, Purpose
+from turn_events.decisions import Reason
+from turn_events.inputs import ToolCall
+
+
+class Timings(Struct):
+    opened: int
+    sent: int | None = None
+    first_text: int | None = None
+    last_text: int | None = None
+    first_chunk: int | None = None
+    first_audio: int | None = None
+    last_audio: int | None = None
+    generation_complete: int | None = None
+    turn_complete: int | None = None
+    first_played: int | None = None
+    last_played: int | None = None
+    cut: int | None = None
+    settled: int | None = None
+    ended: int | None = None
+
+
+class ToolRecord(Struct):
+    """`answer` is None while the call runs; `result` is JSON text."""
+
+    call: ToolCall
+    result: str = '{"status":"still running"}'
+    failed: bool = False
+    answer: Reason | None = None
+
+
+class TurnRecord(Struct, kw_only=True, eq=False):
+    """One turn of the bot. `outcome` is None until it has ended."""
+
+    id: int
+    origin: Reason
+    sample_rate: int
+    timings: Timings
+    prompt: str = ""
+    typed: bool = False
+    """The prompt is text that the provider has not heard for itself."""
+    purpose: Purpose = "chat"
+    answers: int = 0
+    continues: int = 0
+    notice: Notice | None = None
+    outcome: Outcome | None = None
+    reason: Reason | None = None
+    detail: str = ""
+
+    pieces: list[str] = []
+    chunks: list[str] = []
+    heard_text: str = ""
+    heard_is_estimate: bool = False
+    delivered_chunks: int = 0
+
+    received_bytes: int = 0
+    played_bytes: int = 0
+    dropped_bytes: int = 0
+    guessed: bool = False
+    pauses: list[tuple[int, int]] = []
+
+    tools: list[ToolRecord] = []
+    retries: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def text(self) -> str:
+        """What was generated, up to any cut."""
+        return "".join(self.pieces or self.chunks).strip()
+
+    @property
+    def speech(self) -> str:
+        """What it was to say: the text that `heard_chars` counts in."""
+        return "".join(self.chunks or self.pieces)
+
+    @property
+    def audio_received_ms(self) -> int:
+        return self._ms(self.received_bytes)
+
+    @property
+    def audio_played_ms(self) -> int:
+        return self._ms(self.played_bytes)
+
+    @property
+    def audio_dropped_ms(self) -> int:
+        # By subtraction, so that rounding cannot upset the sum.
+        return self._ms(self.played_bytes + self.dropped_bytes) - self.audio_played_ms
+
+    @property
+    def suspected_cut(self) -> bool:
+        """The provider called it complete, but it stops in mid-sentence."""
+        return self.outcome == "completed" and ends_mid_sentence("".join(self.pieces).strip())
+
+    def _ms(self, audio_bytes: int) -> int:
+        return round(audio_bytes * 500 / self.sample_rate)
+
+    def report(self) -> dict[str, Any]:
+        """The turn as `--json` shows it."""
+        times = ((name, getattr(self.timings, name)) for name in Timings.__struct_fields__)
+        return {name: getattr(self, name) for name in _REPORTED} | {
+            "timings_ms": {name: at / 1000 for name, at in times if at is not None},
+            "tools": [{"name": tool.call.name, "answer": tool.answer} for tool in self.tools],
+        }
+
+
+_REPORTED = (
+    "id",
+    "origin",
+    "prompt",
+    "outcome",
+    "reason",
+    "detail",
+    "text",
+    "heard_text",
+    "heard_is_estimate",
+    "delivered_chunks",
+    "suspected_cut",
+    "guessed",
+    "audio_received_ms",
+    "audio_played_ms",
+    "audio_dropped_ms",
+    "received_bytes",
+    "played_bytes",
+    "dropped_bytes",
+    "input_tokens",
+    "output_tokens",
+)

@@ -1,0 +1,107 @@
+"""A bot: its instructions, services and policy. One bot serves any number of sessions."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+
+import msgspec
+
+from orchestrator.core.policy import Policy, read_policy
+from orchestrator.runtime.ports import Asr, ConfigError, Llm, Realtime, Tts
+from orchestrator.text.messages import MESSAGES
+from orchestrator.text.verdicts import Listener
+from orchestrator.version import VERSION
+from turn_events.base import FORMAT, Notice
+from turn_events.inputs import SessionStarted, ToolDeclaration, Traits
+
+CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
+RATES = range(8000, 192_001)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bot:
+    """Give it `realtime`, or `llm` with `tts` and perhaps `asr`.
+
+    With neither, the application runs its own connection, which `traits` describes: it appends
+    the provider's output and acts on the decisions.
+    """
+
+    instructions: str = ""
+    realtime: Realtime | None = None
+    asr: Asr | None = None
+    llm: Llm | None = None
+    tts: Tts | None = None
+    fallback_llm: Llm | None = None
+    fallback_tts: Tts | None = None
+    traits: Traits = field(default_factory=Traits)
+    tools: Sequence[ToolDeclaration] = ()
+    policy: Policy = field(default_factory=Policy)
+    sample_rate: int = 24_000
+    mic_rate: int = 16_000
+    language: str = "en"
+    messages: Mapping[Notice, str] = field(default_factory=dict)
+    listener: Listener = field(default_factory=Listener)
+
+    def __post_init__(self) -> None:
+        if self.realtime and (self.llm or self.asr):
+            raise ConfigError("a bot has either `realtime`, or `llm` and `asr`, not both")
+        if (self.fallback_llm and not self.llm) or (self.fallback_tts and not self.tts):
+            raise ConfigError("a fallback needs the service that it stands in for")
+        if self.sample_rate not in RATES or self.mic_rate not in RATES:
+            raise ConfigError(f"a sample rate must be from {RATES[0]} to {RATES[-1]}")
+        if (spoken := getattr(self.realtime, "sample_rate", self.sample_rate)) != self.sample_rate:
+            raise ConfigError(f"sample_rate is {self.sample_rate}; the provider speaks at {spoken}")
+        if self.language not in MESSAGES:
+            raise ConfigError(f"language must be one of {', '.join(MESSAGES)}; see `messages`")
+        try:
+            read_policy(msgspec.structs.asdict(self.policy))
+        except ValueError as error:
+            raise ConfigError(str(error)) from None
+
+    @property
+    def llms(self) -> list[Llm]:
+        return [llm for llm in (self.llm, self.fallback_llm) if llm]
+
+    @property
+    def voices(self) -> list[Tts]:
+        return [tts for tts in (self.tts, self.fallback_tts) if tts]
+
+    @property
+    def services(self) -> list[object]:
+        return [
+            service for service in (self.realtime, self.asr, *self.llms, *self.voices) if service
+        ]
+
+    @cached_property
+    def hearing_rate(self) -> int:
+        """The microphone's rate: `mic_rate`, unless the provider takes only its own."""
+        return int(getattr(self.realtime, "mic_rate", self.mic_rate))
+
+    @property
+    def needs_mic_rate(self) -> bool:
+        return self.asr is not None or hasattr(self.realtime, "mic_rate")
+
+    def message(self, notice: Notice) -> str:
+        """The fixed message for a notice. An empty one is not spoken."""
+        return self.messages.get(notice, MESSAGES["ja" if self.language == "ja" else "en"][notice])
+
+    def first_event(self, session: str = "", user: str = "") -> SessionStarted:
+        service = self.realtime or self.llm
+        return SessionStarted(
+            format=FORMAT,
+            session=session or uuid.uuid4().hex,
+            started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            version=VERSION,
+            policy=msgspec.structs.asdict(self.policy),
+            traits=self.realtime.traits if self.realtime else CASCADE if self.llm else self.traits,
+            sample_rate=self.sample_rate,
+            llms=len(self.llms),
+            voices=len(self.voices),
+            tools=tuple(self.tools),
+            instructions=self.instructions,
+            provider=str(getattr(service, "name", "")),
+            model=str(getattr(service, "model", "")),
+            user=user,
+        )

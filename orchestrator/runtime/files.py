@@ -1,0 +1,40 @@
+"""Reading the text files that users write."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from orchestrator.runtime.ports import ConfigError
+
+MAX_LINE_CHARS = 32_000_000
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Trouble with the file itself, while opening or reading it, becomes a `ConfigError`."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_text(path: Path, max_chars: int) -> str:
+    with open_text(path) as file:
+        text = file.read(max_chars + 1)
+    if len(text) > max_chars:
+        raise ConfigError(f"{path}: the file may have at most {max_chars} characters")
+    return text
+
+
+def json_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line that is not blank, with its number."""
+    with open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""), 1):
+            if len(line) > MAX_LINE_CHARS:
+                raise ConfigError(f"{path}, line {number}: over {MAX_LINE_CHARS} characters long")
+            if not line.isspace():
+                yield number, line

@@ -1,0 +1,90 @@
+"""Feeds the microphone to an ASR, and restarts the ASR when it fails."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+
+from msgspec.structs import replace
+
+from orchestrator.runtime.ports import Asr
+from orchestrator.runtime.tasks import close_stream, diagnose
+from turn_events.base import Input
+from turn_events.inputs import Fault, SpeechEnded, SpeechStarted, UserText
+
+# A minute of 20 ms frames. Past that the oldest are lost.
+MAX_UNREAD_FRAMES = 3000
+RESTART_WAITS_S = (0.1, 0.5, 2.0)
+
+_QUIET_HIGH_BYTES = bytes((0, 1, 254, 255))
+
+
+def is_loud(pcm: bytes) -> bool:
+    """Whether any sample passes about -36 dBFS, judged by high bytes alone."""
+    return bool(pcm[1::2].translate(None, _QUIET_HIGH_BYTES))
+
+
+class Hearing:
+    """The `Microphone` that an ASR is given. `feed` takes each frame."""
+
+    def __init__(self, asr: Asr, rate: int, append: Callable[[Input], None]) -> None:
+        self.rate = rate
+        self._asr = asr
+        self._append = append
+        self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
+        self._arrived = asyncio.Event()
+        self._consume: Callable[[bytes], object] | None = None
+        self._bytes = 0
+
+    def feed(self, pcm: bytes) -> None:
+        self._bytes += len(pcm)
+        if self._consume is None:
+            self._unread.append(pcm)
+            self._arrived.set()
+            return
+        try:
+            self._consume(pcm)
+        except Exception as error:
+            self._consume = None
+            self._append(Fault("asr", diagnose(error, "ASR")[1]))
+
+    def pipe(self, consume: Callable[[bytes], object]) -> None:
+        while self._unread:
+            consume(self._unread.popleft())
+        self._consume = consume
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while True:
+            while self._unread:
+                yield self._unread.popleft()
+            self._arrived.clear()
+            await self._arrived.wait()
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            offset_ms = (self._bytes - sum(map(len, self._unread))) * 500 // self.rate
+            try:
+                stream = self._asr(self)
+                try:
+                    async for heard in stream:
+                        self._append(_shifted(heard, offset_ms))
+                        failures = 0 if isinstance(heard, UserText) else failures
+                    return
+                finally:
+                    self._consume = None
+                    await close_stream(stream)
+            except Exception as error:
+                self._append(Fault("asr", diagnose(error, "ASR")[1]))
+            if failures == len(RESTART_WAITS_S):
+                return
+            await asyncio.sleep(RESTART_WAITS_S[failures])
+            failures += 1
+
+
+def _shifted(heard: SpeechStarted | SpeechEnded | UserText, offset_ms: int) -> Input:
+    """A copy to stamp, with times counted from the call's first frame and not the stream's."""
+    if isinstance(heard, SpeechStarted):
+        return SpeechStarted()
+    if not isinstance(heard, SpeechEnded | UserText):
+        raise TypeError(f"an ASR yields UserText, not {type(heard).__name__}")
+    return replace(heard, audio_ms=None if heard.audio_ms is None else heard.audio_ms + offset_ms)

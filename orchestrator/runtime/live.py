@@ -1,0 +1,249 @@
+"""A call in progress: the dispatcher, its one timer, and the carrying out of its decisions."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from orchestrator.core.heard import heard
+from orchestrator.core.state import NEVER
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.runtime import ports
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.cascade import Cascade
+from orchestrator.runtime.dispatcher import Dispatcher
+from orchestrator.runtime.hearing import Hearing, is_loud
+from orchestrator.runtime.link import Link
+from orchestrator.runtime.playout import Playout
+from orchestrator.runtime.tasks import Tasks, storable
+from orchestrator.runtime.waiting import Changes, TurnHandle
+from turn_events import decisions as d
+from turn_events import inputs as i
+from turn_events.base import Event, Input
+from turn_events.store import Log
+
+logger = logging.getLogger("orchestrator")
+
+Watcher = Callable[[Sequence[Event]], object]
+
+# The speaker's last report may be a second old, so an echo may run this far past it.
+ECHO_AHEAD_CHARS = 30
+ECHO_BEHIND_CHARS = 120
+
+
+class LiveCall:
+    """Everything here runs on the event loop's thread."""
+
+    def __init__(
+        self,
+        bot: Bot,
+        start: i.SessionStarted,
+        speaker: ports.Speaker,
+        log: Log | None,
+        changes: Changes,
+    ) -> None:
+        self.bot = bot
+        self.ledger = Ledger(start, forget=True)
+        self.tasks = Tasks()
+        self.watchers: tuple[Watcher, ...] = ()
+        self.refusal: i.Disconnected | None = None
+        self.error: Exception | None = None
+
+        self._loop = asyncio.get_running_loop()
+        self._began = self._loop.time()
+        self._timer: asyncio.TimerHandle | None = None
+        self._armed = NEVER
+        self._changes = changes
+        self._handles: dict[int, TurnHandle] = {}
+        self.dispatcher = Dispatcher(start, self._now, self._observe)
+        self.state = self.dispatcher.state
+        self._playout = Playout(speaker, self.append)
+        self._cascade = Cascade(bot, self.ledger, self.tasks, self.append)
+        self._hearing = Hearing(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
+        setup = ports.Setup(instructions=bot.instructions, tools=start.tools)
+        self._link = Link(bot.realtime, setup, self.submit) if bot.realtime else None
+        self.recording = log.record(start.session, self._recording_failed) if log else None
+
+    def begin(self) -> None:
+        self.append(self.ledger.start)
+        if self._hearing:
+            self.tasks.spawn(self._hearing.run())
+        if self._link:
+            self.tasks.spawn(self._link.run())
+        else:
+            self.append(i.Connected())
+
+    def end(self, ending: i.SessionEnded) -> None:
+        """Only the first ending counts."""
+        self._playout.report()
+        self.append(ending)
+        if self._timer:
+            self._timer.cancel()
+
+    async def close(self) -> None:
+        self.end(i.SessionEnded("error" if self.refusal else "cancelled"))
+        await self.tasks.stop()
+        if self.recording is not None:
+            await self.recording.close()
+
+    def append(self, event: Input | None = None, samples: bytes = b"") -> None:
+        try:
+            self.dispatcher.append(event, samples)
+        except Exception as error:
+            # A fault of ours. It ends this call, and must not reach whoever appended.
+            logger.exception("session %s broke down", self.ledger.start.session)
+            self.error = error
+            self.dispatcher.ended = True
+            self._playout.silence()
+            self._changes.finish()
+        if self.state.wake < self._armed and not self.dispatcher.ended:
+            self._arm()
+        if self._changes.waiters and not self.dispatcher.busy:
+            self._changes.announce()
+
+    def submit(self, event: Input, samples: bytes = b"") -> None:
+        """Append an input whose words may need a verdict first."""
+        if type(event) is i.UserText:
+            event.text = storable(event.text)
+            event.verdict = self.bot.listener.judge(
+                event.text,
+                final=event.final,
+                recently_said="" if event.typed else self._recently_said(),
+                previous="" if event.typed else self.ledger.last_user_text,
+            )
+        elif type(event) is i.Disconnected and not self.state.connected:
+            self.refusal = event
+        self.append(event, samples)
+
+    def ask_for_turn(self, event: i.Cue | i.Say, handle: TurnHandle) -> None:
+        self._handles[id(event)] = handle
+        self.append(event)
+
+    def hear(self, pcm: bytes, rate: int) -> None:
+        if self.state.floor.muted or self.dispatcher.ended:
+            return
+        if self._link:
+            self._link.send_media(ports.Samples(pcm, rate))
+        self.append(i.MicAudio(len(pcm), rate, not self.state.traits.has_ids and is_loud(pcm)), pcm)
+        if self._hearing:
+            self._hearing.feed(pcm)
+
+    def see(self, image: ports.Image) -> None:
+        if self._link:
+            self._link.send_media(image)
+        self.append(i.VideoFrame(len(image.data), image.mime_type))
+
+    def end_audio(self) -> None:
+        """No more of this speech is coming: have it transcribed and answered now."""
+        if self._link:
+            self._link.send(ports.AudioEnd())
+        if self._hearing:
+            self._hearing.feed(b"")
+
+    def _now(self) -> int:
+        return round((self._loop.time() - self._began) * 1_000_000)
+
+    def _arm(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._armed = self.state.wake
+        self._timer = self._loop.call_at(self._began + (self._armed + 1) / 1_000_000, self._wake)
+
+    def _wake(self) -> None:
+        self._armed = NEVER
+        self.append()
+
+    def _observe(self, event: Input, decisions: list[d.Decision], samples: bytes) -> None:
+        if self.recording is not None:
+            self.recording.append(event, decisions, samples)
+        if decisions or type(event) is not i.MicAudio:
+            self.ledger.feed((event, *decisions))
+            self._playout.samples = samples
+            for decision in decisions:
+                if effect := self._playout.effects.get(type(decision)):
+                    effect(decision)
+                elif own_effect := _EFFECTS.get(type(decision)):
+                    own_effect(self, decision, event)
+        for watcher in self.watchers:
+            try:
+                watcher((event, *decisions))
+            except Exception:
+                logger.exception("a subscriber failed and was removed")
+                self.unwatch(watcher)
+
+    def unwatch(self, watcher: Watcher) -> None:
+        self.watchers = tuple(other for other in self.watchers if other != watcher)
+
+    def _recording_failed(self, detail: str) -> None:
+        self.append(i.Fault("recording", storable(detail)))
+
+    def _recently_said(self) -> str:
+        turn = self.state.playback.turn
+        if turn is None or turn.id not in self.ledger.turns:
+            return self.ledger.last_heard[-ECHO_BEHIND_CHARS:]
+        end = heard(self.state, turn).chars + ECHO_AHEAD_CHARS
+        return self.ledger.turns[turn.id].speech[max(0, end - ECHO_BEHIND_CHARS) : end]
+
+    # Effects
+
+    def _turn_opened(self, decision: d.TurnOpened, cause: Input) -> None:
+        if handle := self._handles.pop(id(cause), None):
+            handle.record = self.ledger.turns[decision.turn]
+
+    def _send(self, decision: d.SendRequest, cause: Input) -> None:
+        if self._link:
+            turn = self.ledger.turns[decision.turn]
+            first = decision.reason not in ("retry", "tool_round")
+            self._link.send(
+                ports.Ask(decision.request, turn.prompt if first and turn.typed else "")
+            )
+        elif self.bot.llm:
+            self._cascade.ask(decision)
+
+    def _synthesize(self, decision: d.Synthesize, cause: Input) -> None:
+        self._cascade.synthesize(decision)
+
+    def _cancel(self, decision: d.CancelRequest, cause: Input) -> None:
+        if not self._cascade.cancel(decision.request) and self._link:
+            self._link.send(ports.Cancel(decision.request))
+
+    def _truncate(self, decision: d.Truncate, cause: Input) -> None:
+        if self._link:
+            self._link.send(ports.KeepHeard(decision.request, decision.bytes))
+
+    def _set_aside(self, decision: d.SetAside, cause: Input) -> None:
+        if self._link and isinstance(cause, i.UserText) and cause.audio_ms is not None:
+            self._link.send(ports.ForgetSpeech(cause.audio_ms))
+
+    def _finalize(self, decision: d.FinalizeSpeech, cause: Input) -> None:
+        self.end_audio()
+
+    def _answer_tool(self, decision: d.AnswerTool, cause: Input) -> None:
+        tool = self.ledger.calls.pop(decision.call)
+        if self._link and decision.reason != "withdrawn":
+            call = tool.call
+            answer = ports.ToolAnswer(
+                call.call, call.name, tool.result, tool.failed, decision.silent
+            )
+            self._link.send(answer)
+
+    def _notify(self, decision: d.Notify, cause: Input) -> None:
+        if self.bot.tts and (message := self.bot.message(decision.notice)):
+            self.append(i.Say((message,), decision.notice))
+
+    def _turn_ended(self, decision: d.TurnEnded, cause: Input) -> None:
+        self._playout.forget(decision.turn)
+
+
+_EFFECTS: dict[type[d.Decision], Callable[[LiveCall, Any, Input], None]] = {
+    d.TurnOpened: LiveCall._turn_opened,
+    d.SendRequest: LiveCall._send,
+    d.Synthesize: LiveCall._synthesize,
+    d.CancelRequest: LiveCall._cancel,
+    d.Truncate: LiveCall._truncate,
+    d.SetAside: LiveCall._set_aside,
+    d.FinalizeSpeech: LiveCall._finalize,
+    d.AnswerTool: LiveCall._answer_tool,
+    d.Notify: LiveCall._notify,
+    d.TurnEnded: LiveCall._turn_ended,
+}

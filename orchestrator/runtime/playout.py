@@ -1,0 +1,115 @@
+"""Carries out the core's decisions about audio, on a speaker."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from orchestrator.runtime.ports import Speaker
+from turn_events import decisions as d
+from turn_events.base import Input
+from turn_events.inputs import Fault, Played
+
+logger = logging.getLogger("orchestrator")
+
+Effects = dict[type[d.Decision], Callable[[Any], None]]
+
+
+class _Reel:
+    """One turn's audio that has not been heard yet, in whole samples."""
+
+    __slots__ = ("frames", "offset", "spare")
+
+    def __init__(self) -> None:
+        self.frames: deque[bytes] = deque()
+        self.offset = 0
+        self.spare = b""
+
+    def add(self, pcm: bytes) -> bytes:
+        if self.spare or len(pcm) & 1:
+            pcm = self.spare + pcm
+            whole = len(pcm) & ~1
+            pcm, self.spare = pcm[:whole], pcm[whole:]
+        if pcm:
+            self.frames.append(pcm)
+        return pcm
+
+    def discard_before(self, offset: int) -> None:
+        while self.frames and self.offset < offset:
+            frame = self.frames.popleft()
+            gone = min(len(frame), offset - self.offset)
+            self.offset += gone
+            if gone < len(frame):
+                self.frames.appendleft(frame[gone:])
+
+
+class Playout:
+    """A pause is a clear: the unheard rest is kept here, and played again to resume."""
+
+    def __init__(self, speaker: Speaker, append: Callable[[Input], None]) -> None:
+        self.samples = b""
+        """The samples of the input being dispatched."""
+        self._speaker = speaker
+        self._append = append
+        self._reels: dict[int, _Reel] = {}
+        self._turn = 0
+        self._origin = 0
+        self.effects: Effects = {
+            d.PlayAudio: self._play,
+            d.QueueAudio: self._queue,
+            d.StartPlayback: self._start,
+            d.CheckPlayback: lambda _: self.report(),
+            d.ClearSpeaker: self._clear,
+        }
+
+    def forget(self, turn: int) -> None:
+        self._reels.pop(turn, None)
+        if turn == self._turn:
+            self._turn = 0
+
+    def silence(self) -> None:
+        try:
+            self._speaker.clear()
+        except Exception as error:
+            self._fail(error)
+
+    def report(self, *, cleared: bool = False) -> None:
+        """Append how much of the audible turn has been played."""
+        reel = self._reels.get(self._turn)
+        if reel is None:
+            return
+        try:
+            reel.discard_before((self._speaker.position() - self._origin) & ~1)
+        except Exception as error:
+            self._fail(error)
+        self._append(Played(self._turn, reel.offset, cleared))
+
+    def _play(self, decision: d.PlayAudio) -> None:
+        try:
+            if pcm := self._reels[decision.turn].add(self.samples):
+                self._speaker.play(pcm)
+        except Exception as error:
+            self._fail(error)
+
+    def _queue(self, decision: d.QueueAudio) -> None:
+        if decision.turn not in self._reels:
+            self._reels[decision.turn] = _Reel()
+        self._reels[decision.turn].add(self.samples)
+
+    def _start(self, decision: d.StartPlayback) -> None:
+        self._turn = decision.turn
+        reel = self._reels[decision.turn]
+        try:
+            self._origin = self._speaker.position() - reel.offset
+            for frame in reel.frames:
+                self._speaker.play(frame)
+        except Exception as error:
+            self._fail(error)
+
+    def _clear(self, decision: d.ClearSpeaker) -> None:
+        self.silence()
+        self.report(cleared=True)
+
+    def _fail(self, error: Exception) -> None:
+        logger.error("the speaker failed", exc_info=error)
+        self._append(Fault("speaker", f"the speaker raised {type(error).__name__}"))

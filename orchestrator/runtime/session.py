@@ -1,0 +1,274 @@
+"""The embedded API: one `Session` is one call."""
+
+import asyncio
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from types import TracebackType
+from typing import Any, Self, get_args
+
+import msgspec
+
+from orchestrator.ledger.history import Message
+from orchestrator.ledger.records import TurnRecord
+from orchestrator.runtime.bot import RATES, Bot
+from orchestrator.runtime.live import LiveCall, Watcher
+from orchestrator.runtime.ports import ConfigError, Image, ServiceError, Speaker
+from orchestrator.runtime.speakers import ClockSpeaker
+from orchestrator.runtime.subscriptions import EventStream
+from orchestrator.runtime.tasks import finish, storable
+from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
+from orchestrator.text.chunker import Chunker
+from turn_events import inputs as i
+from turn_events.base import Event, Input, Purpose
+from turn_events.store import Log
+
+MAX_TEXT_CHARS = 1_000_000
+MAX_MEDIA_BYTES = 10_000_000
+
+_OWN_INPUTS = (i.SessionStarted, i.SessionEnded, i.Timer, i.Stall)
+
+
+class Session:
+    """Enter it to begin the call, which raises `ServiceError` if the provider cannot be reached.
+
+    Leaving it, by cancellation or an exception too, cuts whatever is being said, stops every task
+    and completes the log. Any thread may call the methods that are not coroutines.
+    """
+
+    def __init__(
+        self, bot: Bot, *, speaker: Speaker | None = None, log: Log | None = None, user: str = ""
+    ) -> None:
+        if (rate := getattr(speaker, "rate", bot.sample_rate)) != bot.sample_rate:
+            raise ConfigError(f"the speaker's rate is {rate}, but the bot's is {bot.sample_rate}")
+        self.id = uuid.uuid4().hex
+        self.bot = bot
+        self._speaker = speaker or ClockSpeaker(bot.sample_rate)
+        self._log = log
+        self._user = storable(user)
+        self._call: LiveCall | None = None
+        self._thread = 0
+        self._changes = Changes()
+        self._early_watchers: list[Watcher] = []
+
+    # The user
+
+    def hear(self, pcm: bytes, rate: int | None = None) -> None:
+        """A microphone frame of mono PCM16, at the bot's `mic_rate` unless the provider allows."""
+        if type(pcm) is not bytes:
+            pcm = memoryview(pcm).tobytes()
+        if len(pcm) & 1 or len(pcm) > MAX_MEDIA_BYTES:
+            raise ValueError(f"a frame is whole 16-bit samples, up to {MAX_MEDIA_BYTES} bytes")
+        if rate is None:
+            rate = self.bot.hearing_rate
+        elif rate != self.bot.hearing_rate and (rate not in RATES or self.bot.needs_mic_rate):
+            raise ConfigError(f"this bot hears at {self.bot.hearing_rate} Hz, not {rate}")
+        call = self._call
+        if call is None or not pcm:
+            return  # A microphone may run before and after the call.
+        if threading.get_ident() == self._thread:
+            call.hear(pcm, rate)
+        else:
+            self._on_loop(call.hear, pcm, rate)
+
+    def end_audio(self) -> None:
+        """The microphone has stopped for now, so what was said is to be answered."""
+        self._on_loop(self._open().end_audio)
+
+    def see(self, image: bytes, mime_type: str = "image/jpeg") -> None:
+        """A video frame, for a realtime provider."""
+        if len(image) > MAX_MEDIA_BYTES:
+            raise ValueError(f"an image may have at most {MAX_MEDIA_BYTES} bytes")
+        self._on_loop(self._open().see, Image(bytes(image), storable(mime_type)))
+
+    def user_said(self, text: str) -> None:
+        """A whole utterance that did not come through the microphone."""
+        self._submit(i.UserText(_checked(text), end_of_turn=True, typed=True))
+
+    def mute(self, muted: bool = True) -> None:
+        """While muted, microphone frames go nowhere and are not recorded."""
+        self._submit(i.Mute(bool(muted)))
+
+    # The application
+
+    def cue(self, text: str, purpose: Purpose = "chat") -> TurnHandle:
+        """Ask the model for a reply, once earlier turns have been heard."""
+        if purpose not in get_args(Purpose):
+            raise ValueError(f"purpose is one of {', '.join(get_args(Purpose))}")
+        return self._turn(i.Cue(_checked(text), purpose))
+
+    def say(self, text: str) -> TurnHandle:
+        """Speak fixed words with the bot's TTS, once earlier turns have been heard."""
+        chunker = Chunker()
+        return self._say(i.Say((*chunker.feed(_checked(text)), *chunker.finish())))
+
+    def resume(self, turn: TurnRecord) -> TurnHandle:
+        """Speak the rest of a cut turn, from the first chunk that was not heard to its end."""
+        return self._say(i.Say(tuple(turn.chunks[turn.delivered_chunks :]), resumes=turn.id))
+
+    def flush_scene(self, label: str = "") -> None:
+        """Discard every turn that is pending or playing, and all that is still to come of them."""
+        self._submit(i.Flush(storable(label)))
+
+    def interrupt(self) -> None:
+        """Stop the bot, and drop the turns that wait behind what it is saying."""
+        self._submit(i.Interrupt())
+
+    def tool_result(
+        self, call: str, result: object, *, failed: bool = False, silent: bool = False
+    ) -> None:
+        """Answer a `RunTool` decision. `silent` asks the model not to speak about the result."""
+        self._submit(i.ToolResult(call, msgspec.json.encode(result).decode(), failed, silent))
+
+    def append(self, event: Input, samples: bytes = b"") -> None:
+        """Append any input, such as the output of a connection that the application runs."""
+        if not isinstance(event, Input) or isinstance(event, _OWN_INPUTS):
+            raise TypeError(f"an application cannot append {type(event).__name__}")
+        if isinstance(event, i.AudioChunk) and event.bytes != len(samples):
+            raise ValueError(f"the chunk has {event.bytes} bytes, but {len(samples)} were given")
+        # A copy, which also proves that the log can store it and read it back.
+        stored = msgspec.json.decode(msgspec.json.encode(event), type=type(event))
+        self._submit(stored, bytes(samples))
+
+    async def hang_up(self, goodbye: str = "") -> None:
+        """Say `goodbye`, and return when all has been heard, or after `hang_up_ms`."""
+        call = self._open()
+        if goodbye:
+            self.say(goodbye)
+        self._submit(i.HangUp())
+        await self._changes.until(lambda: call.state.closed)
+
+    # Watching
+
+    @property
+    def pending_turns(self) -> int:
+        return self._entered().state.pending_turns
+
+    @property
+    def history(self) -> list[Message]:
+        """The conversation as it was heard. It can still be read after the call."""
+        return self._entered().ledger.history.messages()
+
+    async def idle(self) -> None:
+        """Wait until every turn has ended and settled, and the user is not speaking."""
+        state = self._entered().state
+        await self._changes.until(lambda: not state.turns and not state.floor.taken)
+
+    def events(self, *kinds: type[Event]) -> EventStream:
+        """An async iterator of the events from now on, or of those of some kinds."""
+        stream = EventStream(kinds, self.unsubscribe)
+        self.subscribe(stream)
+        if self._changes.over:
+            stream.close()
+        return stream
+
+    def subscribe(self, watcher: Watcher) -> None:
+        """Have `watcher` called with each input and its decisions. It must not block."""
+        if self._call is None:
+            self._early_watchers.append(watcher)
+        else:
+            self._call.watchers += (watcher,)
+
+    def unsubscribe(self, watcher: Watcher) -> None:
+        if self._call is not None:
+            self._call.unwatch(watcher)
+        elif watcher in self._early_watchers:
+            self._early_watchers.remove(watcher)
+
+    # Entering and leaving
+
+    async def __aenter__(self) -> Self:
+        if self._thread:
+            raise SessionClosed("a session is entered only once")
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+        self._leaving: asyncio.Future[None] = self._loop.create_future()
+        ready: asyncio.Future[None] = self._loop.create_future()
+        self._life = asyncio.create_task(self._live(ready))
+        try:
+            await asyncio.wait([ready, self._life], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            self._life.cancel()
+            await finish(self._life)
+            raise
+        if not ready.done():
+            self._life.result()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        call = self._entered()
+        stopped = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)
+        call.end(i.SessionEnded("cancelled" if stopped else "error" if error else "closed"))
+        self._leaving.set_result(None)
+        await finish(self._life)
+        self._life.result()
+        if call.error is not None:
+            raise call.error
+
+    async def _live(self, ready: asyncio.Future[None]) -> None:
+        """One task enters and leaves the services, so that cancelling the caller cuts no corner."""
+        start = self.bot.first_event(self.id, self._user)
+        async with AsyncExitStack() as stack:
+            stack.callback(self._close_watchers)
+            for service in self.bot.services:
+                await _enter(stack, service)
+            call = self._call = LiveCall(self.bot, start, self._speaker, self._log, self._changes)
+            call.watchers = tuple(self._early_watchers)
+            stack.push_async_callback(call.close)
+            call.begin()
+            await self._changes.until(lambda: call.state.connected or call.state.lost)
+            if call.refusal is not None:
+                raise ServiceError(call.refusal.failure, call.refusal.detail)
+            await _enter(stack, self._speaker)
+            ready.set_result(None)
+            await self._leaving
+
+    def _close_watchers(self) -> None:
+        self._changes.finish()
+        for watcher in self._call.watchers if self._call else tuple(self._early_watchers):
+            if isinstance(watcher, EventStream):
+                watcher.close()
+
+    def _entered(self) -> LiveCall:
+        if self._call is None:
+            raise SessionClosed("the session has not been entered: use `async with`")
+        return self._call
+
+    def _open(self) -> LiveCall:
+        call = self._entered()
+        if call.dispatcher.ended:
+            raise SessionClosed("the session is over")
+        return call
+
+    def _on_loop(self, action: Callable[..., None], *args: Any) -> None:
+        if threading.get_ident() == self._thread:
+            action(*args)
+        elif not self._changes.over:
+            self._loop.call_soon_threadsafe(action, *args)
+
+    def _submit(self, event: Input, samples: bytes = b"") -> None:
+        self._on_loop(self._open().submit, event, samples)
+
+    def _turn(self, event: i.Cue | i.Say) -> TurnHandle:
+        handle = TurnHandle(self._changes)
+        self._on_loop(self._open().ask_for_turn, event, handle)
+        return handle
+
+    def _say(self, event: i.Say) -> TurnHandle:
+        if self.bot.realtime and not self.bot.tts:
+            raise ConfigError("fixed speech needs a `tts`, which a realtime bot may also have")
+        return self._turn(event)
+
+
+async def _enter(stack: AsyncExitStack, service: object) -> None:
+    if isinstance(service, AbstractAsyncContextManager):
+        await stack.enter_async_context(service)
+
+
+def _checked(text: str) -> str:
+    if not text.strip() or len(text) > MAX_TEXT_CHARS:
+        raise ValueError(f"text must not be blank, and may have {MAX_TEXT_CHARS} characters")
+    return storable(text)

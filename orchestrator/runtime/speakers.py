@@ -1,0 +1,106 @@
+"""Speakers whose position comes from a clock."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Self
+
+from orchestrator.runtime.tasks import Tasks
+
+logger = logging.getLogger("orchestrator")
+
+WRITE_MS = 40
+
+
+class ClockSpeaker:
+    """Takes as long to play as a real speaker would, but makes no sound.
+
+    `clock` gives seconds, and is the event loop's unless given.
+    """
+
+    def __init__(self, rate: int = 24_000, clock: Callable[[], float] | None = None) -> None:
+        self.rate = rate
+        self._clock = clock
+        self._origin: float | None = None
+        self._given = 0
+        self._end = 0
+
+    def play(self, pcm: bytes) -> None:
+        self._end = max(self._end, self._now()) + len(pcm)
+        self._given += len(pcm)
+
+    def clear(self) -> None:
+        now = self._now()
+        self._given -= max(0, self._end - now)
+        self._end = now
+
+    def position(self) -> int:
+        return self._given - max(0, self._end - self._now())
+
+    def _now(self) -> int:
+        """The time since this was first called, as bytes of audio."""
+        if self._clock is None:
+            self._clock = asyncio.get_running_loop().time
+        if self._origin is None:
+            self._origin = self._clock()
+        return round((self._clock() - self._origin) * self.rate) * 2
+
+
+class StreamSpeaker(ClockSpeaker):
+    """Feeds a device whose `write` waits while its buffer is full, and whose `clear` empties it.
+
+    A clear cancels the write in progress.
+    """
+
+    def __init__(
+        self,
+        write: Callable[[bytes], Awaitable[object]],
+        clear: Callable[[], object],
+        rate: int = 24_000,
+    ) -> None:
+        super().__init__(rate)
+        self._write = write
+        self._clear = clear
+        self._frame_bytes = rate * WRITE_MS // 1000 * 2
+        self._frames: deque[bytes] = deque()
+        self._pump: asyncio.Task[None] | None = None
+        self._tasks = Tasks()
+
+    def play(self, pcm: bytes) -> None:
+        size = self._frame_bytes
+        if len(pcm) <= size:
+            self._frames.append(pcm)
+        else:
+            self._frames.extend(pcm[at : at + size] for at in range(0, len(pcm), size))
+        if self._pump is None or self._pump.done():
+            self._pump = self._tasks.spawn(self._feed(self._frames))
+
+    def clear(self) -> None:
+        self._clear()
+        super().clear()
+        # A new queue, so that a write that ignores its cancellation finds nothing more.
+        self._frames.clear()
+        self._frames = deque()
+        if self._pump is not None:
+            self._pump.cancel()
+            self._pump = None
+
+    async def _feed(self, frames: deque[bytes]) -> None:
+        try:
+            while frames:
+                frame = frames.popleft()
+                ClockSpeaker.play(self, frame)
+                await self._write(frame)
+        except Exception:
+            # The position stops here, which fails the turn.
+            logger.exception("the speaker's write failed")
+            self._given -= len(frame)
+            self._end -= len(frame)
+            frames.clear()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._tasks.stop()

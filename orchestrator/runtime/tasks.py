@@ -1,0 +1,68 @@
+"""A session's background tasks, which may be running code that ignores cancellation."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from orchestrator.runtime.ports import ServiceError
+from turn_events.base import Failure
+
+logger = logging.getLogger("orchestrator")
+
+# One unhurried chance to close cleanly, then cancellation again and again: 2 s in all.
+_WAITS_S = (0.5, *[0.01] * 150)
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[None]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def stop(self) -> None:
+        for wait in _WAITS_S:
+            if not self._running:
+                return
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running, timeout=wait)
+        if self._running:
+            logger.error("%d tasks ignore cancellation and are left behind", len(self._running))
+
+
+async def finish(task: asyncio.Task[None]) -> None:
+    """Wait for a clean-up even when cancelled, and only then pass the cancellation on."""
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled is not None:
+        raise cancelled
+
+
+async def close_stream(stream: AsyncIterator[object]) -> None:
+    if close := getattr(stream, "aclose", None):
+        with suppress(Exception):
+            await close()
+
+
+def diagnose(error: Exception, service: str) -> tuple[Failure, str]:
+    """What to log of an error. Only its type, unless it is ours: its text may hold a secret."""
+    if isinstance(error, ServiceError):
+        return error.failure, storable(str(error))
+    logger.error("the %s failed", service, exc_info=error)
+    failure: Failure = "connection" if isinstance(error, OSError) else "service"
+    return failure, f"the {service} raised {type(error).__name__}"
+
+
+def storable(text: str) -> str:
+    """Text with its lone surrogates, which UTF-8 cannot hold, replaced."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

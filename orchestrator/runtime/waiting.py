@@ -1,0 +1,57 @@
+"""What an application can wait for: a turn's end, or a state of the whole call."""
+
+import asyncio
+from collections.abc import Callable
+
+from orchestrator.ledger.records import TurnRecord
+
+
+class SessionClosed(RuntimeError):
+    """The session is not open: it was not entered yet, has been left, or broke down."""
+
+
+class Changes:
+    """Wakes waiters when something that they may care about has happened."""
+
+    def __init__(self) -> None:
+        self.over = False
+        self.waiters: list[tuple[Callable[[], object], asyncio.Future[None]]] = []
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Return once `condition` holds. Raise `SessionClosed` if the session ends first."""
+        if not condition() and not self.over:
+            waiter = (condition, asyncio.get_running_loop().create_future())
+            self.waiters.append(waiter)
+            try:
+                await waiter[1]
+            finally:
+                self.waiters.remove(waiter)
+        elif not condition():
+            raise SessionClosed("the session is over")
+
+    def announce(self) -> None:
+        for condition, future in self.waiters:
+            if future.done():
+                continue
+            if condition():
+                future.set_result(None)
+            elif self.over:
+                future.set_exception(SessionClosed("the session is over"))
+
+    def finish(self) -> None:
+        self.over = True
+        self.announce()
+
+
+class TurnHandle:
+    """A turn that the application asked for. `record` fills in as the turn goes on."""
+
+    def __init__(self, changes: Changes) -> None:
+        self.record: TurnRecord | None = None
+        self._changes = changes
+
+    async def finished(self) -> TurnRecord:
+        """Wait for the turn's outcome. Cancelling the wait leaves the turn alone."""
+        await self._changes.until(lambda: self.record is not None and self.record.outcome)
+        assert self.record is not None
+        return self.record

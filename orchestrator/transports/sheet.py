@@ -1,0 +1,170 @@
+"""Cue sheets: a scripted caller, one JSON object a line."""
+
+import asyncio
+import mimetypes
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from orchestrator.core.policy import DAY_MS
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.files import json_lines
+from orchestrator.runtime.ports import ConfigError, Image, Samples
+from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
+from orchestrator.transports.wav import read_wav
+from turn_events.base import Purpose
+from turn_events.decisions import TurnOpened
+
+MAX_LINES = 100_000
+FRAME_MS = 20
+# Voice detectors end a turn on silence, so a recording is followed by some.
+TRAILING_SILENCE_MS = 1000
+
+_Text = Annotated[str, Meta(pattern=r"\S", max_length=MAX_TEXT_CHARS)]
+_ACTIONS = ("cue", "user", "say", "flush", "interrupt", "audio", "image", "hang_up")
+
+
+class _Fields(Struct, forbid_unknown_fields=True):
+    at_ms: Annotated[float, Meta(ge=0, le=DAY_MS)] | None = None
+    cue: _Text | None = None
+    purpose: Purpose = "chat"
+    user: _Text | None = None
+    say: _Text | None = None
+    flush: str | bool | None = None
+    interrupt: bool | None = None
+    audio: _Text | None = None
+    image: _Text | None = None
+    hang_up: str | bool | None = None
+
+
+class Line(Struct):
+    fields: _Fields
+    media: Samples | Image | None = None
+
+
+def read_sheet(path: Path, bot: Bot) -> list[Line]:
+    """Read and check a whole sheet, with the files that it names, before any of it is played."""
+    lines: list[Line] = []
+    media: dict[Path, Samples | Image] = {}
+    for number, text in json_lines(path):
+        try:
+            if len(lines) == MAX_LINES:
+                raise ConfigError(f"a sheet may have at most {MAX_LINES} lines")
+            fields = msgspec.json.decode(text, type=_Fields)
+            _check(fields, bot)
+            lines.append(Line(fields))
+            if name := fields.audio or fields.image:
+                file = path.parent / name
+                if file not in media:
+                    media[file] = _audio(file, bot) if fields.audio else _image(file)
+                lines[-1].media = media[file]
+        except (msgspec.DecodeError, ValueError) as error:
+            raise ConfigError(f"{path}, line {number}: {error}".replace("`$.", "`")) from None
+    if not lines:
+        raise ConfigError(f"{path}: the sheet is empty")
+    return lines
+
+
+def _check(fields: _Fields, bot: Bot) -> None:
+    given = [action for action in _ACTIONS if getattr(fields, action) not in (None, False)]
+    if len(given) != 1:
+        raise ConfigError(f"a line needs exactly one of {', '.join(_ACTIONS)}; it has {len(given)}")
+    if (fields.say or isinstance(fields.hang_up, str)) and bot.realtime and not bot.tts:
+        raise ConfigError("fixed speech needs a [tts] in the bot")
+    if fields.audio and not (bot.realtime or bot.asr):
+        raise ConfigError("`audio` needs [realtime] or [asr] in the bot")
+    if fields.image and not bot.realtime:
+        raise ConfigError("`image` needs [realtime] in the bot")
+
+
+def _audio(path: Path, bot: Bot) -> Samples:
+    audio = read_wav(path)
+    if bot.needs_mic_rate and audio.rate != bot.hearing_rate:
+        raise ConfigError(f"{path} is at {audio.rate} Hz, but the bot hears at {bot.hearing_rate}")
+    return audio
+
+
+def _image(path: Path) -> Image:
+    mime_type = mimetypes.guess_type(path.name)[0] or ""
+    if not mime_type.startswith("image/"):
+        raise ConfigError(f"{path}: its name is not that of an image, such as frame.jpg")
+    try:
+        if path.stat().st_size > MAX_MEDIA_BYTES:
+            raise ConfigError(f"{path}: an image may have at most {MAX_MEDIA_BYTES} bytes")
+        return Image(path.read_bytes(), mime_type)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+
+
+async def play_sheet(session: Session, lines: list[Line]) -> None:
+    """Act out each line in turn, and return when every turn has finished."""
+    loop = asyncio.get_running_loop()
+    began = loop.time()
+    speaking: asyncio.Task[None] | None = None
+    async with asyncio.TaskGroup() as group:
+        for line in _in_time_order(lines):
+            if line.fields.at_ms is None:
+                await _finished(session, speaking)
+            elif (wait := began + line.fields.at_ms / 1000 - loop.time()) > 0:
+                await asyncio.sleep(wait)
+            if isinstance(line.media, Samples):
+                if speaking is not None:
+                    speaking.cancel()  # There is one microphone.
+                speaking = group.create_task(_speak(session, line.media))
+            else:
+                await _act(session, line)
+        await _finished(session, speaking)
+
+
+def _in_time_order(lines: list[Line]) -> list[Line]:
+    """Timed lines act at their times in whatever order they are listed, between untimed ones."""
+    ordered: list[Line] = []
+    for _, run in groupby(lines, key=lambda line: line.fields.at_ms is None):
+        ordered += sorted(run, key=lambda line: line.fields.at_ms or 0)
+    return ordered
+
+
+async def _finished(session: Session, speaking: asyncio.Task[None] | None) -> None:
+    if speaking is not None:
+        await speaking
+    await session.idle()
+
+
+async def _act(session: Session, line: Line) -> None:
+    fields = line.fields
+    if isinstance(line.media, Image):
+        session.see(line.media.data, line.media.mime_type)
+    elif fields.cue:
+        session.cue(fields.cue, fields.purpose)
+    elif fields.user:
+        session.user_said(fields.user)
+    elif fields.say:
+        session.say(fields.say)
+    elif fields.interrupt:
+        session.interrupt()
+    elif fields.flush not in (None, False):
+        session.flush_scene(fields.flush if isinstance(fields.flush, str) else "")
+    else:
+        await session.hang_up(fields.hang_up.strip() if isinstance(fields.hang_up, str) else "")
+
+
+async def _speak(session: Session, audio: Samples) -> None:
+    """Play a recording into the microphone in real time, and wait for its answer to begin."""
+    loop = asyncio.get_running_loop()
+    size = audio.rate * FRAME_MS // 1000 * 2
+    pcm = audio.pcm + bytes(size * TRAILING_SILENCE_MS // FRAME_MS)
+    opened = session.events(TurnOpened)
+    try:
+        began = loop.time()
+        for at in range(0, len(pcm), size):
+            await asyncio.sleep(began + at / 2 / audio.rate - loop.time())
+            session.hear(pcm[at : at + size], audio.rate)
+        session.end_audio()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(anext(opened), session.bot.policy.chat_ms / 1000)
+    finally:
+        opened.close()

@@ -1,0 +1,119 @@
+"""An LLM behind an OpenAI-compatible /chat/completions."""
+
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+import httpx2
+import msgspec
+
+from orchestrator.ledger.history import Message
+from orchestrator.providers.http import read_documents
+from orchestrator.providers.openai_chat_stream import Completion
+from orchestrator.providers.openai_endpoint import OpenAIEndpoint, checked_options
+from orchestrator.providers.openai_wire import declare
+from orchestrator.runtime.ports import LlmOutput, Request, ServiceError
+from turn_events.inputs import ToolCall
+
+CUT_MARK = "…"
+MAX_SIGNATURES = 4096
+
+_MUST_ALTERNATE = re.compile(r"\balternat(e|ing)\b|successive user", re.IGNORECASE)
+
+Entry = dict[str, Any]
+
+
+class OpenAIChat(OpenAIEndpoint):
+    """An `Llm`. `options` holds more fields for each request's body; `None` removes a field."""
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__("/chat/completions", model, url, api_key, api_key_env)
+        fields = {"model": self.model, "stream": True, "stream_options": {"include_usage": True}}
+        fields |= checked_options(options, "model", "messages", "tools", "stream", "n")
+        self._fields = {name: value for name, value in fields.items() if value is not None}
+        self._must_alternate = False
+        self._signatures: dict[tuple[str, str], msgspec.Raw] = {}
+
+    async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
+        """Stream one reply. Its tool calls come last, and only if the stream ended well."""
+        apart = [self._entry(request.session, message) for message in request.messages]
+        entries = _alternating(apart) if self._must_alternate else apart
+        while True:
+            completion = Completion(request.id)
+            try:
+                async with (
+                    self.post_json(self._body(request, entries), {"X-Request-Id": request.id}) as r,
+                    aclosing(read_documents(r)) as documents,
+                ):
+                    try:
+                        async for document in documents:
+                            for output in completion.read(document):
+                                yield output
+                    except httpx2.TransportError:
+                        if not completion.finished:
+                            raise
+                    last = completion.close()
+                break
+            except ServiceError as error:
+                merged = _alternating(apart)
+                if completion.began or merged == entries or not _MUST_ALTERNATE.search(str(error)):
+                    raise
+                self._must_alternate, entries = True, merged
+        self._remember(request.session, completion.signatures())
+        for output in last:
+            yield output
+
+    def _body(self, request: Request, entries: list[Entry]) -> Entry:
+        if request.instructions:
+            entries = [{"role": "system", "content": request.instructions}, *entries]
+        body = {**self._fields, "messages": entries}
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": declare(t)} for t in request.tools]
+        return body
+
+    def _entry(self, session: str, message: Message) -> Entry:
+        text = message.text + CUT_MARK if message.cut else message.text
+        entry: Entry = {"role": message.role, "content": text}
+        if message.role == "tool":
+            entry["tool_call_id"] = message.call
+        if message.calls:
+            entry["tool_calls"] = [self._call_entry(session, call) for call in message.calls]
+            entry["content"] = text or None
+        return entry
+
+    def _call_entry(self, session: str, call: ToolCall) -> Entry:
+        function = {"name": call.name, "arguments": call.arguments}
+        entry: Entry = {"id": call.call, "type": "function", "function": function}
+        if signature := self._signatures.get((session, call.call)):
+            entry["extra_content"] = signature
+        return entry
+
+    def _remember(self, session: str, signatures: dict[str, msgspec.Raw]) -> None:
+        """Gemini refuses a history whose tool call lacks the signature that it came with."""
+        for call, signature in signatures.items():
+            self._signatures[session, call] = signature
+            if len(self._signatures) > MAX_SIGNATURES:
+                del self._signatures[next(iter(self._signatures))]
+
+
+def _alternating(entries: list[Entry]) -> list[Entry]:
+    """The history as strict chat templates want it: the user first, and no role twice running."""
+    merged: list[Entry] = []
+    if entries and entries[0]["role"] != "user":
+        merged.append({"role": "user", "content": CUT_MARK})
+    for entry in entries:
+        if merged and merged[-1]["role"] == entry["role"] != "tool":
+            texts = filter(None, (merged[-1]["content"], entry["content"]))
+            merged[-1] = merged[-1] | entry | {"content": "\n".join(texts)}
+        else:
+            merged.append(entry)
+    return merged

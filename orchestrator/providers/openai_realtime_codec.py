@@ -1,0 +1,211 @@
+"""OpenAI Realtime's frames, to and from commands and events. No I/O."""
+
+from base64 import b64encode
+from collections.abc import Callable
+from typing import assert_never
+
+import msgspec
+
+from orchestrator.providers import openai_realtime_frames as wire
+from orchestrator.providers.openai_realtime_frames import DEFAULT_TRANSCRIPTION_MODEL, Frame, Json
+from orchestrator.providers.openai_realtime_replies import Meaning, Replies
+from orchestrator.providers.openai_realtime_speech import UserSpeech
+from orchestrator.providers.openai_wire import SAMPLE_RATE, UNREADABLE, Problem, declare
+from orchestrator.providers.secrets import scrubber
+from orchestrator.runtime.ports import (
+    Ask,
+    AudioEnd,
+    Cancel,
+    Command,
+    ConfigError,
+    ForgetSpeech,
+    Image,
+    KeepHeard,
+    Samples,
+    Setup,
+    ToolAnswer,
+)
+from turn_events.base import Input
+from turn_events.inputs import (
+    Connected,
+    Cue,
+    Disconnected,
+    Fault,
+    Interrupt,
+    ToolDeclaration,
+    ToolResult,
+)
+
+# Each is a race that was lost to the server, which had already done the same.
+_HARMLESS = ("response_cancel_not_active", "input_audio_buffer_commit_empty")
+
+
+class OpenAIRealtimeCodec:
+    """One connection's codec. It writes the GA protocol, and also reads the beta's names."""
+
+    def __init__(
+        self,
+        *,
+        voice: str | None = None,
+        transcription_model: str = DEFAULT_TRANSCRIPTION_MODEL,
+        session: Json | None = None,
+        scrub: Callable[[str], str] | None = None,
+    ) -> None:
+        self._session = wire.session_fields(voice, transcription_model, session)
+        self._scrub = scrub or scrubber(None, None)
+        self._connected = False
+        self._model = ""
+        self._recorded_cue: str | None = None
+        self._replies = replies = Replies(self._scrub)
+        self._speech = speech = UserSpeech()
+        self._readers: dict[str, Callable[[Frame], Meaning]] = {
+            "session.created": self._session_created,
+            "session.updated": self._session_updated,
+            "error": self._error,
+            "response.created": replies.created,
+            "response.output_item.added": replies.item_added,
+            "response.output_audio.delta": replies.audio,
+            "response.audio.delta": replies.audio,
+            "response.output_audio.done": replies.audio_done,
+            "response.audio.done": replies.audio_done,
+            "response.output_audio_transcript.delta": replies.text,
+            "response.audio_transcript.delta": replies.text,
+            "response.output_text.delta": replies.text,
+            "response.text.delta": replies.text,
+            "response.function_call_arguments.done": replies.call,
+            "response.done": replies.done,
+            "input_audio_buffer.speech_started": speech.started,
+            "input_audio_buffer.speech_stopped": speech.stopped,
+            "input_audio_buffer.committed": speech.committed,
+            "conversation.item.input_audio_transcription.delta": speech.partial,
+            "conversation.item.input_audio_transcription.completed": speech.final,
+            "conversation.item.input_audio_transcription.failed": self._not_transcribed,
+        }
+
+    def encode(self, command: Command) -> list[str]:
+        match command:
+            case Samples():
+                return _append(command)
+            case Setup():
+                tools = [{"type": "function", **declare(tool)} for tool in command.tools]
+                session = {**self._session, "instructions": command.instructions, "tools": tools}
+                return [wire.frame("session.update", session=session)]
+            case Ask(request, text):
+                cue = [_user_item(type="input_text", text=text)] if text else []
+                return [*cue, self._replies.ask(request)]
+            case Image(data, mime_type):
+                url = f"data:{mime_type};base64,{b64encode(data).decode()}"
+                return [_user_item(type="input_image", image_url=url)]
+            case ToolAnswer():
+                output = {"call_id": command.call, "output": command.result}
+                return [_item(type="function_call_output", **output)]
+            case Cancel(request):
+                return self._replies.cancel(request)
+            case KeepHeard(request, heard_bytes):
+                return self._replies.keep_heard(request, heard_bytes)
+            case ForgetSpeech(audio_ms):
+                return self._speech.forget(audio_ms)
+            case AudioEnd():
+                return self._speech.end()
+        assert_never(command)
+
+    def decode(self, frame: str | bytes) -> Meaning:
+        try:
+            parsed = wire.parse(frame)
+            read = self._readers.get(parsed.type)
+            return read(parsed) if read else []
+        except UNREADABLE as error:
+            return [wire.unreadable(error)]
+
+    def read_setup(self, frame: str | bytes) -> tuple[str, Setup] | None:
+        """The model's name and the set-up, if this is a readable `session.update`.
+
+        The name is mostly in the server's `session.created`: pass that here or to `decode` first.
+        """
+        try:
+            parsed = wire.parse(frame)
+        except UNREADABLE:
+            return None
+        session = parsed.session
+        self._model = session.model or self._model
+        if parsed.type != "session.update":
+            return None
+        tools = tuple(_declared(tool) for tool in session.tools or () if tool.name)
+        return self._model, Setup(instructions=session.instructions or "", tools=tools)
+
+    def read_sent(self, frame: str | bytes) -> list[Input | Samples]:
+        """What a client's frame means. Give it the frames of both directions in their order."""
+        try:
+            parsed = wire.parse(frame)
+            if parsed.type == "input_audio_buffer.append":
+                return [Samples(wire.unbase64(parsed.audio), SAMPLE_RATE)]
+        except UNREADABLE as error:
+            return [wire.unreadable(error)]
+        match parsed.type:
+            case "conversation.item.create":
+                return self._read_sent_item(parsed.item)
+            case "response.create":
+                cue, self._recorded_cue = self._recorded_cue, None
+                return [] if cue is None else [Cue(cue, sent=True)]
+            case "response.cancel":
+                return [Interrupt()]
+        return []
+
+    def _read_sent_item(self, item: wire.Item) -> list[Input | Samples]:
+        if item.type == "function_call_output":
+            return [ToolResult(item.call_id or "", _as_json(item.output or ""))]
+        if item.role == "user" and (texts := [p.text for p in item.content or () if p.text]):
+            self._recorded_cue = "\n".join(texts)
+        return []
+
+    def _session_created(self, frame: Frame) -> Meaning:
+        self._model = frame.session.model or ""
+        return []
+
+    def _session_updated(self, _: Frame) -> Meaning:
+        was_connected, self._connected = self._connected, True
+        return [] if was_connected else [Connected()]
+
+    def _error(self, frame: Frame) -> Meaning:
+        problem = frame.error or Problem()
+        if problem.code in _HARMLESS:
+            return []
+        if not self._connected:
+            detail = self._scrub(f"OpenAI refused the session: {problem.detail}")
+            return [Disconnected(problem.failure, detail)]
+        meaning = self._replies.refused(problem)
+        return [Fault("provider", self._scrub(problem.detail))] if meaning is None else meaning
+
+    def _not_transcribed(self, frame: Frame) -> Meaning:
+        detail = self._scrub(f"transcription failed: {(frame.error or Problem()).detail}")
+        return [Fault("provider", detail), *self._speech.final(frame)]
+
+
+def _append(samples: Samples) -> list[str]:
+    if samples.rate != SAMPLE_RATE:
+        raise ConfigError(
+            f"OpenAI Realtime takes microphone audio at {SAMPLE_RATE} Hz only, "
+            f"not {samples.rate} Hz: resample it first"
+        )
+    return [wire.frame("input_audio_buffer.append", audio=samples.pcm)] if samples.pcm else []
+
+
+def _item(**item: object) -> str:
+    return wire.frame("conversation.item.create", item=item)
+
+
+def _user_item(**part: str) -> str:
+    return _item(type="message", role="user", content=[part])
+
+
+def _declared(tool: wire.Tool) -> ToolDeclaration:
+    schema = [wire.to_json(tool.parameters)] if tool.parameters else []
+    return ToolDeclaration(tool.name or "", tool.description or "", *schema)
+
+
+def _as_json(output: str) -> str:
+    try:
+        msgspec.json.decode(output)
+    except UNREADABLE:
+        return wire.to_json(output)
+    return output

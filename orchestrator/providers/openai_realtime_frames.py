@@ -1,0 +1,151 @@
+"""The frames of OpenAI Realtime, as far as they are read, and the session that is asked for."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem, checked_json
+from orchestrator.runtime.ports import ConfigError
+from turn_events.base import Count
+from turn_events.inputs import Fault
+
+BYTES_PER_MS = 2 * SAMPLE_RATE // 1000
+DEFAULT_TRANSCRIPTION_MODEL = "gpt-realtime-whisper"
+MAX_REMEMBERED = 64
+
+Json = dict[str, Any]
+K = TypeVar("K")
+V = TypeVar("V")
+
+_PCM = {"type": "audio/pcm", "rate": SAMPLE_RATE}
+# The core decides when a reply starts and when it is cut.
+_PASSIVE = {"create_response": False, "interrupt_response": False}
+_REQUIRED = {
+    "output_modalities": ["audio"],
+    "audio": {"input": {"format": _PCM, "turn_detection": _PASSIVE}, "output": {"format": _PCM}},
+}
+
+
+class Part(Struct, frozen=True, gc=False):
+    text: str | None = None
+
+
+class Item(Struct, frozen=True, gc=False):
+    id: str | None = None
+    type: str = ""
+    status: str | None = None
+    role: str | None = None
+    content: tuple[Part, ...] | None = None
+    name: str | None = None
+    call_id: str | None = None
+    output: str | None = None
+
+
+class Status(Struct, frozen=True, gc=False):
+    reason: str | None = None
+    error: Problem | None = None
+
+
+class Tokens(Struct, frozen=True, gc=False):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+
+
+class Response(Struct, frozen=True, gc=False):
+    id: str = ""
+    status: str | None = None
+    status_details: Status | None = None
+    metadata: Json | None = None
+    usage: Tokens | None = None
+
+
+class Tool(Struct, frozen=True, gc=False):
+    name: str | None = None
+    description: str | None = None
+    parameters: Json | None = None
+
+
+class Session(Struct, frozen=True, gc=False):
+    model: str | None = None
+    instructions: str | None = None
+    tools: tuple[Tool, ...] | None = None
+
+
+class Frame(Struct, frozen=True, gc=False):
+    """A frame of either direction. Its `type` says which fields it has."""
+
+    type: str
+    event_id: str | None = None
+    response_id: str | None = None
+    item_id: str = ""
+    delta: str = ""
+    audio: str = ""
+    transcript: str | None = None
+    call_id: str = ""
+    arguments: str = ""
+    audio_start_ms: int = 0
+    audio_end_ms: int = 0
+    item: Item = Item()
+    response: Response = Response()
+    session: Session = Session()
+    error: Problem | None = None
+
+
+parse = msgspec.json.Decoder(Frame).decode
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def frame(kind: str, **fields: object) -> str:
+    return to_json({"type": kind, **fields})
+
+
+def delete(item: str) -> str:
+    return frame("conversation.item.delete", item_id=item)
+
+
+def unbase64(text: str) -> bytes:
+    return msgspec.convert(text, bytes)
+
+
+def unreadable(error: Exception) -> Fault:
+    """msgspec names places and types, never values."""
+    why = str(error) if isinstance(error, msgspec.DecodeError) else type(error).__name__
+    return Fault("frame", f"unreadable OpenAI frame: {why}")
+
+
+def remember(recent: dict[K, V], key: K, value: V) -> V:
+    """Add to a table that holds only its latest entries."""
+    recent[key] = value
+    if len(recent) > MAX_REMEMBERED:
+        del recent[next(iter(recent))]
+    return value
+
+
+def session_fields(voice: str | None, transcription_model: str, extra: Json | None) -> Json:
+    """The session to ask for, but for its instructions and tools."""
+    listening = {
+        "turn_detection": {"type": "server_vad"},
+        "transcription": {"model": transcription_model},
+    }
+    audio = {"input": listening, "output": {"voice": voice} if voice else {}}
+    ours = _merged({"type": "realtime", "audio": audio}, _REQUIRED)
+    fields = _merged(ours, checked_json(extra, "session"))
+    if _merged(fields, _REQUIRED) != fields or fields.keys() & {"instructions", "tools"}:
+        raise ConfigError(
+            "session cannot set instructions, tools, output_modalities, an audio format, "
+            "create_response or interrupt_response, or switch turn_detection off"
+        )
+    return fields
+
+
+def _merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
+    merged = dict(base)
+    for key, value in extra.items():
+        is_nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if is_nested else value
+    return merged

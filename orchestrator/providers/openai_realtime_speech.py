@@ -1,0 +1,68 @@
+"""The user's speech, as OpenAI Realtime's voice detector and transcriber report it."""
+
+from msgspec import Struct
+
+from orchestrator.providers import openai_realtime_frames as wire
+from orchestrator.providers.openai_realtime_frames import Frame, remember
+from orchestrator.providers.openai_realtime_replies import Meaning
+from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
+
+
+class _Utterance(Struct):
+    start_ms: int | None = None
+    text: str = ""
+    committed: bool = False
+    forgotten: bool = False
+
+
+class UserSpeech:
+    """One connection's latest utterances, by item."""
+
+    def __init__(self) -> None:
+        self._items: dict[str, _Utterance] = {}
+        self._speaking: str | None = None
+
+    def end(self) -> list[str]:
+        """The detector needs silence to end an utterance, and a stopped microphone sends none."""
+        return [wire.frame("input_audio_buffer.commit")] if self._speaking else []
+
+    def forget(self, start_ms: int) -> list[str]:
+        for item, utterance in self._items.items():
+            if utterance.start_ms == start_ms and not utterance.forgotten:
+                utterance.forgotten = True
+                return [wire.delete(item)] if utterance.committed else []
+        return []
+
+    def started(self, frame: Frame) -> Meaning:
+        self._speaking = frame.item_id
+        remember(self._items, frame.item_id, _Utterance(max(0, frame.audio_start_ms)))
+        return [SpeechStarted()]
+
+    def stopped(self, frame: Frame) -> Meaning:
+        self._speaking = None
+        return [SpeechEnded(max(0, frame.audio_end_ms))]
+
+    def committed(self, frame: Frame) -> Meaning:
+        meaning: Meaning = []
+        open_item = self._speaking
+        if open_item and (frame.item_id == open_item or frame.item_id not in self._items):
+            # A commit during speech ends it, and may give its item another id.
+            self._items[frame.item_id] = self._items.pop(open_item, _Utterance())
+            self._speaking = None
+            meaning.append(SpeechEnded())
+        utterance = self._of(frame)
+        utterance.committed = True
+        return [*meaning, wire.delete(frame.item_id)] if utterance.forgotten else meaning
+
+    def partial(self, frame: Frame) -> Meaning:
+        utterance = self._of(frame)
+        utterance.text += frame.delta
+        return [UserText(utterance.text.strip(), final=False, audio_ms=utterance.start_ms)]
+
+    def final(self, frame: Frame) -> Meaning:
+        utterance = self._of(frame)
+        utterance.text = ""
+        return [UserText((frame.transcript or "").strip(), audio_ms=utterance.start_ms)]
+
+    def _of(self, frame: Frame) -> _Utterance:
+        return self._items.get(frame.item_id) or remember(self._items, frame.item_id, _Utterance())

@@ -1,0 +1,69 @@
+"""A TTS behind an OpenAI-compatible /audio/speech."""
+
+import re
+from collections.abc import AsyncGenerator
+from typing import Any
+
+import httpx2
+
+from orchestrator.providers.http import media_type, read_body
+from orchestrator.providers.openai_endpoint import OpenAIEndpoint, checked_options
+from orchestrator.providers.openai_wire import SAMPLE_RATE
+from orchestrator.runtime.ports import ServiceError
+
+_OTHER_TYPE = re.compile(r"^text/|mpeg|mp3|mp4|aac|ogg|opus|flac|webm|law$|pcm[au]$")
+# Raw PCM has no header, so it is known by having none of these.
+_OTHER_START = re.compile(
+    rb"(?P<WAV>RIFF)|(?P<MP3>ID3|\xff[\xfb\xf3\xf2\xe3])|(?P<Ogg>OggS)|(?P<FLAC>fLaC)"
+    rb'|(?P<JSON>\s*\[?\{\s*"\w)|(?P<HTML>\s*<(?i:!doc|html|\?xml))'
+)
+_START_BYTES = 16
+
+
+class OpenAISpeech(OpenAIEndpoint):
+    """A `Tts`. `options` holds more fields for each request's body, such as `speed`."""
+
+    sample_rate = SAMPLE_RATE
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+        voice: str = "alloy",
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__("/audio/speech", model, url, api_key, api_key_env)
+        self._fields = {"model": self.model, "voice": voice, "response_format": "pcm"}
+        self._fields |= checked_options(
+            options, "model", "input", "response_format", "stream_format"
+        )
+
+    async def __call__(self, text: str) -> AsyncGenerator[bytes]:
+        """Mono PCM16 as it arrives. A piece may end in the middle of a sample."""
+        async with self.post_json({**self._fields, "input": text}) as response:
+            await self._check_type(response)
+            pieces = response.aiter_bytes()
+            start = b""
+            while len(start) < _START_BYTES and (piece := await anext(pieces, b"")):
+                start += piece
+            if not start:
+                raise ServiceError("no_audio", "the server sent no audio")
+            if other := _OTHER_START.match(start):
+                raise _not_pcm(str(other.lastgroup))
+            yield start
+            async for piece in pieces:
+                yield piece
+
+    async def _check_type(self, response: httpx2.Response) -> None:
+        kind = media_type(response)
+        if kind.endswith("json"):
+            raise _not_pcm(f"JSON ({self.explain(await read_body(response))})")
+        if _OTHER_TYPE.search(kind):
+            raise _not_pcm(kind)
+
+
+def _not_pcm(found: str) -> ServiceError:
+    return ServiceError("malformed", f"raw PCM was asked for, but the server sent {found}")

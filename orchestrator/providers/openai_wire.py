@@ -1,0 +1,89 @@
+"""What OpenAI's HTTP and Realtime protocols share: keys, errors and tools."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from orchestrator.providers.secrets import HIDDEN, resolve_key
+from orchestrator.runtime.ports import ConfigError, ServiceError
+from turn_events.base import Failure
+from turn_events.inputs import ToolDeclaration
+
+SAMPLE_RATE = 24_000
+
+UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+"""What decoding a server's JSON can raise."""
+
+# OpenAI quotes a refused key with its middle starred out, so an exact match would miss it.
+_KEY = re.compile(r"\b(sk-|ek_)[\w*.-]+")
+_FAILURES: dict[object, Failure] = {
+    "invalid_api_key": "auth",
+    "authentication_error": "auth",
+    401: "auth",
+    "tool_use_failed": "malformed",
+}
+
+
+class Problem(msgspec.Struct):
+    """A server's `error` object."""
+
+    message: str | None = None
+    type: str | None = None
+    code: str | int | None = None
+    event_id: str | None = None
+
+    @property
+    def failure(self) -> Failure:
+        return _FAILURES.get(self.code) or _FAILURES.get(self.type, "service")
+
+    @property
+    def detail(self) -> str:
+        if self.failure == "auth":
+            return "the API key is missing or wrong"
+        return hide_keys(self.message or str(self.code or self.type or "no cause was given"))
+
+
+def as_error(problem: Problem | str) -> ServiceError:
+    if isinstance(problem, str):
+        problem = Problem(problem)
+    return ServiceError(problem.failure, problem.detail)
+
+
+def hide_keys(text: str) -> str:
+    return _KEY.sub(HIDDEN, text)
+
+
+def find_key(api_key: str | None, api_key_env: str | None, url: str | None) -> str | None:
+    return resolve_key(api_key, api_key_env, default_env="OPENAI_API_KEY", url=url)
+
+
+def checked_model(model: str) -> str:
+    if not model.strip():
+        raise ConfigError("model is empty: name one that the server offers")
+    return model.strip()
+
+
+def checked_json(fields: dict[str, Any] | None, setting: str) -> dict[str, Any]:
+    try:
+        msgspec.json.encode(fields)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{setting} cannot be sent as JSON: {error}") from None
+    return dict(fields or {})
+
+
+def declare(tool: ToolDeclaration) -> dict[str, Any]:
+    parameters = msgspec.Raw(tool.parameters)
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
+
+
+def checked_arguments(name: str, arguments: str) -> str:
+    """A call's arguments as a JSON object. Some servers send nothing for a tool that takes none."""
+    arguments = arguments.strip() or "{}"
+    if not name:
+        raise ServiceError("malformed", "the model called a tool without naming it")
+    try:
+        msgspec.json.decode(arguments, type=dict)
+    except UNREADABLE:
+        raise ServiceError("malformed", f"the arguments for {name} are not a JSON object") from None
+    return arguments

@@ -1,0 +1,259 @@
+"""A simulated OpenAI-compatible server: chat, speech and transcription, on loopback HTTP."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from email import message_from_bytes
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Json, to_json
+from orchestrator.testing.http import Exchange, serve_http
+from orchestrator.testing.openai_script import Script, ToolUse, tokens
+from orchestrator.testing.voice import voice
+
+__all__ = ["ChatReply", "Received", "SimulatedOpenAI", "SpeechReply", "Transcript"]
+
+MS_PER_CHAR = 60
+
+
+class _Scripted(Struct, frozen=True, kw_only=True):
+    first_ms: int = 200
+    """How long after the request the answer begins."""
+    status: int = 200
+    """Any other is an error, with `error` as its message."""
+    error: str = "The simulated server failed."
+    keeps_going: bool = False
+    """Run to the end even after the client has hung up."""
+
+
+class ChatReply(_Scripted, frozen=True):
+    text: str = "Hello there."
+    reasoning: str = ""
+    tools: Sequence[ToolUse] = ()
+    token_ms: int = 10
+    ending: Literal["done", "error", "eof", "cut"] = "done"
+    """What follows the output: a finish reason, an error event, nothing, or a lost connection."""
+
+
+class SpeechReply(_Scripted, frozen=True):
+    audio_ms: int | None = None
+    """In place of the server's `duration_ms`. 0 is an answer with no audio."""
+    chunk_ms: int = 100
+    speed: float = 10.0
+    """How much faster than real time the audio is delivered."""
+
+
+class Transcript(_Scripted, frozen=True):
+    text: str = "Can you hear me?"
+    streamed: bool = False
+
+
+class Received(Struct):
+    """A request. `at` is the loop's time in seconds. An upload's `body` holds its form's fields."""
+
+    body: Json
+    headers: dict[str, str]
+    at: float
+    abandoned: bool = False
+    """The client hung up before the answer's end."""
+    finished: bool = False
+
+
+class SimulatedOpenAI:
+    """Each script is a sequence whose last entry is repeated, or a function of the request.
+
+    That function is given a chat request's body, the text to speak, or an upload's form. Speech is
+    `voice(mark(text), duration_ms(text))`; by default request number n has mark n. Requests are
+    kept in `chats`, `speeches` and `uploads`.
+    """
+
+    def __init__(
+        self,
+        chat: Sequence[ChatReply] | Callable[[Json], ChatReply] = (),
+        speech: Sequence[SpeechReply] | Callable[[str], SpeechReply] = (),
+        transcripts: Sequence[Transcript] | Callable[[Json], Transcript] = (),
+        *,
+        mark: Callable[[str], int] | None = None,
+        duration_ms: Callable[[str], int] = lambda text: MS_PER_CHAR * len(text),
+        api_key: str | None = None,
+    ) -> None:
+        self._chat = Script(chat, ChatReply())
+        self._speech = Script(speech, SpeechReply())
+        self._transcripts = Script(transcripts, Transcript())
+        self._api_key = api_key
+        self.mark = mark
+        self.duration_ms = duration_ms
+        self.chats: list[Received] = []
+        self.speeches: list[Received] = []
+        self.uploads: list[Received] = []
+
+    @asynccontextmanager
+    async def serve(self) -> AsyncIterator[str]:
+        """Listen on a free loopback port, and give the base URL."""
+        async with serve_http(self._handle) as url:
+            yield f"{url}/v1"
+
+    async def _handle(self, exchange: Exchange) -> None:
+        routes = {
+            "/v1/chat/completions": self._complete,
+            "/v1/audio/speech": self._speak,
+            "/v1/audio/transcriptions": self._transcribe,
+        }
+        route = routes.get(exchange.target.partition("?")[0])
+        try:
+            if self._api_key and exchange.headers.get("authorization") != f"Bearer {self._api_key}":
+                raise _Refused(401, "Incorrect API key provided.")
+            if route is None or exchange.method != "POST":
+                raise _Refused(404, "There is no such endpoint.")
+            await route(exchange)
+        except _Refused as refusal:
+            status, message = refusal.args
+            exchange.respond(status, "application/json", msgspec.json.encode(_error(message)))
+        except _Abandoned:
+            pass
+
+    async def _complete(self, exchange: Exchange) -> None:
+        body = _json_body(exchange, "messages", list)
+        answer = _Answer(exchange, body, self.chats)
+        reply = self._chat.entry(len(self.chats), body)
+        number = len(self.chats)
+        head = {"id": f"chat-{number}", "created": 0, "model": body.get("model", "")}
+        head["object"] = "chat.completion.chunk"
+        await answer.begin(reply, "text/event-stream")
+        deltas = _deltas(reply, number)
+        for delta in deltas:
+            answer.event(head | {"choices": [{"index": 0, "delta": delta}]})
+            await answer.wait(reply.token_ms)
+        if reply.ending == "error":
+            answer.event(_error(reply.error))
+        elif reply.ending == "done":
+            reason = "tool_calls" if reply.tools else "stop"
+            answer.event(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
+            if body.get("stream_options"):
+                answer.event(head | {"choices": [], "usage": _usage(body, len(deltas))})
+            exchange.write(b"data: [DONE]\n\n")
+        if reply.ending != "cut":
+            answer.finish()
+
+    async def _speak(self, exchange: Exchange) -> None:
+        body = _json_body(exchange, "input", str)
+        answer, text = _Answer(exchange, body, self.speeches), body["input"]
+        reply = self._speech.entry(len(self.speeches), text)
+        mark = self.mark(text) if self.mark else len(self.speeches)
+        pcm = voice(mark, self.duration_ms(text) if reply.audio_ms is None else reply.audio_ms)
+        await answer.begin(reply, "audio/pcm")
+        size = reply.chunk_ms * BYTES_PER_MS
+        for at in range(0, len(pcm), size):
+            await answer.wait(reply.chunk_ms / reply.speed if at else 0)
+            exchange.write(pcm[at : at + size])
+        answer.finish()
+
+    async def _transcribe(self, exchange: Exchange) -> None:
+        form = _form(exchange)
+        answer = _Answer(exchange, form, self.uploads)
+        reply = self._transcripts.entry(len(self.uploads), form)
+        if reply.streamed or form.get("stream") == "true":
+            await answer.begin(reply, "text/event-stream")
+            for token in tokens(reply.text):
+                answer.event({"type": "transcript.text.delta", "delta": token})
+            answer.event({"type": "transcript.text.done", "text": reply.text})
+        else:
+            await answer.begin(reply, "application/json")
+            exchange.write(msgspec.json.encode({"text": reply.text}))
+        answer.finish()
+
+
+class _Refused(Exception):
+    """Holds a status and a message."""
+
+
+class _Abandoned(Exception):
+    pass
+
+
+class _Answer:
+    def __init__(self, exchange: Exchange, body: Json, record: list[Received]) -> None:
+        self._exchange = exchange
+        self._keeps_going = False
+        self._received = Received(body, exchange.headers, asyncio.get_running_loop().time())
+        record.append(self._received)
+
+    async def begin(self, reply: _Scripted, content_type: str) -> None:
+        self._keeps_going = reply.keeps_going
+        await self.wait(reply.first_ms)
+        if reply.status != 200:
+            raise _Refused(reply.status, reply.error)
+        self._exchange.start(200, content_type)
+
+    async def wait(self, ms: float) -> None:
+        if ms <= 0:
+            return
+        loop = asyncio.get_running_loop()
+        until = loop.time() + ms / 1000
+        try:
+            async with asyncio.timeout_at(until):
+                await self._exchange.client_left.wait()
+        except TimeoutError:
+            return
+        self._received.abandoned = True
+        if not self._keeps_going:
+            raise _Abandoned
+        await asyncio.sleep(until - loop.time())
+
+    def event(self, data: Json) -> None:
+        self._exchange.write(b"data: %b\n\n" % msgspec.json.encode(data))
+
+    def finish(self) -> None:
+        self._received.finished = True
+        self._exchange.finish()
+
+
+def _deltas(reply: ChatReply, number: int) -> list[Json]:
+    deltas: list[Json] = [{"reasoning_content": token} for token in tokens(reply.reasoning)]
+    deltas += [{"content": token} for token in tokens(reply.text)]
+    for index, (name, arguments) in enumerate(reply.tools):
+        text = arguments if isinstance(arguments, str) else to_json(arguments)
+        first = {"id": f"call-{number}-{index}", "type": "function"}
+        for fragment in (
+            first | {"function": {"name": name, "arguments": text[:2]}},
+            {"function": {"arguments": text[2:]}},
+        ):
+            deltas.append({"tool_calls": [{"index": index, **fragment}]})
+    return [{"role": "assistant", **delta} for delta in deltas[:1]] + deltas[1:]
+
+
+def _usage(body: Json, output: int) -> Json:
+    prompt = len(body["messages"])
+    return {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
+
+
+def _error(message: str) -> Json:
+    return {"error": {"message": message, "type": "simulated_error"}}
+
+
+def _json_body(exchange: Exchange, field: str, kind: type) -> Json:
+    try:
+        body = msgspec.json.decode(exchange.body, type=Json)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise _Refused(400, f"The body is not a JSON object: {error}") from None
+    if not body.get(field) or not isinstance(body[field], kind):
+        raise _Refused(400, f"{field} must be a {kind.__name__} that is not empty.")
+    if field == "messages" and not body.get("stream"):
+        raise _Refused(400, "Only streamed completions are simulated.")
+    return body
+
+
+def _form(exchange: Exchange) -> Json:
+    head = f"Content-Type: {exchange.headers.get('content-type')}\r\n\r\n"
+    form: dict[str, Any] = {}
+    for part in message_from_bytes(head.encode("latin-1") + exchange.body).walk():
+        name = part.get_param("name", header="content-disposition")
+        value = part.get_payload(decode=True)
+        if name and isinstance(value, bytes):
+            form[str(name)] = value if part.get_filename() else value.decode(errors="replace")
+    if "file" not in form:
+        raise _Refused(400, "The form has no file.")
+    return form

@@ -14,9 +14,10 @@ Rate = Annotated[int, Meta(ge=1000, le=384_000)]
 
 Purpose = Literal["chat", "search", "action"]
 Outcome = Literal["completed", "interrupted", "flushed", "silent", "timed_out", "failed"]
-Failure = Literal["timeout", "connection", "auth", "malformed", "service", "no_audio"]
+Failure = Literal["timeout", "connection", "auth", "malformed", "service", "no_audio", "vetoed"]
 Route = Literal["retry", "text", "person"]
-Notice = Literal["waiting", "idle", "timeout", "rephrase", "trouble", "text", "person"]
+Notice = Literal["waiting", "idle", "timeout", "rephrase", "trouble", "text", "person", "refused"]
+Admission = Literal["VOICE_READY", "TEXT_ONLY", "BLOCKED"]
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="type"):

@@ -24,6 +24,7 @@ Reason = Literal[
     "retry",
     "fallback",
     "tool_round",
+    "not_admitted",
     # Whose output this is
     "owns_wire",
     "request_matches",
@@ -125,7 +126,10 @@ class TurnSettled(Decision, tag="turn_settled"):
 
 
 class TurnEnded(Decision, tag="turn_ended"):
-    """A turn's one outcome. `heard_chars` counts characters of what it was to say."""
+    """A turn's one outcome. `heard_chars` counts characters of what it was to say.
+
+    A turn that is not `voiced` was handed on as text, and whether anyone heard it is unknown.
+    """
 
     outcome: Outcome
     played_bytes: int
@@ -133,6 +137,7 @@ class TurnEnded(Decision, tag="turn_ended"):
     heard_chars: int
     estimated: bool = False
     delivered_chunks: int = 0
+    voiced: bool = True
 
 
 # Requests

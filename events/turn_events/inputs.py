@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from turn_events.base import Count, Failure, Input, Notice, Purpose, Rate, Words
+from turn_events.base import Admission, Count, Failure, Input, Notice, Purpose, Rate, Words
 
 Verdict = Literal["words", "backchannel", "echo", "repeat", "empty"]
 
@@ -35,6 +35,7 @@ class ToolDeclaration(Struct, frozen=True):
     name: str
     description: Words = ""
     parameters: Words = '{"type":"object","properties":{}}'
+    read_only: bool = False
 
 
 # The session
@@ -172,7 +173,9 @@ class UserText(Input, tag="user_text"):
 
 
 class Connected(Input, tag="connected"):
-    """The provider is ready for requests."""
+    """The provider is ready for requests. `resumed`: it has its own memory of the call."""
+
+    resumed: bool = False
 
 
 class Disconnected(Input, tag="disconnected"):
@@ -180,6 +183,14 @@ class Disconnected(Input, tag="disconnected"):
 
     failure: Failure
     detail: Words
+
+
+class Admitted(Input, tag="admitted"):
+    """The readiness gate's verdict on LLM number `service`. `why` is a code from a closed list."""
+
+    admission: Admission
+    why: str = ""
+    service: Count = 0
 
 
 class GoAway(Input, tag="go_away"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -20,8 +20,6 @@ from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.decisions import Decision
 from turn_events.store import Log, LogError
-
-Source = Literal["gemini", "openai"]
 
 # For recordings without times: a model takes a while to answer, and then streams.
 ANSWER_GAP_US = 400_000
@@ -41,7 +39,7 @@ class _Dialect(NamedTuple):
     explain_close: Callable[[int, str], ServiceError]
 
 
-_DIALECTS: dict[Source, _Dialect] = {
+_DIALECTS: dict[str, _Dialect] = {
     "gemini": _Dialect(gemini.GeminiCodec, gemini.TRAITS, gemini.explain_close),
     "openai": _Dialect(
         openai_realtime.OpenAIRealtimeCodec, openai_realtime.TRAITS, openai_realtime.explain_close
@@ -61,8 +59,10 @@ class Traffic(Struct):
     happenings: list[tuple[int, Input, bytes]]
 
 
-def read_traffic(path: Path, source: Source) -> list[Traffic]:
+def read_traffic(path: Path, source: str) -> list[Traffic]:
     """Every connection to `source` in a file. Nothing is stored, so a bad file leaves no trace."""
+    if source not in _DIALECTS:
+        raise ConfigError(f"--from must be one of {', '.join(_DIALECTS)}, not {source}")
     found = [_decode(frames, source) for frames in read_connections(path)]
     calls = [traffic for traffic in found if traffic is not None]
     if not calls:
@@ -98,7 +98,7 @@ async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
     return ledger
 
 
-def _decode(frames: list[Frame], source: Source) -> Traffic | None:
+def _decode(frames: list[Frame], source: str) -> Traffic | None:
     dialect = _DIALECTS[source]
     codec = dialect.codec()
     setups = (

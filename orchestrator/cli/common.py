@@ -1,11 +1,17 @@
 """What every command shares: its arguments, its output and its exit codes."""
 
+import os
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import msgspec
 import typer
+
+from orchestrator.runtime.ports import ConfigError
 
 FINDING = 1
 BAD_INPUT = 2
@@ -43,3 +49,27 @@ def print_json(value: object) -> None:
 
 def complain(message: object) -> None:
     print(f"orchestrator: {printable(str(message))}", file=sys.stderr)
+
+
+def check_output(path: Path, *inputs: Path) -> None:
+    """Refuse, before any work is done, a file that cannot be written or that is also read."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise ConfigError(f"{path}: cannot be written: not a file in a directory that exists")
+    if any(path.resolve() == other.resolve() for other in inputs):
+        raise ConfigError(f"{path}: writing it would overwrite a file that this command uses")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A private file that takes the place of `path` once it is whole. `-` is standard output."""
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        with nullcontext(sys.stdout.buffer) if str(path) == "-" else path.open("wb") as stream:
+            yield stream
+        return
+    descriptor, draft = tempfile.mkstemp(dir=path.resolve().parent, prefix=f".{path.name[:100]}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+        Path(draft).replace(path.resolve())
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -61,6 +61,8 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     on_malformed: Route = "retry"
     on_service: Route = "retry"
     on_no_audio: Route = "retry"
+    on_vetoed: Route = "retry"
+    waiting_mode: bool = False
 
     # Bounds
     tool_rounds: Few = 5

@@ -1,20 +1,29 @@
 """What follows a failure: a retry, the fallback service, or a fixed notice."""
 
+from collections.abc import Sequence
+
 from orchestrator.core.state import Attempt, State, Turn
 from turn_events.base import Failure, Notice, Route
 from turn_events.decisions import Notify, Reason
 
 _WORTH_RETRYING: tuple[Failure, ...] = ("connection", "service", "no_audio")
-_RETRY_NOTICES: dict[Failure, Notice] = {"timeout": "timeout", "malformed": "rephrase"}
+_RETRY_NOTICES: dict[Failure, Notice] = {
+    "timeout": "timeout",
+    "malformed": "rephrase",
+    "vetoed": "refused",
+}
 
 
-def next_try(state: State, attempt: Attempt, failure: Failure, services: int) -> Reason | None:
+def next_try(
+    state: State, attempt: Attempt, failure: Failure, services: Sequence[int]
+) -> Reason | None:
     """Move an attempt on to its retry or its fallback, if it has one left."""
     if failure in _WORTH_RETRYING and attempt.retries < state.policy.retries:
         attempt.retries += 1
         return "retry"
-    if attempt.service + 1 < services:
-        attempt.service += 1
+    fallback = next((service for service in services if service > attempt.service), None)
+    if fallback is not None and failure != "vetoed":
+        attempt.service = fallback
         attempt.retries = 0
         return "fallback"
     return None

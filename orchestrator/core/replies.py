@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from orchestrator.core import recovery, turns
+from orchestrator.core import admission, recovery, turns
 from orchestrator.core.state import MS, Deadline, Round, State, Turn
 from turn_events.base import Failure
 from turn_events.decisions import Ignore, Note, Notify, Reason, SendRequest
@@ -58,7 +58,9 @@ def fail(state: State, turn: Turn, failure: Failure, reason: Reason) -> None:
     """Try again only while that can repeat neither speech nor a tool call."""
     turns.cancel(state, turn, turn.reply, reason)
     untouched = not (turn.round.has_speech or turn.open_calls or turn.wants_round)
-    again = untouched and recovery.next_try(state, turn.reply, failure, state.llms)
+    again = untouched and recovery.next_try(
+        state, turn.reply, failure, admission.services(state, turn)
+    )
     if again:
         send(state, turn, again)
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.core import recovery, replies, speech, turns, wire
+from orchestrator.core import admission, recovery, replies, speech, turns, wire
 from orchestrator.core.state import MS, Deadline, State, Turn
 from turn_events.decisions import Reason, TurnWaits
 from turn_events.inputs import Cue, Say
@@ -69,6 +69,8 @@ def _start(state: State, turn: Turn, reason: Reason) -> None:
     if state.lost:
         recovery.give_up(state, turn, state.lost, "disconnected")
         turns.settle(state, turn, "disconnected")
+        return
+    if state.admissions and not admission.admit(state, turn):
         return
     replies.send(state, turn, reason)
     if not state.traits.has_ids:

@@ -45,7 +45,7 @@ def fail(state: State, turn: Turn, failure: Failure, reason: Reason) -> None:
     turns.cancel(state, turn, turn.synthesis, reason)
     chunk = turn.chunks[turn.synthesized]
     untouched = chunk.start == turn.received
-    again = untouched and recovery.next_try(state, turn.synthesis, failure, state.voices)
+    again = untouched and recovery.next_try(state, turn.synthesis, failure, range(state.voices))
     if again:
         chunk.timings.clear()
         _synthesize(state, turn, again)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct, field
 
 from orchestrator.core.policy import Policy, read_policy
-from turn_events.base import Failure, Notice, Outcome, Purpose
+from turn_events.base import Admission, Failure, Notice, Outcome, Purpose
 from turn_events.decisions import Decision, Reason
 from turn_events.inputs import SessionStarted, Traits
 
@@ -195,6 +195,8 @@ class State(Struct):
     connected: bool = False
     lost: Failure | None = None
     text_only: bool = False
+    admissions: dict[int, Admission] = {}
+    told_of_text: bool = False
     grace_until: int = LONG_AGO
     stalls: int = 0
     active_at: int = 0

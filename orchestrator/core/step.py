@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from orchestrator.core import (
+    admission,
     call,
     floor,
     output,
@@ -44,6 +45,7 @@ HANDLERS: dict[type[Input], Callable[[State, Any], bool | None]] = {
     inputs.UserText: floor.on_text,
     inputs.Connected: call.on_connected,
     inputs.Disconnected: call.on_disconnected,
+    inputs.Admitted: admission.on_admitted,
     inputs.GoAway: _just_recorded,
     inputs.ReplyStarted: replies.on_started,
     inputs.Thinking: output.on_thinking,

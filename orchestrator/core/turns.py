@@ -142,6 +142,7 @@ def _end(state: State, turn: Turn, reason: Reason) -> None:
             heard_chars=chars,
             estimated=estimated,
             delivered_chunks=chunks,
+            voiced=turn.voiced,
             turn=turn.id,
             reason=reason,
         )

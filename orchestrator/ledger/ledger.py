@@ -193,6 +193,7 @@ class Ledger:
         turn.dropped_bytes += event.unplayed_bytes
         turn.heard_is_estimate = event.estimated
         turn.delivered_chunks = event.delivered_chunks
+        turn.voiced = event.voiced
         speech = turn.speech
         turn.heard_text = heard_prefix(speech, event.heard_chars, event.estimated)
         lead = len(speech) - len(speech.lstrip())

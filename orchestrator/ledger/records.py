@@ -59,6 +59,8 @@ class TurnRecord(Struct, kw_only=True, eq=False):
     heard_text: str = ""
     heard_is_estimate: bool = False
     delivered_chunks: int = 0
+    voiced: bool = True
+    """False: it was handed on as text, and what was played is unknown."""
 
     received_bytes: int = 0
     played_bytes: int = 0
@@ -122,6 +124,7 @@ _REPORTED = (
     "heard_text",
     "heard_is_estimate",
     "delivered_chunks",
+    "voiced",
     "suspected_cut",
     "guessed",
     "audio_received_ms",

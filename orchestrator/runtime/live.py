@@ -54,6 +54,9 @@ class LiveCall:
         self._timer: asyncio.TimerHandle | None = None
         self._armed = NEVER
         self._changes = changes
+        self._gated: list[tuple[int, ports.Gated]] = [
+            (n, llm) for n, llm in enumerate(bot.llms) if isinstance(llm, ports.Gated)
+        ]
         self._handles: dict[int, TurnHandle] = {}
         self.dispatcher = Dispatcher(start, self._now, self._observe)
         self.state = self.dispatcher.state
@@ -66,6 +69,7 @@ class LiveCall:
 
     def begin(self) -> None:
         self.append(self.ledger.start)
+        self._check_admissions()
         if self._hearing:
             self.tasks.spawn(self._hearing.run())
         if self._link:
@@ -104,6 +108,7 @@ class LiveCall:
     def submit(self, event: Input, samples: bytes = b"") -> None:
         """Append an input whose words may need a verdict first."""
         if type(event) is i.UserText:
+            self._check_admissions()
             event.text = storable(event.text)
             event.verdict = self.bot.listener.judge(
                 event.text,
@@ -116,6 +121,7 @@ class LiveCall:
         self.append(event, samples)
 
     def ask_for_turn(self, event: i.Cue | i.Say, handle: TurnHandle) -> None:
+        self._check_admissions()
         self._handles[id(event)] = handle
         self.append(event)
 
@@ -139,6 +145,12 @@ class LiveCall:
             self._link.send(ports.AudioEnd())
         if self._hearing:
             self._hearing.feed(b"")
+
+    def _check_admissions(self) -> None:
+        for service, llm in self._gated:
+            verdict = llm.admitted()
+            if verdict.admission != self.state.admissions.get(service):
+                self.append(i.Admitted(verdict.admission, verdict.why, service))
 
     def _now(self) -> int:
         return round((self._loop.time() - self._began) * 1_000_000)

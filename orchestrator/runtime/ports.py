@@ -6,13 +6,14 @@ enters it at its start and leaves it at its end. Its `name` and `model`, if any,
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from orchestrator.ledger.history import Message
 from turn_events.base import Failure, Input, Purpose
 from turn_events.inputs import (
+    Admitted,
     SpeechEnded,
     SpeechStarted,
     Thinking,
@@ -83,6 +84,14 @@ class Microphone(Protocol):
         """Have each frame handed to `consume` as it comes, which costs less than iterating."""
 
 
+@runtime_checkable
+class Gated(Protocol):
+    """An LLM that may be used only as far as the readiness gate admits it."""
+
+    def admitted(self) -> Admitted:
+        """The verdict in force. It is asked before each turn, and must not wait for a probe."""
+
+
 LlmOutput = str | Tagged | Thinking | ToolCall | Usage
 Llm = Callable[[Request], AsyncIterator[LlmOutput]]
 Tts = Callable[[str], AsyncIterator[bytes | WordTiming]]
@@ -93,10 +102,16 @@ Asr = Callable[[Microphone], AsyncIterator[SpeechStarted | SpeechEnded | UserTex
 
 
 class Setup(Struct, frozen=True, kw_only=True):
-    """The first command on a connection."""
+    """The first command on a connection. A call keeps one codec through all its connections.
+
+    A codec restores the conversation by its resumption handle, unless it has none or `fresh` is
+    set, and otherwise from `history`. It never does both.
+    """
 
     instructions: str = ""
     tools: Sequence[ToolDeclaration] = ()
+    history: Sequence[Message] = ()
+    fresh: bool = False
 
 
 class Ask(Struct, frozen=True):
@@ -154,7 +169,7 @@ Command = Setup | Ask | Samples | AudioEnd | Image | ToolAnswer | Cancel | KeepH
 
 
 class Codec(Protocol):
-    """Translates one connection's frames. It may keep state, but does no I/O."""
+    """Translates one call's frames. It may keep state, but does no I/O."""
 
     def encode(self, command: Command) -> Sequence[str]:
         """The frames to send: none for a command that the provider has no use for."""

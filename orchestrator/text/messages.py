@@ -13,6 +13,7 @@ MESSAGES: dict[Literal["en", "ja"], dict[Notice, str]] = {
         "trouble": "Sorry, there's a problem with the service. Please try again.",
         "text": "There's a problem with the audio, so let's continue in text.",
         "person": "I'll hand you over to a person.",
+        "refused": "Sorry, I can't help with that.",
     },
     "ja": {
         "waiting": "少々お待ちください。",
@@ -22,5 +23,6 @@ MESSAGES: dict[Literal["en", "ja"], dict[Notice, str]] = {
         "trouble": "すみません、サービスに問題が発生しています。もう一度お試しください。",
         "text": "音声に問題があるため、ここからはテキストでご案内します。",
         "person": "担当者におつなぎします。",
+        "refused": "すみません、その内容にはお答えできません。",
     },
 }

@@ -3,6 +3,7 @@
 import asyncio
 import mimetypes
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +12,16 @@ import msgspec
 from msgspec import Meta, Struct
 
 from orchestrator.core.policy import DAY_MS
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import json_lines
-from orchestrator.runtime.ports import ConfigError, Image, Samples
+from orchestrator.runtime.ports import ConfigError, Image, Samples, Speaker
 from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
 from orchestrator.transports.wav import read_wav
 from turn_events.base import Purpose
 from turn_events.decisions import TurnOpened
+from turn_events.store import Log
 
 MAX_LINES = 100_000
 FRAME_MS = 20
@@ -43,13 +47,18 @@ class _Fields(Struct, forbid_unknown_fields=True):
 
 class Line(Struct):
     fields: _Fields
+    file: Path | None = None
     media: Samples | Image | None = None
 
 
-def read_sheet(path: Path, bot: Bot) -> list[Line]:
-    """Read and check a whole sheet, with the files that it names, before any of it is played."""
+def read_sheet(path: Path, bot: Bot) -> tuple[Bot, list[Line]]:
+    """Read and check a whole sheet, with the files that it names, before any of it is played.
+
+    The bot comes back set to hear at the rate of the sheet's first recording.
+    """
     lines: list[Line] = []
-    media: dict[Path, Samples | Image] = {}
+    audio: dict[Path, Samples] = {}
+    images: dict[Path, Image] = {}
     for number, text in json_lines(path):
         try:
             if len(lines) == MAX_LINES:
@@ -58,15 +67,19 @@ def read_sheet(path: Path, bot: Bot) -> list[Line]:
             _check(fields, bot)
             lines.append(Line(fields))
             if name := fields.audio or fields.image:
-                file = path.parent / name
-                if file not in media:
-                    media[file] = _audio(file, bot) if fields.audio else _image(file)
-                lines[-1].media = media[file]
+                file = lines[-1].file = path.parent / name
+                if fields.audio and file not in audio:
+                    recording = read_wav(file)
+                    bot = bot if audio else replace(bot, mic_rate=recording.rate)
+                    audio[file] = _fitted(recording, file, bot)
+                elif fields.image and file not in images:
+                    images[file] = _image(file)
+                lines[-1].media = audio[file] if fields.audio else images[file]
         except (msgspec.DecodeError, ValueError) as error:
             raise ConfigError(f"{path}, line {number}: {error}".replace("`$.", "`")) from None
     if not lines:
         raise ConfigError(f"{path}: the sheet is empty")
-    return lines
+    return bot, lines
 
 
 def _check(fields: _Fields, bot: Bot) -> None:
@@ -81,11 +94,13 @@ def _check(fields: _Fields, bot: Bot) -> None:
         raise ConfigError("`image` needs [realtime] in the bot")
 
 
-def _audio(path: Path, bot: Bot) -> Samples:
-    audio = read_wav(path)
-    if bot.needs_mic_rate and audio.rate != bot.hearing_rate:
-        raise ConfigError(f"{path} is at {audio.rate} Hz, but the bot hears at {bot.hearing_rate}")
-    return audio
+def _fitted(audio: Samples, path: Path, bot: Bot) -> Samples:
+    if not bot.needs_mic_rate or audio.rate == bot.hearing_rate:
+        return audio
+    need_extra("audio", f"resampling {path} from {audio.rate} to {bot.hearing_rate} Hz", "soxr")
+    from orchestrator.transports.resampling import Resampler
+
+    return Samples(Resampler(audio.rate, bot.hearing_rate)(audio.pcm, last=True), bot.hearing_rate)
 
 
 def _image(path: Path) -> Image:
@@ -98,6 +113,18 @@ def _image(path: Path) -> Image:
         return Image(path.read_bytes(), mime_type)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
+
+
+async def run_sheet(
+    bot: Bot, lines: list[Line], *, speaker: Speaker | None = None, log: Log | None = None
+) -> Ledger:
+    """Play a sheet as a call of its own, and give its turns."""
+    session = Session(bot, speaker=speaker, log=log)
+    ledger = Ledger(bot.first_event(session.id))
+    session.subscribe(ledger.feed)
+    async with session:
+        await play_sheet(session, lines)
+    return ledger
 
 
 async def play_sheet(session: Session, lines: list[Line]) -> None:

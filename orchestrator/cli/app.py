@@ -1,0 +1,87 @@
+"""The `orchestrator` command."""
+
+import io
+import logging
+import os
+import sys
+from importlib import import_module
+
+import typer
+
+from orchestrator.cli.common import BAD_INPUT, FINDING, complain
+from orchestrator.runtime.ports import ConfigError, ServiceError
+from orchestrator.version import VERSION
+from turn_events.store import LogError
+
+INTERRUPTED = 130
+
+# Each command's module and its function or group. Only the one that is run is imported.
+COMMANDS = {
+    "demo": "demo:demo",
+    "run": "run:run",
+    "sessions": "sessions:sessions",
+    "show": "show:show",
+    "replay": "replay:replay",
+    "import": "exchange:import_frames",
+    "export": "exchange:export",
+    "schema": "exchange:schema",
+}
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+    @app.callback(invoke_without_command=True)
+    def root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+        """Record, replay and inspect the turns of a voice bot."""
+        if version:
+            print(VERSION)
+            raise typer.Exit
+
+    for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
+        module, _, attribute = COMMANDS[name].partition(":")
+        command = getattr(import_module(f"orchestrator.cli.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+class _OneLine(logging.Handler):
+    """The library's warnings, without their tracebacks."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = f": {record.exc_info[1]!r}" if record.exc_info else ""
+        complain(record.getMessage() + cause)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    logging.basicConfig(handlers=[_OneLine()], level=logging.WARNING)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        try:
+            build_app(arguments)(arguments, prog_name="orchestrator")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except ServiceError as error:
+        complain(error)
+        sys.exit(FINDING)
+    except (ConfigError, LogError) as error:
+        complain(error)
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,75 @@
+"""`import`, `export` and `schema`: moving calls in and out."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+import turn_events
+from orchestrator.cli.common import (
+    AsJson,
+    SessionPrefix,
+    Source,
+    check_output,
+    complain,
+    print_json,
+    replacing,
+)
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.runtime.ports import ConfigError
+
+if TYPE_CHECKING:
+    from orchestrator.analysis.importing import Traffic
+
+
+def import_frames(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A frame log, or a .har file.")],
+    provider: Annotated[str, typer.Option("--from", metavar="gemini|openai", help="Whose frames.")],
+    db: Annotated[Path, typer.Option(metavar="F", help="Store the call here.")] = Path("calls.db"),
+    audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Turn another client's recorded WebSocket traffic into a call."""
+    from orchestrator.analysis.importing import read_traffic
+
+    ledgers = asyncio.run(_store(read_traffic(file, provider.lower()), db, audio))
+    for ledger in ledgers:
+        for problem in dict.fromkeys(fault.detail for fault in ledger.faults):
+            complain(f"{file}: {problem}")
+        if not as_json:
+            print(f"{ledger.start.session[:8]}: {len(ledger.turns)} turns, {ledger.events} events")
+    if as_json:
+        print_json(ledgers[-1].report() | {"sessions": [it.start.session for it in ledgers]})
+
+
+async def _store(calls: "list[Traffic]", db: Path, audio: bool) -> list[Ledger]:
+    from orchestrator.analysis.importing import store_traffic
+
+    async with turn_events.open_log(db, audio=audio) as log:
+        return [await store_traffic(traffic, log) for traffic in calls]
+
+
+def export(
+    source: Source,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="F", help="The file, or - for stdout.")
+    ] = Path("-"),
+    session: SessionPrefix = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Keep the words and stored audio.")] = False,
+) -> None:
+    """Write a call as JSON Lines, with every word masked unless --raw."""
+    call = turn_events.open_session(source, session)
+    check_output(output, source)
+    if output.is_file() and output.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
+        raise ConfigError(f"{output}: an export would overwrite this database")
+    with replacing(output) as file:
+        count = turn_events.export(call, file, raw=raw)
+    print(f"{count} events, {'with their words' if raw else 'masked'}", file=sys.stderr)
+
+
+def schema() -> None:
+    """Print the JSON Schema of an exported event."""
+    print(msgspec.json.format(msgspec.json.encode(turn_events.json_schema())).decode())

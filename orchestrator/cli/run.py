@@ -1,0 +1,48 @@
+"""`run`: play a cue sheet against a bot."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.botfile import load_bot
+from orchestrator.cli.common import FINDING, AsJson, check_output, complain, print_json
+from orchestrator.cli.render.turns import print_turns
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.runtime.bot import Bot
+from orchestrator.transports.sheet import Line, read_sheet, run_sheet
+from orchestrator.transports.wav import WavSpeaker
+from turn_events import open_log
+
+
+def run(
+    bot: Annotated[str, typer.Argument(metavar="BOT", help="A TOML file, or module:attribute.")],
+    sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="What happens, in JSON Lines.")],
+    db: Annotated[Path, typer.Option(metavar="F", help="Record the call here.")] = Path("calls.db"),
+    wav: Annotated[Path | None, typer.Option(metavar="F", help="Write what was heard.")] = None,
+    audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Play a cue sheet against a bot, and record the call."""
+    loaded, lines = read_sheet(sheet, load_bot(bot))
+    if wav is not None:
+        check_output(wav, db, sheet, Path(bot), *(line.file for line in lines if line.file))
+    ledger = asyncio.run(_record(loaded, lines, db, wav, audio))
+    if as_json:
+        print_json(ledger.report())
+    else:
+        print_turns(ledger)
+    failed = [turn for turn in ledger.turns.values() if turn.outcome in ("failed", "timed_out")]
+    problems = [fault.detail for fault in ledger.faults]
+    problems += [turn.detail or f"turn {turn.id} {turn.outcome}: {turn.reason}" for turn in failed]
+    for problem in dict.fromkeys(problems):
+        complain(problem)
+    if problems:
+        raise typer.Exit(FINDING)
+
+
+async def _record(bot: Bot, lines: list[Line], db: Path, wav: Path | None, audio: bool) -> Ledger:
+    speaker = WavSpeaker(wav, bot.sample_rate) if wav else None
+    async with open_log(db, audio=audio) as log:
+        return await run_sheet(bot, lines, speaker=speaker, log=log)

@@ -67,18 +67,20 @@ async def test_no_request_waits_for_another():
 
 async def test_a_request_cancelled_at_any_point_stops_and_hangs_up():
     seen = []
-    async with answering(body=b"data: 1\n\n", seen=seen, delay=100) as url:
-        async with HttpService(url, None) as service:
-            for steps in range(40):
-                task = asyncio.create_task(fetch(service))
-                for _ in range(steps):
-                    await asyncio.sleep(0)
-                task.cancel()
-                await asyncio.wait([task], timeout=1)
-                assert task.cancelled(), steps
-            await asyncio.sleep(1)
-            assert seen
-            assert all(exchange.client_left.is_set() for exchange in seen)
+    async with (
+        answering(body=b"data: 1\n\n", seen=seen, delay=100) as url,
+        HttpService(url, None) as service,
+    ):
+        for steps in range(40):
+            task = asyncio.create_task(fetch(service))
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task], timeout=1)
+            assert task.cancelled(), steps
+        await asyncio.sleep(1)
+        assert seen
+        assert all(exchange.client_left.is_set() for exchange in seen)
 
 
 async def test_a_stream_left_open_after_done_is_not_waited_for():

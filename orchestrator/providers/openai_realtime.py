@@ -46,6 +46,7 @@ class OpenAIRealtime:
     name = "openai"
     traits = TRAITS
     sample_rate = SAMPLE_RATE
+    mic_rate = SAMPLE_RATE
 
     def __init__(
         self,

@@ -199,8 +199,8 @@ def _user_item(**part: str) -> str:
 
 
 def _declared(tool: wire.Tool) -> ToolDeclaration:
-    schema = [wire.to_json(tool.parameters)] if tool.parameters else []
-    return ToolDeclaration(tool.name or "", tool.description or "", *schema)
+    schema = tool.parameters or {"type": "object", "properties": {}}
+    return ToolDeclaration(tool.name or "", tool.description or "", wire.to_json(schema))
 
 
 def _as_json(output: str) -> str:

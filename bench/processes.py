@@ -1,0 +1,89 @@
+"""Child processes: their time and peak memory, and the venvs that the peers run in."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+T = TypeVar("T")
+
+ROOT = Path(__file__).resolve().parents[1]
+PACKAGES = {"pipecat": "pipecat-ai", "livekit": "livekit-agents", "eventsourcing": "eventsourcing"}
+DEADLINE_S = 900
+SCREEN_LINES = 24
+_RSS_UNITS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
+
+versions: dict[str, str] = {}
+"""Of each peer's package that has been used."""
+
+
+class BenchError(Exception):
+    """A measurement could not be made."""
+
+
+class Finished(Struct):
+    seconds: float
+    first_screen_s: float
+    peak_mib: float
+    output: bytes
+
+
+def progress(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def execute(*command: object) -> Finished:
+    """Only the output's last line is kept: a child's peak memory starts from its parent's."""
+    words = [str(word) for word in command]
+    with tempfile.TemporaryFile() as errors:
+        began = time.perf_counter()
+        with subprocess.Popen(words, cwd=ROOT, stdout=subprocess.PIPE, stderr=errors) as child:
+            assert child.stdout is not None
+            deadline = threading.Timer(DEADLINE_S, child.kill)
+            deadline.daemon = True
+            deadline.start()
+            last = list(islice(child.stdout, SCREEN_LINES))[-1:]
+            first_screen_s = time.perf_counter() - began
+            for line in child.stdout:
+                last = [line]
+            _, status, usage = os.wait4(child.pid, 0)
+            seconds = time.perf_counter() - began
+            deadline.cancel()
+        if code := os.waitstatus_to_exitcode(status):
+            errors.seek(0)
+            said = errors.read().decode(errors="replace").splitlines()[-10:]
+            raise BenchError("\n".join([f"{' '.join(words)} ended with {code}", *said]))
+    return Finished(seconds, first_screen_s, usage.ru_maxrss / _RSS_UNITS_PER_MIB, b"".join(last))
+
+
+def run_worker(peer: str, module: str, function: str, *arguments: object) -> Finished:
+    """Call a function of `bench.workers` in a new process, in the venv that `peer` needs."""
+    python = _peer_python(peer) if peer in PACKAGES else sys.executable
+    return execute(python, "-m", "bench.workers", f"bench.workers.{module}", function, *arguments)
+
+
+def result(kind: type[T], worker: Finished) -> T:
+    return msgspec.json.decode(worker.output, type=kind)
+
+
+@cache
+def _peer_python(peer: str) -> Path:
+    package, venv = PACKAGES[peer], ROOT / ".bench" / peer
+    python, installed = venv / "bin" / "python", venv / "installed"
+    if not installed.exists() or not python.exists():
+        progress(f"Installing {package} in {venv}")
+        execute(sys.executable, "-m", "venv", "--clear", venv)
+        execute(python, "-m", "pip", "install", "--quiet", package)
+        installed.touch()
+    asking = f"from importlib.metadata import version; print(version({package!r}))"
+    versions[package] = execute(python, "-c", asking).output.decode().strip()
+    return python

@@ -1,0 +1,16 @@
+"""How soon one call's reply starts, and how soon it stops."""
+
+from collections.abc import Iterator
+
+from bench.trial import FRAMEWORKS, Row, Trial, across
+
+
+def measure(trial: Trial) -> Iterator[Row]:
+    barges = 30 if trial.quick else 204
+    runs = {peer: trial.latency(peer, barges) for peer in (*FRAMEWORKS, "null")}
+    yield across(runs, "First audio p50, ms", lambda run: run.first_audio.p50, "first_audio")
+    yield across(runs, "First audio p99, ms", lambda run: run.first_audio.p99)
+    yield across(runs, "Clear p50, ms", lambda run: run.clear.p50, "clear")
+    yield across(runs, "Clear p99, ms", lambda run: run.clear.p99)
+    yield across(runs, "Clears timed", lambda run: run.clear.count)
+    yield from trial.judge(runs)

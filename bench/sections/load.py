@@ -1,0 +1,26 @@
+"""CPU with 100 calls in one process."""
+
+from collections.abc import Iterator
+
+from bench.harness.workload import CYCLE_S
+from bench.trial import FRAMEWORKS, Row, Trial, across
+
+CALLS = 100
+
+
+def measure(trial: Trial) -> Iterator[Row]:
+    # In three cycles, each call is barged in on once.
+    seconds = CYCLE_S * (1 if trial.quick else 3)
+    runs = {"ours": trial.load("ours", CALLS, seconds)}
+    replay_rate = trial.replay_rate
+    for peer in (*FRAMEWORKS[1:], "ours_iterating", "null"):
+        runs[peer] = trial.load(peer, CALLS, seconds)
+
+    floor = runs["null"].cpu_ms_per_call_s
+    yield across(runs, "Net CPU, ms per call-second", lambda r: r.cpu_ms_per_call_s - floor, "cpu")
+    yield across(runs, "Gross CPU, % of a core", lambda run: 100 * run.cpu_share)
+    yield across(runs, "Loop lag p99, ms", lambda run: run.lag.p99)
+    yield across(runs, "Loop lag max, ms", lambda run: run.lag.max)
+    yield across(runs, "Microphone frames per call-second", lambda run: run.mic_frames_per_call_s)
+    yield from trial.judge(runs)
+    yield Row("Replay of these calls, events/s", {"ours": replay_rate})

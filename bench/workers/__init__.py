@@ -1,0 +1,1 @@
+"""What is timed, each in a fresh process with the network refused."""

@@ -1,0 +1,4 @@
+"""What both stores are given to append."""
+
+BATCH = 1000
+TOKEN = " hello"

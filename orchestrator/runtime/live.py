@@ -54,8 +54,9 @@ class LiveCall:
         self._timer: asyncio.TimerHandle | None = None
         self._armed = NEVER
         self._changes = changes
-        self._gated: list[tuple[int, ports.Gated]] = [
-            (n, llm) for n, llm in enumerate(bot.llms) if isinstance(llm, ports.Gated)
+        llms: list[object] = list(bot.llms)
+        self._gated = [
+            (n, llm) for n, llm in enumerate(llms) if isinstance(llm, ports.Gated)
         ]
         self._handles: dict[int, TurnHandle] = {}
         self.dispatcher = Dispatcher(start, self._now, self._observe)

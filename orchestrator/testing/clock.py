@@ -34,6 +34,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def time(self) -> float:
         return self._virtual.now
 
+    def stall(self, seconds: float) -> None:
+        """Let time pass with nothing running, as a blocking call does."""
+        self._virtual.now += seconds
+
 
 def run_virtual(main: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, but sleeps and timeouts take no real time."""

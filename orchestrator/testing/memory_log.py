@@ -1,0 +1,63 @@
+"""A log in memory, for calls that need no file."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+from turn_events.base import Event, Input
+from turn_events.decisions import Decision
+from turn_events.inputs import SessionStarted
+
+
+class MemoryCall:
+    """One call: both its `Recording` and its `StoredSession`."""
+
+    def __init__(self, events: Sequence[Event] = (), claims: set[str] | None = None) -> None:
+        self.events = list(events)
+        self._claims = set() if claims is None else claims
+        self._erased = False
+
+    @property
+    def start(self) -> SessionStarted:
+        assert isinstance(self.events[0], SessionStarted)
+        return self.events[0]
+
+    def blocks(self, after: int = -1) -> Iterator[list[Event]]:
+        yield self.events[after + 1 :]
+
+    def samples(self) -> Iterator[tuple[int, bytes]]:
+        return iter(())
+
+    def append(self, event: Input, decisions: Sequence[Decision], samples: bytes = b"") -> None:
+        if not self._erased:
+            self.events.append(event)
+            self.events += decisions
+
+    async def sync(self) -> bool:
+        return not self._erased
+
+    async def claim(self, key: str) -> Literal["ours", "stopped", "taken", "failed"]:
+        if self._erased or key in self._claims:
+            return "failed" if self._erased else "taken"
+        self._claims.add(key)
+        return "ours"
+
+    async def is_stopped(self, key: str) -> bool:
+        return False
+
+    async def erase(self) -> bool:
+        self._erased = True
+        self.events.clear()
+        return True
+
+    async def close(self) -> None:
+        """There is nothing to commit."""
+
+
+class MemoryLog:
+    def __init__(self) -> None:
+        self.calls: dict[str, MemoryCall] = {}
+        self._claims: set[str] = set()
+
+    def record(self, session: str, on_failure: Callable[[str], None]) -> MemoryCall:
+        call = self.calls[session] = MemoryCall(claims=self._claims)
+        return call

@@ -1,0 +1,286 @@
+"""Why an event happened: its causes in the log, and the core's state at that point."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from orchestrator.analysis.reasons import MEANINGS
+from orchestrator.analysis.replay import replay
+from orchestrator.analysis.selection import Step, Steps, turn_of
+from orchestrator.analysis.summary import events_of
+from orchestrator.core.state import MS, Floor, Playback, State, Turn
+from orchestrator.core.step import next_deadline
+from orchestrator.runtime.ports import ConfigError
+from turn_events import decisions as d
+from turn_events import inputs as i
+from turn_events.base import Event
+from turn_events.store import LogError, StoredSession
+
+MAX_LINKS = 20
+
+_OUTPUT = (i.AudioChunk, i.TextChunk, i.Thinking, i.ToolCall, d.AnswerTool)
+_ASKING = (d.SendRequest, d.TurnOpened)
+_SPEECH = (i.UserText, i.SpeechEnded, d.FinalizeSpeech)
+
+# A timer runs from the latest of these events: its own turn's, if it has one.
+_WAITS_FROM: dict[str, tuple[type[Event], ...]] = {
+    "playing": (d.StartPlayback,),
+    "speaker_stalled": (d.ClearSpeaker,),
+    "quiet": (i.AudioChunk,),
+    "next_turn": (i.AudioChunk, i.TurnComplete),
+    "no_audio": (i.AudioChunk, i.TurnComplete, d.Synthesize, d.AnswerTool),
+    "provider_cut": (i.TurnComplete,),
+    "within_guard": (i.TurnComplete,),
+    "no_turn_complete": _OUTPUT,
+    "no_output": (*_ASKING, d.AnswerTool),
+    "ignored_cue": _ASKING,
+    "late_reply": _ASKING,
+    "tool_timeout": (d.RunTool,),
+    "endpoint": _SPEECH,
+    "last_partial": _SPEECH,
+    "no_words": (i.SpeechEnded, d.FinalizeSpeech),
+    "mic_stalled": (i.MicAudio, i.SpeechStarted),
+    "deadline": (i.SpeechStarted, i.UserText),
+    "idle": (i.Connected, i.Mute, d.TurnEnded, d.Notify, *_SPEECH),
+    "closing": (i.HangUp,),
+}
+
+
+class Link(Struct):
+    """An event of a chain, with its `role` in the later event whose seq is `effect`."""
+
+    event: Event
+    turn: int
+    role: str
+    effect: int | None
+    meaning: str
+
+
+class OpenTurn(Struct):
+    id: int
+    phase: str
+    queued_ms: int
+
+
+class Due(Struct):
+    t: int
+    waited_for: str
+
+
+class Snapshot(Struct):
+    """The core's state, in brief."""
+
+    pending_turns: int
+    turns: list[OpenTurn]
+    wire_owner: int | None
+    speaker_turn: int | None
+    speaker: str
+    floor: str
+    next_deadline: Due | None
+
+
+class Explanation(Struct):
+    """`chain` begins with the event asked about, and `decisions` are that event's own."""
+
+    session: str
+    seq: int
+    chain: list[Link]
+    goes_on: bool
+    decisions: list[Event]
+    state: Snapshot | None
+    no_state: str | None
+    """Why today's core cannot tell the state."""
+
+
+def meaning(event: Event) -> str:
+    """A decision's reason in plain words."""
+    return MEANINGS.get(event.reason, "") if isinstance(event, d.Decision) else ""
+
+
+def explain(session: StoredSession, seq: int) -> Explanation:
+    causes, last = _Causes(), 0
+    for step in Steps().of(events_of(session)):
+        for node in causes.add(step, seq):
+            last = node.event.seq
+            if last == seq:
+                chain = _chain(node)
+                return Explanation(
+                    session.start.session,
+                    seq,
+                    chain[:MAX_LINKS],
+                    len(chain) > MAX_LINKS,
+                    step.decisions if node.event is step.input else [],
+                    *_state_at(session, seq),
+                )
+    raise ConfigError(f"there is no event {seq}: this call's events are 0 to {last}")
+
+
+class _Node(Struct):
+    event: Event
+    turn: int
+    causes: list[tuple[str, "_Node"]]
+
+
+def _chain(start: _Node) -> list[Link]:
+    """Latest first, and at most one link more than is shown."""
+    chain: list[Link] = []
+    found: dict[int, tuple[_Node, str, int | None]] = {start.event.seq: (start, "", None)}
+    while found and len(chain) <= MAX_LINKS:
+        node, role, effect = found.pop(max(found))
+        chain.append(Link(node.event, node.turn, role, effect, meaning(node.event)))
+        for role, cause in node.causes:
+            if cause.event.seq < node.event.seq:
+                found.setdefault(cause.event.seq, (cause, role, node.event.seq))
+    return chain
+
+
+class _Causes:
+    """Links each event to its causes, keeping only those that a later event can name."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[type[Event], int], _Node] = {}
+        self._requests: dict[int, _Node] = {}
+        self._calls: dict[str, _Node] = {}
+        self._chunks: dict[int, list[_Node]] = {}
+
+    def add(self, step: Step, asked: int) -> list[_Node]:
+        source = self._keep(step.input, step.turn, self._input_cause(step))
+        nodes = [source]
+        for decision in step.decisions:
+            node = self._keep(decision, turn_of(decision), self._earlier_cause(decision))
+            # What merely let a decision go ahead leads off into other turns.
+            if decision.seq == asked or not (node.causes and _was_let_go(decision)):
+                node.causes.append(("Led to", source))
+            nodes.append(node)
+        return nodes
+
+    def _keep(self, event: Event, turn: int, cause: tuple[str, _Node | None]) -> _Node:
+        role, earlier = cause
+        node = _Node(event, turn, [(role, earlier)] if earlier else [])
+        self._latest[type(event), turn] = self._latest[type(event), 0] = node
+        if type(event) is d.SendRequest or type(event) is d.Synthesize:
+            self._requests[event.request] = node
+        elif type(event) is d.RunTool:
+            self._calls[event.call] = node
+        elif type(event) is d.QueueSpeech:
+            self._chunks.setdefault(turn, []).append(node)
+        return node
+
+    def _last(self, turn: int, *kinds: type[Event]) -> _Node | None:
+        nodes = filter(None, (self._latest.get((kind, turn)) for kind in kinds))
+        return max(nodes, key=lambda node: node.event.seq, default=None)
+
+    def _input_cause(self, step: Step) -> tuple[str, _Node | None]:
+        event, turn = step.input, step.turn
+        if (request := getattr(event, "request", None)) is not None:
+            asker = self._requests.get(request) or self._latest.get((d.SendRequest, turn or -1))
+            return "Asked for", asker or self._latest.get((d.TurnOpened, turn or -1))
+        if type(event) is i.Timer:
+            kinds = _WAITS_FROM.get(event.waited_for, ())
+            own = self._last(turn, *kinds) if event.waited_for != "within_guard" else None
+            return "Began the wait that ended at", own or self._last(0, *kinds)
+        if type(event) is i.Played:
+            return "Asked for", self._last(
+                event.turn, d.ClearSpeaker if event.cleared else d.CheckPlayback
+            )
+        if type(event) is i.ToolResult:
+            return "Asked for", self._calls.get(event.call)
+        if type(event) is i.Say and event.notice:
+            return "Asked for", self._last(0, d.Notify)
+        return "", None
+
+    def _earlier_cause(self, event: Event) -> tuple[str, _Node | None]:
+        """What stands behind a decision, besides its input."""
+        if isinstance(event, d.DropAudio | d.Ignore) and event.turn:
+            return "Cut the turn of", self._last(event.turn, d.TurnCut)
+        if isinstance(event, d.TurnEnded):
+            if cut := self._last(event.turn, d.TurnCut):
+                return "Cut the turn of", cut
+            return "Closed delivery before", self._last(event.turn, d.TurnSettled)
+        if isinstance(event, d.Synthesize) and event.chunk < len(self._chunks.get(event.turn, ())):
+            return "Gave the words for", self._chunks[event.turn][event.chunk]
+        if isinstance(event, d.SendRequest | d.Synthesize):
+            return "Opened the turn of", self._last(event.turn, d.TurnOpened)
+        if isinstance(event, d.TurnOpened) and event.answers:
+            joined = self._last(0, d.UserJoined)
+            if joined and getattr(joined.event, "user_turn", 0) == event.answers:
+                return "Gave the words that are answered by", joined
+        if isinstance(event, d.StartPlayback):
+            if event.reason == "resumed":
+                return "Began the pause that ended at", self._last(event.turn, d.ClearSpeaker)
+            return "Queued audio for", self._last(event.turn, d.QueueAudio)
+        return "", None
+
+
+def _was_let_go(event: Event) -> bool:
+    starts = isinstance(event, d.SendRequest | d.Synthesize | d.StartPlayback)
+    return starts and getattr(event, "reason", "") in (
+        "ready",
+        "old_turn_has_audio",
+        "speaker_free",
+    )
+
+
+def _state_at(session: StoredSession, seq: int) -> tuple[Snapshot | None, str | None]:
+    try:
+        result = replay(session, until=seq)
+    except LogError as error:
+        return None, f"today's core cannot replay this call ({error})"
+    if fork := result.divergence:
+        return None, f"today's core diverges from the log at event {fork.seq}: {fork.problem}"
+    return _snapshot(result.state), None
+
+
+def _snapshot(state: State) -> Snapshot:
+    deadline = next_deadline(state)
+    return Snapshot(
+        pending_turns=state.pending_turns,
+        turns=[
+            OpenTurn(turn.id, ", ".join(_phase(turn)), _queued_ms(state, turn))
+            for turn in state.turns
+        ],
+        wire_owner=state.wire[0].id if state.wire else None,
+        speaker_turn=state.playback.turn.id if state.playback.turn else None,
+        speaker=_speaker(state.playback),
+        floor=_floor(state.floor),
+        next_deadline=Due(deadline[0], deadline[1]) if deadline else None,
+    )
+
+
+def _queued_ms(state: State, turn: Turn) -> int:
+    return state.duration(turn.unplayed) // MS if turn.live else 0
+
+
+def _phase(turn: Turn) -> Iterator[str]:
+    if turn.cut:
+        yield f"cut ({turn.cut})"
+    if turn.settled:
+        yield f"settled ({turn.settled})"
+    elif turn.started_at is None:
+        yield f"waiting to start ({turn.waits})" if turn.waits else "waiting to start"
+    elif turn.open_calls:
+        yield "waiting for a tool"
+    elif turn.round.complete_at is not None:
+        yield "had turnComplete"
+        yield "no audio yet" if turn.round.last_audio is None else "waiting for quiet"
+    else:
+        silent = turn.round.last_output is None and turn.round.last_audio is None
+        yield "waiting for output" if silent else "receiving output"
+
+
+def _speaker(playback: Playback) -> str:
+    if playback.turn is None:
+        return "free"
+    if playback.clearing:
+        return "being cleared"
+    if playback.flowing:
+        return "playing" if playback.turn.unplayed else "out of audio"
+    return "paused"
+
+
+def _floor(floor: Floor) -> str:
+    if floor.speaking:
+        return "the user is speaking"
+    if floor.taken:
+        return "the user's turn is not yet settled"
+    return "muted" if floor.muted else "free"

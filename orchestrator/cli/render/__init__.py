@@ -1,0 +1,1 @@
+"""Calls as text for a terminal or a pipe."""

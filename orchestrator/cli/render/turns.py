@@ -1,0 +1,161 @@
+"""A call's header and its table of turns."""
+
+from collections.abc import Iterator, Sequence
+
+from orchestrator.cli.render.screen import Screen, Style, clock, counted, date, fit, millis, service
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import TurnRecord
+from turn_events.base import type_name
+from turn_events.inputs import Fault, SessionStarted
+
+MAX_FAULTS = 10
+
+_OUTCOME_STYLES: dict[str | None, Style] = {
+    None: "cyan",
+    "completed": "green",
+    "interrupted": "yellow",
+    "flushed": "yellow",
+}
+_FIGURES = ("received", "played", "dropped", "1st audio")
+_INDENT = " " * 6
+
+Row = tuple[str, str, Style]
+"""A label, its text, and the text's style."""
+
+
+def print_turns(ledger: Ledger, turns: Sequence[TurnRecord] | None = None) -> None:
+    """The header, and a table of `turns` or of all."""
+    screen = Screen()
+    print_title(screen, ledger.start)
+    _print_totals(screen, ledger)
+    _print_faults(screen, ledger)
+    turns = list(ledger.turns.values()) if turns is None else turns
+    if len(turns) < len(ledger.turns):
+        screen.heading(f"Turns ({len(turns)} of {len(ledger.turns)})")
+    else:
+        screen.heading("Turns" if turns else "No turns")
+    if turns:
+        _print_table(screen, ledger.start, turns)
+
+
+def print_title(screen: Screen, start: SessionStarted) -> None:
+    screen.write(f"Session {start.session}", "bold")
+    facts = [f"{date(start.started_at)} UTC"]
+    if start.provider or start.model:
+        facts.append(service(start.provider, start.model))
+    if start.imported:
+        facts.append("imported")
+    if start.estimated_times:
+        facts.append("times are estimated")
+    screen.write(", ".join(facts))
+
+
+def _print_totals(screen: Screen, ledger: Ledger) -> None:
+    state = f"ended ({ledger.ended})" if ledger.ended else "live or incomplete"
+    screen.write(
+        f"{clock(ledger.duration)} long, {counted(ledger.events, 'event')}, "
+        f"{counted(len(ledger.turns), 'turn')}, {ledger.pending_turns} pending, {state}",
+        "" if ledger.ended == "closed" else "yellow",
+    )
+
+
+def _print_faults(screen: Screen, ledger: Ledger) -> None:
+    for fault in ledger.faults[:MAX_FAULTS]:
+        kind = fault.part if isinstance(fault, Fault) else fault.failure
+        text = f"{type_name(fault)} ({kind}): {fault.detail}"
+        screen.write(text, "red", margin=f"{clock(fault.t)}  ")
+    if (more := len(ledger.faults) - MAX_FAULTS) > 0:
+        screen.write(f"and {more:,} more: see --type fault,disconnected", "red")
+
+
+def _print_table(screen: Screen, start: SessionStarted, turns: Sequence[TurnRecord]) -> None:
+    """The figures have columns where there is room, and otherwise a row beneath their turn."""
+    origin_room = max(len("origin"), *(len(turn.origin) for turn in turns)) + 2
+    outcome_room = max(len(_outcome(turn)) for turn in turns)
+    figures_room = len(_columns(_FIGURES))
+    room = screen.width - len(_INDENT) - origin_room - figures_room
+    wide = room >= len("interrupted")
+    if wide:
+        outcome_room = min(room, max(outcome_room, len("outcome")))
+        titles = f"turn  {'origin':{origin_room}}{'outcome':{outcome_room}}{_columns(_FIGURES)}"
+        screen.line(screen.paint(titles, "dim"))
+    for turn in turns:
+        lead = f"{turn.id:>4}  {turn.origin:{origin_room}}"
+        outcome, style = _outcome(turn), _OUTCOME_STYLES.get(turn.outcome, "red")
+        rows = list(_rows(start, turn))
+        if wide:
+            if len(outcome) > outcome_room:
+                outcome = turn.outcome or "open"
+                rows.insert(0, ("reason", turn.reason or "", ""))
+            cell = screen.paint(outcome.ljust(outcome_room), style)
+            screen.line(screen.paint(lead, "bold") + cell + _columns(_figures(turn)))
+        else:
+            screen.write(outcome, style, margin=lead, margin_style="bold")
+            named = map(" ".join, zip(_FIGURES, _figures(turn), strict=True))
+            rows.insert(0, ("audio", ", ".join(named), ""))
+        for label, text, text_style in rows:
+            screen.write(text, text_style, margin=f"{_INDENT}{label:9}")
+
+
+def _columns(cells: Sequence[str]) -> str:
+    return "".join(f"{cell:>10}" for cell in cells)
+
+
+def _outcome(turn: TurnRecord) -> str:
+    return f"{turn.outcome} ({turn.reason})" if turn.outcome else "open"
+
+
+def _figures(turn: TurnRecord) -> list[str]:
+    times = turn.timings
+    asked = times.opened if times.sent is None else times.sent
+    audio = (turn.audio_received_ms, turn.audio_played_ms, turn.audio_dropped_ms)
+    first = "-" if times.first_audio is None else millis(times.first_audio - asked)
+    return [*(f"{ms} ms" if ms < 1_000_000 else f"{ms // 1000} s" for ms in audio), first]
+
+
+def _rows(start: SessionStarted, turn: TurnRecord) -> Iterator[Row]:
+    if turn.prompt:
+        yield "prompt", turn.prompt, "cyan"
+    for tool in turn.tools:
+        yield "tool", f"{fit(tool.call.name, 64)} ({tool.answer or 'running'})", ""
+    yield from (row for row in _text_rows(turn) if row[1])
+    for note in _notes(start, turn):
+        yield "note", note, "magenta"
+
+
+def _text_rows(turn: TurnRecord) -> Iterator[Row]:
+    text, heard = turn.text, turn.heard_text
+    if turn.outcome is None:
+        yield "so far", text, ""
+        return
+    # Speech chunks lack the marks and the reasoning of the text that they were cut from.
+    as_written = text.startswith(heard)
+    yield "heard", heard, ""
+    yield "unheard", (text if as_written else turn.speech.strip())[len(heard) :].strip(), "yellow"
+    if not as_written:
+        yield "written", text, "dim"
+
+
+def _notes(start: SessionStarted, turn: TurnRecord) -> Iterator[str]:
+    if early := early_by(start, turn):
+        yield f"turnComplete came {millis(early)} before the audio"
+    if turn.heard_is_estimate:
+        yield "where the heard text ends is an estimate"
+    if turn.guessed:
+        yield "that some of the audio belongs to this turn is a guess"
+    if turn.suspected_cut:
+        yield "it stops in mid-sentence: the provider may have cut it off"
+    if turn.continues:
+        yield f"it continues turn {turn.continues}"
+    if turn.retries:
+        yield f"it was asked for {turn.retries + 1} times"
+    if turn.detail:
+        yield turn.detail
+
+
+def early_by(start: SessionStarted, turn: TurnRecord) -> int:
+    """How long turnComplete came before the first audio. Before a TTS's audio, that is no news."""
+    complete, audio = turn.timings.turn_complete, turn.timings.first_audio
+    if not start.traits.speaks or complete is None or audio is None:
+        return 0
+    return max(0, audio - complete)

@@ -1,0 +1,50 @@
+"""An event's chain of causes, and the state at that point."""
+
+from collections.abc import Iterator
+
+from orchestrator.analysis.why import Explanation, Snapshot, meaning
+from orchestrator.cli.render.events import EventList
+from orchestrator.cli.render.screen import clock
+from orchestrator.cli.render.turns import print_title
+from turn_events.inputs import SessionStarted
+
+
+def print_why(start: SessionStarted, why: Explanation, whole: bool) -> None:
+    asked = why.chain[0].event
+    rows = EventList(start, asked.seq + len(why.decisions), asked.t, whole)
+    screen = rows.screen
+    print_title(screen, start)
+    rows.print_heading(f"Why {asked.seq} (each cause follows its effect)")
+    for link in why.chain:
+        rows.print_event(link.event, link.turn)
+        if link.effect is not None:
+            rows.print_remark(f"{link.role} {link.effect}.")
+        if link.meaning:
+            rows.print_remark(link.meaning)
+    if why.goes_on:
+        screen.write(f"The chain goes on: see --why {why.chain[-1].event.seq}.")
+    if why.decisions:
+        screen.heading(f"What {asked.seq} led to")
+        for decision in why.decisions:
+            rows.print_event(decision, beneath=True)
+            if sentence := meaning(decision):
+                rows.print_remark(sentence)
+    if why.state is None:
+        screen.heading("State")
+        screen.write(f"Unknown: {why.no_state}", "yellow")
+        return
+    screen.heading(f"State at {clock(asked.t)}, after that input's decisions")
+    for label, text in _state_rows(why.state):
+        screen.write(text, margin=f"  {label:15}")
+
+
+def _state_rows(state: Snapshot) -> Iterator[tuple[str, str]]:
+    yield "pending turns", str(state.pending_turns)
+    for turn in state.turns:
+        yield f"turn {turn.id}", f"{turn.phase}; {turn.queued_ms} ms queued"
+    yield "wire owner", f"turn {state.wire_owner}" if state.wire_owner else "none"
+    speaker = f"turn {state.speaker_turn}, " if state.speaker_turn else ""
+    yield "speaker", speaker + state.speaker
+    yield "floor", state.floor
+    due = state.next_deadline
+    yield "next deadline", f"{clock(due.t)} ({due.waited_for})" if due else "none"

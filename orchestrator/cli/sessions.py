@@ -1,0 +1,71 @@
+"""`sessions`: the calls in a log, one a line."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from os.path import commonprefix
+
+from orchestrator.cli.common import AsJson, Source, print_json, printable
+from orchestrator.cli.render.screen import Screen, clock, date, fit, service
+from turn_events.reader import list_sessions
+from turn_events.store import SessionInfo
+
+SHORT_ID_CHARS = 8
+
+_TITLES = ("id", "start (UTC)", "length", "events", "state", "audio")
+_ALIGNMENT = "<<>><<"
+_SERVICE = "provider/model"
+
+
+def sessions(source: Source, as_json: AsJson = False) -> None:
+    """List the calls in a log, oldest first."""
+    infos = list_sessions(source)
+    if as_json:
+        print_json({"sessions": [_report(info) for info in infos]})
+    elif infos:
+        _print_table(infos)
+    else:
+        print("No sessions")
+
+
+def _report(info: SessionInfo) -> dict[str, object]:
+    return {
+        "id": info.id,
+        "started_at": info.started_at,
+        "duration_ms": info.duration_us // 1000,
+        "events": info.events,
+        "provider": info.provider,
+        "model": info.model,
+        "ended": info.ended,
+        "has_audio": info.has_audio,
+    }
+
+
+def _print_table(infos: Sequence[SessionInfo]) -> None:
+    screen = Screen()
+    id_chars = _telling_length([info.id for info in infos])
+    rows = [_cells(info, id_chars) for info in infos]
+    widths = [max(map(len, column)) for column in zip(_TITLES, *rows, strict=True)]
+    layout = "".join(f"{{:{side}{width}}} " for side, width in zip(_ALIGNMENT, widths, strict=True))
+    room = max(len(_SERVICE), screen.width - sum(widths) - len(widths))
+    screen.line(screen.paint(fit(layout.format(*_TITLES) + _SERVICE, screen.width), "dim"))
+    for info, cells in zip(infos, rows, strict=True):
+        line = layout.format(*cells) + fit(service(info.provider, info.model), room)
+        screen.line(screen.paint(fit(line, screen.width), "" if info.ended else "yellow"))
+
+
+def _telling_length(ids: list[str]) -> int:
+    """How much of an id `--session` needs to tell it from every other."""
+    neighbours = pairwise(sorted(each.casefold() for each in set(ids)))
+    shared = (len(commonprefix(pair)) for pair in neighbours)  # noqa: RUF071
+    return max(SHORT_ID_CHARS, max(shared, default=0) + 1)
+
+
+def _cells(info: SessionInfo, id_chars: int) -> tuple[str, ...]:
+    return (
+        printable(info.id[:id_chars]),
+        printable(date(info.started_at)[:-3]),
+        clock(info.duration_us)[:-4],
+        str(info.events),
+        "ended" if info.ended else "open",
+        "yes" if info.has_audio else "no",
+    )

@@ -1,0 +1,211 @@
+"""`show`: a recorded call's turns, waterfall and events."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from orchestrator.analysis.selection import Folder, Selection, Step, Steps, event_types
+from orchestrator.analysis.summary import events_of, summarize
+from orchestrator.analysis.why import explain
+from orchestrator.cli.common import AsJson, SessionPrefix, Source, print_json
+from orchestrator.cli.render.events import EventList
+from orchestrator.cli.render.turns import print_title, print_turns
+from orchestrator.cli.render.waterfall import print_waterfall
+from orchestrator.cli.render.why import print_why
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import TurnRecord
+from orchestrator.runtime.ports import ConfigError
+from turn_events.base import Event
+from turn_events.reader import open_session
+from turn_events.store import StoredSession
+
+POLL_S = 0.1
+POLLS_PER_RUN = 10
+"""A followed call's routine traffic is printed at least this often."""
+
+# A followed call's columns leave room for this many events and microseconds.
+_FOLLOWED_SIZE = (999_999, 3_600_000_000)
+_NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,9})?"
+_AMOUNT = re.compile(rf"({_NUMBER}) *(ms|s|m|h|)")
+_CLOCK = re.compile(rf"(?:([0-9]{{1,6}}):)?([0-9]{{1,6}}):({_NUMBER})")
+_UNIT_US = {"": 1000, "ms": 1000, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
+
+
+def show(
+    source: Source,
+    session: SessionPrefix = None,
+    turn: Annotated[
+        list[int] | None, typer.Option("--turn", metavar="N", help="Only this turn. Repeatable.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--type", metavar="NAME", help="Only these events, such as cue,turn_ended."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option("--from", "--since", metavar="T", help="From a time: 1500 (ms), 1.5s, 1:30."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option("--to", "--until", metavar="T", help="Up to a time.")
+    ] = None,
+    whole: Annotated[bool, typer.Option("--all", help="Fold and shorten nothing.")] = False,
+    no_events: Annotated[bool, typer.Option("--no-events", help="Leave out the events.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Print a live call's events until it ends.")
+    ] = False,
+    why: Annotated[
+        int | None,
+        typer.Option("--why", metavar="SEQ", help="An event's causes, and the state after it."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a call: its turns, a waterfall and its events."""
+    selection = _selection(turn or [], types or [], since, until)
+    if why is not None and (follow or selection != Selection()):
+        raise ConfigError("--why explains one event, so it takes no filter and no --follow")
+    if follow and no_events:
+        raise ConfigError("--follow prints events, so it cannot go with --no-events")
+    stored = open_session(source, session)
+    if why is not None and as_json:
+        print_json(explain(stored, why))
+    elif why is not None:
+        print_why(stored.start, explain(stored, why), whole)
+    elif follow and as_json:
+        _follow_as_json(stored, selection)
+    elif follow:
+        _follow(stored, selection, whole)
+    elif as_json:
+        _print_report(stored, selection, not no_events and bool(whole or types or since or until))
+    else:
+        print_call(stored, events=not no_events, selection=selection, whole=whole)
+
+
+def print_call(
+    session: StoredSession, *, events: bool, selection: Selection | None = None, whole: bool = False
+) -> None:
+    """The header, the table of turns, the waterfall and, if asked for, the event list."""
+    selection = selection or Selection()
+    ledger = _summary(session, selection)
+    turns = _turns(ledger, selection)
+    print_turns(ledger, turns)
+    print_waterfall(ledger, turns)
+    if not events:
+        return
+    rows = EventList(session.start, ledger.events - 1, ledger.duration, whole)
+    rows.print_heading("Events")
+    sys.stdout.flush()
+    steps, folder = selection.steps(_steps(session, ledger)), Folder()
+    if not rows.print_all(steps if whole else folder.fold(steps)) + rows.print_all(folder.close()):
+        rows.screen.write("No event matches.")
+
+
+def _selection(
+    turns: list[int], types: list[str], since: str | None, until: str | None
+) -> Selection:
+    names = (name.strip() for listed in types for name in listed.split(","))
+    selection = Selection(
+        frozenset(turns),
+        event_types(filter(None, names)),
+        0 if since is None else _time("--from", since),
+        # Times are shown in whole milliseconds, so one that is copied includes its event.
+        None if until is None else _time("--to", until) // 1000 * 1000 + 999,
+    )
+    if selection.is_past(selection.since):
+        raise ConfigError(f"--from {since} is later than --to {until}")
+    return selection
+
+
+def _time(option: str, text: str) -> int:
+    if amount := _AMOUNT.fullmatch(text.strip().lower()):
+        return int(Decimal(amount[1]) * _UNIT_US[amount[2]])
+    if clock := _CLOCK.fullmatch(text.strip()):
+        parts = zip(clock.groups("0"), "hms", strict=True)
+        return int(sum(Decimal(part) * _UNIT_US[unit] for part, unit in parts))
+    raise ConfigError(f"{option}: {text!r} is not a time such as 1500 (ms), 1.5s or 1:30")
+
+
+def _summary(session: StoredSession, selection: Selection) -> Ledger:
+    ledger = summarize(session)
+    if missing := selection.turns - ledger.turns.keys():
+        held = f"turns 1 to {max(ledger.turns)}" if ledger.turns else "no turns"
+        raise ConfigError(f"there is no turn {min(missing)}: this call has {held}")
+    return ledger
+
+
+def _turns(ledger: Ledger, selection: Selection) -> list[TurnRecord]:
+    return [turn for turn in ledger.turns.values() if selection.has_turn(turn, ledger.duration)]
+
+
+def _steps(session: StoredSession, ledger: Ledger) -> Iterator[Step]:
+    """The events that the ledger has seen, though a live log has grown since."""
+    return Steps().of(islice(events_of(session), ledger.events))
+
+
+def _print_report(session: StoredSession, selection: Selection, with_events: bool) -> None:
+    ledger = _summary(session, selection)
+    report = ledger.report()
+    if selection.turns:
+        report["turns"] = [turn for turn in report["turns"] if turn["id"] in selection.turns]
+    if not with_events:
+        print_json(report)
+        return
+    # One object, written a value at a time, so that the events need not fit in memory.
+    for place, (key, value) in enumerate(report.items()):
+        sys.stdout.write(f'{"," if place else "{"}"{key}":')
+        print_json(value)
+    print(',"event_list":[')
+    for place, event in enumerate(selection.events(_steps(session, ledger))):
+        sys.stdout.write("," if place else " ")
+        print_json(event)
+    print("]}")
+
+
+def _follow(session: StoredSession, selection: Selection, whole: bool) -> None:
+    ledger, folder = Ledger(session.start), Folder()
+    rows = EventList(session.start, *_FOLLOWED_SIZE, whole)
+    print_title(rows.screen, session.start)
+    rows.print_heading("Events")
+    with suppress(KeyboardInterrupt):
+        for poll, news in enumerate(_polls(session, ledger, selection), 1):
+            steps = selection.steps(news)
+            rows.print_all(steps if whole else folder.fold(steps))
+            if poll % POLLS_PER_RUN == 0:
+                rows.print_all(folder.close())
+    rows.print_all(folder.close())
+    rows.screen.line()
+    print_turns(ledger, _turns(ledger, selection))
+
+
+def _follow_as_json(session: StoredSession, selection: Selection) -> None:
+    with suppress(KeyboardInterrupt):
+        for news in _polls(session, Ledger(session.start), selection):
+            for event in selection.events(news):
+                print_json(event)
+
+
+def _polls(
+    session: StoredSession, ledger: Ledger, selection: Selection
+) -> Iterator[Iterable[Step]]:
+    """What is new at each look, until the call ends or passes the selection. Feeds the ledger."""
+    steps, last_seq = Steps(), -1
+
+    def news() -> Iterator[Event]:
+        nonlocal last_seq
+        for block in session.blocks(last_seq):
+            ledger.feed(block)
+            last_seq = block[-1].seq if block else last_seq
+            yield from block
+
+    while True:
+        yield steps.of(news())
+        sys.stdout.flush()
+        if ledger.ended or selection.is_past(ledger.duration):
+            return
+        time.sleep(POLL_S)

@@ -1,6 +1,8 @@
 """Character classes and word units for scripts with and without spaces."""
 
 import re
+from collections.abc import Iterable
+from unicodedata import normalize
 
 UNSPACED = (
     "々-〇\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
@@ -13,6 +15,14 @@ CLOSERS = "\"')]}”’»」』）】》〉］｣"
 
 _UNIT = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
+_KATAKANA = re.compile("[ァ-ヶ]")
+_HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
+
+
+def fold(text: str) -> str:
+    """Without differences of case, width, kana type or apostrophes."""
+    text = normalize("NFKC", text).casefold().replace("'", "").replace("’", "")
+    return text.translate(_HIRAGANA) if not text.isascii() and _KATAKANA.search(text) else text
 
 
 def is_unspaced(char: str) -> bool:
@@ -27,3 +37,28 @@ def units(text: str) -> list[str]:
 def is_phrase(run: list[str]) -> bool:
     """Whether these units amount to three words or six unspaced letters."""
     return sum(1 if is_unspaced(unit) else 2 for unit in run[:6]) >= 6
+
+
+class Phrases:
+    """A word list, each phrase given as its units."""
+
+    __slots__ = ("_phrases", "_starts")
+
+    def __init__(self, phrases: Iterable[list[str]]) -> None:
+        self._phrases = frozenset(" ".join(phrase) for phrase in phrases)
+        self._starts = frozenset(
+            phrase[: size + 1] for phrase in self._phrases for size in range(len(phrase))
+        )
+
+    def cover(self, run: list[str], final: bool = True) -> bool:
+        """Whether the run is nothing but these phrases. Unless `final`, the last may be cut."""
+        # Every way of reading the units so far; each is the start of the phrase under way.
+        readings = {""}
+        for unit in run:
+            grown = {reading + unit for reading in readings} & self._starts
+            if not grown:
+                return False
+            readings = {reading + " " for reading in grown}
+            if not grown.isdisjoint(self._phrases):
+                readings.add("")
+        return "" in readings or not final

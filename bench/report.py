@@ -60,7 +60,8 @@ def summarize(
 def markdown(report: Report) -> str:
     parts = [report.conditions]
     for name, figures in report.sections.items():
-        parts += f"### {name}", _table(figures)
+        if figures:
+            parts += f"### {name}", _table(figures)
     return "\n\n".join([*parts, *(f"FAILED: {failure}" for failure in report.failures)])
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from bench.harness.run import Outcome
+from bench.harness.workload import CYCLE_S
 from bench.processes import progress, result, run_worker
 
 FRAMEWORKS = ("ours", "pipecat", "livekit")
@@ -52,8 +53,10 @@ class Trial:
             self._recorded = [self._record(usual), self._record(10 * usual)]
         return self._recorded
 
-    def load(self, peer: str, calls: int, seconds: int) -> Outcome:
+    def load(self, peer: str, calls: int, cycles: int = 3) -> Outcome:
+        """In three cycles, each call is barged in on once."""
         progress(f"  {peer}: {calls} calls")
+        seconds = CYCLE_S * (1 if self.quick else cycles)
         outcome = self._converse(peer, calls, "load", calls, seconds)
         self.loads.setdefault(peer, {})[calls] = outcome
         return outcome

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from bench.harness.run import Outcome
-from bench.harness.workload import CYCLE_S
 from bench.trial import FRAMEWORKS, Row, Trial
 
 RUNGS = (10, 25, 50, 75, 100, 125, 150, 200, 250, 300, 375, 450, 525, 600, 800, 1000, 1500, 2000)
@@ -14,6 +13,8 @@ HEADROOM = 1.1
 
 
 def measure(trial: Trial) -> Iterator[Row]:
+    if trial.quick:
+        return  # A ladder climbed in part says nothing.
     bounds = {peer: _climb(trial, peer) for peer in FRAMEWORKS}
     yield Row("Most calls carried", {peer: b[0] for peer, b in bounds.items()}, "calls", "higher")
     yield Row("Fewest calls not carried", {peer: b[1] for peer, b in bounds.items()})
@@ -26,10 +27,10 @@ def _climb(trial: Trial, peer: str) -> tuple[int | None, int | None]:
         held = max((calls for calls, run in tried.items() if _holds(run)), default=0)
         broke = min((calls for calls in tried if calls > held), default=None)
         untried = [calls for calls in RUNGS if held < calls and (broke is None or calls < broke)]
-        if not untried or (trial.quick and len(tried) > 1):
+        if not untried:
             return held or None, broke
         aim = HEADROOM * held / tried[held].cpu_share if held else FIRST_RUNG
-        trial.load(peer, _nearest(untried, aim if broke is None else (held + broke) / 2), CYCLE_S)
+        trial.load(peer, _nearest(untried, aim if broke is None else (held + broke) / 2), cycles=1)
 
 
 def _nearest(rungs: list[int], aim: float) -> int:

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 
-from bench.harness.workload import CYCLE_S
 from bench.trial import FRAMEWORKS, Row, Trial, across
 
 CALLS = 100
 
 
 def measure(trial: Trial) -> Iterator[Row]:
-    # In three cycles, each call is barged in on once.
-    seconds = CYCLE_S * (1 if trial.quick else 3)
-    runs = {"ours": trial.load("ours", CALLS, seconds)}
+    runs = {"ours": trial.load("ours", CALLS)}
     replay_rate = trial.replay_rate
     for peer in (*FRAMEWORKS[1:], "ours_iterating", "null"):
-        runs[peer] = trial.load(peer, CALLS, seconds)
+        runs[peer] = trial.load(peer, CALLS)
 
     floor = runs["null"].cpu_ms_per_call_s
     yield across(runs, "Net CPU, ms per call-second", lambda r: r.cpu_ms_per_call_s - floor, "cpu")

@@ -36,7 +36,7 @@ def dispatch_rate(db: str, batches: str) -> float:
                 for _ in range(BATCH):
                     session.append(TextChunk(TOKEN, request))
                 session.flush_scene()
-                if (await turn.finished()).text != TOKEN * BATCH:
+                if (await turn.finished()).text != (TOKEN * BATCH).strip():
                     raise SystemExit(f"turn {request} did not get its text")
                 await asyncio.sleep(0)
 

@@ -15,6 +15,7 @@ from turn_events.base import Unknown as Unknown
 from turn_events.base import type_name as type_name
 from turn_events.decisions import *
 from turn_events.inputs import *
+from turn_events.store import Claim as Claim
 from turn_events.store import Log as Log
 from turn_events.store import LogError as LogError
 from turn_events.store import Recording as Recording
@@ -22,6 +23,7 @@ from turn_events.store import SessionInfo as SessionInfo
 from turn_events.store import StoredSession as StoredSession
 
 if TYPE_CHECKING:
+    from turn_events.forgetting import forget as forget
     from turn_events.jsonl import export as export
     from turn_events.masking import mask as mask
     from turn_events.masking import masked as masked
@@ -29,9 +31,14 @@ if TYPE_CHECKING:
     from turn_events.reader import open_session as open_session
     from turn_events.reader import open_sessions as open_sessions
     from turn_events.schema import json_schema as json_schema
+    from turn_events.sqlite_claims import claims as claims
+    from turn_events.sqlite_claims import stop_action as stop_action
     from turn_events.sqlite_log import open_log as open_log
 else:
     _MODULE_OF = {
+        "claims": "sqlite_claims",
+        "stop_action": "sqlite_claims",
+        "forget": "forgetting",
         "export": "jsonl",
         "mask": "masking",
         "masked": "masking",

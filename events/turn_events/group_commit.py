@@ -1,15 +1,12 @@
 """A bounded buffer that commits the events of many sessions together, to any store."""
 
 import asyncio
-import logging
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable
 
-from turn_events.base import Event, Input
-from turn_events.codec import encode
-from turn_events.decisions import Decision
+from turn_events.base import Event
 from turn_events.inputs import SessionStarted
-from turn_events.store import BLOCK_EVENTS, LogError
+from turn_events.recording import Block, BufferedRecording, Piece, Sink, Uninterrupted, logger
+from turn_events.store import LogError
 
 COMMIT_INTERVAL_S = 0.1
 COMMIT_EARLY_BYTES = 1 << 20
@@ -19,110 +16,6 @@ ROWS_PER_WRITE = 1000
 # Counted in attempts, not in seconds: on a virtual clock, time races ahead of the store.
 PATIENCE = 5
 
-logger = logging.getLogger("turn_events")
-
-Block = tuple["BufferedRecording", int, int, int, bool, bytes]
-"""Its recording, first and last `seq`, last `t`, whether the session has ended, and the JSON."""
-Piece = tuple["BufferedRecording", int, bytes]
-"""Its recording, its event's `seq`, and the samples."""
-
-
-class Sink(Protocol):
-    """A store's writing half. Each call keeps all of its rows, or none and raises `LogError`."""
-
-    async def add_sessions(self, starts: dict[str, SessionStarted]) -> dict[str, int]:
-        """The key of each session, leaving out those that the store already has."""
-
-    async def add_blocks(self, blocks: Sequence[Block]) -> None: ...
-
-    async def add_audio(self, pieces: Sequence[Piece]) -> None: ...
-
-    async def sync(self) -> None:
-        """Make all that was added survive a power cut."""
-
-
-class Uninterrupted(asyncio.Task[Any]):
-    """A task that runs to its end. Whoever is cancelled while awaiting it learns so after that."""
-
-    def cancel(self, msg: object = None) -> bool:
-        return False
-
-
-class BufferedRecording:
-    """One session's events, cut into blocks."""
-
-    def __init__(self, log: "GroupCommit", session: str, on_failure: Callable[[str], None]) -> None:
-        self.session = session
-        self.on_failure = on_failure
-        self.key = 0
-        self.next_seq = 0
-        self.keeps_audio = log.keeps_audio
-        self._log = log
-        self._events: list[Event] = []
-        self._ended = False
-        self._stopped = False
-
-    def append(self, event: Input, decisions: Sequence[Decision], samples: bytes = b"") -> None:
-        events = self._events
-        if not events:
-            if self._stopped:
-                return
-            self._log.enlist(self)
-        events.append(event)
-        events += decisions
-        if samples and self.keeps_audio:
-            self._log.queue_audio((self, event.seq, bytes(samples)))
-        if len(events) >= BLOCK_EVENTS:
-            self.seal()
-
-    async def sync(self) -> bool:
-        return await self._log.flush(synced=True) and not self._stopped
-
-    async def close(self) -> None:
-        await self._log.flush(synced=False)
-
-    def seal(self) -> None:
-        """Turn the buffered events into a block."""
-        events, self._events = self._events, []
-        if not events or self._stopped:
-            return
-        try:
-            self._queue(events)
-        except Exception:
-            self._queue_whole_prefix(events)
-
-    def stop(self, cause: str) -> None:
-        """Keep nothing more, so that what is stored stays a whole prefix."""
-        self.keeps_audio = False
-        if not self._stopped:
-            self._stopped = True
-            self._events = []
-            self._log.report(self, f"recording stopped: {cause}")
-
-    def _queue(self, events: list[Event]) -> None:
-        data = encode(events)
-        first, last = self.next_seq, events[-1]
-        # One row that the store refuses would fail the commit of every session.
-        if last.seq != first + len(events) - 1 or last.t.bit_length() > 63:
-            raise LogError("its seq or t is out of order")
-        ended = self._ended or b'{"type":"session_ended"' in data
-        block = (self, first, last.seq, last.t, ended, data)
-        if first:
-            self._log.queue_block(block)
-        else:
-            self._log.queue_first_block(block, events[0])
-        self.next_seq, self._ended = last.seq + 1, ended
-
-    def _queue_whole_prefix(self, events: list[Event]) -> None:
-        starts = [at for at, event in enumerate(events) if not at or isinstance(event, Input)]
-        try:
-            for start, end in zip(starts, [*starts[1:], len(events)], strict=True):
-                self._queue(events[start:end])
-        except Exception as error:
-            # Other errors' messages may quote the event's words.
-            cause = error if isinstance(error, LogError) else type(error).__name__
-            self.stop(f"event {self.next_seq} cannot be stored ({cause})")
-
 
 class GroupCommit:
     """A `Log` on a `Sink`. It has a timer or a task only while something waits to be written."""
@@ -130,8 +23,8 @@ class GroupCommit:
     def __init__(self, name: str, sink: Sink, *, audio: bool) -> None:
         self.keeps_audio = audio
         self.first_loss = ""
-        self._name = name
-        self._sink = sink
+        self.name = name
+        self.sink = sink
         self._loop = asyncio.get_running_loop()
         self._enlisted: list[BufferedRecording] = []
         self._starts: dict[BufferedRecording, SessionStarted] = {}
@@ -193,7 +86,7 @@ class GroupCommit:
             self._shed_audio()
 
     def report(self, recording: BufferedRecording, loss: str) -> None:
-        message = f"{self._name}: session {recording.session}: {loss}"
+        message = f"{self.name}: session {recording.session}: {loss}"
         self.first_loss = self.first_loss or message
         logger.error("%s", message)
         self._loop.call_soon(recording.on_failure, loss)
@@ -256,7 +149,7 @@ class GroupCommit:
             await self._write_blocks(blocks)
             await self._write_audio(audio, pieces)
             if any(waiters.values()):
-                await self._sink.sync()
+                await self.sink.sync()
         except LogError as error:
             self._failed(str(error), waiters)
         else:
@@ -270,7 +163,7 @@ class GroupCommit:
             starts: dict[str, SessionStarted] = {}
             for recording in batch:
                 starts.setdefault(recording.session, self._starts[recording])
-            keys = await self._sink.add_sessions(starts)
+            keys = await self.sink.add_sessions(starts)
             for recording in batch:
                 del self._starts[recording]
                 recording.key = keys.pop(recording.session, 0)
@@ -280,20 +173,28 @@ class GroupCommit:
     async def _write_blocks(self, count: int) -> None:
         for at in range(0, count, ROWS_PER_WRITE):
             batch = self._blocks[: min(ROWS_PER_WRITE, count - at)]
-            if rows := [block for block in batch if block[0].key]:
-                await self._sink.add_blocks(rows)
+            rows = [block for block in batch if block[0].key and not block[0].forgotten]
+            if rows and (gone := await self.sink.add_blocks(rows)):
+                self._forget({row[0] for row in rows if row[0].key in gone})
             del self._blocks[: len(batch)]
             self._block_bytes -= sum([len(block[-1]) for block in batch])
 
     async def _write_audio(self, audio: list[Piece], count: int) -> None:
         for at in range(0, count, ROWS_PER_WRITE):
             batch = audio[: min(ROWS_PER_WRITE, count - at)]
-            if rows := [piece for piece in batch if piece[0].key and piece[1] < piece[0].next_seq]:
-                await self._sink.add_audio(rows)
+            rows = [piece for piece in batch if piece[0].key and piece[1] < piece[0].next_seq]
+            if rows := [piece for piece in rows if not piece[0].forgotten]:
+                await self.sink.add_audio(rows)
             if audio is not self._audio:
                 return
             del audio[: len(batch)]
             self._audio_bytes -= sum([len(piece[-1]) for piece in batch])
+
+    def _forget(self, recordings: set[BufferedRecording]) -> None:
+        for recording in recordings:
+            if not recording.forgotten:
+                recording.forget()
+                self._loop.call_soon(recording.on_failure, "recording stopped: it was forgotten")
 
     def _failed(self, trouble: str, waiters: dict[asyncio.Future[bool], bool]) -> None:
         self._trouble = trouble
@@ -301,7 +202,7 @@ class GroupCommit:
         if self._failures >= PATIENCE - 1:
             self._shed_audio()  # The last try may succeed without it.
         if self._failures == PATIENCE:
-            logger.warning("%s: cannot write, still trying: %s", self._name, trouble)
+            logger.warning("%s: cannot write, still trying: %s", self.name, trouble)
         if self._failures >= PATIENCE:
             self._answer(waiters, kept=False)
         self._commit_later()

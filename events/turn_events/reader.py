@@ -28,15 +28,22 @@ def open_session(path: str | PathLike[str], prefix: str | None = None) -> Stored
         raise LogError(f"{path}: holds no sessions")
     if not prefix:
         return sessions[-1]
-    wanted = prefix.casefold()
-    found = [session for session in sessions if session.id.casefold().startswith(wanted)]
-    found = [session for session in found if session.id.casefold() == wanted] or found
-    if not found:
+    ids = [session.id for session in sessions]
+    found = matching_id(path, ids, prefix)
+    if found is None:
         raise LogError(f"{path}: no session id begins with {prefix!r}")
+    return sessions[ids.index(found)]
+
+
+def matching_id(path: str | PathLike[str], ids: list[str], prefix: str) -> str | None:
+    """The id that is, or begins with, `prefix` in any letter case. Several are an error."""
+    wanted = prefix.casefold()
+    found = [each for each in ids if each.casefold().startswith(wanted)]
+    found = [each for each in found if each.casefold() == wanted] or found
     if len(found) > 1:
-        some = f"{found[0].id!r} and {found[1].id!r}"
+        some = f"{found[0]!r} and {found[1]!r}"
         raise LogError(f"{path}: {len(found)} session ids begin with {prefix!r}, such as {some}")
-    return found[0]
+    return found[0] if found else None
 
 
 def _sessions(

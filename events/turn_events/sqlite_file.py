@@ -1,4 +1,4 @@
-"""The layout of a log database, and how to query one without changing any file."""
+"""The layout of a log, how to query one without changing any file, and how to edit one."""
 
 import os
 import shutil
@@ -8,8 +8,8 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,25 +24,30 @@ LOCK_WAIT_S = 5.0
 WAL_HEADER_BYTES = 32
 SMALLEST_PAGE_BYTES = 512
 
+# Without secure_delete, the first split of a table leaves copies of its rows behind.
+WRITER_SETTINGS = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+
 SCHEMA = f"""
 BEGIN IMMEDIATE;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE IF NOT EXISTS sessions (
     key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
-    started_at TEXT NOT NULL, provider TEXT NOT NULL, model TEXT NOT NULL);
+    started_at TEXT NOT NULL, provider TEXT NOT NULL, model TEXT NOT NULL,
+    audio_forgotten INTEGER NOT NULL DEFAULT 0);
 CREATE TABLE IF NOT EXISTS blocks (
     session INTEGER, first_seq INTEGER, last_seq INTEGER, last_t INTEGER, ended INTEGER,
     events BLOB);
 CREATE INDEX IF NOT EXISTS blocks_in_order ON blocks (session, last_seq);
 CREATE TABLE IF NOT EXISTS audio (session INTEGER, seq INTEGER, samples BLOB);
 CREATE INDEX IF NOT EXISTS audio_in_order ON audio (session, seq);
+CREATE TABLE IF NOT EXISTS claims (key TEXT PRIMARY KEY, claim TEXT NOT NULL) WITHOUT ROWID;
 CREATE VIEW IF NOT EXISTS events AS
     SELECT sessions.id AS session, json_extract(item.value, '$.seq') AS seq,
         json_extract(item.value, '$.t') AS t, json_extract(item.value, '$.type') AS type,
         item.value AS event
-    FROM sessions JOIN blocks ON blocks.session = sessions.key,
-        json_each(CAST(blocks.events AS TEXT)) AS item;
+    FROM sessions CROSS JOIN blocks ON blocks.session = sessions.key
+        CROSS JOIN json_each(CAST(blocks.events AS TEXT)) AS item;
 COMMIT;
 """
 
@@ -143,6 +148,22 @@ class ReadOnlyDatabase:
         check_format(_pragma(db, "user_version"))
         if size % _pragma(db, "page_size") and self._state():
             raise LogError("the database is truncated")
+
+
+@contextmanager
+def changing(path: str | os.PathLike[str]) -> Iterator[sqlite3.Connection]:
+    """A connection that may write to a log that exists, beside any that is recording."""
+    uri = f"{Path(os.path.realpath(path)).as_uri()}?mode=rw"
+    try:
+        with ExitStack() as stack:
+            with OPENING:
+                ReadOnlyDatabase(path).query(lambda db: None)
+                db = sqlite3.connect(uri, LOCK_WAIT_S, isolation_level=None, uri=True)
+                stack.callback(db.close)
+                db.executescript(f"{WRITER_SETTINGS} SELECT count(*) FROM sqlite_master")
+            yield db
+    except sqlite3.Error as error:
+        raise LogError(f"{path}: cannot be written ({error})") from None
 
 
 def _pragma(db: sqlite3.Connection, name: str) -> int:

@@ -1,44 +1,60 @@
 """Writing a log to SQLite."""
 
+import asyncio
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import aiosqlite
 
 from turn_events.base import FORMAT
-from turn_events.group_commit import Block, GroupCommit, Piece, Uninterrupted
+from turn_events.forgetting import KEPT, erase, forget
+from turn_events.group_commit import GroupCommit
 from turn_events.inputs import SessionStarted
+from turn_events.recording import Block, Piece, Uninterrupted, logger
+from turn_events.sqlite_claims import CLAIM_OF
 from turn_events.sqlite_file import (
     LOCK_WAIT_S,
     OPENING,
     SCHEMA,
+    WRITER_SETTINGS,
     EmptyLog,
     ReadOnlyDatabase,
     is_busy,
 )
-from turn_events.store import Log, LogError
+from turn_events.store import Claim, Log, LogError
 
 BUSY_TIMEOUT_S = 1.0
 PRIVATE = 0o600
+RETENTION_INTERVAL_S = 3600
 
 
 @asynccontextmanager
-async def open_log(path: str | os.PathLike[str], *, audio: bool = False) -> AsyncIterator[Log]:
+async def open_log(
+    path: str | os.PathLike[str], *, audio: bool = False, retention: timedelta | None = None
+) -> AsyncIterator[Log]:
     """Open or create a log. `audio` stores samples as well as events.
+
+    Calls that began longer ago than `retention` are forgotten now, and then every hour.
 
     Leaving commits everything, and a cancellation waits for that. If anything was not kept, leaving
     raises `LogError`, unless another exception is already on its way.
     """
+    if retention is not None and retention <= timedelta():
+        raise LogError(f"{path}: retention must be more than zero")
     sink = _SqliteSink(Path(path))
     log = GroupCommit(os.fspath(path), sink, audio=audio)
     try:
         await Uninterrupted(sink.open())
-        yield log
+        async with _retaining(Path(path).absolute(), retention) if retention else nullcontext():
+            yield log
     finally:
         await Uninterrupted(_close(log, sink))
     if log.first_loss:
@@ -52,11 +68,41 @@ async def _close(log: GroupCommit, sink: "_SqliteSink") -> None:
         await sink.close()
 
 
+@asynccontextmanager
+async def _retaining(path: Path, retention: timedelta) -> AsyncIterator[None]:
+    async def sweep() -> None:
+        try:
+            await _in_thread(partial(forget, path, older_than=retention))
+        except LogError as error:
+            logger.error("retention: %s", error)
+
+    async def keep_sweeping() -> None:
+        while True:
+            await asyncio.sleep(RETENTION_INTERVAL_S)
+            await Uninterrupted(sweep())
+
+    await Uninterrupted(sweep())
+    sweeper = asyncio.create_task(keep_sweeping())
+    try:
+        yield
+    finally:
+        sweeper.cancel()
+        await Uninterrupted(asyncio.wait([sweeper]))
+
+
+async def _in_thread(work: Callable[[], object]) -> None:
+    """For long work on a connection of its own, which commits must not queue behind."""
+    with ThreadPoolExecutor(1) as pool:
+        await asyncio.wrap_future(pool.submit(work))
+
+
 class _SqliteSink:
     """Each write is one statement: one hop to the thread, and no lock held while the loop runs."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._absolute = path.absolute()
+        self._syncing = asyncio.Lock()
         self._db = aiosqlite.Connection(self._connect, iter_chunk_size=1)
         self._thread: threading.Thread | None = None
 
@@ -69,8 +115,8 @@ class _SqliteSink:
             raise LogError(f"{self._path}: cannot be written ({error})") from None
 
     async def close(self) -> None:
-        # Closing checkpoints too, but not beside a reader. ValueError: it never opened.
-        with suppress(LogError, ValueError):
+        # Closing checkpoints too, but not beside a reader.
+        with suppress(LogError):
             await self._run("PRAGMA wal_checkpoint(PASSIVE)")
         await self._db.close()
         if self._thread:
@@ -86,40 +132,67 @@ class _SqliteSink:
         rows = await self._run(f"{into} {_values(len(starts), 4)} RETURNING id, key", values)
         return {row[0]: row[1] for row in rows}
 
-    async def add_blocks(self, blocks: Sequence[Block]) -> None:
-        await self._insert("blocks", blocks)
+    async def add_blocks(self, blocks: Sequence[Block]) -> Collection[int]:
+        if await self._insert("blocks", blocks) < len(blocks):
+            keys = {block[0].key for block in blocks}
+            kept = f"SELECT key FROM sessions WHERE key IN ({_values(len(keys), 1)})"
+            with suppress(LogError):  # The rows are in, so the write must not be tried again.
+                return keys - {row[0] for row in await self._run(kept, list(keys))}
+        return ()
 
     async def add_audio(self, pieces: Sequence[Piece]) -> None:
         await self._insert("audio", pieces)
 
     async def sync(self) -> None:
-        await self._run("PRAGMA synchronous = FULL")
-        try:
-            # SQLite syncs the WAL only in a commit that writes.
-            await self._run(f"PRAGMA user_version = {FORMAT}")
-        finally:
-            await self._run("PRAGMA synchronous = NORMAL")
+        # SQLite syncs the WAL only in a commit that writes.
+        await self._run_synced(f"PRAGMA user_version = {FORMAT}")
 
-    async def _insert(self, table: str, rows: Sequence[Block] | Sequence[Piece]) -> None:
+    async def claim(self, key: str, session: int) -> Claim:
+        take = f"SELECT ?, 'run' WHERE EXISTS ({KEPT['blocks'].format('?')}) RETURNING 1"
+        if await self._run_synced(f"INSERT OR IGNORE INTO claims {take}", (key, session)):
+            return "ours"
+        if rows := await self._run(CLAIM_OF, (key,)):
+            return "stopped" if rows[0][0] == "stop" else "taken"
+        return "failed"
+
+    async def is_stopped(self, key: str) -> bool:
+        return any(row[0] == "stop" for row in await self._run(CLAIM_OF, (key,)))
+
+    async def erase(self, session: int) -> None:
+        await _in_thread(partial(erase, self._absolute, [session]))
+
+    async def _insert(self, table: str, rows: Sequence[Block] | Sequence[Piece]) -> int:
+        """How many rows went in. Those of a forgotten session do not."""
         width = len(rows[0])
         values: list[object] = []
         for row in rows:
             values += row
         values[::width] = [row[0].key for row in rows]
-        await self._run(f"INSERT INTO {table} {_values(len(rows), width)}", values)
+        kept = KEPT[table].format("column1")
+        sql = (
+            f"INSERT INTO {table} SELECT * FROM ({_values(len(rows), width)}) WHERE EXISTS ({kept})"
+        )
+        with _as_log_error():
+            return (await self._db.execute(sql, values)).rowcount
 
-    async def _run(self, sql: str, values: Sequence[object] = ()) -> Iterable[sqlite3.Row]:
-        try:
-            return await self._db.execute_fetchall(sql, values)
-        except sqlite3.Error as error:
-            raise LogError(str(error)) from None
+    async def _run_synced(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]:
+        async with self._syncing:
+            try:
+                await self._run("PRAGMA synchronous = FULL")
+                return await self._run(sql, values)
+            finally:
+                await self._run("PRAGMA synchronous = NORMAL")
+
+    async def _run(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]:
+        with _as_log_error():
+            return list(await self._db.execute_fetchall(sql, values))
 
     def _connect(self) -> sqlite3.Connection:
         self._thread = threading.current_thread()
         with OPENING:
-            is_new = _claim(self._path)
+            is_new = _take(self._path)
             db = sqlite3.connect(
-                self._path.absolute(), BUSY_TIMEOUT_S, isolation_level=None, cached_statements=32
+                self._absolute, BUSY_TIMEOUT_S, isolation_level=None, cached_statements=32
             )
             try:
                 _prepare(db, SCHEMA if is_new else "SELECT count(*) FROM sqlite_master")
@@ -129,11 +202,19 @@ class _SqliteSink:
         return db
 
 
+@contextmanager
+def _as_log_error() -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, ValueError) as error:  # ValueError: the connection is not open.
+        raise LogError(str(error)) from None
+
+
 def _values(rows: int, width: int) -> str:
     return "VALUES " + ",".join([f"({','.join('?' * width)})"] * rows)
 
 
-def _claim(path: Path) -> bool:
+def _take(path: Path) -> bool:
     """Make sure that the file is a log that may be written. True if it has no tables yet."""
     if not path.exists():
         path.touch(PRIVATE)
@@ -152,7 +233,7 @@ def _prepare(db: sqlite3.Connection, script: str) -> None:
     deadline = time.monotonic() + LOCK_WAIT_S
     while True:
         try:
-            db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {script}")
+            db.executescript(f"PRAGMA journal_mode = WAL; {WRITER_SETTINGS} {script}")
             return
         except sqlite3.Error as error:
             if not is_busy(error) or time.monotonic() > deadline:

@@ -19,7 +19,7 @@ _HAS_BLOCKS = "EXISTS (SELECT 1 FROM blocks WHERE session = key)"
 _IDS = f"SELECT key, CAST(id AS TEXT) FROM sessions WHERE {_HAS_BLOCKS} ORDER BY key"
 _INFOS = """
 SELECT id, started_at, last_seq + 1, last_t, ended, provider, model,
-    EXISTS (SELECT 1 FROM audio WHERE session = key)
+    NOT audio_forgotten AND EXISTS (SELECT 1 FROM audio WHERE session = key)
 FROM sessions JOIN blocks
     ON blocks.rowid = (SELECT rowid FROM blocks WHERE session = key ORDER BY last_seq DESC LIMIT 1)
 ORDER BY key
@@ -29,7 +29,10 @@ _BLOCKS = """
 SELECT last_seq, first_seq, CAST(events AS BLOB) FROM blocks
 WHERE session = ? AND last_seq > ? ORDER BY last_seq
 """
-_AUDIO = "SELECT seq, samples FROM audio WHERE session = ? AND seq > ? ORDER BY seq"
+_AUDIO = """
+SELECT seq, samples FROM sessions JOIN audio ON session = key
+WHERE key = ? AND seq > ? AND NOT audio_forgotten ORDER BY seq
+"""
 
 
 class SqliteSession:
@@ -95,6 +98,8 @@ def _typed(database: ReadOnlyDatabase, rows: list[Any], row: Any) -> Any:
 
 def _page(sql: str, place: tuple[int, int], room: int, db: Connection) -> tuple[list[Any], bool]:
     """About `room` bytes of rows, and whether there may be more."""
+    if not db.execute("SELECT 1 FROM sessions WHERE key = ?", place[:1]).fetchone():
+        raise LogError("the session has been forgotten")
     rows, position = [], place[1]
     for row in db.execute(sql, place):
         if not (type(row[0]) is type(row[-2]) is int and type(row[-1]) is bytes):

@@ -1,7 +1,7 @@
 """What a session needs from a store, and what a reader gives back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -11,6 +11,8 @@ from turn_events.inputs import SessionStarted
 
 BLOCK_EVENTS = 512
 """A block is closed at this size, once its last input has all its decisions."""
+
+Claim = Literal["ours", "stopped", "taken", "failed"]
 
 
 class LogError(Exception):
@@ -28,6 +30,20 @@ class Recording(Protocol):
 
     async def sync(self) -> bool:
         """Wait until all that was appended is on disk, synced. False if it cannot be."""
+
+    async def claim(self, key: str) -> Claim:
+        """Sync, then take the once-only right to run the action with this idempotency key.
+
+        Only "ours" allows the run. An operator has "stopped" it, or some process has "taken" it
+        before; "failed" is the disk, or a recording that has stopped. Cancelling this may leave
+        the key taken. Keys are kept for ever, so they must hold nothing personal.
+        """
+
+    async def is_stopped(self, key: str) -> bool:
+        """Whether an operator has stopped this action. False if the store cannot be read."""
+
+    async def erase(self) -> bool:
+        """Stop recording and erase the session. False if any of it may remain; try again then."""
 
     async def close(self) -> None:
         """Commit what is buffered. Cancelling this loses nothing while the log stays open."""

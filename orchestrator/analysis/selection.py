@@ -17,6 +17,7 @@ RUN_TEXT_CHARS = 200
 
 # What became of a piece of output. Other decisions of its step may be about other turns.
 _FATES = (d.PlayAudio, d.QueueAudio, d.DropAudio, d.PassText, d.QueueSpeech, d.Note, d.Ignore)
+_OWNERS = (*_FATES, d.RunTool)
 _OUTPUT = frozenset((i.AudioChunk, i.TextChunk, i.Thinking, i.WordTiming))
 _NEEDS_NO_DECISION = frozenset((i.MicAudio, i.VideoFrame, i.WordTiming))
 
@@ -75,15 +76,18 @@ class Steps:
 
     def _with_turn(self, step: Step) -> Step:
         for decision in step.decisions:
-            if isinstance(decision, _FATES):
+            if isinstance(decision, _OWNERS):
                 step.turn = decision.turn
                 return step
-        if type(step.input) is i.WordTiming:
-            step.turn = self._turn_of_request.get(step.input.request, 0)
-        elif step.decisions:
-            step.turn = next(filter(None, map(turn_of, step.events)), 0)
-        else:
-            step.turn = turn_of(step.input)
+        event = step.input
+        if type(event) is i.WordTiming:
+            step.turn = self._turn_of_request.get(event.request, 0)
+            return step
+        step.turn = turn_of(event)
+        if step.decisions and not step.turn:
+            turns = list(filter(None, map(turn_of, step.decisions))) or [0]
+            if type(event) is i.Timer or len(set(turns)) == 1:
+                step.turn = turns[0]
         return step
 
 

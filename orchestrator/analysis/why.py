@@ -150,7 +150,7 @@ class _Causes:
             node = self._keep(decision, turn_of(decision), self._earlier_cause(decision))
             # What merely let a decision go ahead leads off into other turns.
             if decision.seq == asked or not (node.causes and _was_let_go(decision)):
-                node.causes.append(("Led to", source))
+                node.causes.append(("led to", source))
             nodes.append(node)
         return nodes
 
@@ -174,41 +174,41 @@ class _Causes:
         event, turn = step.input, step.turn
         if (request := getattr(event, "request", None)) is not None:
             asker = self._requests.get(request) or self._latest.get((d.SendRequest, turn or -1))
-            return "Asked for", asker or self._latest.get((d.TurnOpened, turn or -1))
+            return "asked for", asker or self._latest.get((d.TurnOpened, turn or -1))
         if type(event) is i.Timer:
             kinds = _WAITS_FROM.get(event.waited_for, ())
             own = self._last(turn, *kinds) if event.waited_for != "within_guard" else None
-            return "Began the wait that ended at", own or self._last(0, *kinds)
+            return "began the wait that ended at", own or self._last(0, *kinds)
         if type(event) is i.Played:
-            return "Asked for", self._last(
+            return "asked for", self._last(
                 event.turn, d.ClearSpeaker if event.cleared else d.CheckPlayback
             )
         if type(event) is i.ToolResult:
-            return "Asked for", self._calls.get(event.call)
+            return "asked for", self._calls.get(event.call)
         if type(event) is i.Say and event.notice:
-            return "Asked for", self._last(0, d.Notify)
+            return "asked for", self._last(0, d.Notify)
         return "", None
 
     def _earlier_cause(self, event: Event) -> tuple[str, _Node | None]:
         """What stands behind a decision, besides its input."""
         if isinstance(event, d.DropAudio | d.Ignore) and event.turn:
-            return "Cut the turn of", self._last(event.turn, d.TurnCut)
+            return "cut the turn of", self._last(event.turn, d.TurnCut)
         if isinstance(event, d.TurnEnded):
             if cut := self._last(event.turn, d.TurnCut):
-                return "Cut the turn of", cut
-            return "Closed delivery before", self._last(event.turn, d.TurnSettled)
+                return "cut the turn of", cut
+            return "closed delivery before", self._last(event.turn, d.TurnSettled)
         if isinstance(event, d.Synthesize) and event.chunk < len(self._chunks.get(event.turn, ())):
-            return "Gave the words for", self._chunks[event.turn][event.chunk]
+            return "gave the words for", self._chunks[event.turn][event.chunk]
         if isinstance(event, d.SendRequest | d.Synthesize):
-            return "Opened the turn of", self._last(event.turn, d.TurnOpened)
+            return "opened the turn of", self._last(event.turn, d.TurnOpened)
         if isinstance(event, d.TurnOpened) and event.answers:
             joined = self._last(0, d.UserJoined)
             if joined and getattr(joined.event, "user_turn", 0) == event.answers:
-                return "Gave the words that are answered by", joined
+                return "gave the words for", joined
         if isinstance(event, d.StartPlayback):
             if event.reason == "resumed":
-                return "Began the pause that ended at", self._last(event.turn, d.ClearSpeaker)
-            return "Queued audio for", self._last(event.turn, d.QueueAudio)
+                return "began the pause that ended at", self._last(event.turn, d.ClearSpeaker)
+            return "queued audio for", self._last(event.turn, d.QueueAudio)
         return "", None
 
 

@@ -49,7 +49,8 @@ def _value(value: object, whole: bool) -> str:
     if type(value) is int:
         return str(value)
     if isinstance(value, str):
-        return _clip(value, whole) if value.isidentifier() else _quoted(value, whole)
+        bare = value.isidentifier() or value.startswith(("{", "[", '"'))  # A name, or JSON.
+        return _clip(value, whole) if bare else _quoted(value, whole)
     return _clip(msgspec.json.encode(value).decode(), whole)
 
 

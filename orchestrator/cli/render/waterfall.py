@@ -10,7 +10,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 
 MAX_TURNS_ON_ONE_AXIS = 12
-MIN_CELLS_PER_TURN = 8
+MIN_CELLS_PER_TURN = 6
 MIN_CELLS_PER_TICK = 9
 
 _LABEL_CELLS = 15
@@ -110,6 +110,8 @@ def _print_turn(screen: Screen, axis: _Axis, turn: TurnRecord, end: int, early: 
         remark = f" {millis(early)} early" if early and name == "generate" else ""
         if len(bar + remark) <= axis.cells:
             painted += screen.paint(remark, "magenta") if remark else ""
+        if not bar and name == "deliver":
+            painted = screen.paint("no audio", "dim")
         label = screen.paint(f"{number:>4} ".ljust(6), "bold") + screen.paint(f"{name:9}", "dim")
         screen.line(label + painted)
         number = ""

@@ -17,10 +17,9 @@ def print_why(start: SessionStarted, why: Explanation, whole: bool) -> None:
     rows.print_heading(f"Why {asked.seq} (each cause follows its effect)")
     for link in why.chain:
         rows.print_event(link.event, link.turn)
-        if link.effect is not None:
-            rows.print_remark(f"{link.role} {link.effect}.")
-        if link.meaning:
-            rows.print_remark(link.meaning)
+        role = "" if link.effect is None else f"This {link.role} {link.effect}."
+        if remark := f"{link.meaning} {role}".strip():
+            rows.print_remark(remark)
     if why.goes_on:
         screen.write(f"The chain goes on: see --why {why.chain[-1].event.seq}.")
     if why.decisions:

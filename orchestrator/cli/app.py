@@ -24,6 +24,7 @@ COMMANDS = {
     "replay": "replay:replay",
     "import": "exchange:import_frames",
     "export": "exchange:export",
+    "forget": "forget:forget",
     "schema": "exchange:schema",
 }
 

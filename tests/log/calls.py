@@ -21,11 +21,10 @@ from turn_events import (
 class Call:
     """Numbers events as a dispatcher does, and remembers what it appended."""
 
-    def __init__(self, log, session="call", **start):
+    def __init__(self, log, session="call", started_at="2026-01-01T00:00:00Z", **start):
         self.events = []
         self.failures = []
         self.recording = log.record(session, self.failures.append)
-        started_at = "2026-01-01T00:00:00Z"
         self.add(SessionStarted(FORMAT, session, started_at, "0", {}, Traits(), 24000, **start))
 
     def add(self, event, *decisions, samples=b""):
@@ -60,6 +59,12 @@ def events_of(session, after=-1):
 
 def stored(path, prefix=None):
     return events_of(open_session(path, prefix))
+
+
+def on_disk(path):
+    """All bytes of the log's files. Another process reads them: a close here would drop locks."""
+    files = path.parent.glob(f"{path.name}*")
+    return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
 
 
 def exported(path, *, raw=False):

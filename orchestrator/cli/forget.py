@@ -1,0 +1,70 @@
+"""`forget`: erasing calls, or their audio."""
+
+import re
+import sys
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import turn_events
+from orchestrator.cli.common import AsJson, print_json, printable
+from orchestrator.runtime.ports import ConfigError
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def forget(
+    db: Annotated[Path, typer.Argument(metavar="DB", help="A database.")],
+    session: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="The start of one session's id.")
+    ] = None,
+    user: Annotated[list[str] | None, typer.Option(metavar="ID", help="A user's whole id.")] = None,
+    older_than: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AGE", help="Calls that began longer ago, such as 12h, 30d or 8w."),
+    ] = None,
+    audio_only: Annotated[bool, typer.Option("--audio-only", help="Keep the events.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Every call.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List them; erase nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase the calls that match every selector, for good."""
+    if everything == bool(session or user or older_than):
+        raise ConfigError("give --session, --user or --older-than, or else --all")
+    age = _one("--older-than", older_than)
+    ids = turn_events.forget(
+        db,
+        session=_one("--session", session),
+        user=_one("--user", user),
+        older_than=None if age is None else _duration(age),
+        everything=everything,
+        audio_only=audio_only,
+        dry_run=dry_run,
+    )
+    if session and not ids:
+        raise ConfigError(f"{db}: no session matches")
+    if as_json:
+        print_json({"sessions": ids, "audio_only": audio_only, "dry_run": dry_run})
+        return
+    for each in ids:
+        print(printable(each))
+    verb = "Would forget" if dry_run else "Forgot"
+    what = f"{'the audio of ' * audio_only}{len(ids)} session{'s' * (len(ids) != 1)}"
+    print(f"{verb} {what}", file=sys.stderr)
+
+
+def _one(option: str, values: list[str] | None) -> str | None:
+    """Keeping only the last, as options usually do, would leave calls that seem to be erased."""
+    if values and len(values) > 1:
+        raise ConfigError(f"{option} can be given only once")
+    return values[0] if values else None
+
+
+def _duration(text: str) -> timedelta:
+    # "6M" is refused: whoever types it means months, and minutes would erase far more.
+    found = re.fullmatch(r"([0-9]{1,8}) ?([smhdwSHDW])", text.strip())
+    if not found:
+        raise ConfigError(f"--older-than: {text!r} is not an age such as 90m, 12h, 30d or 8w")
+    return timedelta(**{_UNITS[found[2].lower()]: int(found[1])})

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from orchestrator.cli.app import main
+from tests.log.calls import exported, record
+from turn_events import list_sessions
+
+IDS = ["a1", "a2", "b\x1b[2J"]
+
+
+@pytest.fixture
+def path(tmp_path):
+    record(tmp_path / "calls.db", *IDS, samples=b"abcd")
+    return tmp_path / "calls.db"
+
+
+@pytest.fixture
+def forget(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(["forget", *map(str, arguments)])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def kept(path):
+    return {info.id: info.has_audio for info in list_sessions(path)}
+
+
+def test_one_session(path, forget):
+    assert forget(path, "--session", "B") == (0, "b\\x1b[2J\n", "Forgot 1 session\n")
+    assert list(kept(path)) == ["a1", "a2"]
+
+
+def test_a_dry_run_changes_no_byte(path, forget):
+    before = path.read_bytes()
+    code, out, _ = forget(path, "--older-than", "1H", "--dry-run", "--json")
+    assert (code, json.loads(out)) == (0, {"sessions": IDS, "audio_only": False, "dry_run": True})
+    assert path.read_bytes() == before
+
+
+def test_all_audio(path, forget):
+    assert forget(path, "--all", "--audio-only")[2] == "Forgot the audio of 3 sessions\n"
+    assert kept(path) == dict.fromkeys(IDS, False)
+
+
+@pytest.mark.parametrize("selector", [("--user", "x\udcff"), ("--older-than", "99999999w")])
+def test_nothing_to_forget(path, forget, selector):
+    assert forget(path, *selector) == (0, "", "Forgot 0 sessions\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "or else --all"),
+        (["--audio-only"], "or else --all"),
+        (["--all", "--user", "u"], "or else --all"),
+        (["--user", ""], "an empty id"),
+        (["--session", "a"], "2 session ids begin"),
+        (["--session", "z"], "no session matches"),
+        (["--session", "a1", "--session", "a2"], "only once"),
+        (["--older-than", "0d"], "more than zero"),
+        *[(["--older-than", age], "not an age") for age in ("30", "-1d", "6M", "")],
+    ],
+)
+def test_bad_input_erases_nothing(path, forget, arguments, message):
+    code, out, err = forget(path, *arguments)
+    assert (code, out, err.count("\n")) == (2, "", 1) and message in err
+    assert kept(path) == dict.fromkeys(IDS, True)
+
+
+def test_only_a_database_can_forget(path, forget):
+    assert "is not a log database" in forget(exported(path), "--all")[2]
+    absent = path.with_name("absent.db")
+    assert forget(absent, "--all")[0] == 2 and not absent.exists()

@@ -7,15 +7,18 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import ConfigError, Request, ServiceError, Speaker, Tagged
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker, StreamSpeaker
+from orchestrator.runtime.tools import Tool, ToolError, tool
 from orchestrator.runtime.waiting import SessionClosed, TurnHandle
+from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.verdicts import Listener
 from orchestrator.transports.wav import WavSpeaker
-from turn_events import LogError, open_log
+from turn_events import LogError, open_log, open_session
 
 __all__ = [
     "Bot",
     "ClockSpeaker",
     "ConfigError",
+    "ConsentJudge",
     "Listener",
     "LogError",
     "Message",
@@ -27,8 +30,12 @@ __all__ = [
     "Speaker",
     "StreamSpeaker",
     "Tagged",
+    "Tool",
+    "ToolError",
     "TurnHandle",
     "TurnRecord",
     "WavSpeaker",
     "open_log",
+    "open_session",
+    "tool",
 ]

@@ -17,6 +17,17 @@ Outcome = Literal["completed", "interrupted", "flushed", "silent", "timed_out", 
 Failure = Literal["timeout", "connection", "auth", "malformed", "service", "no_audio", "vetoed"]
 Route = Literal["retry", "text", "person"]
 Notice = Literal["waiting", "idle", "timeout", "rephrase", "trouble", "text", "person", "refused"]
+ActionState = Literal[
+    "proposed",
+    "confirmed",
+    "running",
+    "executed",
+    "failed",
+    "declined",
+    "expired",
+    "cancelled",
+    "unknown",
+]
 Admission = Literal["VOICE_READY", "TEXT_ONLY", "BLOCKED"]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from turn_events.base import Event, Failure, Notice, Outcome, Route
+from turn_events.base import ActionState, Event, Failure, Notice, Outcome, Route
 
 Reason = Literal[
     # Why a turn opened
@@ -13,11 +13,13 @@ Reason = Literal[
     "notice",
     "provider_started",
     "straggler",
+    "tool_outcome",
     # Why a request waits or goes
     "not_connected",
     "earlier_turn",
     "old_turn_on_wire",
     "user_has_floor",
+    "action_pending",
     "ready",
     "old_turn_has_audio",
     "already_sent",
@@ -84,8 +86,26 @@ Reason = Literal[
     "turn_cancelled",
     "withdrawn",
     "too_many_rounds",
+    "bad_arguments",
+    "not_pending",
+    # Actions
+    "needs_confirmation",
+    "read_it_back",
+    "one_at_a_time",
+    "already_done",
+    "action_outcome",
+    "user_said_yes",
+    "user_said_no",
+    "app",
+    "operator",
+    "intent_stored",
+    "not_recorded",
+    "claimed_before",
+    "restored",
     # Recovery and hanging up
     "late_reply",
+    "go_away",
+    "user_control",
     "closing",
     "drained",
     "deadline",
@@ -255,16 +275,48 @@ class FinalizeSpeech(Decision, tag="finalize_speech"):
 
 
 class RunTool(Decision, tag="run_tool"):
-    """The application is to run this call and append its `tool_result`."""
+    """Run this call, which has side effects if it is an `action`. The answer is `tool_result`."""
 
     call: str
+    action: int = 0
 
 
 class AnswerTool(Decision, tag="answer_tool"):
-    """A call's one outcome: its result, or the refusal that `reason` names."""
+    """A call's one outcome: its result, an action's state, or the refusal that `reason` names.
+
+    `orphaned`: the connection that made the call is gone, so it goes with the next request.
+    """
 
     call: str
     silent: bool = False
+    action: int = 0
+    orphaned: bool = False
+
+
+class ActionChanged(Decision, tag="action_changed"):
+    """An action is in a new state. On `confirmed`, store the intent; the answer is `claimed`."""
+
+    action: int
+    state: ActionState
+
+
+class ReadBack(Decision, tag="read_back"):
+    """Ask the user to confirm an action. The answer is a `say`."""
+
+    action: int
+
+
+class CheckReadBack(Decision, tag="check_read_back"):
+    """Compare a turn's words with the action's read-back. The answer is `read_back_checked`."""
+
+    action: int
+
+
+class JudgeAnswer(Decision, tag="judge_answer"):
+    """Judge a user turn as the answer to a read-back. The answer is `consent`."""
+
+    action: int
+    user_turn: int
 
 
 # Recovery
@@ -276,6 +328,10 @@ class Notify(Decision, tag="notify"):
     notice: Notice
     failure: Failure | None = None
     route: Route | None = None
+
+
+class Reconnect(Decision, tag="reconnect"):
+    """Change to a new connection. For `user_control`, to one that knows nothing of the call."""
 
 
 class CloseCall(Decision, tag="close_call"):

@@ -9,7 +9,17 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from turn_events.base import Admission, Count, Failure, Input, Notice, Purpose, Rate, Words
+from turn_events.base import (
+    ActionState,
+    Admission,
+    Count,
+    Failure,
+    Input,
+    Notice,
+    Purpose,
+    Rate,
+    Words,
+)
 
 Verdict = Literal["words", "backchannel", "echo", "repeat", "empty"]
 
@@ -27,6 +37,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     """It answers the user's speech unasked."""
     can_cancel: bool = False
     can_truncate: bool = False
+    can_reconnect: bool = False
 
 
 class ToolDeclaration(Struct, frozen=True):
@@ -58,6 +69,7 @@ class SessionStarted(Input, tag="session_started"):
     provider: str = ""
     model: str = ""
     user: Words = ""
+    resumes: str = ""
     imported: bool = False
     estimated_times: bool = False
 
@@ -99,11 +111,12 @@ class Cue(Input, tag="cue"):
 
 
 class Say(Input, tag="say"):
-    """Fixed speech: the application's own, a notice, or the rest of the cut turn `resumes`."""
+    """Fixed speech: the application's, a notice, an action's read-back or a cut turn's rest."""
 
     chunks: tuple[Words, ...]
     notice: Notice | None = None
     resumes: int = 0
+    action: int = 0
 
 
 class Flush(Input, tag="flush"):
@@ -144,6 +157,14 @@ class Mute(Input, tag="mute"):
     muted: bool
 
 
+class UserControl(Input, tag="user_control"):
+    """The user deletes the history, asks for a person, or reports the reply `turn`."""
+
+    control: Literal["delete_history", "person", "report"]
+    turn: int = 0
+    comment: Words = ""
+
+
 class SpeechStarted(Input, tag="speech_started"):
     """A voice detector heard the user begin."""
 
@@ -179,10 +200,11 @@ class Connected(Input, tag="connected"):
 
 
 class Disconnected(Input, tag="disconnected"):
-    """The connection is gone, or could not be made."""
+    """The connection is gone, or could not be made. `retrying`: another will be tried."""
 
     failure: Failure
     detail: Words
+    retrying: bool = False
 
 
 class Admitted(Input, tag="admitted"):
@@ -285,12 +307,19 @@ class Miscorrelated(Input, tag="miscorrelated"):
 
 
 class ToolCall(Input, tag="tool_call"):
-    """The model calls a tool. `arguments` is JSON text."""
+    """The model calls a tool. `arguments` is JSON text.
+
+    The session fills in the rest: a `problem` with the arguments, or for a tool with side effects
+    its `read_back` and a `binding`, which two calls share only if they would do the same thing.
+    """
 
     call: str
     name: str
     arguments: Words
     request: int = 0
+    problem: Words = ""
+    binding: int = 0
+    read_back: Words = ""
 
 
 class ToolWithdrawn(Input, tag="tool_withdrawn"):
@@ -300,12 +329,69 @@ class ToolWithdrawn(Input, tag="tool_withdrawn"):
 
 
 class ToolResult(Input, tag="tool_result"):
-    """A tool's outcome, as JSON text. `silent`: the model is not to speak about it."""
+    """A tool's outcome, as JSON text. `silent`: the model is not to speak about it.
+
+    `uncertain`: it failed in a way that leaves open whether it took effect.
+    """
 
     call: str
     result: Words
     failed: bool = False
     silent: bool = False
+    uncertain: bool = False
+
+
+# Actions
+
+
+class ReadBackChecked(Input, tag="read_back_checked"):
+    """Whether what the model said, and the user heard, was the action's read-back."""
+
+    action: int
+    spoken: bool
+
+
+class Consent(Input, tag="consent"):
+    """What the user's whole answer to a read-back comes to."""
+
+    action: int
+    answer: Literal["yes", "no", "other"]
+
+
+class ActionControl(Input, tag="action_control"):
+    """The application confirms or declines a proposed action, or an operator stops it."""
+
+    action: int
+    control: Literal["confirm", "decline", "stop"]
+
+
+class Claimed(Input, tag="claimed"):
+    """`ours`: the intent to run the action is on disk, synced, and nobody else may run it."""
+
+    action: int
+    claim: Literal["ours", "stopped", "taken", "failed"]
+
+
+# An earlier session
+
+
+class Remembered(Input, tag="remembered"):
+    """A message of the history that the call begins with."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: Words = ""
+    cut: bool = False
+    calls: tuple[ToolCall, ...] = ()
+    call: str = ""
+
+
+class ActionRestored(Input, tag="action_restored"):
+    """An action as the resumed session left it, under the same idempotency key."""
+
+    key: str
+    call: ToolCall
+    state: ActionState
+    result: Words = "null"
 
 
 # The speaker

@@ -1,5 +1,7 @@
 """A call with no event loop: its inputs bring their own times, and its speaker is ideal."""
 
+from orchestrator.core.call import is_idle
+from orchestrator.core.state import NEVER
 from orchestrator.runtime.dispatcher import Dispatcher, Observer
 from orchestrator.runtime.playout import Playout
 from orchestrator.runtime.speakers import ClockSpeaker
@@ -27,7 +29,7 @@ class OfflineCall:
 
     def run_out(self) -> None:
         """Let time pass until every turn is over."""
-        while (self.state.turns or self.state.floor.taken) and not self._dispatcher.ended:
+        while not is_idle(self.state) and self.state.wake < NEVER and not self._dispatcher.ended:
             self._meet_deadline()
 
     def append(self, event: Input, samples: bytes = b"") -> None:

@@ -32,6 +32,8 @@ OUTWARD = (
     d.FinalizeSpeech,
     d.RunTool,
     d.AnswerTool,
+    d.ActionChanged,
+    d.Reconnect,
     d.Notify,
     d.CloseCall,
 )

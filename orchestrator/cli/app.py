@@ -21,6 +21,7 @@ COMMANDS = {
     "run": "run:run",
     "sessions": "sessions:sessions",
     "show": "show:show",
+    "actions": "actions:actions",
     "replay": "replay:replay",
     "import": "exchange:import_frames",
     "export": "exchange:export",

@@ -38,7 +38,7 @@ def run(
     problems += [turn.detail or f"turn {turn.id} {turn.outcome}: {turn.reason}" for turn in failed]
     for problem in dict.fromkeys(problems):
         complain(problem)
-    if problems:
+    if failed or any(not getattr(fault, "retrying", False) for fault in ledger.faults):
         raise typer.Exit(FINDING)
 
 

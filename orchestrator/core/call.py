@@ -1,9 +1,9 @@
-"""The call as a whole: its connection, flushes, idleness and end."""
+"""The call as a whole: flushes, the user's controls, idleness and its end."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from orchestrator.core import floor, recovery, tools, turns, wire
+from orchestrator.core import actions, calls, connection, floor, recovery, turns, wire
 from orchestrator.core.state import MS, Deadline, State
 from turn_events import inputs
 from turn_events.decisions import CloseCall, Notify
@@ -12,35 +12,26 @@ from turn_events.decisions import CloseCall, Notify
 MAX_STALLS_IN_A_ROW = 3
 
 
-def on_connected(state: State, _: inputs.Connected) -> None:
-    state.connected = True
-    state.lost = None
-    state.active_at = state.now
-
-
-def on_disconnected(state: State, lost: inputs.Disconnected) -> None:
-    """Audio that has come still plays. A turn that had its turnComplete is not at fault."""
-    state.connected = False
-    state.lost = lost.failure
-    told = len(state.decisions)
-    for turn in state.turns:
-        asked = turn.started_at is not None and turn.settled is None and not turn.fixed
-        if asked and (turn.round.complete_at is None or turn.open_calls):
-            turn.reply.request = 0
-            recovery.give_up(state, turn, lost.failure, "disconnected")
-            turns.settle(state, turn, "disconnected")
-    while state.wire:
-        wire.release(state, "disconnected")
-    if not any(isinstance(decision, Notify) for decision in state.decisions[told:]):
-        recovery.notify(state, 0, lost.failure, "disconnected")
-
-
 def on_flush(state: State, _: inputs.Flush) -> None:
     turns.cut_all(state, "flush", "flushed")
+    actions.withdraw(state, "flush")
 
 
 def on_interrupt(state: State, _: inputs.Interrupt) -> None:
     turns.cut_all(state, "interrupt")
+    actions.withdraw(state, "interrupt")
+
+
+def on_user_control(state: State, control: inputs.UserControl) -> None:
+    if control.control == "report":
+        return
+    turns.cut_all(state, "user_control")
+    actions.withdraw(state, "user_control")
+    floor.release(state)
+    if control.control == "person":
+        state.decisions.append(Notify("person", route="person", reason="user_control"))
+    elif state.traits.can_reconnect and not state.lost:
+        connection.reconnect(state, "user_control")
 
 
 def on_fault(state: State, fault: inputs.Fault) -> None:
@@ -64,6 +55,7 @@ def on_hang_up(state: State, _: inputs.HangUp) -> None:
     if state.closing_since is None:
         state.closing_since = state.now
         floor.release(state)
+        actions.withdraw(state, "closing")
         for turn in state.turns:
             if turn.unconfirmed:
                 turns.cut(state, turn, "closing")
@@ -75,7 +67,10 @@ def on_ended(state: State, _: inputs.SessionEnded) -> None:
     state.closing_since = state.now
     floor.release(state)
     turns.cut_all(state, "session_ended")
-    tools.abandon_all(state)
+    actions.on_session_ended(state)
+    for name in list(state.calls):
+        calls.answer(state, name, "session_ended", silent=True)
+    state.leave_by = None
     while state.wire:
         wire.release(state, "session_ended")
     state.playback.clearing = False
@@ -83,7 +78,7 @@ def on_ended(state: State, _: inputs.SessionEnded) -> None:
 
 def advance(state: State) -> None:
     closing = state.closing_since is not None and not state.closed
-    if closing and all(turn.ended for turn in state.turns):
+    if closing and not actions.holds_replies(state) and all(turn.ended for turn in state.turns):
         state.closed = True
         state.decisions.append(CloseCall(reason="drained"))
 
@@ -94,12 +89,16 @@ def deadlines(state: State) -> Iterator[Deadline]:
         return
     if state.closing_since is not None:
         yield state.closing_since + policy.hang_up_ms * MS, "closing", partial(_drop_line, state)
-    elif policy.idle_ms and state.idle_prompts < policy.idle_prompts and _idle(state):
+    elif policy.idle_ms and state.idle_prompts < policy.idle_prompts and _could_talk(state):
         yield state.active_at + policy.idle_ms * MS, "idle", partial(_prompt, state)
 
 
-def _idle(state: State) -> bool:
-    return state.connected and not (state.turns or state.floor.taken or state.floor.muted)
+def _could_talk(state: State) -> bool:
+    return state.connected and not state.floor.muted and is_idle(state)
+
+
+def is_idle(state: State) -> bool:
+    return not (state.turns or state.calls or state.floor.taken or actions.holds_replies(state))
 
 
 def _prompt(state: State) -> None:

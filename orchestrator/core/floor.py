@@ -22,7 +22,9 @@ def on_mic(state: State, frame: inputs.MicAudio) -> bool:
     floor = state.floor
     routine = floor.mic_at is not None
     floor.mic_at = state.now
+    floor.mic_us += frame.bytes * 500_000 // frame.rate
     if frame.loud:
+        floor.loud_at = state.now
         floor.sound_since_text = state.reply_has_cause = True
     return routine
 
@@ -43,6 +45,7 @@ def on_speech_started(state: State, _: inputs.SpeechStarted) -> None:
     floor.speaking = floor.final_owed = floor.has_detector = floor.spoke_since_commit = True
     floor.sound_since_text = state.reply_has_cause = True
     floor.started_at = state.now
+    _note_start(state, state.now)
     floor.earlier_ended_ms = floor.ended_ms
 
 
@@ -53,9 +56,16 @@ def on_speech_ended(state: State, ended: inputs.SpeechEnded) -> None:
         return
     floor.speaking = False
     floor.ended_at = state.active_at = state.now
-    # A provider that has the audio needs no transcript, unless it may be a backchannel.
-    if state.traits.hears and not state.traits.starts_replies and not _bot_has_turn(state):
+    # A provider that has the audio needs no transcript, unless the words decide something.
+    needs_words = _bot_has_turn(state) or state.action is not None
+    if state.traits.hears and not state.traits.starts_replies and not needs_words:
         _commit(state, "end_of_turn")
+
+
+def _note_start(state: State, at: int) -> None:
+    """Keep the earliest sign of an utterance: a yes that began too soon confirms nothing."""
+    earlier = state.floor.utterance_at
+    state.floor.utterance_at = at if earlier is None else min(at, earlier)
 
 
 def _force_end(state: State, reason: Reason) -> None:
@@ -72,8 +82,11 @@ def on_text(state: State, text: inputs.UserText) -> None:
     late_turn = _late_turn(state, text)
     if late_turn and state.traits.hears:  # Its reply is already being made, from the audio.
         if text.final:
+            _count_join(state)
             state.decisions.append(UserJoined(late_turn, reason="late_final"))
         return
+    timed = text.audio_ms is not None and floor.mic_at is not None
+    _note_start(state, state.now - (floor.mic_us - (text.audio_ms or 0) * MS) * timed)
     aside = _reason_to_set_aside(state, text)
     if text.final and not _of_earlier_speech(state, text):
         floor.final_owed = False
@@ -125,6 +138,8 @@ def _after_set_aside(state: State, text: inputs.UserText) -> None:
         floor.speaking = False
         if floor.open_turn or floor.partial:
             _commit(state, "end_of_turn")
+    if not floor.taken:
+        floor.utterance_at = None
 
 
 def _bot_has_turn(state: State) -> bool:
@@ -152,7 +167,7 @@ def _on_words(state: State, text: inputs.UserText, late_turn: int) -> None:
     _join(state, "late_final" if late_turn else "words")
     if text.end_of_turn or (state.traits.hears and not floor.speaking and not floor.final_owed):
         _commit(state, "end_of_turn")
-    elif state.policy.speculate and state.voices and not state.traits.speaks:
+    elif state.policy.speculate and state.voices and not (state.traits.speaks or state.action):
         turns.open_turn(state, "speculation", answers=floor.open_turn).unconfirmed = True
 
 
@@ -175,12 +190,26 @@ def _confirm(state: State, text: inputs.UserText, late_turn: int) -> None:
 def _open(state: State) -> int:
     floor = state.floor
     if not floor.open_turn:
-        floor.last_turn = floor.open_turn = floor.amends or floor.last_turn + 1
+        floor.open_turn = floor.amends or _next_turn(state)
     return floor.open_turn
 
 
+def _next_turn(state: State) -> int:
+    floor = state.floor
+    floor.turn_began_at = state.now if floor.utterance_at is None else floor.utterance_at
+    floor.utterance_at = None
+    floor.last_turn += 1
+    return floor.last_turn
+
+
 def _join(state: State, reason: Reason) -> None:
+    _count_join(state)
     state.decisions.append(UserJoined(_open(state), state.floor.continues, reason=reason))
+
+
+def _count_join(state: State) -> None:
+    state.floor.joins += 1
+    state.floor.joined_at = state.now
 
 
 def _commit(state: State, reason: Reason) -> None:
@@ -211,6 +240,7 @@ def release(state: State) -> None:
     floor = state.floor
     floor.speaking = floor.final_owed = floor.partial = floor.confirmed = False
     floor.open_turn = floor.amends = floor.continues = 0
+    floor.utterance_at = None
 
 
 def _on_transcript(state: State, text: inputs.UserText) -> None:
@@ -229,12 +259,12 @@ def _on_transcript(state: State, text: inputs.UserText) -> None:
         turns.cut_all(state, "barge_in", keep=reply)
     if reply is None:
         wire.yield_to_user(state)
-        floor.last_turn += 1
-        reply = turns.open_unasked(state, "user_turn", answers=floor.last_turn)
+        reply = turns.open_unasked(state, "user_turn", answers=_next_turn(state))
         wire.join(state, reply)
     elif not reply.answers:
-        reply.answers = floor.last_turn = floor.last_turn + 1
+        reply.answers = _next_turn(state)
     reply.round.since = state.now
+    _count_join(state)
     state.decisions.append(UserJoined(reply.answers, turn=reply.id, reason="words"))
 
 
@@ -267,5 +297,5 @@ def deadlines(state: State) -> Iterator[Deadline]:
 
 
 def _no_words(state: State) -> None:
-    state.floor.final_owed = False
+    release(state)
     state.decisions.append(SetAside(reason="no_words"))

@@ -172,6 +172,8 @@ def on_usage(state: State, usage: inputs.Usage) -> None:
 
 
 def on_generation_complete(state: State, signal: inputs.GenerationComplete) -> None:
+    if len(state.wire) > 1 and state.wire[0].round.generated_at is not None:
+        wire.release(state, "next_turn")  # The owner has had its own, so this is the next turn's.
     turn = _signalled(state, signal.request, "generation_complete")
     if turn and turn.round.last_audio is not None and turn.round.complete_at is None:
         turn.round.generated_at = state.now

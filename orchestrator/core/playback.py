@@ -45,6 +45,7 @@ def _start(state: State, turn: Turn, reason: Reason) -> None:
     playback = state.playback
     playback.turn = turn
     playback.flowing = True
+    state.last_spoken = turn.id
     restart_clock(state)
     state.decisions.append(StartPlayback(turn.played, turn=turn.id, reason=reason))
 

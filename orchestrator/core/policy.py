@@ -53,8 +53,14 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     playback_check_ms: PositiveMs = 1000
     speaker_stall_ms: PositiveMs = 3000
 
+    # Actions
+    confirm_ms: Ms = 600
+    action_expiry_ms: PositiveMs = 120_000
+    intent_ms: PositiveMs = 5000
+
     # Recovery
     retries: Few = 1
+    reconnects: Few = 5
     on_timeout: Route = "retry"
     on_connection: Route = "retry"
     on_auth: Route = "person"

@@ -78,8 +78,8 @@ def advance(state: State, turn: Turn) -> None:
     if turn.abandoned:
         turns.settle(state, turn, "deadline" if turn.outcome == "timed_out" else "request_failed")
         return
-    said_nothing = not (turn.received or turn.text_chars or turn.tool_rounds)
-    if said_nothing and turn.answers and not turn.unconfirmed:
+    said = turn.received if turn.uses_tts else turn.received or turn.text_chars
+    if not (said or turn.used_tools) and turn.answers and not turn.unconfirmed:
         recovery.notify(state, turn.id, "malformed", "no_output")
     turns.settle(state, turn, "end_marked")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.core import admission, recovery, replies, speech, turns, wire
+from orchestrator.core import actions, admission, recovery, replies, speech, turns, wire
 from orchestrator.core.state import MS, Deadline, State, Turn
 from turn_events.decisions import Reason, TurnWaits
 from turn_events.inputs import Cue, Say
@@ -23,6 +23,7 @@ def on_say(state: State, say: Say) -> None:
     for text in say.chunks:
         turn.text_chars += len(text)
         speech.add(turn, text)
+    actions.on_say(state, say, turn)
     if say.notice and turn.live:
         _start(state, turn, "ready")  # It speaks for a turn that is late or lost, so cannot wait.
 
@@ -51,6 +52,8 @@ def _readiness(state: State, turn: Turn) -> Reason:
         return "user_has_floor"
     if turn.fixed or state.lost:
         return "ready"
+    if actions.holds_replies(state):
+        return "action_pending"
     if not state.connected:
         return "not_connected"
     return "ready" if state.traits.has_ids else wire.entry(state)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct, field
 
 from orchestrator.core.policy import Policy, read_policy
-from turn_events.base import Admission, Failure, Notice, Outcome, Purpose
+from turn_events.base import ActionState, Admission, Failure, Notice, Outcome, Purpose
 from turn_events.decisions import Decision, Reason
 from turn_events.inputs import SessionStarted, Traits
 
@@ -78,6 +78,7 @@ class Turn(Struct, eq=False):
     open_calls: int = 0
     tool_rounds: int = 0
     wants_round: bool = False
+    used_tools: bool = False
 
     had_complete: bool = False
     provider_cut: bool = False
@@ -141,10 +142,16 @@ class Floor(Struct):
     ended_at: int = LONG_AGO
     text_at: int = LONG_AGO
     mic_at: int | None = None
+    mic_us: int = 0
+    loud_at: int = LONG_AGO
+    utterance_at: int | None = None
     ended_ms: int | None = None
     earlier_ended_ms: int | None = None
 
     last_turn: int = 0
+    turn_began_at: int = LONG_AGO
+    joins: int = 0
+    joined_at: int = LONG_AGO
     committed_at: int = LONG_AGO
     committed_by: Reason | None = None
     committed_spans: list[tuple[int, int]] = []
@@ -160,6 +167,34 @@ class Call(Struct):
 
     turn: Turn
     since: int
+    orphaned: bool = False
+
+
+class Asking(Struct):
+    """One reading back of an action, and the user's answer to it."""
+
+    read_back: Turn | None = None
+    heard_at: int | None = None
+    checking: bool = False
+    user_turn: int = 0
+    judged: int = 0
+    judging: bool = False
+    answer: str = ""
+    yes_at: int | None = None
+
+
+class Action(Struct, eq=False):
+    id: int
+    call: str
+    binding: int
+    since: int
+    state: ActionState = "proposed"
+    proposer: Turn | None = None
+    asking: Asking = field(default_factory=Asking)
+    waiting_calls: list[str] = []
+    reminded_in: int = 0
+    told_to_wait: bool = False
+    silent: bool = False
 
 
 class State(Struct):
@@ -168,7 +203,8 @@ class State(Struct):
     sample_rate: int
     llms: int
     voices: int
-    tools: frozenset[str]
+    read_only: dict[str, bool]
+    """Each tool, and whether it is free of side effects."""
     imported: bool
 
     now: int = 0
@@ -182,7 +218,12 @@ class State(Struct):
     last_request: int = 0
     requests: dict[int, Turn] = {}
     calls: dict[str, Call] = {}
-    recent_calls: list[str] = []
+    recent_calls: list[tuple[int, str]] = []
+    action: Action | None = None
+    last_action: int = 0
+    done_actions: dict[int, Action] = {}
+    """By binding: those that took effect, or may have."""
+    last_spoken: int = 0
     playback: Playback = field(default_factory=Playback)
     floor: Floor = field(default_factory=Floor)
 
@@ -194,6 +235,7 @@ class State(Struct):
 
     connected: bool = False
     lost: Failure | None = None
+    leave_by: int | None = None
     text_only: bool = False
     admissions: dict[int, Admission] = {}
     told_of_text: bool = False
@@ -224,6 +266,6 @@ def initial_state(start: SessionStarted) -> State:
         sample_rate=start.sample_rate,
         llms=start.llms,
         voices=start.voices,
-        tools=frozenset(tool.name for tool in start.tools),
+        read_only={tool.name: tool.read_only for tool in start.tools},
         imported=start.imported,
     )

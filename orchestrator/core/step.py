@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from orchestrator.core import (
+    actions,
     admission,
     call,
+    calls,
+    connection,
     floor,
     output,
     playback,
@@ -43,10 +46,10 @@ HANDLERS: dict[type[Input], Callable[[State, Any], bool | None]] = {
     inputs.SpeechStarted: floor.on_speech_started,
     inputs.SpeechEnded: floor.on_speech_ended,
     inputs.UserText: floor.on_text,
-    inputs.Connected: call.on_connected,
-    inputs.Disconnected: call.on_disconnected,
+    inputs.Connected: connection.on_connected,
+    inputs.Disconnected: connection.on_disconnected,
     inputs.Admitted: admission.on_admitted,
-    inputs.GoAway: _just_recorded,
+    inputs.GoAway: connection.on_go_away,
     inputs.ReplyStarted: replies.on_started,
     inputs.Thinking: output.on_thinking,
     inputs.TextChunk: output.on_text,
@@ -62,6 +65,13 @@ HANDLERS: dict[type[Input], Callable[[State, Any], bool | None]] = {
     inputs.ToolCall: tools.on_call,
     inputs.ToolWithdrawn: tools.on_withdrawn,
     inputs.ToolResult: tools.on_result,
+    inputs.ReadBackChecked: actions.on_checked,
+    inputs.Consent: actions.on_consent,
+    inputs.ActionControl: actions.on_control,
+    inputs.Claimed: actions.on_claimed,
+    inputs.ActionRestored: actions.on_restored,
+    inputs.Remembered: _just_recorded,
+    inputs.UserControl: call.on_user_control,
     inputs.Played: playback.on_played,
 }
 
@@ -105,7 +115,11 @@ def _waits_on_others(state: State) -> Iterator[Deadline]:
                 yield from replies.deadlines(state, turn)
             yield from speech.deadlines(state, turn)
     if state.calls:
-        yield from tools.deadlines(state)
+        yield from calls.deadlines(state)
+    if state.action is not None:
+        yield from actions.deadlines(state, state.action)
+    if state.leave_by is not None:
+        yield from connection.deadlines(state, state.leave_by)
     yield from floor.deadlines(state)
     yield from schedule.deadlines(state)
     yield from call.deadlines(state)
@@ -131,6 +145,11 @@ def _advance(state: State) -> None:
                     speech.advance(state, turn)
                 replies.advance(state, turn)
         turns.end_finished(state)
+        if state.action is not None:
+            actions.advance(state, state.action)
+            turns.end_finished(state)
+        if state.leave_by is not None:
+            connection.advance(state)
         started = schedule.advance(state)
     playback.advance(state)
     call.advance(state)

@@ -98,6 +98,12 @@ def cut_all(
             cut(state, turn, reason, outcome)
 
 
+def cut_unsent(state: State, origin: Reason) -> None:
+    for turn in state.turns:
+        if turn.origin == origin and turn.started_at is None:
+            cut(state, turn, "superseded")
+
+
 def settle(state: State, turn: Turn, reason: Reason) -> None:
     if turn.settled is not None:
         return
@@ -127,7 +133,10 @@ def _end(state: State, turn: Turn, reason: Reason) -> None:
     state.active_at = state.now
     if turn.outcome is None:
         spoke = turn.played if turn.voiced else turn.text_chars
-        turn.outcome = "completed" if spoke else "silent"
+        only_called = turn.used_tools and not turn.text_chars
+        turn.outcome = "completed" if spoke or only_called else "silent"
+    if not turn.voiced and turn.text_chars:
+        state.last_spoken = turn.id
     if state.playback.turn is turn:
         state.playback.turn = None
         state.playback.flowing = False

@@ -24,7 +24,7 @@ def entry(state: State) -> Reason:
         return "old_turn_on_wire" if guarding else "ready"
     old = state.wire[0]
     streaming = old.round.last_audio is not None and old.round.complete_at is None
-    used_tools = old.tool_rounds or old.open_calls
+    used_tools = old.used_tools or old.tool_rounds
     if len(state.wire) == 1 and streaming and not used_tools:
         return "old_turn_has_audio"
     return "old_turn_on_wire"
@@ -110,7 +110,7 @@ def yield_to_user(state: State) -> None:
 
 
 def _has_output(turn: Turn) -> bool:
-    return turn.round.last_output is not None or turn.tool_rounds > 0
+    return turn.round.last_output is not None or turn.used_tools or turn.tool_rounds > 0
 
 
 def release(state: State, reason: Reason) -> None:

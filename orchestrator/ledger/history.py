@@ -28,10 +28,14 @@ class History:
         self._messages: list[Message] = []
         self._places: dict[int, list[tuple[Message, int]]] = {}
         self._callers: dict[int, Message] = {}
-        self._results: dict[str, Message] = {}
+        self._erased: set[int] = set()
 
     def messages(self) -> list[Message]:
         return [message for message in self._messages if message.text or message.calls]
+
+    def add(self, message: Message) -> Message:
+        self._messages.append(message)
+        return message
 
     def add_user(self, text: str = "", before_turn: int = 0) -> Message:
         message = Message("user", text)
@@ -41,13 +45,16 @@ class History:
 
     def keep_place(self, turn: int, speech_so_far: str = "") -> None:
         """Begin a turn's next message. A tool round's request sees what the turn has said."""
-        places = self._places.setdefault(turn, [])
-        if places:
-            earlier, start = places[-1]
-            earlier.text = speech_so_far[start:].strip()
-        places.append((Message("assistant"), len(speech_so_far)))
-        self._messages.append(places[-1][0])
+        self.preview(turn, speech_so_far)
+        self._places.setdefault(turn, []).append(
+            (self.add(Message("assistant")), len(speech_so_far))
+        )
         self._callers.pop(turn, None)
+
+    def preview(self, turn: int, speech_so_far: str) -> None:
+        """Show what a turn is in the middle of saying, until it is settled."""
+        for message, start in self._places.get(turn, [])[-1:]:
+            message.text = speech_so_far[start:].strip()
 
     def begin_speaking(self, turn: int) -> None:
         """A waiting message may have been spoken since the turn was asked for."""
@@ -59,6 +66,8 @@ class History:
 
     def settle(self, turn: int, speech: str, heard: str, had_more: bool) -> None:
         """`heard` is a prefix of `speech`. `had_more`: it was cut while still being generated."""
+        if turn in self._erased:
+            return
         if turn not in self._places:
             self.keep_place(turn)
         end = len(speech)
@@ -71,19 +80,31 @@ class History:
             end = start
         self._callers.pop(turn, None)
 
-    def add_call(self, turn: int, call: ToolCall, result: str) -> None:
+    def add_call(self, turn: int, call: ToolCall, result: str) -> Message:
+        """Add a call with its result so far, and give the result's message to be updated."""
         caller = self._callers.get(turn)
         if caller is None:
-            caller = Message("assistant")
-            self._messages.append(caller)
+            caller = self.add(Message("assistant"))
             if turn in self._places:
                 self._callers[turn] = caller
         caller.calls += (call,)
-        self._results[call.call] = Message("tool", result, call=call.call)
-        self._messages.insert(self._index(caller) + len(caller.calls), self._results[call.call])
+        message = Message("tool", result, call=call.call)
+        self._messages.insert(self._index(caller) + len(caller.calls), message)
+        return message
 
-    def answer_call(self, call: str, result: str) -> None:
-        self._results.pop(call).text = result
+    def results_of(self, call: ToolCall) -> list[Message]:
+        """The result of the last call in the history that equals this one, if there is one."""
+        return [
+            self._messages[index + 1 + offset]
+            for index, message in enumerate(self._messages)
+            for offset, made in enumerate(message.calls)
+            if (made.name, made.arguments) == (call.name, call.arguments)
+        ][-1:]
+
+    def erase(self) -> None:
+        """Forget everything, and what the turns under way have said too."""
+        self._erased = set(self._places)
+        self._messages, self._places, self._callers = [], {}, {}
 
     def _index(self, message: Message) -> int:
         """Searched from the end, where it nearly always is."""

@@ -6,23 +6,14 @@ It reads the decisions that were made and never makes one, so an old log tells w
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import msgspec
-
 from orchestrator.ledger.history import History, Message
-from orchestrator.ledger.records import Timings, ToolRecord, TurnRecord
+from orchestrator.ledger.records import Timings, TurnRecord
+from orchestrator.ledger.tools import ToolBook
+from orchestrator.ledger.users import UserTurns
 from orchestrator.text.heard import heard_prefix
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Input
-
-_REFUSALS: dict[d.Reason, str] = {
-    "unknown_tool": "There is no such tool.",
-    "tool_timeout": "The tool did not answer in time. It may or may not have taken effect.",
-    "too_many_rounds": "Too many tool calls in one turn. This one was not run.",
-    "turn_cancelled": "The turn was cancelled. The tool was not run.",
-    "withdrawn": "The call was withdrawn.",
-    "session_ended": "The call ended before the tool answered.",
-}
 
 
 class Ledger:
@@ -32,19 +23,18 @@ class Ledger:
         self.start = start
         self.turns: dict[int, TurnRecord] = {}
         self.history = History()
-        self.calls: dict[str, ToolRecord] = {}
+        self.users = UserTurns(self.history)
+        self.tools = ToolBook(start.session, self.history)
         self.faults: list[i.Fault | i.Disconnected] = []
+        self.conversation = start.session
+        """The session's id, until the user deletes the history."""
         self.events = 0
         self.duration = 0
         self.ended: str | None = None
-        self.last_user_text = ""
         self.last_heard = ""
         self._forget = forget
         self._over: list[int] = []
         self._cause: Any = start
-        self._users: dict[int, Message] = {}
-        self._partial = ""
-        self._provisional = 0
         self._round_start: dict[int, int] = {}
         self._paused_at = 0
 
@@ -55,6 +45,7 @@ class Ledger:
     def feed(self, events: Iterable[Event]) -> None:
         while self._over:
             del self.turns[self._over.pop()]
+        self.tools.answered.clear()
         event = None
         for event in events:
             self.events += 1
@@ -74,6 +65,7 @@ class Ledger:
             "duration_ms": self.duration // 1000,
             "ended": self.ended,
             "faults": [fault.detail for fault in self.faults],
+            "actions": [action.report() for action in self.tools.actions.values()],
             "turns": [turn.report() for turn in self.turns.values()],
         }
 
@@ -88,7 +80,18 @@ class Ledger:
 
     def _user_text(self, event: i.UserText) -> None:
         if not event.final:
-            self._partial = event.text
+            self.users.partial = event.text
+
+    def _remembered(self, event: i.Remembered) -> None:
+        self.history.add(Message(event.role, event.text, event.cut, event.calls, event.call))
+
+    def _user_control(self, event: i.UserControl) -> None:
+        if event.control == "delete_history":
+            self.history.erase()
+            self.users = UserTurns(self.history)
+            self.conversation = f"{self.start.session}-{event.seq}"
+        elif event.control == "report" and event.turn in self.turns:
+            self.turns[event.turn].reported = True
 
     def _played(self, event: i.Played) -> None:
         turn = self.turns.get(event.turn)
@@ -112,8 +115,8 @@ class Ledger:
             turn.notice = self._cause.notice
         elif event.reason == "cue":
             turn.prompt, turn.purpose, turn.typed = self._cause.text, self._cause.purpose, True
-        elif event.answers in self._users:
-            turn.prompt = self._users[event.answers].text
+        elif event.answers in self.users.messages:
+            turn.prompt = self.users.messages[event.answers].text
             turn.typed = isinstance(self._cause, i.UserText) and self._cause.typed
         elif event.reason in ("provider_started", "straggler"):
             self.history.keep_place(turn.id)
@@ -158,6 +161,8 @@ class Ledger:
         if event.reason == "usage":
             turn.input_tokens += self._cause.input_tokens
             turn.output_tokens += self._cause.output_tokens
+        elif event.reason == "action_pending":
+            self._tool_started(event)
         elif event.reason == "generation_complete":
             timings.generation_complete = event.t
         elif event.reason == "turn_complete":
@@ -208,56 +213,35 @@ class Ledger:
         if self._forget and turn.outcome is not None and turn.timings.settled is not None:
             self._over.append(turn.id)  # Kept until the next input, for this one's effects.
 
-    def _user(self, user_turn: int, before_turn: int = 0) -> Message:
-        if user_turn not in self._users:
-            self._users[user_turn] = self.history.add_user(before_turn=before_turn)
-            self._provisional = 0
-        return self._users[user_turn]
-
     def _joined(self, event: d.UserJoined) -> None:
-        message = self._user(event.user_turn, event.turn)
-        # A partial that stood in for a missing final gives way to it.
-        text = message.text[: len(message.text) - self._provisional]
-        if event.turn:  # A provider's own transcript comes in fragments that carry their spaces.
-            message.text = (text + self._cause.text).lstrip()
-        elif event.reason == "last_partial":
-            message.text = _join(text, self._partial)
-        else:
-            message.text = _join(text, self._cause.text)
-        self._provisional = len(message.text) - len(text) if event.reason == "last_partial" else 0
-        self.last_user_text = message.text
+        text = self.users.join(
+            event, self._cause.text if isinstance(self._cause, i.UserText) else ""
+        )
         for turn in reversed(self.turns.values()):
             if turn.id == event.turn or (turn.answers == event.user_turn and not turn.timings.cut):
-                turn.prompt, turn.answers = message.text, event.user_turn
+                turn.prompt, turn.answers = text, event.user_turn
             if turn.id <= event.turn or 0 < turn.answers <= event.user_turn:
                 break
 
     def _committed(self, event: d.UserCommitted) -> None:
-        self._user(event.user_turn)
+        self.users.open(event.user_turn)
 
-    def _tool_started(self, event: d.RunTool | d.AnswerTool) -> ToolRecord:
-        record = self.calls[event.call] = ToolRecord(self._cause)
-        self.history.add_call(event.turn, record.call, record.result)
+    def _tool_started(self, event: d.RunTool | d.AnswerTool | d.Note) -> None:
+        record = self.tools.start(self._cause, event.turn)
         if turn := self.turns.get(event.turn):
             turn.tools.append(record)
-        return record
+
+    def _tool_run(self, event: d.RunTool) -> None:
+        if not event.action:
+            self._tool_started(event)
 
     def _tool_answered(self, event: d.AnswerTool) -> None:
-        record = self.calls.get(event.call) or self._tool_started(event)
-        record.answer = event.reason
-        if event.reason == "tool_result":
-            record.result, record.failed = self._cause.result, self._cause.failed
-        else:
-            record.result = msgspec.json.encode({"error": _REFUSALS[event.reason]}).decode()
-            record.failed = True
-        self.history.answer_call(event.call, record.result)
+        if event.call not in self.tools.open_calls:
+            self._tool_started(event)
+        self.tools.answer(event, self._cause)
 
-
-def _join(text: str, more: str) -> str:
-    """Japanese and Chinese put no space between two finals."""
-    more = more.strip()
-    unspaced = not text or not more or min(text[-1], more[0]) >= "\u2e80"
-    return text + more if unspaced else f"{text} {more}"
+    def _action_changed(self, event: d.ActionChanged) -> None:
+        self.tools.change(event, self._cause)
 
 
 def _of_turn(
@@ -275,6 +259,8 @@ _HANDLERS: dict[type[Event], Callable[[Ledger, Any], object]] = {
     i.Fault: Ledger._fault,
     i.Disconnected: Ledger._fault,
     i.UserText: Ledger._user_text,
+    i.Remembered: Ledger._remembered,
+    i.UserControl: Ledger._user_control,
     i.Played: Ledger._played,
     d.TurnOpened: Ledger._opened,
     d.SendRequest: _of_turn(Ledger._sent),
@@ -292,6 +278,7 @@ _HANDLERS: dict[type[Event], Callable[[Ledger, Any], object]] = {
     d.TurnEnded: _of_turn(Ledger._ended),
     d.UserJoined: Ledger._joined,
     d.UserCommitted: Ledger._committed,
-    d.RunTool: Ledger._tool_started,
+    d.RunTool: Ledger._tool_run,
+    d.ActionChanged: Ledger._action_changed,
     d.AnswerTool: Ledger._tool_answered,
 }

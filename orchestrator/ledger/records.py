@@ -1,13 +1,13 @@
-"""What is known about each turn and tool call. Times are microseconds since the start."""
+"""What is known about each turn. Times are microseconds since the start."""
 
 from typing import Any
 
 from msgspec import Struct
 
+from orchestrator.ledger.tools import ToolRecord
 from orchestrator.text.heard import ends_mid_sentence
 from turn_events.base import Notice, Outcome, Purpose
 from turn_events.decisions import Reason
-from turn_events.inputs import ToolCall
 
 
 class Timings(Struct):
@@ -25,15 +25,6 @@ class Timings(Struct):
     cut: int | None = None
     settled: int | None = None
     ended: int | None = None
-
-
-class ToolRecord(Struct):
-    """`answer` is None while the call runs; `result` is JSON text."""
-
-    call: ToolCall
-    result: str = '{"status":"still running"}'
-    failed: bool = False
-    answer: Reason | None = None
 
 
 class TurnRecord(Struct, kw_only=True, eq=False):
@@ -66,6 +57,7 @@ class TurnRecord(Struct, kw_only=True, eq=False):
     played_bytes: int = 0
     dropped_bytes: int = 0
     guessed: bool = False
+    reported: bool = False
     pauses: list[tuple[int, int]] = []
 
     tools: list[ToolRecord] = []
@@ -127,6 +119,7 @@ _REPORTED = (
     "voiced",
     "suspected_cut",
     "guessed",
+    "reported",
     "audio_received_ms",
     "audio_played_ms",
     "audio_dropped_ms",

@@ -1,20 +1,23 @@
 """A bot: its instructions, services and policy. One bot serves any number of sessions."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import Any, Literal
 
 import msgspec
 
 from orchestrator.core.policy import Policy, read_policy
-from orchestrator.runtime.ports import Asr, ConfigError, Llm, Realtime, Tts
+from orchestrator.runtime.ports import Asr, ConfigError, Llm, Moderator, Realtime, Tts
+from orchestrator.runtime.tools import Tool
+from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.messages import MESSAGES
 from orchestrator.text.verdicts import Listener
 from orchestrator.version import VERSION
 from turn_events.base import FORMAT, Notice
-from turn_events.inputs import SessionStarted, ToolDeclaration, Traits
+from turn_events.inputs import SessionStarted, Traits
 
 CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
 RATES = range(8000, 192_001)
@@ -36,13 +39,15 @@ class Bot:
     fallback_llm: Llm | None = None
     fallback_tts: Tts | None = None
     traits: Traits = field(default_factory=Traits)
-    tools: Sequence[ToolDeclaration] = ()
+    tools: Sequence[Callable[..., Any]] = ()
+    moderate: Moderator | None = None
     policy: Policy = field(default_factory=Policy)
     sample_rate: int = 24_000
     mic_rate: int = 16_000
     language: str = "en"
     messages: Mapping[Notice, str] = field(default_factory=dict)
     listener: Listener = field(default_factory=Listener)
+    consent: ConsentJudge = field(default_factory=ConsentJudge)
 
     def __post_init__(self) -> None:
         if self.realtime and (self.llm or self.asr):
@@ -51,14 +56,32 @@ class Bot:
             raise ConfigError("a fallback needs the service that it stands in for")
         if self.sample_rate not in RATES or self.mic_rate not in RATES:
             raise ConfigError(f"a sample rate must be from {RATES[0]} to {RATES[-1]}")
-        if (spoken := getattr(self.realtime, "sample_rate", self.sample_rate)) != self.sample_rate:
-            raise ConfigError(f"sample_rate is {self.sample_rate}; the provider speaks at {spoken}")
+        for service in (self.realtime, *self.voices):
+            if (spoken := getattr(service, "sample_rate", self.sample_rate)) != self.sample_rate:
+                raise ConfigError(
+                    f"sample_rate is {self.sample_rate}, but a service speaks at {spoken}"
+                )
+        if len(self.tools_by_name) < len(self.tools):
+            raise ConfigError("two tools have the same name")
+        if self.moderate and not self.llm:
+            raise ConfigError(
+                "`moderate` needs an `llm`: a model's own speech has no chunks to veto"
+            )
         if self.language not in MESSAGES:
             raise ConfigError(f"language must be one of {', '.join(MESSAGES)}; see `messages`")
         try:
             read_policy(msgspec.structs.asdict(self.policy))
         except ValueError as error:
             raise ConfigError(str(error)) from None
+
+    @cached_property
+    def tools_by_name(self) -> dict[str, Tool]:
+        tools = (tool if isinstance(tool, Tool) else Tool(tool) for tool in self.tools)
+        return {tool.name: tool for tool in tools}
+
+    @property
+    def spoken_language(self) -> Literal["en", "ja"]:
+        return "ja" if self.language == "ja" else "en"
 
     @property
     def llms(self) -> list[Llm]:
@@ -85,21 +108,24 @@ class Bot:
 
     def message(self, notice: Notice) -> str:
         """The fixed message for a notice. An empty one is not spoken."""
-        return self.messages.get(notice, MESSAGES["ja" if self.language == "ja" else "en"][notice])
+        return self.messages.get(notice, MESSAGES[self.spoken_language][notice])
 
     def first_event(self, session: str = "", user: str = "") -> SessionStarted:
         service = self.realtime or self.llm
+        traits = CASCADE if self.llm else self.traits
+        if self.realtime:
+            traits = msgspec.structs.replace(self.realtime.traits, can_reconnect=True)
         return SessionStarted(
             format=FORMAT,
             session=session or uuid.uuid4().hex,
             started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
             version=VERSION,
             policy=msgspec.structs.asdict(self.policy),
-            traits=self.realtime.traits if self.realtime else CASCADE if self.llm else self.traits,
+            traits=traits,
             sample_rate=self.sample_rate,
             llms=len(self.llms),
             voices=len(self.voices),
-            tools=tuple(self.tools),
+            tools=tuple(tool.declaration for tool in self.tools_by_name.values()),
             instructions=self.instructions,
             provider=str(getattr(service, "name", "")),
             model=str(getattr(service, "model", "")),

@@ -1,7 +1,8 @@
 """Runs LLM and TTS requests, and turns what they yield into inputs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
@@ -9,11 +10,12 @@ from msgspec.structs import replace
 
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import LlmOutput, Request, Tagged
+from orchestrator.runtime.ports import LlmOutput, Moderator, Request, ServiceError, Tagged
 from orchestrator.runtime.tasks import Tasks, close_stream, diagnose, storable
 from orchestrator.text.chunker import Chunker
 from orchestrator.text.reasoning import ReasoningFilter
 from turn_events import inputs as i
+from turn_events.base import Input
 from turn_events.decisions import SendRequest, Synthesize
 
 T = TypeVar("T")
@@ -22,25 +24,33 @@ T = TypeVar("T")
 class Cascade:
     """Each request has a task of its own, so a new one never waits for an old one to stop."""
 
-    def __init__(self, bot: Bot, ledger: Ledger, tasks: Tasks, append: Callable[..., None]) -> None:
+    def __init__(
+        self,
+        bot: Bot,
+        ledger: Ledger,
+        tasks: Tasks,
+        append: Callable[..., None],
+        submit: Callable[[Input], None],
+    ) -> None:
         self._bot = bot
         self._ledger = ledger
         self._tasks = tasks
         self._append = append
+        self._submit = submit
         self._wanted: dict[int, asyncio.Task[None]] = {}
 
     def ask(self, decision: SendRequest) -> None:
         session = self._ledger.start.session
         request = Request(
             id=f"{session}-{decision.request}",
-            session=session,
+            session=self._ledger.conversation,
             instructions=self._bot.instructions,
             messages=self._ledger.history.messages(),
             tools=self._ledger.start.tools,
             purpose=self._ledger.turns[decision.turn].purpose,
         )
-        reply = _Reply(decision.request, request.id, self._append)
         llm = self._bot.llms[decision.service]
+        reply = _Reply(decision.request, request.id, self._submit, self._bot.moderate)
         self._start(decision.request, "LLM", partial(llm, request), reply.take, reply.finish)
 
     def synthesize(self, decision: Synthesize) -> None:
@@ -59,19 +69,20 @@ class Cascade:
         request: int,
         service: str,
         open_stream: Callable[[], AsyncIterator[T]],
-        take: Callable[[T], None],
-        finish: Callable[[], None],
+        take: Callable[[T], Awaitable[None] | None],
+        finish: Callable[[], Awaitable[None] | None],
     ) -> None:
         async def run() -> None:
             try:
                 stream = open_stream()
                 try:
                     async for piece in stream:
-                        take(piece)
+                        if (rest := take(piece)) is not None:
+                            await rest
                         if request not in self._wanted:
                             return
-                    if request in self._wanted:
-                        finish()
+                    if request in self._wanted and (rest := finish()) is not None:
+                        await rest
                 finally:
                     await close_stream(stream)
             except Exception as error:
@@ -83,39 +94,63 @@ class Cascade:
 
 
 class _Reply:
-    """An LLM's stream, with its reasoning removed and its text cut into speech chunks."""
+    """An LLM's stream, with its reasoning removed and its text cut into speech chunks.
 
-    def __init__(self, request: int, request_id: str, append: Callable[..., None]) -> None:
+    `take` returns something to await only when it has chunks, which may need moderating.
+    """
+
+    def __init__(
+        self,
+        request: int,
+        request_id: str,
+        append: Callable[[Input], None],
+        moderate: Moderator | None,
+    ) -> None:
         self._request = request
         self._id = request_id
         self._append = append
+        self._moderate = moderate
         self._reasoning = ReasoningFilter()
         self._chunker = Chunker()
 
-    def take(self, piece: LlmOutput) -> None:
+    def take(self, piece: LlmOutput) -> Awaitable[None] | None:
         if isinstance(piece, str):
-            self._say(self._reasoning.feed(storable(piece)))
-        elif isinstance(piece, Tagged):
+            chunks = self._cut(self._reasoning.feed(storable(piece)))
+            return self._release(chunks) if chunks else None
+        if isinstance(piece, Tagged):
             if piece.request_id == self._id:
-                self.take(piece.text)
-            else:
-                self._append(i.Miscorrelated(storable(piece.request_id), self._request))
+                return self.take(piece.text)
+            self._append(i.Miscorrelated(storable(piece.request_id), self._request))
         elif isinstance(piece, i.Thinking | i.ToolCall | i.Usage):
             self._append(replace(piece, request=self._request))
         else:
             raise TypeError(f"an LLM yields text, not {type(piece).__name__}")
+        return None
 
-    def finish(self) -> None:
-        self._say(self._reasoning.finish())
-        for chunk in self._chunker.finish():
-            self._append(i.SpeechChunk(chunk, self._request))
+    async def finish(self) -> None:
+        await self._release(self._cut(self._reasoning.finish()) + self._chunker.finish())
         self._append(i.TurnComplete(self._request))
 
-    def _say(self, text: str) -> None:
-        if text:
-            self._append(i.TextChunk(text, self._request))
-            for chunk in self._chunker.feed(text):
-                self._append(i.SpeechChunk(chunk, self._request))
+    def _cut(self, text: str) -> list[str]:
+        if not text:
+            return []
+        self._append(i.TextChunk(text, self._request))
+        return self._chunker.feed(text)
+
+    async def _release(self, chunks: list[str]) -> None:
+        for chunk in chunks:
+            if self._moderate is not None and not await _allows(self._moderate, chunk.strip()):
+                raise ServiceError("vetoed", "the moderation hook refused a chunk")
+            self._append(i.SpeechChunk(chunk, self._request))
+
+
+async def _allows(moderate: Moderator, chunk: str) -> bool:
+    """A hook that fails allows nothing."""
+    try:
+        verdict = moderate(chunk)
+        return bool(await verdict if inspect.isawaitable(verdict) else verdict)
+    except Exception as error:
+        raise ServiceError("vetoed", diagnose(error, "moderation hook")[1]) from None
 
 
 class _Voice:

@@ -1,60 +1,126 @@
-"""A session's connection to a realtime provider."""
+"""A session's connection to a realtime provider, made again when it is lost."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
 
 from orchestrator.runtime.ports import Command, Realtime, Samples, ServiceError, Setup, Socket
 from orchestrator.runtime.tasks import diagnose
+from turn_events.base import Failure
 from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault
 
 CONNECT_S = 15
+FIRST_BACKOFF_S = 0.25
+MAX_BACKOFF_S = 8
+# A connection that lasts this long has worked, and the count of failures starts again.
+STABLE_S = 10
 # Minutes of microphone audio. Past it, audio and images are dropped; other commands never are.
 MAX_OUTBOX_CHARS = 16_000_000
+# Ten seconds of 20 ms frames are kept for the next connection. Past that the oldest are lost.
+MAX_HELD_FRAMES = 500
 
 
 class Link:
-    def __init__(self, provider: Realtime, setup: Setup, append: Callable[..., None]) -> None:
+    """`setup` gives the first command of each connection, and is told whether to start afresh."""
+
+    def __init__(
+        self,
+        provider: Realtime,
+        setup: Callable[[bool], Setup],
+        attempts: int,
+        append: Callable[..., None],
+    ) -> None:
         self._provider = provider
-        self._codec = provider.codec()
+        self._setup = setup
+        self._attempts = attempts
         self._append = append
+        self._codec = provider.codec()
+        self._codec.encode(
+            setup(False)
+        )  # A bad tool schema is the caller's error, so raise it now.
         self._outbox: deque[str] = deque()
         self._outbox_chars = 0
+        self._held: deque[Command] = deque(maxlen=MAX_HELD_FRAMES)
         self._has_mail = asyncio.Event()
-        self._shedding = False
-        self._open = True
-        self.send(setup)
+        self._deadline: asyncio.Timeout | None = None
+        self._ready_at: float | None = None
+        self._ready = self._shedding = self._leaving = self._fresh = self._opened = False
 
     def send(self, command: Command) -> None:
-        if self._open:
+        """The core sends nothing while disconnected that the next connection would understand."""
+        if self._ready:
             for frame in self._codec.encode(command):
                 self._post(frame)
 
     def send_media(self, command: Command) -> None:
         full = self._outbox_chars > MAX_OUTBOX_CHARS
-        if not full:
+        if not self._ready:
+            if isinstance(command, Samples):
+                self._held.append(command)
+        elif not full:
             self.send(command)
         elif not self._shedding:
             self._append(Fault("provider", "the provider is not reading; audio is being dropped"))
         self._shedding = full
 
+    def reconnect(self, *, fresh: bool) -> None:
+        """Leave this connection for a new one. `fresh`: the provider is to forget the call."""
+        self._fresh = self._fresh or fresh
+        self._ready = False
+        if self._deadline is not None and not self._deadline.expired():
+            self._leaving = True
+            self._deadline.reschedule(0)
+
     async def run(self) -> None:
-        """Until the connection is lost, which is appended, or the task is cancelled."""
+        """Until the task is cancelled, or the connection is lost for good, which is appended."""
+        loop = asyncio.get_running_loop()
+        failures, ever_ready = 0, False
+        while True:
+            lost = await self._connect()
+            ever_ready = ever_ready or self._ready_at is not None
+            if self._ready_at is not None and loop.time() - self._ready_at >= STABLE_S:
+                failures = 0
+            if lost is None:
+                continue
+            # A provider that answers and then refuses may be refusing the resumption handle.
+            self._fresh = self._fresh or (failures > 0 and self._opened)
+            retrying = ever_ready and lost[0] != "auth" and failures < self._attempts
+            self._append(Disconnected(*lost, retrying))
+            if not retrying:
+                return
+            await asyncio.sleep(min(MAX_BACKOFF_S, FIRST_BACKOFF_S * 2**failures))
+            failures += 1
+
+    async def _connect(self) -> tuple[Failure, str] | None:
+        """Run one connection, and say how it was lost: None if it was left on purpose."""
+        self._ready_at, self._leaving, self._opened = None, False, False
         try:
-            async with asyncio.timeout(CONNECT_S) as deadline, self._provider.connect() as socket:
-                writer = asyncio.create_task(self._write(socket))
-                try:
-                    await self._read(socket, deadline)
-                finally:
-                    writer.cancel()
-                    await asyncio.wait([writer])
+            async with asyncio.timeout(CONNECT_S) as self._deadline:
+                async with self._provider.connect() as socket:
+                    self._opened = True
+                    await self._converse(socket)
         except TimeoutError:
-            self._append(Disconnected("timeout", f"the provider was not ready in {CONNECT_S} s"))
+            lost: tuple[Failure, str] = "timeout", f"the provider was not ready in {CONNECT_S} s"
         except Exception as error:
-            self._append(Disconnected(*diagnose(error, "provider")))
+            lost = diagnose(error, "provider")
         finally:
-            self._open = False
+            self._deadline, self._ready, self._outbox_chars = None, False, 0
             self._outbox.clear()
+        return None if self._leaving else lost
+
+    async def _converse(self, socket: Socket) -> NoReturn:
+        for frame in self._codec.encode(self._setup(self._fresh)):
+            self._post(frame)
+        self._fresh = False
+        writer = asyncio.create_task(self._write(socket))
+        try:
+            while True:
+                self._receive(await socket.recv())
+        finally:
+            writer.cancel()
+            await asyncio.wait([writer])
 
     def _post(self, frame: str) -> None:
         self._outbox.append(frame)
@@ -62,25 +128,31 @@ class Link:
         self._has_mail.set()
 
     async def _write(self, socket: Socket) -> None:
-        try:
+        with suppress(ServiceError):  # The reader reports it, after the frames before the close.
             while await self._has_mail.wait():
                 while self._outbox:
                     self._outbox_chars -= len(self._outbox[0])
                     await socket.send(self._outbox.popleft())
                 self._has_mail.clear()
-        except ServiceError:
-            return  # The reader reports it, after the frames that came before the close.
 
-    async def _read(self, socket: Socket, deadline: asyncio.Timeout) -> None:
-        while True:
-            for item in self._codec.decode(await socket.recv()):
-                if isinstance(item, Samples):
-                    self._append(AudioChunk(len(item.pcm), item.rate, item.request), item.pcm)
-                elif isinstance(item, str):
-                    self._post(item)
-                elif isinstance(item, Disconnected):
-                    raise ServiceError(item.failure, item.detail)
-                else:
-                    if isinstance(item, Connected):
-                        deadline.reschedule(None)
-                    self._append(item)
+    def _receive(self, frame: str | bytes) -> None:
+        for item in self._codec.decode(frame):
+            if self._leaving:
+                return
+            if isinstance(item, Samples):
+                self._append(AudioChunk(len(item.pcm), item.rate, item.request), item.pcm)
+            elif isinstance(item, str):
+                self._post(item)
+            elif isinstance(item, Disconnected):
+                raise ServiceError(item.failure, item.detail)
+            else:
+                if isinstance(item, Connected):
+                    self._on_ready()
+                self._append(item)
+
+    def _on_ready(self) -> None:
+        assert self._deadline is not None
+        self._deadline.reschedule(None)
+        self._ready, self._ready_at = True, asyncio.get_running_loop().time()
+        while self._held:
+            self.send(self._held.popleft())

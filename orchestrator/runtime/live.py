@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from orchestrator.core.heard import heard
@@ -16,7 +17,8 @@ from orchestrator.runtime.hearing import Hearing, is_loud
 from orchestrator.runtime.link import Link
 from orchestrator.runtime.playout import Playout
 from orchestrator.runtime.tasks import Tasks, storable
-from orchestrator.runtime.waiting import Changes, TurnHandle
+from orchestrator.runtime.tool_runner import ToolRunner
+from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Input
@@ -55,21 +57,27 @@ class LiveCall:
         self._armed = NEVER
         self._changes = changes
         llms: list[object] = list(bot.llms)
-        self._gated = [
-            (n, llm) for n, llm in enumerate(llms) if isinstance(llm, ports.Gated)
-        ]
+        self._gated = [(n, llm) for n, llm in enumerate(llms) if isinstance(llm, ports.Gated)]
+        self._ending: i.SessionEnded | None = None
         self._handles: dict[int, TurnHandle] = {}
         self.dispatcher = Dispatcher(start, self._now, self._observe)
         self.state = self.dispatcher.state
         self._playout = Playout(speaker, self.append)
-        self._cascade = Cascade(bot, self.ledger, self.tasks, self.append)
-        self._hearing = Hearing(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
-        setup = ports.Setup(instructions=bot.instructions, tools=start.tools)
-        self._link = Link(bot.realtime, setup, self.submit) if bot.realtime else None
         self.recording = log.record(start.session, self._recording_failed) if log else None
+        self._tools = ToolRunner(
+            bot, self.ledger, self.recording, self.tasks, self.append, self._tell
+        )
+        self._part_effects = self._playout.effects | self._tools.effects()
+        self._cascade = Cascade(bot, self.ledger, self.tasks, self.append, self.submit)
+        self._hearing = Hearing(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
+        self._link = None
+        if bot.realtime:
+            self._link = Link(bot.realtime, self._setup, bot.policy.reconnects, self.submit)
 
-    def begin(self) -> None:
+    def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
+        for event in past:
+            self.submit(event)
         self._check_admissions()
         if self._hearing:
             self.tasks.spawn(self._hearing.run())
@@ -79,17 +87,30 @@ class LiveCall:
             self.append(i.Connected())
 
     def end(self, ending: i.SessionEnded) -> None:
-        """Only the first ending counts."""
+        """Fall silent now. The log ends now too, unless an action's outcome is still to come."""
+        self._ending = self._ending or ending
+        if self._acting():
+            self.append(i.HangUp())
+            self.append(i.Interrupt())
+            return
         self._playout.report()
-        self.append(ending)
-        if self._timer:
-            self._timer.cancel()
+        self.append(self._ending)
 
     async def close(self) -> None:
-        self.end(i.SessionEnded("error" if self.refusal else "cancelled"))
+        ending = i.SessionEnded("error" if self.refusal else "cancelled")
+        self.end(ending)
+        if not self.dispatcher.ended:
+            with suppress(SessionClosed):
+                await self._changes.until(lambda: not self._acting())
+            self.end(ending)
+        if self._timer:
+            self._timer.cancel()
         await self.tasks.stop()
         if self.recording is not None:
             await self.recording.close()
+
+    def _acting(self) -> bool:
+        return self.state.action is not None and self.state.action.state != "proposed"
 
     def append(self, event: Input | None = None, samples: bytes = b"") -> None:
         try:
@@ -115,8 +136,12 @@ class LiveCall:
                 event.text,
                 final=event.final,
                 recently_said="" if event.typed else self._recently_said(),
-                previous="" if event.typed else self.ledger.last_user_text,
+                previous="" if event.typed else self.ledger.users.last_text,
             )
+        elif type(event) is i.ToolCall:
+            event = self._tools.prepare(event)
+        elif type(event) is i.ActionRestored:
+            event.call = self._tools.prepare(event.call)
         elif type(event) is i.Disconnected and not self.state.connected:
             self.refusal = event
         self.append(event, samples)
@@ -142,10 +167,23 @@ class LiveCall:
 
     def end_audio(self) -> None:
         """No more of this speech is coming: have it transcribed and answered now."""
-        if self._link:
-            self._link.send(ports.AudioEnd())
+        self._tell(ports.AudioEnd())
         if self._hearing:
             self._hearing.feed(b"")
+
+    def _tell(self, command: ports.Command) -> None:
+        if self._link:
+            self._link.send(command)
+
+    def _setup(self, fresh: bool) -> ports.Setup:
+        for turn in self.state.turns:
+            if turn.live and turn.received:  # It is still playing, and the model has said it.
+                self.ledger.history.preview(turn.id, self.ledger.turns[turn.id].speech)
+        history = self.ledger.history.messages()
+        start = self.ledger.start
+        return ports.Setup(
+            instructions=start.instructions, tools=start.tools, history=history, fresh=fresh
+        )
 
     def _check_admissions(self) -> None:
         for service, llm in self._gated:
@@ -173,7 +211,7 @@ class LiveCall:
             self.ledger.feed((event, *decisions))
             self._playout.samples = samples
             for decision in decisions:
-                if effect := self._playout.effects.get(type(decision)):
+                if effect := self._part_effects.get(type(decision)):
                     effect(decision)
                 elif own_effect := _EFFECTS.get(type(decision)):
                     own_effect(self, decision, event)
@@ -206,10 +244,9 @@ class LiveCall:
     def _send(self, decision: d.SendRequest, cause: Input) -> None:
         if self._link:
             turn = self.ledger.turns[decision.turn]
-            first = decision.reason not in ("retry", "tool_round")
-            self._link.send(
-                ports.Ask(decision.request, turn.prompt if first and turn.typed else "")
-            )
+            asks = turn.typed and decision.reason not in ("retry", "tool_round")
+            text = "\n".join([*self._tools.take_notes(), *[turn.prompt] * asks])
+            self._link.send(ports.Ask(decision.request, text))
         elif self.bot.llm:
             self._cascade.ask(decision)
 
@@ -217,28 +254,22 @@ class LiveCall:
         self._cascade.synthesize(decision)
 
     def _cancel(self, decision: d.CancelRequest, cause: Input) -> None:
-        if not self._cascade.cancel(decision.request) and self._link:
-            self._link.send(ports.Cancel(decision.request))
+        if not self._cascade.cancel(decision.request):
+            self._tell(ports.Cancel(decision.request))
 
     def _truncate(self, decision: d.Truncate, cause: Input) -> None:
-        if self._link:
-            self._link.send(ports.KeepHeard(decision.request, decision.bytes))
+        self._tell(ports.KeepHeard(decision.request, decision.bytes))
 
     def _set_aside(self, decision: d.SetAside, cause: Input) -> None:
-        if self._link and isinstance(cause, i.UserText) and cause.audio_ms is not None:
-            self._link.send(ports.ForgetSpeech(cause.audio_ms))
+        if isinstance(cause, i.UserText) and cause.audio_ms is not None:
+            self._tell(ports.ForgetSpeech(cause.audio_ms))
 
     def _finalize(self, decision: d.FinalizeSpeech, cause: Input) -> None:
         self.end_audio()
 
-    def _answer_tool(self, decision: d.AnswerTool, cause: Input) -> None:
-        tool = self.ledger.calls.pop(decision.call)
-        if self._link and decision.reason != "withdrawn":
-            call = tool.call
-            answer = ports.ToolAnswer(
-                call.call, call.name, tool.result, tool.failed, decision.silent
-            )
-            self._link.send(answer)
+    def _reconnect(self, decision: d.Reconnect, cause: Input) -> None:
+        if self._link:
+            self._link.reconnect(fresh=decision.reason == "user_control")
 
     def _notify(self, decision: d.Notify, cause: Input) -> None:
         if self.bot.tts and (message := self.bot.message(decision.notice)):
@@ -256,7 +287,7 @@ _EFFECTS: dict[type[d.Decision], Callable[[LiveCall, Any, Input], None]] = {
     d.Truncate: LiveCall._truncate,
     d.SetAside: LiveCall._set_aside,
     d.FinalizeSpeech: LiveCall._finalize,
-    d.AnswerTool: LiveCall._answer_tool,
+    d.Reconnect: LiveCall._reconnect,
     d.Notify: LiveCall._notify,
     d.TurnEnded: LiveCall._turn_ended,
 }

@@ -4,7 +4,7 @@ One service object may serve many sessions. If it is also an async context manag
 enters it at its start and leaves it at its end. Its `name` and `model`, if any, go into the log.
 """
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol, runtime_checkable
 
@@ -94,6 +94,7 @@ class Gated(Protocol):
 
 LlmOutput = str | Tagged | Thinking | ToolCall | Usage
 Llm = Callable[[Request], AsyncIterator[LlmOutput]]
+Moderator = Callable[[str], bool | Awaitable[bool]]
 Tts = Callable[[str], AsyncIterator[bytes | WordTiming]]
 Asr = Callable[[Microphone], AsyncIterator[SpeechStarted | SpeechEnded | UserText]]
 

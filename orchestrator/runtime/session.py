@@ -3,18 +3,21 @@
 import asyncio
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from types import TracebackType
 from typing import Any, Self, get_args
 
 import msgspec
 
+from orchestrator.core.call import is_idle
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
+from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import RATES, Bot
 from orchestrator.runtime.live import LiveCall, Watcher
 from orchestrator.runtime.ports import ConfigError, Image, ServiceError, Speaker
+from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.runtime.subscriptions import EventStream
 from orchestrator.runtime.tasks import finish, storable
@@ -22,12 +25,12 @@ from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from orchestrator.text.chunker import Chunker
 from turn_events import inputs as i
 from turn_events.base import Event, Input, Purpose
-from turn_events.store import Log
+from turn_events.store import Log, LogError, StoredSession
 
 MAX_TEXT_CHARS = 1_000_000
 MAX_MEDIA_BYTES = 10_000_000
 
-_OWN_INPUTS = (i.SessionStarted, i.SessionEnded, i.Timer, i.Stall)
+_OWN_INPUTS = (i.SessionStarted, i.SessionEnded, i.Timer, i.Stall, i.Claimed, i.ActionRestored)
 
 
 class Session:
@@ -38,7 +41,14 @@ class Session:
     """
 
     def __init__(
-        self, bot: Bot, *, speaker: Speaker | None = None, log: Log | None = None, user: str = ""
+        self,
+        bot: Bot,
+        *,
+        speaker: Speaker | None = None,
+        log: Log | None = None,
+        user: str = "",
+        history: Iterable[Message] = (),
+        resume: StoredSession | None = None,
     ) -> None:
         if (rate := getattr(speaker, "rate", bot.sample_rate)) != bot.sample_rate:
             raise ConfigError(f"the speaker's rate is {rate}, but the bot's is {bot.sample_rate}")
@@ -46,7 +56,9 @@ class Session:
         self.bot = bot
         self._speaker = speaker or ClockSpeaker(bot.sample_rate)
         self._log = log
-        self._user = storable(user)
+        self._user = storable(user) or (resume.start.user if resume else "")
+        self._resumes = resume.start.session if resume else ""
+        self._past = [*map(_copy, remembered(history)), *(past_of(resume) if resume else ())]
         self._call: LiveCall | None = None
         self._thread = 0
         self._changes = Changes()
@@ -90,6 +102,25 @@ class Session:
         """While muted, microphone frames go nowhere and are not recorded."""
         self._submit(i.Mute(bool(muted)))
 
+    def delete_history(self) -> None:
+        """Stop the bot, and have the model forget the conversation. The log is kept."""
+        self._submit(i.UserControl("delete_history"))
+
+    def ask_for_person(self) -> None:
+        """Stop the bot and say so. The application does the handing over, on `Notify.route`."""
+        self._submit(i.UserControl("person"))
+
+    def report(self, turn: int = 0, comment: str = "") -> None:
+        """Mark a reply in the log as reported: by default, the one that was spoken last."""
+        turn = int(turn) or self._open().state.last_spoken
+        self._submit(i.UserControl("report", turn, storable(comment)))
+
+    async def withdraw_consent(self) -> None:
+        """Stop recording, and erase this session from the log. Actions are refused from then on."""
+        recording = self._entered().recording
+        if recording is not None and not await recording.erase():
+            raise LogError(f"session {self.id} is no longer recorded, but could not be erased")
+
     # The application
 
     def cue(self, text: str, purpose: Purpose = "chat") -> TurnHandle:
@@ -115,11 +146,12 @@ class Session:
         """Stop the bot, and drop the turns that wait behind what it is saying."""
         self._submit(i.Interrupt())
 
-    def tool_result(
-        self, call: str, result: object, *, failed: bool = False, silent: bool = False
-    ) -> None:
-        """Answer a `RunTool` decision. `silent` asks the model not to speak about the result."""
-        self._submit(i.ToolResult(call, msgspec.json.encode(result).decode(), failed, silent))
+    def confirm(self, action: int) -> None:
+        """Run a proposed action, as when the user presses a button that shows its arguments."""
+        self._submit(i.ActionControl(int(action), "confirm"))
+
+    def decline(self, action: int) -> None:
+        self._submit(i.ActionControl(int(action), "decline"))
 
     def append(self, event: Input, samples: bytes = b"") -> None:
         """Append any input, such as the output of a connection that the application runs."""
@@ -127,9 +159,7 @@ class Session:
             raise TypeError(f"an application cannot append {type(event).__name__}")
         if isinstance(event, i.AudioChunk) and event.bytes != len(samples):
             raise ValueError(f"the chunk has {event.bytes} bytes, but {len(samples)} were given")
-        # A copy, which also proves that the log can store it and read it back.
-        stored = msgspec.json.decode(msgspec.json.encode(event), type=type(event))
-        self._submit(stored, bytes(samples))
+        self._submit(_copy(event), bytes(samples))
 
     async def hang_up(self, goodbye: str = "") -> None:
         """Say `goodbye`, and return when all has been heard, or after `hang_up_ms`."""
@@ -150,10 +180,18 @@ class Session:
         """The conversation as it was heard. It can still be read after the call."""
         return self._entered().ledger.history.messages()
 
+    @property
+    def actions(self) -> list[ActionRecord]:
+        return list(self._entered().ledger.tools.actions.values())
+
+    def tool_answer(self, call: str) -> str:
+        """The JSON to send for an `AnswerTool` decision. Ask from the subscriber that sees it."""
+        return self._entered().ledger.tools.answered[call].result
+
     async def idle(self) -> None:
-        """Wait until every turn has ended and settled, and the user is not speaking."""
+        """Wait until every turn is over, no tool is running and the user is not speaking."""
         state = self._entered().state
-        await self._changes.until(lambda: not state.turns and not state.floor.taken)
+        await self._changes.until(lambda: is_idle(state))
 
     def events(self, *kinds: type[Event]) -> EventStream:
         """An async iterator of the events from now on, or of those of some kinds."""
@@ -211,6 +249,7 @@ class Session:
     async def _live(self, ready: asyncio.Future[None]) -> None:
         """One task enters and leaves the services, so that cancelling the caller cuts no corner."""
         start = self.bot.first_event(self.id, self._user)
+        start.resumes = self._resumes
         async with AsyncExitStack() as stack:
             stack.callback(self._close_watchers)
             for service in self.bot.services:
@@ -218,7 +257,8 @@ class Session:
             call = self._call = LiveCall(self.bot, start, self._speaker, self._log, self._changes)
             call.watchers = tuple(self._early_watchers)
             stack.push_async_callback(call.close)
-            call.begin()
+            call.begin(self._past)
+            self._past = []
             await self._changes.until(lambda: call.state.connected or call.state.lost)
             if call.refusal is not None:
                 raise ServiceError(call.refusal.failure, call.refusal.detail)
@@ -266,6 +306,11 @@ class Session:
 async def _enter(stack: AsyncExitStack, service: object) -> None:
     if isinstance(service, AbstractAsyncContextManager):
         await stack.enter_async_context(service)
+
+
+def _copy(event: Input) -> Input:
+    """A copy to stamp, which also proves that the log can store the event and read it back."""
+    return msgspec.json.decode(msgspec.json.encode(event), type=type(event))
 
 
 def _checked(text: str) -> str:

@@ -26,3 +26,9 @@ MESSAGES: dict[Literal["en", "ja"], dict[Notice, str]] = {
         "refused": "すみません、その内容にはお答えできません。",
     },
 }
+
+DONE_BEFORE: dict[Literal["en", "ja"], str] = {
+    "en": "This may already have been done once. ",
+    "ja": "すでに一度実行された可能性があります。",
+}
+"""What leads the read-back of an action that repeats an earlier one."""

@@ -27,7 +27,9 @@ TEN_ITEMS = " ".join(f"Item 1 {letter}x." for letter in "abcdefghij")
 
 
 @pytest.mark.parametrize("stubborn", [False, True])
-async def test_case_1_a_barge_in_before_playback_drops_the_reply_even_after_the_next_opens(stubborn):
+async def test_case_1_a_barge_in_before_playback_drops_the_reply_even_after_the_next_opens(
+    stubborn,
+):
     tts = Tts(first_ms=300, gap_ms=650, stubborn=stubborn)
     async with calling(cascade(Llm(ONE, "Reply 2.", first_ms=0), tts)) as call:
         call.user_said("first")
@@ -178,7 +180,10 @@ async def test_case_17_a_late_final_amends_its_turn_or_continues_it(first_ms, as
         await call.idle()
     assert call.turns[0].timings.sent == 2_700_000
     assert llm.asked[1] == asked
-    assert (call.all(UserJoined)[1].reason, call.all(UserJoined)[1].continues) == ("late_final", continues)
+    assert (call.all(UserJoined)[1].reason, call.all(UserJoined)[1].continues) == (
+        "late_final",
+        continues,
+    )
 
 
 async def test_split_finals_make_one_user_turn():
@@ -295,7 +300,10 @@ async def test_a_hang_up_has_a_deadline():
 @pytest.mark.parametrize(
     ("tokens", "spoken"),
     [
-        (['Slowly <speed ratio="1.', '5"/> now. Done.'], ['Slowly <speed ratio="1.5"/> now.', "Done."]),
+        (
+            ['Slowly <speed ratio="1.', '5"/> now. Done.'],
+            ['Slowly <speed ratio="1.5"/> now.', "Done."],
+        ),
         (["That is **gre", "at** news, 2 * 3."], ["That is great news, 2 * 3."]),
         (["<thi", "nk>hidden</think>", "Said."], ["Said."]),
     ],

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from orchestrator import Bot, Policy
+from orchestrator import Bot, Policy, tool
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.voice import voice
 from tests.calls.harness import calling
@@ -15,12 +15,10 @@ from turn_events import (
     DropAudio,
     GenerationComplete,
     ProviderInterrupted,
-    RunTool,
     SendRequest,
     SetAside,
     Stall,
     TextChunk,
-    ToolDeclaration,
     Traits,
     TurnComplete,
     UserText,
@@ -245,15 +243,16 @@ async def test_a_stalled_loop_is_not_a_silent_provider():
 @pytest.mark.parametrize("flush_ms", [100, 500])
 async def test_speech_that_follows_a_flushed_turns_tool_call_is_old(flush_ms, second_cue):
     replies = Reply(tool=("look", {})), Reply()
-    tools = [ToolDeclaration("look", read_only=True)]
-    async with calling(gemini(*replies, second_cue=second_cue, tools=tools)) as call:
+
+    @tool(read_only=True)
+    async def look():
+        await asyncio.sleep(0.5)
+
+    async with calling(gemini(*replies, second_cue=second_cue, tools=[look])) as call:
         call.cue("old")
         await call.at(flush_ms)
         call.flush_scene()
         new = call.cue("new")
-        await call.at(900)
-        for started in call.all(RunTool):
-            call.tool_result(started.call, "seen")
         await new.finished()
     assert call.voices == [(2, 1200)]
     expected = "turn_cancelled" if flush_ms == 100 else "tool_result"

@@ -1,0 +1,74 @@
+"""The connection to a realtime provider: losing it, and changing it at a quiet moment."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from orchestrator.core import calls, recovery, turns, wire
+from orchestrator.core.state import MS, Deadline, State
+from turn_events import inputs
+from turn_events.base import Failure
+from turn_events.decisions import Notify, Reason, Reconnect
+
+# Time left for the change when the provider's own deadline forces it.
+MARGIN_MS = 2000
+# Without a voice detector, this much quiet on the microphone says that the user is not speaking.
+QUIET_MIC_MS = 1000
+
+
+def on_connected(state: State, _: inputs.Connected) -> None:
+    state.connected = True
+    state.lost = None
+    state.active_at = state.now
+
+
+def on_disconnected(state: State, lost: inputs.Disconnected) -> None:
+    _lose(state, lost.failure)
+    if not lost.retrying:
+        state.lost = lost.failure
+        if not any(isinstance(decision, Notify) for decision in state.decisions):
+            recovery.notify(state, 0, lost.failure, "disconnected")
+
+
+def on_go_away(state: State, warning: inputs.GoAway) -> None:
+    if state.traits.can_reconnect and state.connected:
+        state.leave_by = state.now + max(0, warning.left_ms - MARGIN_MS) * MS
+
+
+def reconnect(state: State, reason: Reason) -> None:
+    _lose(state, "connection")
+    state.decisions.append(Reconnect(reason=reason))
+
+
+def _lose(state: State, failure: Failure) -> None:
+    """A request in flight is reported lost, never sent twice. Audio that has come still plays."""
+    state.connected = False
+    state.leave_by = None
+    for turn in state.turns:
+        asked = turn.started_at is not None and turn.settled is None and not turn.fixed
+        if asked and (turn.round.complete_at is None or turn.open_calls):
+            turn.reply.request = 0
+            recovery.give_up(state, turn, failure, "disconnected")
+            turns.settle(state, turn, "disconnected")
+    calls.orphan_all(state)
+    while state.wire:
+        wire.release(state, "disconnected")
+    state.last_owner = None  # Nothing of the old connection can straggle into the new one.
+
+
+def _quiet_from(state: State) -> int | None:
+    busy = any(turn.started_at is not None for turn in state.turns)
+    if busy or state.calls or state.floor.taken:
+        return None
+    return state.floor.loud_at + QUIET_MIC_MS * MS
+
+
+def advance(state: State) -> None:
+    quiet_from = _quiet_from(state)
+    if quiet_from is not None and quiet_from <= state.now:
+        reconnect(state, "go_away")
+
+
+def deadlines(state: State, leave_by: int) -> Iterator[Deadline]:
+    yield leave_by, "go_away", partial(reconnect, state, "deadline")
+    if (quiet_from := _quiet_from(state)) is not None:
+        yield quiet_from, "go_away", partial(reconnect, state, "go_away")

@@ -1,0 +1,136 @@
+"""Tool calls and actions, and what the model is told about them."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.ledger.history import History, Message
+from turn_events import decisions as d
+from turn_events import inputs as i
+from turn_events.base import ActionState
+
+_REFUSALS: dict[d.Reason, str] = {
+    "unknown_tool": "There is no such tool.",
+    "tool_timeout": "The tool did not answer in time.",
+    "too_many_rounds": "Too many tool calls in one turn. This one was not run.",
+    "turn_cancelled": "The turn was cancelled. The tool was not run.",
+    "one_at_a_time": "Not run: another action is open. Call this again once that one is over.",
+    "withdrawn": "The call was withdrawn.",
+    "session_ended": "The call ended before the tool answered.",
+}
+_STATES: dict[ActionState, str] = {
+    "proposed": "Not done yet: it needs the user's yes. If they agree, call it again unchanged.",
+    "confirmed": "The user agreed. It is about to run.",
+    "running": "It is running.",
+    "executed": "It was done. Do not do it again.",
+    "failed": "It was not done, because of an error.",
+    "declined": "It was not done: the user said no.",
+    "expired": "It was not done: the user did not confirm it in time.",
+    "cancelled": "It was not done: it was cancelled.",
+    "unknown": "It may or may not have been done. Say so, and do not try it again.",
+}
+_READ_BACK = "Say exactly this and nothing after it, then wait for the user's answer"
+
+
+class ToolRecord(Struct):
+    """`answer` is None while the call runs; `result` is JSON text."""
+
+    call: i.ToolCall
+    result: str = '{"status":"still running"}'
+    failed: bool = False
+    answer: d.Reason | None = None
+
+
+class ActionRecord(Struct, kw_only=True, eq=False):
+    """A side effect. `key` is its idempotency key, and `result` what its tool returned, as JSON."""
+
+    id: int
+    key: str
+    call: i.ToolCall
+    state: ActionState = "proposed"
+    reason: d.Reason = "tool_call"
+    changed_at: int = 0
+    result: str = "null"
+
+    @property
+    def pending(self) -> bool:
+        return self.state in ("proposed", "confirmed")
+
+    def report(self) -> dict[str, Any]:
+        """The action as `--json` shows it."""
+        return {
+            "key": self.key,
+            "tool": self.call.name,
+            "arguments": _parsed(self.call.arguments),
+            "state": self.state,
+            "reason": self.reason,
+            "result": _parsed(self.result),
+        }
+
+    def told(self, **more: str) -> str:
+        """Its state as the model is told it, in JSON."""
+        fields: dict[str, Any] = {"status": self.state, "note": _STATES[self.state], **more}
+        if self.result != "null":
+            fields["result"] = _parsed(self.result)
+        return msgspec.json.encode(fields).decode()
+
+
+class ToolBook:
+    def __init__(self, session: str, history: History) -> None:
+        self.open_calls: dict[str, ToolRecord] = {}
+        self.answered: dict[str, ToolRecord] = {}
+        """The calls that the latest input brought to an end."""
+        self.actions: dict[int, ActionRecord] = {}
+        self._session = session
+        self._history = history
+        self._results: dict[str, Message] = {}
+        self._mentions: dict[int, list[Message]] = {}
+
+    def start(self, call: i.ToolCall, turn: int) -> ToolRecord:
+        record = self.open_calls[call.call] = ToolRecord(call)
+        self._results[call.call] = self._history.add_call(turn, call, record.result)
+        return record
+
+    def answer(self, decision: d.AnswerTool, cause: Any) -> None:
+        record = self.answered[decision.call] = self.open_calls.pop(decision.call)
+        record.answer = decision.reason
+        message = self._results.pop(decision.call)
+        if action := self.actions.get(decision.action):
+            ask = {_READ_BACK: action.call.read_back} if decision.reason == "read_it_back" else {}
+            record.result = action.told(**ask)
+            self._mentions.setdefault(action.id, []).append(message)
+        elif decision.reason == "tool_result":
+            record.result, record.failed = cause.result, cause.failed
+        else:
+            error = _REFUSALS.get(decision.reason, record.call.problem)
+            record.result, record.failed = msgspec.json.encode({"error": error}).decode(), True
+        message.text = record.result
+
+    def change(self, decision: d.ActionChanged, cause: Any) -> None:
+        if decision.action not in self.actions:
+            self._add(decision.action, cause)
+        action = self.actions[decision.action]
+        action.state, action.reason, action.changed_at = decision.state, decision.reason, decision.t
+        if decision.reason == "tool_result":
+            action.result = cause.result
+        # A cascade's model learns of the change from the history that each request carries.
+        for message in self._mentions.get(action.id, ()):
+            message.text = action.told()
+
+    def _add(self, number: int, cause: i.ToolCall | i.ActionRestored) -> None:
+        if isinstance(cause, i.ToolCall):
+            self.actions[number] = ActionRecord(
+                id=number, key=f"{self._session}-{number}", call=cause
+            )
+            return
+        action = ActionRecord(id=number, key=cause.key, call=cause.call, result=cause.result)
+        self.actions[number] = action
+        self._mentions[number] = self._history.results_of(cause.call)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):  # It is masked, or an application's own text.
+        return text

@@ -1,0 +1,42 @@
+"""The words of the user's turns."""
+
+from orchestrator.ledger.history import History, Message
+from turn_events.decisions import UserJoined
+
+
+class UserTurns:
+    def __init__(self, history: History) -> None:
+        self.messages: dict[int, Message] = {}
+        self.partial = ""
+        self.last_text = ""
+        self._history = history
+        self._provisional = 0
+
+    def open(self, user_turn: int, before_turn: int = 0) -> Message:
+        if user_turn not in self.messages:
+            self.messages[user_turn] = self._history.add_user(before_turn=before_turn)
+            self._provisional = 0
+        return self.messages[user_turn]
+
+    def join(self, decision: UserJoined, final: str) -> str:
+        """Add a final, or the latest partial in place of one, and give the turn's words."""
+        message = self.open(decision.user_turn, decision.turn)
+        # A partial that stood in for a missing final gives way to it.
+        text = message.text[: len(message.text) - self._provisional]
+        self._provisional = 0
+        if decision.turn:  # A provider's own transcript comes in fragments that carry their spaces.
+            message.text = (text + final).lstrip()
+        elif decision.reason == "last_partial":
+            message.text = _joined(text, self.partial)
+            self._provisional = len(message.text) - len(text)
+        else:
+            message.text = _joined(text, final)
+        self.last_text = message.text
+        return message.text
+
+
+def _joined(text: str, more: str) -> str:
+    """Japanese and Chinese put no space between two finals."""
+    more = more.strip()
+    unspaced = not text or not more or min(text[-1], more[0]) >= "\u2e80"
+    return text + more if unspaced else f"{text} {more}"

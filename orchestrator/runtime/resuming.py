@@ -1,0 +1,44 @@
+"""What a new session takes over from a recorded one: the heard history and the actions."""
+
+from collections.abc import Iterable
+
+from orchestrator.core.state import initial_state
+from orchestrator.core.step import step
+from orchestrator.ledger.history import Message
+from orchestrator.ledger.ledger import Ledger
+from turn_events.base import Input, Unknown
+from turn_events.decisions import TurnEnded
+from turn_events.inputs import ActionRestored, Remembered, SessionEnded
+from turn_events.store import LogError, StoredSession
+
+
+def remembered(history: Iterable[Message]) -> list[Input]:
+    return [Remembered(it.role, it.text, it.cut, it.calls, it.call) for it in history]
+
+
+def past_of(stored: StoredSession) -> list[Input]:
+    ledger = Ledger(stored.start)
+    for block in stored.blocks():
+        if unknown := next((event for event in block if isinstance(event, Unknown)), None):
+            place = f"session {stored.start.session}, event {unknown.seq}"
+            raise LogError(
+                f"{place}: it cannot be resumed by a version that does not know this event"
+            )
+        ledger.feed(block)
+    if ledger.ended is None:
+        ledger.feed(_endings(stored, ledger))
+    actions = ledger.tools.actions.values()
+    restored = [ActionRestored(it.key, it.call, it.state, it.result) for it in actions]
+    return [*remembered(ledger.history.messages()), *restored]
+
+
+def _endings(stored: StoredSession, ledger: Ledger) -> list[TurnEnded]:
+    """How much was heard of the turns that were under way when the process died."""
+    state = initial_state(stored.start)
+    for block in stored.blocks():
+        for event in block:
+            if isinstance(event, Input):
+                step(state, event)
+    decisions = step(state, SessionEnded("error", t=state.now))
+    unfinished = {turn.id for turn in ledger.turns.values() if turn.outcome is None}
+    return [it for it in decisions if isinstance(it, TurnEnded) and it.turn in unfinished]

@@ -1,0 +1,168 @@
+"""Runs tools, and does for actions what the core cannot: reading words and writing to disk."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.tools import ActionRecord
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.playout import Effects
+from orchestrator.runtime.ports import Command, ToolAnswer
+from orchestrator.runtime.tasks import Tasks, storable
+from orchestrator.runtime.tools import BadArguments, ToolError
+from orchestrator.text.messages import DONE_BEFORE
+from orchestrator.text.read_back import was_read_back
+from turn_events import decisions as d
+from turn_events import inputs as i
+from turn_events.base import Input
+from turn_events.store import Recording
+
+logger = logging.getLogger("orchestrator")
+
+STOP_POLL_S = 0.5
+
+
+class ToolRunner:
+    def __init__(
+        self,
+        bot: Bot,
+        ledger: Ledger,
+        recording: Recording | None,
+        tasks: Tasks,
+        append: Callable[[Input], None],
+        send: Callable[[Command], None],
+    ) -> None:
+        self._bot = bot
+        self._ledger = ledger
+        self._recording = recording
+        self._tasks = tasks
+        self._append = append
+        self._send = send
+        self._bindings: dict[tuple[str, str], int] = {}
+        self._reading: dict[str, asyncio.Task[None]] = {}
+        self._untold: dict[int | str, str] = {}
+
+    def prepare(self, call: i.ToolCall) -> i.ToolCall:
+        """Add what the core must know about a call's arguments without reading them."""
+        call = replace(call, arguments=storable(call.arguments), name=storable(call.name))
+        tool = self._bot.tools_by_name.get(call.name)
+        if tool is None:
+            return call
+        try:
+            arguments = tool.check(call.arguments)
+            if tool.declaration.read_only:
+                return call
+            read_back = storable(tool.describe(arguments, self._bot.spoken_language))
+        except BadArguments as error:
+            return replace(call, problem=storable(str(error)))
+        except Exception:
+            logger.exception("the read-back of %s failed", call.name)
+            return replace(call, problem="These arguments could not be read back.")
+        binding = self._bindings.setdefault(
+            (call.name, arguments.canonical), len(self._bindings) + 1
+        )
+        if any(_took_effect(action, binding) for action in self._ledger.tools.actions.values()):
+            read_back = DONE_BEFORE[self._bot.spoken_language] + read_back
+        return replace(call, binding=binding, read_back=read_back)
+
+    def take_notes(self) -> list[str]:
+        """Outcomes that no open call could carry to a realtime model."""
+        notes, self._untold = list(self._untold.values()), {}
+        return notes
+
+    def _run(self, decision: d.RunTool) -> None:
+        book = self._ledger.tools
+        action = book.actions.get(decision.action)
+        call = action.call if action else book.open_calls[decision.call].call
+        key = action.key if action else f"{self._ledger.start.session}-call-{decision.seq}"
+        task = self._tasks.spawn(self._execute(call, key, acts=action is not None))
+        if action is None:
+            self._reading[call.call] = task
+
+    async def _execute(self, call: i.ToolCall, key: str, *, acts: bool) -> None:
+        try:
+            tool = self._bot.tools_by_name[call.name]
+            result = i.ToolResult(call.call, await tool.run(tool.check(call.arguments), key))
+            result.silent = tool.silent
+        except ToolError as error:
+            result = i.ToolResult(call.call, _error(str(error)), failed=True)
+        except Exception as error:
+            logger.exception("the tool %s failed", call.name)
+            # It may have raised after its side effect, as when an answer to it was lost.
+            result = i.ToolResult(call.call, _error(type(error).__name__), True, uncertain=True)
+        if acts or self._reading.pop(call.call, None) is not None:
+            self._append(result)
+
+    def _answer(self, decision: d.AnswerTool) -> None:
+        record = self._ledger.tools.answered[decision.call]
+        if task := self._reading.pop(decision.call, None):
+            task.cancel()
+        call = record.call
+        if decision.orphaned:
+            self._note(call.call, call, record.result)
+        elif decision.reason != "withdrawn":
+            self._untold.pop(decision.action, None)
+            self._send(
+                ToolAnswer(call.call, call.name, record.result, record.failed, decision.silent)
+            )
+
+    def _changed(self, decision: d.ActionChanged) -> None:
+        action = self._ledger.tools.actions[decision.action]
+        if decision.state == "confirmed":
+            self._tasks.spawn(self._claim(action))
+        elif decision.state == "proposed":
+            self._tasks.spawn(self._watch_for_stop(action))
+        elif decision.state != "running" and decision.reason != "restored":
+            self._note(action.id, action.call, action.told())
+
+    def _note(self, about: int | str, call: i.ToolCall, result: str) -> None:
+        if self._bot.realtime:
+            self._untold[about] = (
+                f"[Result of the tool call {call.name}({call.arguments}): {result}]"
+            )
+
+    async def _claim(self, action: ActionRecord) -> None:
+        claim = await self._recording.claim(action.key) if self._recording else "ours"
+        self._append(i.Claimed(action.id, claim))
+
+    async def _watch_for_stop(self, action: ActionRecord) -> None:
+        while self._recording and action.state == "proposed":
+            if await self._recording.is_stopped(action.key):
+                self._append(i.ActionControl(action.id, "stop"))
+                return
+            await asyncio.sleep(STOP_POLL_S)
+
+    def _read_back(self, decision: d.ReadBack) -> None:
+        question = self._ledger.tools.actions[decision.action].call.read_back
+        self._append(i.Say((question,), action=decision.action))
+
+    def _check_read_back(self, decision: d.CheckReadBack) -> None:
+        question = self._ledger.tools.actions[decision.action].call.read_back
+        spoken = was_read_back(question, self._ledger.turns[decision.turn].heard_text)
+        self._append(i.ReadBackChecked(decision.action, spoken))
+
+    def _judge(self, decision: d.JudgeAnswer) -> None:
+        answer = self._bot.consent.judge(self._ledger.users.last_text)
+        self._append(i.Consent(decision.action, answer))
+
+    def effects(self) -> Effects:
+        return {
+            d.RunTool: self._run,
+            d.AnswerTool: self._answer,
+            d.ActionChanged: self._changed,
+            d.ReadBack: self._read_back,
+            d.CheckReadBack: self._check_read_back,
+            d.JudgeAnswer: self._judge,
+        }
+
+
+def _took_effect(action: ActionRecord, binding: int) -> bool:
+    return action.call.binding == binding and action.state in ("executed", "unknown")
+
+
+def _error(message: str) -> str:
+    return msgspec.json.encode({"error": storable(message)}).decode()

@@ -55,22 +55,27 @@ def _name(name: str) -> str:
 
 def was_read_back(read_back: str, transcript: str) -> bool:
     """Whether the transcript ends with the whole read-back, however its numbers are written."""
-    words = _words(fold(transcript))
+    written, words = _spell_signs(fold(read_back)), _words(_spell_signs(fold(transcript)))
     heard = "".join(words)
-    places = {len(heard)}
-    for forms in reversed(list(_parts(_spell_signs(fold(read_back))))):
-        said = {"".join(_words(form)) for form in forms}
-        places = {at - len(form) for at in places for form in said if heard.endswith(form, 0, at)}
-        if not places:
-            return False
+    places = _starts(heard, [[written]]) or _starts(heard, list(_parts(written)))
     # It must not begin inside a word or a number: "unlock" is not "lock", nor -4 or 2.4 a 4.
     starts = zip(accumulate(map(len, words), initial=0), ["", *words][:-1], strict=False)
     return any(at in places and before not in ("minus", "point") for at, before in starts)
 
 
+def _starts(heard: str, parts: list[list[str]]) -> set[int]:
+    """Where these parts can begin, if they are to reach the end of what was heard."""
+    places = {len(heard)}
+    for forms in reversed(parts):
+        said = {"".join(_words(form)) for form in forms}
+        places = {at - len(form) for at in places for form in said if heard.endswith(form, 0, at)}
+    return places
+
+
 _MONTHS = "january february march april may june july august september october november december"
 _PART = re.compile(
-    r"(?<![0-9])(?:(?P<date>[0-9]{4}-(?:0[1-9]|1[0-2])-[0-9]{2})|(?P<time>[0-9]{1,2}:[0-9]{2})"
+    r"(?<![0-9万億千百])(?:"
+    r"(?P<date>[0-9]{4}-(?:0[1-9]|1[0-2])-[0-9]{2})|(?P<time>[0-9]{1,2}:[0-9]{2})"
     r"|(?P<digits>(?<=point )[0-9]++|0[0-9]++|[0-9]{3,}+))(?![0-9万億千百])"
     r"|(?<=[a-z])\.(?=[a-z])"
 )
@@ -177,7 +182,7 @@ _NUMBER_DIGITS = 18
 
 def _words(text: str) -> list[str]:
     """Words and unspaced letters, with each number as `<digits>`."""
-    tokens = _TOKEN.findall(_spell_signs(text))
+    tokens = _TOKEN.findall(text)
     words, at = [], 0
     while at < len(tokens):
         token = tokens[at]

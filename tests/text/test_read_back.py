@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from orchestrator.text.read_back import was_read_back
 
@@ -8,6 +10,8 @@ SAME = {
     "105": ["one hundred and five", "one hundred five", "百五", "one oh five"],
     "15,300": ["15300", "fifteen thousand three hundred", "一万五千三百", "1万5300"],
     "four": ["4"],
+    "1万500": ["10500", "一万五百"],
+    "100-4": ["one hundred, four"],
     "19:30": [
         "nineteen thirty",
         "7:30 p.m.",
@@ -85,3 +89,11 @@ def test_long_texts_and_numbers():
     text = "room 101 at 19:30, " * 500 + "9" * 5000
     assert was_read_back(text, f"well, {text}.")
     assert not was_read_back(text, text + "9")
+
+
+PIECES = ["4", "0", "100", "19:30", "2026-03-04", "万", "四", "one ", "hundred ", *"-.,: $a点"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join))
+def test_the_very_words_are_always_the_read_back(value):
+    assert was_read_back(f"Book {value} then?", f"Right. Book {value} then?")

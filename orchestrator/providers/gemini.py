@@ -7,8 +7,9 @@ from typing import Any, get_args
 from urllib.parse import urlsplit
 
 from orchestrator.providers.gemini_codec import DEFAULT_MODEL, CueChannel, GeminiCodec
-from orchestrator.providers.gemini_frames import REPLY_RATE, UNREADABLE, parse_client
+from orchestrator.providers.gemini_frames import REPLY_RATE, parse_client
 from orchestrator.providers.secrets import resolve_key, safe_url, scrubber
+from orchestrator.providers.wire import UNREADABLE
 from orchestrator.runtime.ports import ConfigError, ServiceError, Setup, Socket
 from turn_events.base import Failure
 from turn_events.inputs import Traits
@@ -21,6 +22,7 @@ HOST = "wss://generativelanguage.googleapis.com"
 PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
 KEY_HEADER = "x-goog-api-key"
 
+_ABOUT_HANDLE = r"\bhandle\b|session not found"
 # One code has many causes, so the reason is read first.
 _REASONS: tuple[tuple[str, Failure, str], ...] = (
     (
@@ -43,6 +45,9 @@ _CODES: dict[int, tuple[Failure, str]] = {
 
 def explain_close(code: int, reason: str) -> ServiceError:
     """A close frame as an error that names its likely cause."""
+    if re.search(_ABOUT_HANDLE, reason, re.IGNORECASE):  # The reason may quote the handle.
+        detail = f"Gemini closed the connection ({code}): the session could not be resumed"
+        return ServiceError("service", detail)
     named = (found[1:] for found in _REASONS if re.search(found[0], reason, re.IGNORECASE))
     failure, hint = next(named, _CODES.get(code, ("connection", "the cause is not known")))
     said = f"{code}: {reason}" if reason else code
@@ -80,9 +85,13 @@ class Gemini:
         self._url = _endpoint(url or HOST)
         self._key = resolve_key(api_key, api_key_env, default_env="GEMINI_API_KEY", url=url)
         try:
-            parse_client(self.codec().encode(Setup())[0])
+            sent = parse_client(self.codec().encode(Setup())[0]).setup
         except (*UNREADABLE, TypeError) as error:
             raise ConfigError(f"Gemini's setup is not valid: {error}") from None
+        if sent and sent.session_resumption and sent.session_resumption.handle:
+            raise ConfigError(
+                "Gemini's setup cannot set a resumption handle: each call has its own"
+            )
 
     def __repr__(self) -> str:
         return f"Gemini({self.model!r}, url={safe_url(self._url)!r})"

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import msgspec
 
 from orchestrator.providers import gemini_frames as wire
-from orchestrator.providers.gemini_frames import to_json
+from orchestrator.providers.gemini_resumption import Resumption, client_content
 from orchestrator.providers.gemini_setup import setup_fields
+from orchestrator.providers.seeding import KnownCalls
+from orchestrator.providers.wire import UNREADABLE, to_json
 from orchestrator.runtime.ports import Ask, AudioEnd, Command, Image, Samples, Setup, ToolAnswer
 from turn_events.base import Input
 from turn_events.inputs import (
-    Connected,
     Cue,
     GenerationComplete,
     GoAway,
@@ -35,16 +36,16 @@ from turn_events.inputs import (
 DEFAULT_MODEL = "gemini-3.1-flash-live-preview"
 
 CueChannel = Literal["client_content", "realtime_input"]
-Meaning = list[Input | Samples]
+Meaning = list[Input | Samples | str]
 
 _NO_CONTENT = wire.ServerContent()
 _MAX_REASON_CHARS = 64
-# Shared by all connections, so that a made-up id does not come again after a reconnect.
+# Shared by all codecs, so that a made-up id does not come again in a call that is taken up anew.
 _call_numbers = count(1)
 
 
 class GeminiCodec:
-    """The codec of one connection, or of one recording of a connection."""
+    """The codec of one call, or of one recording of a connection."""
 
     def __init__(
         self,
@@ -61,6 +62,9 @@ class GeminiCodec:
         self._text_source: Literal["transcript", "parts"] | None = None
         self._made_up_ids: dict[str, str] = {}
         self._history_is_next = False
+        self._resumption = Resumption()
+        self._calls = KnownCalls()
+        self._late_result_waits = False
 
     # Commands
 
@@ -75,27 +79,44 @@ class GeminiCodec:
                 message = {"realtimeInput": {"video": video}}
             case AudioEnd():
                 message = {"realtimeInput": {"audioStreamEnd": True}}
-            case Ask() if command.text:  # Speech and tool results are answered unasked.
+            case Ask() if command.text:
                 message = self._cue(command.text)
-            case ToolAnswer():
+            case Ask() if self._late_result_waits:  # Speech and other results are answered unasked.
+                self._late_result_waits = False
+                message = client_content((), reply=True)
+            case ToolAnswer() if command.call in self._calls.made:
                 message = {"toolResponse": {"functionResponses": [self._answer(command)]}}
+            case ToolAnswer():
+                return self._late_answer(command)
             case Setup():
-                fields = setup_fields(self._model, self._voice, command, self._extra_setup)
-                message = {"setup": fields}
+                message = self._set_up(command)
             case _:
                 return []
         return [to_json(message)]
 
+    def _set_up(self, setup: Setup) -> dict[str, Any]:
+        fields = setup_fields(self._model, self._voice, setup, self._extra_setup)
+        self._calls = KnownCalls(self._resumption.begin(setup, fields))
+        self._text_source, self._late_result_waits = None, False
+        self._made_up_ids.clear()
+        return {"setup": fields}
+
     def _cue(self, text: str) -> dict[str, Any]:
+        self._late_result_waits = False
         if self._cue_channel == "realtime_input":
             return {"realtimeInput": {"text": text}}
-        turn = {"role": "user", "parts": [{"text": text}]}
-        return {"clientContent": {"turns": [turn], "turnComplete": True}}
+        return client_content([("user", text)], reply=True)
+
+    def _late_answer(self, answer: ToolAnswer) -> list[str]:
+        """Even a resumed session has given up the turn that made the call."""
+        self._late_result_waits |= not answer.silent
+        note = self._calls.late_note(answer)
+        return [to_json(client_content([("user", note)], reply=False))] if note else []
 
     def _answer(self, answer: ToolAnswer) -> dict[str, Any]:
         try:
             result = msgspec.json.decode(answer.result)
-        except wire.UNREADABLE:
+        except UNREADABLE:
             result = answer.result
         fields = {"name": answer.name, "response": {"error" if answer.failed else "output": result}}
         if self._made_up_ids.pop(answer.call, None) is None:
@@ -109,17 +130,20 @@ class GeminiCodec:
     def decode(self, frame: str | bytes) -> Meaning:
         try:
             return self._meaning(wire.parse_server(frame))
-        except wire.UNREADABLE as error:
+        except UNREADABLE as error:
             return [wire.fault(error)]
 
     def _meaning(self, message: wire.ServerFrame) -> Meaning:
         content = message.server_content or _NO_CONTENT
-        out: Meaning = [Connected()] if message.setup_complete else []
+        out: Meaning = [*self._resumption.ready()] if message.setup_complete else []
+        if message.session_resumption_update:
+            self._resumption.update(message.session_resumption_update)
         if message.voice_activity:
             out += _activity(message.voice_activity)
         if (heard := content.interim_input_transcription) and heard.text:
             out.append(UserText(heard.text, final=False))
         if (heard := content.input_transcription) and heard.text:
+            self._late_result_waits = False  # The reply to this speech takes it up.
             out.append(UserText(heard.text))
         if message.tool_call_cancellation:
             out += map(ToolWithdrawn, message.tool_call_cancellation.ids)
@@ -166,6 +190,7 @@ class GeminiCodec:
         if not (call_id := call.id):
             call_id = f"unnamed-{next(_call_numbers)}"
             self._made_up_ids[call_id] = call.name
+        self._calls.made.add(call_id)
         return ToolCall(call_id, call.name, to_json(call.args or {}))
 
     # A client's recorded frames
@@ -174,7 +199,7 @@ class GeminiCodec:
         """The model's name and the set-up, if this is a readable `setup` frame."""
         try:
             setup = wire.parse_client(frame).setup
-        except wire.UNREADABLE:
+        except UNREADABLE:
             return None
         if setup is None:
             return None
@@ -183,14 +208,14 @@ class GeminiCodec:
         instructions = _text_of(setup.system_instruction)
         return setup.model.rpartition("/")[2], Setup(instructions=instructions, tools=tuple(tools))
 
-    def read_sent(self, frame: str | bytes) -> Meaning:
+    def read_sent(self, frame: str | bytes) -> list[Input | Samples]:
         """What a client's frame means. Give it the frames of both directions in their order."""
         try:
             return self.read_client(wire.parse_client(frame))
-        except wire.UNREADABLE as error:
+        except UNREADABLE as error:
             return [wire.fault(error)]
 
-    def read_client(self, message: wire.ClientFrame) -> Meaning:
+    def read_client(self, message: wire.ClientFrame) -> list[Input | Samples]:
         """`read_sent` for a parsed frame. Bad media raises `BadFrame`."""
         if message.realtime_input:
             return list(_streamed(message.realtime_input))

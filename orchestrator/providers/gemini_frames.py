@@ -7,15 +7,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from orchestrator.providers.wire import unreadable
 from orchestrator.runtime.ports import Samples
 from turn_events.base import Count, Rate
 from turn_events.inputs import Fault
 
 MIC_RATE = 16_000
 REPLY_RATE = 24_000
-
-UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
-"""What reading a bad frame raises."""
 
 # The keys under these fields are the user's own, not the protocol's.
 _FREE_FORM = {"args", "labels", "parameters", "parametersJsonSchema", "properties", "response"}
@@ -96,6 +94,11 @@ class Farewell(Wire, frozen=True):
     time_left: str | None = None
 
 
+class ResumptionUpdate(Wire, frozen=True):
+    new_handle: str | None = None
+    resumable: bool | None = None
+
+
 class ServerFrame(Wire, frozen=True):
     server_content: ServerContent | None = None
     usage_metadata: UsageMetadata | None = None
@@ -104,6 +107,7 @@ class ServerFrame(Wire, frozen=True):
     tool_call_cancellation: Cancellation | None = None
     voice_activity: VoiceActivity | None = None
     go_away: Farewell | None = None
+    session_resumption_update: ResumptionUpdate | None = None
 
 
 # From the client
@@ -124,11 +128,16 @@ class HistoryConfig(Wire, frozen=True):
     initial_history_in_client_content: bool = False
 
 
+class ResumptionConfig(Wire, frozen=True):
+    handle: str = ""
+
+
 class ClientSetup(Wire, frozen=True):
     model: str = ""
     system_instruction: Content = Content()
     tools: tuple[Tool, ...] = ()
     history_config: HistoryConfig = HistoryConfig()
+    session_resumption: ResumptionConfig | None = None
 
 
 class ClientContent(Wire, frozen=True):
@@ -186,10 +195,6 @@ def _camel(key: str) -> str:
     return first + "".join(word.capitalize() for word in rest)
 
 
-def to_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
 def unbase64(data: str) -> bytes:
     """Either alphabet, padded or not."""
     try:
@@ -225,11 +230,4 @@ def duration_ms(duration: str | None) -> int | None:
 
 
 def fault(error: Exception) -> Fault:
-    """Say what was wrong with a frame. msgspec names places and types, never values."""
-    if isinstance(error, RecursionError):
-        why = "it is nested too deeply"
-    elif isinstance(error, UnicodeError):
-        why = "it is not UTF-8"
-    else:
-        why = str(error)
-    return Fault("frame", f"unreadable Gemini frame: {why}")
+    return unreadable("Gemini", error)

@@ -6,12 +6,11 @@ from typing import Any
 import msgspec
 
 from orchestrator.providers.gemini_frames import camel_keys
+from orchestrator.providers.wire import UNREADABLE, Json, merged, to_json
 from orchestrator.runtime.ports import ConfigError, Setup
 from turn_events.inputs import ToolDeclaration
 
 MAX_SCHEMA_NODES = 10_000
-
-Json = dict[str, Any]
 
 # The service closes the connection over a keyword that it does not know.
 _PLAIN_KEYWORDS = {
@@ -37,29 +36,18 @@ def setup_fields(model: str, voice: str | None, setup: Setup, extra: Mapping[str
         "outputAudioTranscription": {},
         # Without it, a session with video ends after two minutes.
         "contextWindowCompression": {"slidingWindow": {}},
+        "sessionResumption": {},
     }
     if voice:
         speech = {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": voice}}}
         fields["generationConfig"]["speechConfig"] = speech
     if setup.instructions:
         fields["systemInstruction"] = {"role": "user", "parts": [{"text": setup.instructions}]}
-    fields = _merged(fields, camel_keys(dict(extra)))
+    fields = merged(fields, camel_keys(dict(extra)), drop_none=True)
     if setup.tools:
         declared = {"functionDeclarations": [_declaration(tool) for tool in setup.tools]}
         fields["tools"] = [declared, *fields.get("tools", ())]
     return fields
-
-
-def _merged(base: Json, extra: Json) -> Json:
-    merged = dict(base)
-    for key, value in extra.items():
-        if value is None:
-            merged.pop(key, None)
-        elif isinstance(value, dict) and isinstance(base.get(key), dict):
-            merged[key] = _merged(base[key], value)
-        else:
-            merged[key] = value
-    return merged
 
 
 def _declaration(tool: ToolDeclaration) -> Json:
@@ -68,7 +56,7 @@ def _declaration(tool: ToolDeclaration) -> Json:
     try:
         schema = msgspec.json.decode(tool.parameters, type=Json)
         parameters = _Translator(schema).translate(schema, ())
-    except (ValueError, msgspec.MsgspecError, LookupError, TypeError, RecursionError) as error:
+    except (*UNREADABLE, LookupError, TypeError) as error:
         raise ConfigError(
             f"tool {tool.name}: its parameters cannot be declared to Gemini: {error}"
         ) from None
@@ -94,7 +82,7 @@ class _Translator:
         if reference := schema.get("$ref"):
             return self._referred(str(reference), within) | own
         for part in schema.get("allOf", ()):
-            own = _merged(self.translate(part, within), own)
+            own = merged(self.translate(part, within), own)
         options = schema.get("anyOf") or schema.get("oneOf") or ()
         if isinstance(kinds := schema.get("type"), list):
             options = [{"type": kind} for kind in kinds]
@@ -134,5 +122,5 @@ def _choices(values: list[Any] | None, known: Json) -> Json:
     if all(isinstance(value, str) for value in values):
         return {"type": "STRING", "enum": values}
     kind = {bool: "BOOLEAN", int: "INTEGER", float: "NUMBER"}.get(type(values[0]), "STRING")
-    listed = f"{known.get('description', '')} One of {msgspec.json.encode(values).decode()}."
+    listed = f"{known.get('description', '')} One of {to_json(values)}."
     return {"type": known.get("type", kind), "description": listed.strip()}

@@ -4,13 +4,12 @@ import asyncio
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from functools import cache
-from ipaddress import ip_address
 from typing import Any, Self
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
+from orchestrator.providers.network import is_loopback, tls_context
 from orchestrator.providers.secrets import safe_url, scrubber
 from orchestrator.runtime.ports import ConfigError, ServiceError
 from turn_events.base import Failure
@@ -188,8 +187,13 @@ def _parse_url(url: str) -> httpx2.URL:
 
 
 def _open_transport(url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
+    secure = url.scheme == "https"
     # Plain HTTP gets a context that trusts nothing, which costs nothing to make.
-    tls = _trusting_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls = (
+        tls_context(httpx2.create_ssl_context)
+        if secure
+        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    )
     try:
         return httpx2.AsyncHTTPTransport(verify=tls, limits=_LIMITS, proxy=_proxy_for(url))
     except (ValueError, ImportError, httpx2.InvalidURL):  # Their messages quote the proxy's URL.
@@ -198,17 +202,8 @@ def _open_transport(url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
         ) from None
 
 
-@cache
-def _trusting_context() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
-
-
 def _proxy_for(url: httpx2.URL) -> str | None:
-    try:
-        is_loopback = ip_address(url.host).is_loopback
-    except ValueError:
-        is_loopback = url.host == "localhost"
-    if is_loopback or proxy_bypass(url.host):
+    if is_loopback(url.host) or proxy_bypass(url.host):
         return None
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")

@@ -13,10 +13,10 @@ from orchestrator.providers.http import read_documents
 from orchestrator.providers.openai_chat_stream import Completion
 from orchestrator.providers.openai_endpoint import OpenAIEndpoint, checked_options
 from orchestrator.providers.openai_wire import declare
+from orchestrator.providers.seeding import CUT_MARK, heard_text
 from orchestrator.runtime.ports import LlmOutput, Request, ServiceError
 from turn_events.inputs import ToolCall
 
-CUT_MARK = "…"
 MAX_SIGNATURES = 4096
 
 _MUST_ALTERNATE = re.compile(r"\balternat(e|ing)\b|successive user", re.IGNORECASE)
@@ -81,7 +81,7 @@ class OpenAIChat(OpenAIEndpoint):
         return body
 
     def _entry(self, session: str, message: Message) -> Entry:
-        text = message.text + CUT_MARK if message.cut else message.text
+        text = heard_text(message)
         entry: Entry = {"role": message.role, "content": text}
         if message.role == "tool":
             entry["tool_call_id"] = message.call

@@ -5,6 +5,7 @@ from msgspec import Raw, Struct
 
 from orchestrator.providers.openai_endpoint import DONE, Answer, read_answer
 from orchestrator.providers.openai_wire import checked_arguments
+from orchestrator.providers.wire import to_json
 from orchestrator.runtime.ports import LlmOutput, ServiceError
 from turn_events.base import Count
 from turn_events.inputs import Thinking, ToolCall, Usage
@@ -125,7 +126,7 @@ class Completion:
         call.name = call.name or function.name or ""
         arguments = function.arguments or ""
         if not isinstance(arguments, str):
-            arguments = msgspec.json.encode(arguments).decode()
+            arguments = to_json(arguments)
         call.arguments.append(arguments)
         if fragment.extra_content:
             call.signature = Raw(msgspec.json.encode(fragment.extra_content))

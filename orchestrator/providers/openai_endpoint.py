@@ -9,7 +9,6 @@ import msgspec
 
 from orchestrator.providers.http import HttpService
 from orchestrator.providers.openai_wire import (
-    UNREADABLE,
     Problem,
     as_error,
     checked_json,
@@ -18,6 +17,7 @@ from orchestrator.providers.openai_wire import (
     hide_keys,
 )
 from orchestrator.providers.secrets import safe_url
+from orchestrator.providers.wire import UNREADABLE
 from orchestrator.runtime.ports import ConfigError, ServiceError
 
 DEFAULT_URL = "https://api.openai.com/v1"

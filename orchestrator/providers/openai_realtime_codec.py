@@ -1,17 +1,20 @@
 """OpenAI Realtime's frames, to and from commands and events. No I/O."""
 
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import assert_never
 
 import msgspec
 
+from orchestrator.ledger.history import Message
 from orchestrator.providers import openai_realtime_frames as wire
-from orchestrator.providers.openai_realtime_frames import DEFAULT_TRANSCRIPTION_MODEL, Frame, Json
+from orchestrator.providers.openai_realtime_frames import DEFAULT_TRANSCRIPTION_MODEL, Frame
 from orchestrator.providers.openai_realtime_replies import Meaning, Replies
 from orchestrator.providers.openai_realtime_speech import UserSpeech
-from orchestrator.providers.openai_wire import SAMPLE_RATE, UNREADABLE, Problem, declare
+from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem, declare
 from orchestrator.providers.secrets import scrubber
+from orchestrator.providers.seeding import KnownCalls, heard_text, recent
+from orchestrator.providers.wire import UNREADABLE, Json, to_json, unreadable
 from orchestrator.runtime.ports import (
     Ask,
     AudioEnd,
@@ -38,10 +41,11 @@ from turn_events.inputs import (
 
 # Each is a race that was lost to the server, which had already done the same.
 _HARMLESS = ("response_cancel_not_active", "input_audio_buffer_commit_empty")
+_PCM_NAMES = ("audio/pcm", "pcm16")
 
 
 class OpenAIRealtimeCodec:
-    """One connection's codec. It writes the GA protocol, and also reads the beta's names."""
+    """One call's codec. It writes the GA protocol, and also reads the beta's names."""
 
     def __init__(
         self,
@@ -54,6 +58,9 @@ class OpenAIRealtimeCodec:
         self._session = wire.session_fields(voice, transcription_model, session)
         self._scrub = scrub or scrubber(None, None)
         self._connected = False
+        self._seed: list[str] = []
+        self._calls = KnownCalls()
+        self._not_pcm: set[str] = set()
         self._model = ""
         self._recorded_cue: str | None = None
         self._replies = replies = Replies(self._scrub)
@@ -62,17 +69,17 @@ class OpenAIRealtimeCodec:
             "session.created": self._session_created,
             "session.updated": self._session_updated,
             "error": self._error,
-            "response.created": replies.created,
+            "response.created": self._response_created,
             "response.output_item.added": replies.item_added,
-            "response.output_audio.delta": replies.audio,
-            "response.audio.delta": replies.audio,
+            "response.output_audio.delta": self._audio,
+            "response.audio.delta": self._audio,
             "response.output_audio.done": replies.audio_done,
             "response.audio.done": replies.audio_done,
             "response.output_audio_transcript.delta": replies.text,
             "response.audio_transcript.delta": replies.text,
             "response.output_text.delta": replies.text,
             "response.text.delta": replies.text,
-            "response.function_call_arguments.done": replies.call,
+            "response.function_call_arguments.done": self._call,
             "response.done": replies.done,
             "input_audio_buffer.speech_started": speech.started,
             "input_audio_buffer.speech_stopped": speech.stopped,
@@ -85,20 +92,21 @@ class OpenAIRealtimeCodec:
     def encode(self, command: Command) -> list[str]:
         match command:
             case Samples():
+                self._speech.sent_bytes += len(command.pcm)
                 return _append(command)
             case Setup():
-                tools = [{"type": "function", **declare(tool)} for tool in command.tools]
-                session = {**self._session, "instructions": command.instructions, "tools": tools}
-                return [wire.frame("session.update", session=session)]
+                return [self._set_up(command)]
             case Ask(request, text):
                 cue = [_user_item(type="input_text", text=text)] if text else []
                 return [*cue, self._replies.ask(request)]
             case Image(data, mime_type):
                 url = f"data:{mime_type};base64,{b64encode(data).decode()}"
                 return [_user_item(type="input_image", image_url=url)]
+            case ToolAnswer() if command.call in self._calls.made:
+                return [_output(command.call, command.result)]
             case ToolAnswer():
-                output = {"call_id": command.call, "output": command.result}
-                return [_item(type="function_call_output", **output)]
+                note = self._calls.late_note(command)
+                return [_user_item(type="input_text", text=note)] if note else []
             case Cancel(request):
                 return self._replies.cancel(request)
             case KeepHeard(request, heard_bytes):
@@ -109,13 +117,24 @@ class OpenAIRealtimeCodec:
                 return self._speech.end()
         assert_never(command)
 
+    def _set_up(self, setup: Setup) -> str:
+        history = recent(setup.history)
+        self._seed = [frame for message in history for frame in _seeded(message)]
+        self._calls = KnownCalls(history)
+        self._connected = False
+        self._replies.reset()
+        self._speech.reset()
+        tools = [{"type": "function", **declare(tool)} for tool in setup.tools]
+        session = {**self._session, "instructions": setup.instructions, "tools": tools}
+        return wire.frame("session.update", session=session)
+
     def decode(self, frame: str | bytes) -> Meaning:
         try:
             parsed = wire.parse(frame)
             read = self._readers.get(parsed.type)
             return read(parsed) if read else []
         except UNREADABLE as error:
-            return [wire.unreadable(error)]
+            return [unreadable("OpenAI", error)]
 
     def read_setup(self, frame: str | bytes) -> tuple[str, Setup] | None:
         """The model's name and the set-up, if this is a readable `session.update`.
@@ -137,11 +156,13 @@ class OpenAIRealtimeCodec:
         """What a client's frame means. Give it the frames of both directions in their order."""
         try:
             parsed = wire.parse(frame)
-            if parsed.type == "input_audio_buffer.append":
+            if parsed.type == "input_audio_buffer.append" and "input" not in self._not_pcm:
                 return [Samples(wire.unbase64(parsed.audio), SAMPLE_RATE)]
         except UNREADABLE as error:
-            return [wire.unreadable(error)]
+            return [unreadable("OpenAI", error)]
         match parsed.type:
+            case "session.update":
+                return [*self._check_formats(parsed.session)]
             case "conversation.item.create":
                 return self._read_sent_item(parsed.item)
             case "response.create":
@@ -160,11 +181,33 @@ class OpenAIRealtimeCodec:
 
     def _session_created(self, frame: Frame) -> Meaning:
         self._model = frame.session.model or ""
-        return []
+        # Its formats are out of date if the client has already asked for others.
+        return [] if self._not_pcm else [*self._check_formats(frame.session)]
 
-    def _session_updated(self, _: Frame) -> Meaning:
-        was_connected, self._connected = self._connected, True
-        return [] if was_connected else [Connected()]
+    def _session_updated(self, frame: Frame) -> Meaning:
+        meaning: Meaning = [] if self._connected else [*self._seed, Connected()]
+        self._connected, self._seed = True, []
+        return [*meaning, *self._check_formats(frame.session)]
+
+    def _response_created(self, frame: Frame) -> Meaning:
+        return [*self._check_formats(frame.response), *self._replies.created(frame)]
+
+    def _check_formats(self, settings: wire.AudioSettings) -> Iterator[Fault]:
+        """A recording of a telephone call is mostly G.711, which would pass for noisy PCM."""
+        for direction, name in settings.formats().items():
+            if name in _PCM_NAMES:
+                self._not_pcm.discard(direction)
+            elif direction not in self._not_pcm:
+                self._not_pcm.add(direction)
+                detail = f"the {direction} audio is {name}, and is left out: only PCM16 can be read"
+                yield Fault("frame", self._scrub(detail))
+
+    def _audio(self, frame: Frame) -> Meaning:
+        return [] if "output" in self._not_pcm else self._replies.audio(frame)
+
+    def _call(self, frame: Frame) -> Meaning:
+        self._calls.made.add(frame.call_id)
+        return self._replies.call(frame)
 
     def _error(self, frame: Frame) -> Meaning:
         problem = frame.error or Problem()
@@ -198,14 +241,31 @@ def _user_item(**part: str) -> str:
     return _item(type="message", role="user", content=[part])
 
 
+def _output(call: str, result: str) -> str:
+    return _item(type="function_call_output", call_id=call, output=result)
+
+
+def _seeded(message: Message) -> Iterator[str]:
+    if message.role == "tool":
+        yield _output(message.call, message.text)
+    elif message.text:
+        kind = "input_text" if message.role == "user" else "output_text"
+        part = {"type": kind, "text": heard_text(message)}
+        yield _item(type="message", role=message.role, content=[part])
+    for call in message.calls:
+        yield _item(
+            type="function_call", call_id=call.call, name=call.name, arguments=call.arguments
+        )
+
+
 def _declared(tool: wire.Tool) -> ToolDeclaration:
     schema = tool.parameters or {"type": "object", "properties": {}}
-    return ToolDeclaration(tool.name or "", tool.description or "", wire.to_json(schema))
+    return ToolDeclaration(tool.name or "", tool.description or "", to_json(schema))
 
 
 def _as_json(output: str) -> str:
     try:
         msgspec.json.decode(output)
     except UNREADABLE:
-        return wire.to_json(output)
+        return to_json(output)
     return output

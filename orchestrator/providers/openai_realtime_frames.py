@@ -1,21 +1,19 @@
 """The frames of OpenAI Realtime, as far as they are read, and the session that is asked for."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem, checked_json
+from orchestrator.providers.wire import Json, merged, to_json
 from orchestrator.runtime.ports import ConfigError
 from turn_events.base import Count
-from turn_events.inputs import Fault
 
 BYTES_PER_MS = 2 * SAMPLE_RATE // 1000
 DEFAULT_TRANSCRIPTION_MODEL = "gpt-realtime-whisper"
 MAX_REMEMBERED = 64
 
-Json = dict[str, Any]
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -40,6 +38,7 @@ class Item(Struct, frozen=True, gc=False):
     content: tuple[Part, ...] | None = None
     name: str | None = None
     call_id: str | None = None
+    arguments: str | None = None
     output: str | None = None
 
 
@@ -53,7 +52,35 @@ class Tokens(Struct, frozen=True, gc=False):
     output_tokens: Count | None = None
 
 
-class Response(Struct, frozen=True, gc=False):
+class Format(Struct, frozen=True, gc=False):
+    type: str | None = None
+
+
+class Stream(Struct, frozen=True, gc=False):
+    format: Format | str | None = None
+
+
+class Streams(Struct, frozen=True, gc=False):
+    input: Stream | None = None
+    output: Stream | None = None
+
+
+class AudioSettings(Struct, frozen=True, gc=False):
+    audio: Streams | None = None
+    input_audio_format: str | None = None
+    output_audio_format: str | None = None
+
+    def formats(self) -> dict[str, str]:
+        """The audio formats that are named, under GA's fields or the beta's, by direction."""
+        found = {"input": self.input_audio_format, "output": self.output_audio_format}
+        for direction in found:
+            if stream := getattr(self.audio, direction, None):
+                named = stream.format
+                found[direction] = named.type if isinstance(named, Format) else named
+        return {direction: name for direction, name in found.items() if name}
+
+
+class Response(AudioSettings, frozen=True, gc=False):
     id: str = ""
     status: str | None = None
     status_details: Status | None = None
@@ -67,7 +94,7 @@ class Tool(Struct, frozen=True, gc=False):
     parameters: Json | None = None
 
 
-class Session(Struct, frozen=True, gc=False):
+class Session(AudioSettings, frozen=True, gc=False):
     model: str | None = None
     instructions: str | None = None
     tools: tuple[Tool, ...] | None = None
@@ -96,10 +123,6 @@ class Frame(Struct, frozen=True, gc=False):
 parse = msgspec.json.Decoder(Frame).decode
 
 
-def to_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
 def frame(kind: str, **fields: object) -> str:
     return to_json({"type": kind, **fields})
 
@@ -110,12 +133,6 @@ def delete(item: str) -> str:
 
 def unbase64(text: str) -> bytes:
     return msgspec.convert(text, bytes)
-
-
-def unreadable(error: Exception) -> Fault:
-    """msgspec names places and types, never values."""
-    why = str(error) if isinstance(error, msgspec.DecodeError) else type(error).__name__
-    return Fault("frame", f"unreadable OpenAI frame: {why}")
 
 
 def remember(recent: dict[K, V], key: K, value: V) -> V:
@@ -133,19 +150,11 @@ def session_fields(voice: str | None, transcription_model: str, extra: Json | No
         "transcription": {"model": transcription_model},
     }
     audio = {"input": listening, "output": {"voice": voice} if voice else {}}
-    ours = _merged({"type": "realtime", "audio": audio}, _REQUIRED)
-    fields = _merged(ours, checked_json(extra, "session"))
-    if _merged(fields, _REQUIRED) != fields or fields.keys() & {"instructions", "tools"}:
+    ours = merged({"type": "realtime", "audio": audio}, _REQUIRED)
+    fields = merged(ours, checked_json(extra, "session"))
+    if merged(fields, _REQUIRED) != fields or fields.keys() & {"instructions", "tools"}:
         raise ConfigError(
             "session cannot set instructions, tools, output_modalities, an audio format, "
             "create_response or interrupt_response, or switch turn_detection off"
         )
     return fields
-
-
-def _merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
-    merged = dict(base)
-    for key, value in extra.items():
-        is_nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if is_nested else value
-    return merged

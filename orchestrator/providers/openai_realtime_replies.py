@@ -56,13 +56,17 @@ class _Reply(Struct):
 
 
 class Replies:
-    """One connection's latest replies."""
+    """The latest replies on the present connection."""
 
     def __init__(self, scrub: Callable[[str], str]) -> None:
         self._scrub = scrub
         self._by_request: dict[int, _Reply] = {}
         self._by_response: dict[str | None, _Reply] = {}
         self._unasked = count(-1, -1)
+
+    def reset(self) -> None:
+        self._by_request.clear()
+        self._by_response.clear()
 
     def ask(self, request: int) -> str:
         return _create(remember(self._by_request, request, _Reply(request)))

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from orchestrator.providers import openai_realtime_frames as wire
-from orchestrator.providers.openai_realtime_frames import Frame, remember
+from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Frame, remember
 from orchestrator.providers.openai_realtime_replies import Meaning
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
@@ -16,11 +16,20 @@ class _Utterance(Struct):
 
 
 class UserSpeech:
-    """One connection's latest utterances, by item."""
+    """The latest utterances on the present connection. Their times count from the call's start."""
 
     def __init__(self) -> None:
         self._items: dict[str, _Utterance] = {}
         self._speaking: str | None = None
+        self._origin_ms = self._latest_ms = 0
+        self.sent_bytes = 0
+
+    def reset(self) -> None:
+        """The server counts from 0 on each connection."""
+        self._items.clear()
+        self._speaking = None
+        self._origin_ms = max(self._latest_ms, self._origin_ms + self.sent_bytes // BYTES_PER_MS)
+        self.sent_bytes = 0
 
     def end(self) -> list[str]:
         """The detector needs silence to end an utterance, and a stopped microphone sends none."""
@@ -35,12 +44,12 @@ class UserSpeech:
 
     def started(self, frame: Frame) -> Meaning:
         self._speaking = frame.item_id
-        remember(self._items, frame.item_id, _Utterance(max(0, frame.audio_start_ms)))
+        remember(self._items, frame.item_id, _Utterance(self._call_ms(frame.audio_start_ms)))
         return [SpeechStarted()]
 
     def stopped(self, frame: Frame) -> Meaning:
         self._speaking = None
-        return [SpeechEnded(max(0, frame.audio_end_ms))]
+        return [SpeechEnded(self._call_ms(frame.audio_end_ms))]
 
     def committed(self, frame: Frame) -> Meaning:
         meaning: Meaning = []
@@ -63,6 +72,11 @@ class UserSpeech:
         utterance = self._of(frame)
         utterance.text = ""
         return [UserText((frame.transcript or "").strip(), audio_ms=utterance.start_ms)]
+
+    def _call_ms(self, connection_ms: int) -> int:
+        ms = self._origin_ms + max(0, connection_ms)
+        self._latest_ms = max(self._latest_ms, ms)
+        return ms
 
     def _of(self, frame: Frame) -> _Utterance:
         return self._items.get(frame.item_id) or remember(self._items, frame.item_id, _Utterance())

@@ -6,14 +6,12 @@ from typing import Any
 import msgspec
 
 from orchestrator.providers.secrets import HIDDEN, resolve_key
+from orchestrator.providers.wire import UNREADABLE
 from orchestrator.runtime.ports import ConfigError, ServiceError
 from turn_events.base import Failure
 from turn_events.inputs import ToolDeclaration
 
 SAMPLE_RATE = 24_000
-
-UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
-"""What decoding a server's JSON can raise."""
 
 # OpenAI quotes a refused key with its middle starred out, so an exact match would miss it.
 _KEY = re.compile(r"\b(sk-|ek_)[\w*.-]+")

@@ -5,8 +5,6 @@ import logging
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from functools import cache
-from ipaddress import ip_address
 from socket import gaierror
 
 from websockets import exceptions
@@ -14,6 +12,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.frames import CloseCode
 from websockets.uri import parse_uri
 
+from orchestrator.providers.network import is_loopback, tls_context
 from orchestrator.providers.secrets import safe_url
 from orchestrator.runtime.ports import ServiceError, Socket
 from turn_events.base import Failure
@@ -75,23 +74,10 @@ async def _open(url: str, headers: Mapping[str, str]) -> ClientConnection:
         write_limit=_WRITE_BUFFER_BYTES,
         open_timeout=OPEN_TIMEOUT_S,
         close_timeout=CLOSE_TIMEOUT_S,
-        proxy=None if _is_loopback(target.host) else True,
-        ssl=_tls_context(ssl.get_default_verify_paths()) if target.secure else None,
+        proxy=None if is_loopback(target.host) else True,
+        ssl=tls_context(ssl.create_default_context) if target.secure else None,
         logger=_logger,
     )
-
-
-@cache
-def _tls_context(_trust_store: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
-    """Loading certificates stalls every call on the loop, so each store is loaded once."""
-    return ssl.create_default_context()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 async def _close(connection: ClientConnection) -> None:

@@ -1,13 +1,13 @@
 """A simulated Gemini reply: what it says, and which frame it sends when."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import ceil
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
 from orchestrator.runtime.ports import ConfigError
+from orchestrator.testing.script import spread
 from orchestrator.testing.voice import RATE, voice
 
 Completion = Literal["late", "prompt", "early", "doubled", "missing"]
@@ -18,7 +18,6 @@ GENERATION_COMPLETE: Frame = {"serverContent": {"generationComplete": True}}
 _BYTES_PER_MS = 2 * RATE // 1000
 _MS_PER_TOKEN = 40
 _PROMPT_TOKENS = 100
-_WORD = re.compile(r"\s*(?:[!-~]+|\S)|\s+")
 
 
 class Reply(Struct, frozen=True):
@@ -42,6 +41,10 @@ class Reply(Struct, frozen=True):
     """Call this tool first, with these arguments, and speak once it is answered."""
     silent: bool = False
     """Send the transcript but no audio."""
+    mark: int | None = None
+    """The mark of its voice, in place of the reply's number."""
+    then: "Callable[[str], Reply] | None" = None
+    """Given the JSON result of `tool`, the reply that follows in place of this one's speech."""
 
     def __post_init__(self) -> None:
         if self.complete not in get_args(Completion):
@@ -65,7 +68,7 @@ def turn_complete(audio_ms: int = 0) -> Frame:
 def script(reply: Reply, number: int) -> Iterator[tuple[float, Frame]]:
     """Each frame of reply `number`, in order, with its time in milliseconds."""
     audio_ms = 0 if reply.silent else reply.audio_ms
-    pcm = voice(number, audio_ms)
+    pcm = voice(reply.mark or number, audio_ms)
     complete = turn_complete(audio_ms)
     if reply.complete == "early":
         # As measured on the real service, the transcript is all there by then.
@@ -94,11 +97,8 @@ def _transcript(text: str) -> Frame:
 
 def _speech(reply: Reply, pcm: bytes, text: str, first_ms: int) -> Iterator[tuple[float, Frame]]:
     size = reply.chunk_ms * _BYTES_PER_MS
-    chunks = ceil(len(pcm) / size)
-    words = _WORD.findall(text)
-    for index in range(chunks):
-        start, end = (ceil(len(words) * edge / chunks) for edge in (index, index + 1))
-        frame = _transcript("".join(words[start:end]))
+    for index, said in enumerate(spread(text, ceil(len(pcm) / size))):
+        frame = _transcript(said)
         blob = {
             "mimeType": f"audio/pcm;rate={RATE}",
             "data": pcm[index * size : (index + 1) * size],

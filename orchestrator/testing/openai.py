@@ -9,9 +9,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Json, to_json
+from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS
+from orchestrator.providers.wire import Json, to_json
 from orchestrator.testing.http import Exchange, serve_http
-from orchestrator.testing.openai_script import Script, ToolUse, tokens
+from orchestrator.testing.script import Script, ToolUse, tokens
 from orchestrator.testing.voice import voice
 
 __all__ = ["ChatReply", "Received", "SimulatedOpenAI", "SpeechReply", "Transcript"]

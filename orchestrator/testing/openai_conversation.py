@@ -1,7 +1,7 @@
 """A simulated OpenAI Realtime conversation, and the responses that write to it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
 from math import ceil
@@ -10,8 +10,10 @@ from typing import Literal
 from msgspec import Struct
 
 from orchestrator.providers import openai_realtime_frames as wire
-from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Json
-from orchestrator.testing.openai_script import ToolUse, tokens
+from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS
+from orchestrator.providers.wire import Json, to_json
+from orchestrator.testing.script import ToolUse, spread
+from orchestrator.testing.serving import call_prefix
 from orchestrator.testing.voice import voice
 
 
@@ -31,6 +33,10 @@ class Reply(Struct, frozen=True):
     status: Literal["completed", "incomplete", "failed"] = "completed"
     after_cancel: int = 2
     """How many more chunks are sent after `response.cancel`."""
+    mark: int | None = None
+    """The mark of its voice, in place of the reply's number."""
+    then: "Callable[[str], Reply] | None" = None
+    """Given the JSON result of one of `tools`, the next reply. It takes no entry of the script."""
 
 
 class Item(Struct):
@@ -44,18 +50,26 @@ class Item(Struct):
     truncated: bool = False
     """As on the real service, a truncated item keeps its audio and loses its text."""
     call: str = ""
+    seeded: bool = False
 
 
 class Conversation:
     """`items` is the history, `received` the client's frames but for audio, `errors` the codes."""
 
-    def __init__(self) -> None:
+    def __init__(self, number: int) -> None:
+        self.number = number
         self.items: list[Item] = []
+        self.follow_ups: dict[str, Callable[[str], Reply]] = {}
         self.received: list[Json] = []
         self.errors: list[str] = []
         self.mic_bytes = 0
         self.outbox: asyncio.Queue[str] = asyncio.Queue()
         self._ids = count(1)
+
+    @property
+    def seeded(self) -> list[Item]:
+        """The items that were sent as history, straight after the session was set up."""
+        return [item for item in self.items if item.seeded]
 
     def new_id(self, kind: str) -> str:
         return f"{kind}_{next(self._ids)}"
@@ -95,8 +109,10 @@ class Response:
             if not self._output or not self._has_stopped():
                 await self._speak(text)
         for index, (name, arguments) in enumerate(() if self.cancelled.is_set() else reply.tools):
-            text = arguments if isinstance(arguments, str) else wire.to_json(arguments)
-            self._call(f"call-{self._number}-{index}", name, text)
+            text = arguments if isinstance(arguments, str) else to_json(arguments)
+            self._call(
+                f"{call_prefix(self._conversation.number)}-{self._number}-{index}", name, text
+            )
         self._finish()
 
     async def _speak(self, text: str) -> None:
@@ -104,16 +120,14 @@ class Response:
         item = Item(self._conversation.new_id("item"), "assistant")
         place = self._open(item, {"type": "message", "role": "assistant", "content": []})
         place["content_index"] = 0
-        pcm, size = voice(self._number, reply.audio_ms), reply.chunk_ms * BYTES_PER_MS
-        words, chunks = tokens(text), max(1, ceil(len(pcm) / size))
-        for index in range(chunks):
+        pcm, size = voice(reply.mark or self._number, reply.audio_ms), reply.chunk_ms * BYTES_PER_MS
+        for index, said in enumerate(spread(text, max(1, ceil(len(pcm) / size)))):
             await self._wait(reply.chunk_ms / reply.speed if self._chunks else reply.first_audio_ms)
             if self._has_stopped():
                 break
             self._chunks += 1
             self._spare_chunks -= self.cancelled.is_set()
-            start, end = (ceil(len(words) * edge / chunks) for edge in (index, index + 1))
-            said, audio = "".join(words[start:end]), pcm[index * size : (index + 1) * size]
+            audio = pcm[index * size : (index + 1) * size]
             if said:
                 emit("response.output_audio_transcript.delta", **place, delta=said)
             if audio:
@@ -127,6 +141,8 @@ class Response:
 
     def _call(self, call: str, name: str, arguments: str) -> None:
         item = Item(self._conversation.new_id("item"), "call", arguments, call=call)
+        if self._reply.then:
+            self._conversation.follow_ups[call] = self._reply.then
         named = {"call_id": call, "name": name}
         place = self._open(item, {"type": "function_call", **named, "arguments": ""})
         done = "response.function_call_arguments.done"

@@ -1,20 +1,18 @@
 """How a simulated OpenAI Realtime server answers one client's frames."""
 
 import asyncio
-from array import array
 from collections.abc import Callable, Coroutine
 
 import msgspec
 
 from orchestrator.providers import openai_realtime_frames as wire
-from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Frame, Json
+from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Frame
 from orchestrator.providers.openai_realtime_replies import BUSY
-from orchestrator.providers.openai_wire import UNREADABLE
+from orchestrator.providers.wire import UNREADABLE, Json
 from orchestrator.testing.openai_conversation import Conversation, Item, Reply, Response
-from orchestrator.testing.openai_script import Script, tokens
+from orchestrator.testing.script import Script, tokens
+from orchestrator.testing.serving import END_OF_SPEECH_MS, holds_speech
 
-LOUD_LEVEL = 500
-END_OF_SPEECH_MS = 500
 TRANSCRIPT_MS = 200
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -31,7 +29,7 @@ class SimulatedSession:
         self,
         conversation: Conversation,
         replies: Script[str, Reply],
-        heard: Script[None, str | None],
+        heard: Callable[[int], str | None],
         group: asyncio.TaskGroup,
     ) -> None:
         self._conversation = conversation
@@ -41,7 +39,7 @@ class SimulatedSession:
         self._group = group
         self._tasks: set[asyncio.Task[None]] = set()
         self._response: Response | None = None
-        self._responses = self._utterances = 0
+        self._responses = self._scripted = self._utterances = 0
         self._speech: Item | None = None
         self._speech_began_ms = self._last_loud_ms = 0
         self._handlers: dict[str, Callable[[Frame], None]] = {
@@ -99,10 +97,13 @@ class SimulatedSession:
             ):
                 raise _Refused("invalid_tool_call_id", "The conversation has no such call.")
             item.text = sent.output or ""
+        elif sent.type == "function_call":
+            item.role, item.text = "call", sent.arguments or ""
         elif sent.role in ("user", "assistant", "system"):
             item.role, item.text = sent.role, "".join(p.text or "" for p in sent.content or ())
         else:
-            raise _Refused("invalid_value", "The item is neither a message nor a call's output.")
+            raise _Refused("invalid_value", "The item is not a message, a call or its output.")
+        item.seeded = not (self._responses or self._utterances)
         conversation.add(item, self._sent("item"))
 
     def _find(self, frame: Frame) -> Item:
@@ -129,12 +130,21 @@ class SimulatedSession:
     def _respond(self, frame: Frame) -> None:
         if self._response and not self._response.done:
             raise _Refused(BUSY, "The conversation already has a response in progress.")
-        conversation = self._conversation
         self._responses += 1
-        texts = (item.text for item in reversed(conversation.items) if item.role != "assistant")
-        reply = self._replies.entry(self._responses, next(texts, ""))
-        self._response = Response(conversation, reply, self._responses, frame.response.metadata)
+        reply, metadata = self._next_reply(), frame.response.metadata
+        self._response = Response(self._conversation, reply, self._responses, metadata)
         self._start(self._response.play())
+
+    def _next_reply(self) -> Reply:
+        conversation = self._conversation
+        prompts = (item for item in reversed(conversation.items) if item.role != "assistant")
+        prompt = next(prompts, Item("", ""))
+        if self._responses == 1 and prompt.role == "user" and prompt is conversation.items[-1]:
+            prompt.seeded = False  # It is the first cue.
+        if prompt.role == "output" and (then := conversation.follow_ups.pop(prompt.call, None)):
+            return then(prompt.text)
+        self._scripted += 1
+        return self._replies.entry(self._scripted, prompt.text)
 
     def _cancel(self, frame: Frame) -> None:
         response = self._response
@@ -151,7 +161,7 @@ class SimulatedSession:
         began_ms = conversation.mic_bytes // BYTES_PER_MS
         conversation.mic_bytes += len(pcm)
         now_ms = conversation.mic_bytes // BYTES_PER_MS
-        if max(map(abs, array("h", pcm[: len(pcm) & ~1])), default=0) >= LOUD_LEVEL:
+        if holds_speech(pcm):
             self._last_loud_ms = now_ms
             if self._speech is None:
                 self._speech = Item(conversation.new_id("item"), "user")
@@ -168,7 +178,7 @@ class SimulatedSession:
         if item is None:
             raise _Refused("input_audio_buffer_commit_empty", "The buffer holds no speech.")
         self._utterances += 1
-        transcript = self._heard.entry(self._utterances, None)
+        transcript = self._heard(self._utterances)
         # The model has the words as soon as it has the audio, ahead of the transcript.
         item.text, item.audio_ms = transcript or "", self._last_loud_ms - self._speech_began_ms
         self._emit("input_audio_buffer.committed", item_id=item.id)

@@ -45,6 +45,7 @@ def test_a_key_is_all_that_the_real_service_needs(target):
         "inputAudioTranscription": {},
         "outputAudioTranscription": {},
         "contextWindowCompression": {"slidingWindow": {}},
+        "sessionResumption": {},
     }
 
 
@@ -62,6 +63,7 @@ def test_another_server_gets_the_standard_path_but_not_the_key(target):
         ({"api_key": KEY, "cue_channel": "text"}, "cue_channel"),
         ({"api_key": KEY, "setup": {"tools": "search"}}, r"setup\.tools"),
         ({"api_key": KEY, "setup": {"labels": object()}}, "setup is not valid"),
+        ({"api_key": KEY, "setup": {"session_resumption": {"handle": KEY}}}, "cannot set a res"),
     ],
 )
 def test_bad_settings(options, message, monkeypatch):
@@ -94,10 +96,13 @@ def test_extra_setup_is_merged():
         ports.AudioEnd(),
         ports.Image(b"jpeg", "image/jpeg"),
         ports.ToolAnswer("c", "f", "[1]", silent=True),
+        ports.ToolAnswer("earlier", "f", "[1]"),
     ],
 )
 def test_the_sdk_knows_every_field_that_is_sent(channel, command):
-    (frame,) = GeminiCodec("gemini-3.8-live", voice="Kore", cue_channel=channel).encode(command)
+    codec = GeminiCodec("gemini-3.8-live", voice="Kore", cue_channel=channel)
+    codec.decode('{"toolCall":{"functionCalls":[{"id":"c","name":"f"}]}}')
+    (frame,) = codec.encode(command)
     message = types.LiveClientMessage.model_validate_json(frame)
     again = message.model_dump_json(by_alias=True, exclude_none=True)
     assert json.loads(again.replace("-__-", "+//+")) == json.loads(frame)

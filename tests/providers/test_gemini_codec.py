@@ -35,6 +35,11 @@ def sent(frame, codec=None):
     return (codec or GeminiCodec()).read_sent(json.dumps(frame))
 
 
+def called(codec):
+    decode({"toolCall": {"functionCalls": [{"id": "c", "name": "f"}]}}, codec)
+    return codec
+
+
 def answer_fields(codec, answer):
     return json.loads(codec.encode(answer)[0])["toolResponse"]["functionResponses"][0]
 
@@ -172,7 +177,7 @@ def test_a_call_with_no_id_is_answered_with_none():
     ],
 )
 def test_a_silent_answer(model, scheduling):
-    fields = answer_fields(GeminiCodec(model), ToolAnswer("c", "f", "1", silent=True))
+    fields = answer_fields(called(GeminiCodec(model)), ToolAnswer("c", "f", "1", silent=True))
     assert (fields["id"], fields.get("scheduling")) == ("c", scheduling)
 
 
@@ -196,7 +201,7 @@ def test_commands_with_no_use_send_nothing(command):
     ],
 )
 def test_our_own_frames_read_back(channel, command, meaning):
-    (frame,) = GeminiCodec("gemini-3.8-live", cue_channel=channel).encode(command)
+    (frame,) = called(GeminiCodec("gemini-3.8-live", cue_channel=channel)).encode(command)
     assert GeminiCodec().read_sent(frame) == meaning
 
 

@@ -176,7 +176,7 @@ async def test_many_connections_count_apart_and_leave_no_task(in_memory):
 
 
 @asynccontextmanager
-async def sdk_session(sim, key):
+async def sdk_session(sim, key, **settings):
     authority = trustme.CA()
     server_tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(server_tls)
@@ -192,6 +192,7 @@ async def sdk_session(sim, key):
             "system_instruction": "Be brief.",
             "output_audio_transcription": {},
             "tools": [{"function_declarations": [{"name": "look"}]}],
+            **settings,
         }
         async with client.aio.live.connect(model="gemini-3.8-live", config=config) as session:
             yield session
@@ -231,4 +232,26 @@ async def test_the_official_sdk_takes_it_for_the_service(monkeypatch):
 
     with pytest.raises(errors.APIError, match="API key not valid"):
         async with sdk_session(sim, "wrong"):
+            pass
+
+
+async def test_the_official_sdk_resumes_a_session(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    sim = SimulatedGemini(lifetime_ms=600_000)
+    async with sdk_session(sim, "key", session_resumption={}) as session:
+        await session.send_realtime_input(text="One")
+        await sdk_turn(session)
+        messages = session.receive()
+        update = (await anext(messages)).session_resumption_update
+        assert (await anext(messages)).go_away.time_left == "60.000s"
+        with pytest.raises(errors.APIError, match="1008"):
+            await anext(messages)
+    assert update.resumable
+    resumption = {"handle": update.new_handle}
+    async with sdk_session(sim, "key", session_resumption=resumption) as session:
+        await session.send_realtime_input(text="Two")
+        assert await sdk_turn(session) == ([(2, 1200)], "Hello there.", "")
+    sim.expire_handles()
+    with pytest.raises(errors.APIError, match="1007"):
+        async with sdk_session(sim, "key", session_resumption=resumption):
             pass

@@ -14,6 +14,7 @@ from orchestrator.runtime.ports import (
     ForgetSpeech,
     KeepHeard,
     Samples,
+    Setup,
 )
 from tests.conftest import captures
 from turn_events import inputs as i
@@ -303,3 +304,45 @@ def test_state_does_not_grow_with_the_call():
         held = vars(wire.codec._replies) | vars(wire.codec._speech)
         sizes.append(len(pickle.dumps([each for each in held.values() if isinstance(each, dict)])))
     assert sizes[-1] == sizes[100]
+
+
+def test_a_new_connection_forgets_items_but_keeps_counting(wire):
+    def speech(item, ms):
+        wire.got("input_audio_buffer.speech_started", item_id=item, audio_start_ms=ms)
+        return wire.got("conversation.item.input_audio_transcription.completed", item_id=item)
+
+    assert wire.got("response.created", response={"id": "a"}) == [i.ReplyStarted(-1)]
+    wire.audio(1, "A", 100)
+    wire.do(Samples(bytes(48 * 900), 24_000), Ask(2))
+    assert speech("U", 700) == [i.UserText("", audio_ms=700)]
+    wire.do(Setup())
+    assert wire.got("session.updated") == [i.Connected()]
+    assert wire.do(Cancel(1), Cancel(2), KeepHeard(1, 0), ForgetSpeech(700), AudioEnd()) == []
+    assert wire.got("response.created", response={"id": "a"}) == [i.ReplyStarted(-2)]
+    assert speech("U", 50) == [i.UserText("", audio_ms=950)]
+    wire.do(Setup())
+    assert wire.got("input_audio_buffer.speech_stopped", audio_end_ms=5) == [i.SpeechEnded(955)]
+
+
+@pytest.mark.parametrize(
+    ("name", "session"),
+    [
+        ("g711_ulaw", {"input_audio_format": "g711_ulaw", "output_audio_format": "g711_ulaw"}),
+        (
+            "audio/pcma",
+            {"audio": {way: {"format": {"type": "audio/pcma"}} for way in ("input", "output")}},
+        ),
+    ],
+)
+def test_a_g711_recording_is_a_fault_and_not_noise(name, session):
+    wire, pcm = Wire(), {"input_audio_format": "pcm16", "output_audio_format": "pcm16"}
+    append = '{"type":"input_audio_buffer.append","audio":"AQA="}'
+    assert wire.codec.read_sent(json.dumps({"type": "session.update", "session": session})) == [
+        i.Fault("frame", f"the {way} audio is {name}, and is left out: only PCM16 can be read")
+        for way in ("input", "output")
+    ]
+    assert wire.got("session.created", session=pcm) == wire.codec.read_sent(append) == []
+    assert wire.got("session.updated", session=session) == []
+    assert wire.got("response.audio.delta", delta="AQA=") == []
+    wire.got("session.updated", session=pcm)
+    assert wire.got("response.audio.delta", delta="AQA=") == wire.codec.read_sent(append) != []

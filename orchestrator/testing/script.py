@@ -1,7 +1,9 @@
-"""What the scripts of the simulated OpenAI servers share."""
+"""What the scripts of the simulated servers share."""
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
+from math import ceil
 from typing import Any, Generic, TypeVar
 
 A = TypeVar("A")
@@ -24,6 +26,20 @@ class Script(Generic[A, R]):
         if callable(self._entries):
             return self._entries(request)
         return self._entries[min(number, len(self._entries)) - 1]
+
+
+def transcript(heard: str | Sequence[str | None], number: int) -> str | None:
+    """What spoken turn `number` is heard as."""
+    if isinstance(heard, str):
+        return heard
+    return Script[None, str | None](heard, "Can you hear me?").entry(number, None)
+
+
+def spread(text: str, chunks: int) -> list[str]:
+    """`text` shared out evenly, in whole tokens."""
+    words = tokens(text)
+    edges = [ceil(len(words) * edge / max(1, chunks)) for edge in range(chunks + 1)]
+    return ["".join(words[start:end]) for start, end in pairwise(edges)]
 
 
 def tokens(text: str) -> list[str]:

@@ -1,0 +1,50 @@
+"""Telling a model what was said and done before its connection began."""
+
+from collections.abc import Sequence
+
+from orchestrator.ledger.history import Message
+from orchestrator.runtime.ports import ToolAnswer
+from turn_events.inputs import ToolCall
+
+CUT_MARK = "…"
+MAX_SEEDED_CHARS = 100_000
+
+
+def heard_text(message: Message) -> str:
+    return message.text + CUT_MARK if message.cut else message.text
+
+
+def recent(history: Sequence[Message]) -> Sequence[Message]:
+    """The latest messages that fit a model's context, with no result parted from its call."""
+    start, chars = len(history), 0
+    for index in reversed(range(len(history))):
+        message = history[index]
+        chars += len(message.text) + sum(len(call.arguments) for call in message.calls)
+        if chars > MAX_SEEDED_CHARS:
+            break
+        if message.role != "tool":
+            start = index
+    return history[start:]
+
+
+def call_note(call: ToolCall) -> str:
+    return f"[Tool call {call.call}: {call.name} {call.arguments}]"
+
+
+def result_note(call: str, name: str, result: str) -> str:
+    return f"[Result of tool call {call}, {name}: {result}]"
+
+
+class KnownCalls:
+    """What the model on one connection knows of tool calls."""
+
+    def __init__(self, seeded: Sequence[Message] = ()) -> None:
+        self.made: set[str] = set()
+        """The calls that came on this connection. Only they can be answered by their ids."""
+        self._results = {each.call: each.text for each in seeded if each.role == "tool"}
+
+    def late_note(self, answer: ToolAnswer) -> str:
+        """An earlier connection's result as plain text, or none if it came with the history."""
+        if self._results.get(answer.call) == answer.result:
+            return ""
+        return result_note(answer.call, answer.name, answer.result)

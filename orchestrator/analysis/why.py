@@ -40,9 +40,19 @@ _WAITS_FROM: dict[str, tuple[type[Event], ...]] = {
     "last_partial": _SPEECH,
     "no_words": (i.SpeechEnded, d.FinalizeSpeech),
     "mic_stalled": (i.MicAudio, i.SpeechStarted),
-    "deadline": (i.SpeechStarted, i.UserText),
+    "deadline": (i.SpeechStarted, i.UserText, d.ActionChanged),
     "idle": (i.Connected, i.Mute, d.TurnEnded, d.Notify, *_SPEECH),
     "closing": (i.HangUp,),
+    "go_away": (i.GoAway,),
+    "user_said_yes": (i.Consent,),
+    "intent_stored": (d.ActionChanged,),
+}
+
+# The decision that an input answers.
+_ANSWERS: dict[type[Event], type[Event]] = {
+    i.ReadBackChecked: d.CheckReadBack,
+    i.Consent: d.JudgeAnswer,
+    i.Claimed: d.ActionChanged,
 }
 
 
@@ -185,8 +195,10 @@ class _Causes:
             )
         if type(event) is i.ToolResult:
             return "asked for", self._calls.get(event.call)
-        if type(event) is i.Say and event.notice:
-            return "asked for", self._last(0, d.Notify)
+        if type(event) is i.Say and (event.notice or event.action):
+            return "asked for", self._last(0, d.ReadBack if event.action else d.Notify)
+        if question := _ANSWERS.get(type(event)):
+            return "asked for", self._last(0, question)
         return "", None
 
     def _earlier_cause(self, event: Event) -> tuple[str, _Node | None]:

@@ -64,6 +64,11 @@ class _OneLine(logging.Handler):
         complain(record.getMessage() + cause)
 
 
+def _reader_left() -> None:
+    """As with `| head`: not an error, and nothing more can be written."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     logging.basicConfig(handlers=[_OneLine()], level=logging.WARNING)
@@ -75,7 +80,11 @@ def main(arguments: list[str] | None = None) -> None:
         finally:
             sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _reader_left()
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, BrokenPipeError):  # Typer makes that an exit 1.
+            raise
+        _reader_left()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except ServiceError as error:

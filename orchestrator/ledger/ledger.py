@@ -13,7 +13,7 @@ from orchestrator.ledger.users import UserTurns
 from orchestrator.text.heard import heard_prefix
 from turn_events import decisions as d
 from turn_events import inputs as i
-from turn_events.base import Event, Input
+from turn_events.base import Event, Input, Unknown
 
 
 class Ledger:
@@ -28,6 +28,8 @@ class Ledger:
         self.faults: list[i.Fault | i.Disconnected] = []
         self.conversation = start.session
         """The session's id, until the user deletes the history."""
+        self.unreadable: list[int] = []
+        """Decisions that could not be fitted to their inputs, so that something is missing."""
         self.events = 0
         self.duration = 0
         self.ended: str | None = None
@@ -52,7 +54,13 @@ class Ledger:
             if isinstance(event, Input):
                 self._cause = event
             if handler := _HANDLERS.get(type(event)):
-                handler(self, event)
+                try:
+                    handler(self, event)
+                except (AttributeError, LookupError, StopIteration):
+                    # Its input is of a kind that this version does not know, or it was edited.
+                    if self._forget:
+                        raise
+                    self.unreadable.append(event.seq)
         if event is not None:
             self.duration = event.t
 
@@ -64,12 +72,17 @@ class Ledger:
             "pending_turns": self.pending_turns,
             "duration_ms": self.duration // 1000,
             "ended": self.ended,
+            "unreadable": self.unreadable,
             "faults": [fault.detail for fault in self.faults],
             "actions": [action.report() for action in self.tools.actions.values()],
             "turns": [turn.report() for turn in self.turns.values()],
         }
 
     # Inputs
+
+    def _unknown(self, event: Unknown) -> None:
+        if '"cause"' not in event.json:
+            self._cause = event
 
     def _session_ended(self, event: i.SessionEnded) -> None:
         self.ended = event.how
@@ -255,6 +268,7 @@ def _of_turn(
 
 
 _HANDLERS: dict[type[Event], Callable[[Ledger, Any], object]] = {
+    Unknown: Ledger._unknown,
     i.SessionEnded: Ledger._session_ended,
     i.Fault: Ledger._fault,
     i.Disconnected: Ledger._fault,

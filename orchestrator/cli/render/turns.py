@@ -130,7 +130,7 @@ def _text_rows(turn: TurnRecord) -> Iterator[Row]:
         return
     # Speech chunks lack the marks and the reasoning of the text that they were cut from.
     as_written = text.startswith(heard)
-    yield "heard", heard, ""
+    yield "heard" if turn.voiced else "as text", heard, ""
     yield "unheard", (text if as_written else turn.speech.strip())[len(heard) :].strip(), "yellow"
     if not as_written:
         yield "written", text, "dim"

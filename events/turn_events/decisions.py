@@ -88,6 +88,7 @@ Reason = Literal[
     "too_many_rounds",
     "bad_arguments",
     "not_pending",
+    "silent_result",
     # Actions
     "needs_confirmation",
     "read_it_back",

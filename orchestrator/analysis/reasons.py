@@ -76,6 +76,7 @@ MEANINGS: dict[Reason, str] = {
     "withdrawn": "The provider withdrew the call.",
     "too_many_rounds": "The turn has used all its tool_rounds.",
     "bad_arguments": "The call's arguments do not fit the tool.",
+    "silent_result": "The speech answers a tool result that was not to be spoken about.",
     "not_pending": "The action is not waiting for this.",
     "needs_confirmation": "The tool has side effects, so the user must confirm it.",
     "read_it_back": "With no TTS, the model must read the action back.",

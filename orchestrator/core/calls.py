@@ -24,16 +24,24 @@ def answer(
     elif state.traits.has_ids:
         turn.wants_round = turn.wants_round or not silent
     elif turn in state.wire:
-        turn.round = Round(state.now)  # Only what follows the result tells when the turn is over.
+        # Only what follows the result tells when the turn is over.
+        turn.round = Round(state.now, hushed=silent and _has_had_its_say(state, turn.round))
         turn.tool_rounds += not turn.open_calls
     elif not silent:
         state.reply_has_cause = True
 
 
+def _has_had_its_say(state: State, so_far: Round) -> bool:
+    """Then any more speech can only be an answer to the result."""
+    if so_far.complete_at is None or so_far.last_audio is None:
+        return so_far.hushed
+    return state.now > so_far.last_audio + state.policy.guard_ms * MS
+
+
 def report_outcome(state: State) -> None:
     """See that the model gets a request soon: outcomes that no call waits for go with it."""
     coming = any(turn.started_at is None and turn.live and not turn.fixed for turn in state.turns)
-    if not coming and state.closing_since is None:
+    if not coming and state.closing_since is None and not state.lost:
         turns.open_turn(state, "tool_outcome")
 
 

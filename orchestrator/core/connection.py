@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from orchestrator.core import calls, recovery, turns, wire
-from orchestrator.core.state import MS, Deadline, State
+from orchestrator.core.state import MS, Deadline, Round, State
 from turn_events import inputs
 from turn_events.base import Failure
 from turn_events.decisions import Notify, Reason, Reconnect
@@ -45,7 +45,7 @@ def _lose(state: State, failure: Failure) -> None:
     state.leave_by = None
     for turn in state.turns:
         asked = turn.started_at is not None and turn.settled is None and not turn.fixed
-        if asked and (turn.round.complete_at is None or turn.open_calls):
+        if asked and (turn.open_calls or not _delivered(state, turn.round)):
             turn.reply.request = 0
             recovery.give_up(state, turn, failure, "disconnected")
             turns.settle(state, turn, "disconnected")
@@ -53,6 +53,16 @@ def _lose(state: State, failure: Failure) -> None:
     while state.wire:
         wire.release(state, "disconnected")
     state.last_owner = None  # Nothing of the old connection can straggle into the new one.
+
+
+def _delivered(state: State, so_far: Round) -> bool:
+    """A turnComplete that came ahead of the audio does not say that the audio is all here."""
+    if so_far.complete_at is None:
+        return False
+    if so_far.last_audio is None:
+        return so_far.no_tokens
+    paused = state.now > so_far.last_audio + state.policy.guard_ms * MS
+    return paused or so_far.complete_at >= so_far.last_audio
 
 
 def _quiet_from(state: State) -> int | None:

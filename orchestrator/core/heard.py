@@ -28,7 +28,7 @@ def heard(state: State, turn: Turn) -> Heard:
                 spoken = max((count for count, at in chunk.timings if at <= into), default=0)
                 return Heard(chars + min(spoken, chunk.chars), False, index)
             length = _likely_length(state, turn, chunk, chunk.start, utf8_bytes)
-            return Heard(chars + chunk.chars * into // length, True, index)
+            return Heard(chars + chunk.chars * into // length, chunk.chars > 0, index)
         chars += chunk.chars
         utf8_bytes += chunk.utf8_bytes
     return Heard(chars, False, len(turn.chunks))

@@ -39,7 +39,7 @@ def attribute(state: State, request: int) -> tuple[Turn | None, Reason | None]:
     turn = wire.owner(state)
     turn.round.last_output = state.now
     if turn.cut is None and turn.outcome is None:
-        return turn, None
+        return turn, "silent_result" if turn.round.hushed else None
     return turn, turn.cut or "straggler"
 
 

@@ -39,6 +39,7 @@ class Round(Struct):
     complete_at: int | None = None
     has_speech: bool = False
     no_tokens: bool = False
+    hushed: bool = False
 
 
 class Attempt(Struct):

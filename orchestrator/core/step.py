@@ -114,7 +114,7 @@ def _waits_on_others(state: State) -> Iterator[Deadline]:
             if state.traits.has_ids:
                 yield from replies.deadlines(state, turn)
             yield from speech.deadlines(state, turn)
-    if state.calls:
+    if state.calls and not state.imported:  # A recorded client took as long as it took.
         yield from calls.deadlines(state)
     if state.action is not None:
         yield from actions.deadlines(state, state.action)

@@ -147,7 +147,7 @@ def _without_complete(state: State, turn: Turn, follower: Turn | None) -> tuple[
         if turn.abandoned or (follower is not None and follower.round.since >= ignored_at):
             return ignored_at, "ignored_cue"
         if turn.had_complete:  # A tool's result need not be spoken about.
-            return so_far.since + policy.silent_ms * MS, "no_audio"
+            return ignored_at if so_far.hushed else so_far.since + policy.silent_ms * MS, "no_audio"
         return so_far.since + recovery.first_output_ms(state, turn) * MS, "no_output"
     # Gemini holds turnComplete back for as long as it takes the audio to play.
     played_at = (so_far.first_audio or 0) + state.duration(so_far.audio_bytes)
@@ -163,8 +163,8 @@ def _after_complete(
             return last_audio + policy.guard_ms * MS, "next_turn"
         wait_ms = 0 if turn.round.no_tokens else policy.quiet_ms + policy.guard_ms
         return complete_at + wait_ms * MS, "next_turn"
+    if turn.provider_cut:
+        return max(complete_at, last_audio or 0) + policy.guard_ms * MS, "provider_cut"
     if last_audio is not None:
         return last_audio + policy.quiet_ms * MS, "quiet"
-    if turn.provider_cut:
-        return complete_at + policy.guard_ms * MS, "provider_cut"
     return complete_at + policy.silent_ms * MS, "no_audio"

@@ -37,7 +37,6 @@ class Ledger:
         self._forget = forget
         self._over: list[int] = []
         self._cause: Any = start
-        self._round_start: dict[int, int] = {}
         self._paused_at = 0
 
     @property
@@ -137,14 +136,14 @@ class Ledger:
     def _sent(self, event: d.SendRequest, turn: TurnRecord) -> None:
         if event.reason in ("retry", "fallback"):
             turn.retries += 1
-            del turn.pieces[self._round_start.get(turn.id, 0) :]
+            del turn.pieces[turn.seams[-1][0] :]
             return
         if turn.timings.sent is None:
             turn.timings.sent = event.t
             if turn.origin == "cue":
                 self.history.add_user(turn.prompt)
-        self._round_start[turn.id] = len(turn.pieces)
         turn.timings.generation_complete = None
+        turn.seams.append((len(turn.pieces), len(turn.chunks)))
         self.history.keep_place(turn.id, turn.speech)
 
     def _text(self, event: d.PassText, turn: TurnRecord) -> None:
@@ -178,6 +177,8 @@ class Ledger:
             self._tool_started(event)
         elif event.reason == "generation_complete":
             timings.generation_complete = event.t
+        elif event.reason == "in_progress":
+            turn.seams.append((len(turn.pieces), 0))
         elif event.reason == "turn_complete":
             if timings.turn_complete is None or turn.tools:
                 timings.turn_complete = event.t
@@ -213,13 +214,13 @@ class Ledger:
         turn.delivered_chunks = event.delivered_chunks
         turn.voiced = event.voiced
         speech = turn.speech
-        turn.heard_text = heard_prefix(speech, event.heard_chars, event.estimated)
         lead = len(speech) - len(speech.lstrip())
+        heard = speech[: lead + len(heard_prefix(speech, event.heard_chars, event.estimated))]
+        turn.heard_text = turn.readable(heard)
         generating = bool(turn.pieces) and turn.timings.turn_complete is None
         had_more = generating and turn.timings.generation_complete is None
-        self.history.settle(turn.id, speech, speech[: lead + len(turn.heard_text)], had_more)
+        self.history.settle(turn.id, speech, heard, had_more)
         self.last_heard = turn.heard_text or self.last_heard
-        self._round_start.pop(turn.id, None)
         self._retire(turn)
 
     def _retire(self, turn: TurnRecord) -> None:
@@ -252,6 +253,8 @@ class Ledger:
         if event.call not in self.tools.open_calls:
             self._tool_started(event)
         self.tools.answer(event, self._cause)
+        if turn := self.turns.get(event.turn):
+            turn.seams.append((len(turn.pieces), len(turn.chunks)))
 
     def _action_changed(self, event: d.ActionChanged) -> None:
         self.tools.change(event, self._cause)

@@ -1,5 +1,6 @@
 """What is known about each turn. Times are microseconds since the start."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -47,6 +48,8 @@ class TurnRecord(Struct, kw_only=True, eq=False):
 
     pieces: list[str] = []
     chunks: list[str] = []
+    seams: list[tuple[int, int]] = []
+    """How many pieces and chunks there were at each request and tool result."""
     heard_text: str = ""
     heard_is_estimate: bool = False
     delivered_chunks: int = 0
@@ -68,12 +71,18 @@ class TurnRecord(Struct, kw_only=True, eq=False):
     @property
     def text(self) -> str:
         """What was generated, up to any cut."""
-        return "".join(self.pieces or self.chunks).strip()
+        seams = (len("".join(self.pieces[:count])) for count, _ in self.seams)
+        return _spaced("".join(self.pieces or self.chunks), seams)
 
     @property
     def speech(self) -> str:
         """What it was to say: the text that `heard_chars` counts in."""
         return "".join(self.chunks or self.pieces)
+
+    def readable(self, speech: str) -> str:
+        """A prefix of `speech`, with a space between what came before and after a tool."""
+        parts, side = (self.chunks, 1) if self.chunks else (self.pieces, 0)
+        return _spaced(speech, (len("".join(parts[: seam[side]])) for seam in self.seams))
 
     @property
     def audio_received_ms(self) -> int:
@@ -103,6 +112,13 @@ class TurnRecord(Struct, kw_only=True, eq=False):
             "timings_ms": {name: at / 1000 for name, at in times if at is not None},
             "tools": [{"name": tool.call.name, "answer": tool.answer} for tool in self.tools],
         }
+
+
+def _spaced(text: str, seams: Iterable[int]) -> str:
+    for at in sorted(set(seams), reverse=True):
+        if 0 < at < len(text) and text[at - 1] in ".!?:" and not text[at].isspace():
+            text = f"{text[:at]} {text[at:]}"
+    return text.strip()
 
 
 _REPORTED = (

@@ -172,10 +172,17 @@ def _classify(error: Exception) -> tuple[Failure, str]:
         case httpx2.TimeoutException():
             return "timeout", f"the server was silent for {SILENCE_TIMEOUT_S} s"
         case httpx2.ConnectError():
-            return "connection", f"cannot connect ({error})"
+            return "connection", f"cannot connect ({_root_cause(error)})"
         case httpx2.DecodingError():
             return "malformed", f"the response cannot be decompressed ({error})"
     return "connection", f"the connection was lost ({str(error) or type(error).__name__})"
+
+
+def _root_cause(error: BaseException) -> str:
+    """httpx2 says only that all attempts failed. The system's error says why."""
+    while deeper := getattr(error, "exceptions", [error.__cause__ or error.__context__])[0]:
+        error = deeper
+    return "connection refused" if isinstance(error, ConnectionRefusedError) else str(error)
 
 
 def _parse_url(url: str) -> httpx2.URL:

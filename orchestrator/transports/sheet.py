@@ -28,7 +28,7 @@ FRAME_MS = 20
 # Voice detectors end a turn on silence, so a recording is followed by some.
 TRAILING_SILENCE_MS = 1000
 
-_Text = Annotated[str, Meta(pattern=r"\S", max_length=MAX_TEXT_CHARS)]
+_Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)]
 _ACTIONS = ("cue", "user", "say", "flush", "interrupt", "audio", "image", "hang_up")
 
 
@@ -75,7 +75,7 @@ def read_sheet(path: Path, bot: Bot) -> tuple[Bot, list[Line]]:
                 elif fields.image and file not in images:
                     images[file] = _image(file)
                 lines[-1].media = audio[file] if fields.audio else images[file]
-        except (msgspec.DecodeError, ValueError) as error:
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise ConfigError(f"{path}, line {number}: {error}".replace("`$.", "`")) from None
     if not lines:
         raise ConfigError(f"{path}: the sheet is empty")
@@ -86,6 +86,8 @@ def _check(fields: _Fields, bot: Bot) -> None:
     given = [action for action in _ACTIONS if getattr(fields, action) not in (None, False)]
     if len(given) != 1:
         raise ConfigError(f"a line needs exactly one of {', '.join(_ACTIONS)}; it has {len(given)}")
+    if given[0] not in ("flush", "hang_up") and not str(getattr(fields, given[0])).strip():
+        raise ConfigError(f"`{given[0]}` is blank")
     if (fields.say or isinstance(fields.hang_up, str)) and bot.realtime and not bot.tts:
         raise ConfigError("fixed speech needs a [tts] in the bot")
     if fields.audio and not (bot.realtime or bot.asr):

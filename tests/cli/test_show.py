@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+from functools import partial
 from typing import get_args
 
 import pytest
@@ -9,23 +10,15 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 import turn_events as e
-from orchestrator.analysis.offline import OfflineCall
 from orchestrator.analysis.reasons import MEANINGS
 from orchestrator.analysis.summary import events_of, summarize
-from orchestrator.cli.app import main
 from orchestrator.cli.render.events import describe
 from orchestrator.cli.render.screen import wrap
-from turn_events.codec import encode
+from tests.cli.timed import CASCADE, HOSTILE, audio, flat, run_command, write_call
 
 JAPANESE = (
     "横浜が先制しました。ゴール前で見事なパスがつながり、最後は落ち着いて流し込みました。" * 2
 )
-HOSTILE = "\x1b[2J[bold]x[/bold]\u202e\r\nend."
-CASCADE = {"traits": e.Traits(has_ids=True, speaks=False), "llms": 1, "voices": 1}
-
-
-def audio(at, ms, request=0):
-    return [(at + n * 10, e.AudioChunk(1920, 24000, request)) for n in range(ms // 40)]
 
 
 def early_turn(at, text="Kick off now."):
@@ -48,20 +41,10 @@ def commentary():
 
 @pytest.fixture
 def call(tmp_path):
-    def write(timed, traits=e.Traits(), **fields):  # noqa: B008
-        start = e.SessionStarted(
-            1, "call", "2026-01-01T00:00:00Z", "0", {}, traits, 24000, **fields
-        )
-        events = []
-        offline = OfflineCall(start, lambda event, made, _: events.extend([event, *made]))
-        for at, event in [(0, start), (0, e.Connected()), *sorted(timed, key=lambda it: it[0])]:
-            offline.run_until(at * 1000)
-            offline.append(event)
-        offline.run_out()
-        offline.append(e.SessionEnded("closed"))
+    def write(timed, *traits, **fields):
         path = tmp_path / "call.jsonl"
-        path.write_bytes(b"".join(encode(event) + b"\n" for event in events))
-        return path
+        path.unlink(missing_ok=True)
+        return write_call(path, timed, *traits, **fields)
 
     return write
 
@@ -69,19 +52,7 @@ def call(tmp_path):
 @pytest.fixture
 def show(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-
-    def run(*arguments, code=0):
-        with pytest.raises(SystemExit) as stopped:
-            main(["show", *map(str, arguments)])
-        out, err = capsys.readouterr()
-        assert stopped.value.code == code, err
-        return err if code else out
-
-    return run
-
-
-def flat(text):
-    return " ".join(text.split())
+    return partial(run_command, capsys, "show")
 
 
 def seq_of(path, kind):
@@ -329,3 +300,13 @@ def test_why_says_so_when_todays_core_diverges(show, call):
     types, why = chain(show, path, e.TurnCut)
     assert (types, why["state"]) == ("turn_cut flush", None)
     assert "diverges from the log at event 4" in show(path, "--why", why["seq"])
+
+
+def test_the_header_counts_decisions_whose_input_is_unknown(show, call):
+    path = call(early_turn(0))
+    assert "does not know" not in show(path)
+    decision = seq_of(path, e.PassText)
+    edit(path, '"text_chunk"', '"rich_text"')
+    assert f"lack 1 decision whose input this version does not know, from event {decision}" in flat(
+        show(path).split("\n\n")[0]
+    )

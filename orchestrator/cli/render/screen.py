@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from orchestrator.cli.common import printable
@@ -52,6 +52,15 @@ class Screen:
     def heading(self, text: str) -> None:
         self.line()
         self.write(text, "bold")
+
+    def table(self, titles: Sequence[str], rows: Sequence[Sequence[str]], sides: str) -> None:
+        """Cells of ASCII. `sides` has a `<` or a `>` for each column."""
+        widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
+        layout = "  ".join(f"{{:{side}{room}}}" for side, room in zip(sides, widths, strict=True))
+        for cells in (titles, *rows):
+            self.write(
+                layout.format(*cells).rstrip(), "dim" if cells is titles else "", margin="  "
+            )
 
 
 def wrap(text: str, room: int) -> Iterator[str]:

@@ -57,6 +57,12 @@ def _print_totals(screen: Screen, ledger: Ledger) -> None:
         f"{counted(len(ledger.turns), 'turn')}, {ledger.pending_turns} pending, {state}",
         "" if ledger.ended == "closed" else "yellow",
     )
+    if unreadable := ledger.unreadable:
+        screen.write(
+            f"The turns lack {counted(len(unreadable), 'decision')} whose input this version "
+            f"does not know, from event {unreadable[0]}",
+            "yellow",
+        )
 
 
 def _print_faults(screen: Screen, ledger: Ledger) -> None:

@@ -59,10 +59,26 @@ def export(
     ] = Path("-"),
     session: SessionPrefix = None,
     raw: Annotated[bool, typer.Option("--raw", help="Keep the words and stored audio.")] = False,
+    scenario: Annotated[
+        bool, typer.Option("--scenario", help="Write one turn as a scenario for `gate`.")
+    ] = False,
+    turn: Annotated[
+        int | None, typer.Option(metavar="N", help="The scenario's turn. [default: last]")
+    ] = None,
+    names: Annotated[
+        list[str] | None, typer.Option("--name", help="A name to replace in it. Repeat it.")
+    ] = None,
 ) -> None:
     """Write a call as JSON Lines, with every word masked unless --raw."""
+    if raw if scenario else turn is not None or names:
+        raise ConfigError("--turn and --name go with --scenario, and --raw does not")
     call = turn_events.open_session(source, session)
     check_output(output, source)
+    if scenario:
+        from orchestrator.cli.gate_export import export_scenario
+
+        export_scenario(call, output, turn, names or [])
+        return
     if output.is_file() and output.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
         raise ConfigError(f"{output}: an export would overwrite this database")
     with replacing(output) as file:

@@ -1,0 +1,212 @@
+"""`gate`: release a model on conversation contracts."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.common import FINDING, AsJson, check_output, complain, print_json, replacing
+from orchestrator.cli.gate_tables import print_comparison, print_verdict
+from orchestrator.gates.regression import (
+    Limits,
+    Verdict,
+    check,
+    read_deployments,
+    read_results,
+    read_scenarios,
+)
+from orchestrator.gates.regression.comparison import compare
+from orchestrator.gates.regression.files import to_json
+from orchestrator.gates.regression.formats import CONCURRENCY, DEADLINE_MS
+from orchestrator.gates.regression.junit import junit
+from orchestrator.runtime.ports import ConfigError
+
+gate = typer.Typer(help="Release a model on conversation contracts.", no_args_is_help=True)
+
+_USUAL = Limits()
+
+Scenarios = Annotated[Path, typer.Argument(metavar="SCENARIOS", help="A JSON array of scenarios.")]
+Results = Annotated[Path, typer.Argument(metavar="RESULTS", help="A JSON array of results.")]
+Deployments = Annotated[
+    Path | None, typer.Option(metavar="F", help="What each candidate is. Each owes results.")
+]
+Junit = Annotated[Path | None, typer.Option("--junit", metavar="F", help="Write JUnit XML here.")]
+FirstMs = Annotated[
+    float,
+    typer.Option(
+        "--max-first-chunk-ready-ms",
+        envvar="MAX_FIRST_CHUNK_READY_MS",
+        metavar="MS",
+        help="A later first chunk fails.",
+    ),
+]
+FirstChars = Annotated[
+    int,
+    typer.Option(
+        "--max-first-chunk-chars",
+        envvar="MAX_FIRST_CHUNK_CHARS",
+        metavar="N",
+        min=0,
+        help="A longer first chunk is for review.",
+    ),
+]
+
+
+@gate.command("init")
+def init(
+    file: Annotated[Path, typer.Argument(metavar="FILE")] = Path("scenarios.json"),
+) -> None:
+    """Write a starter suite, in Japanese and English."""
+    from orchestrator.gates.regression.starter import starter_suite
+
+    check_output(file)
+    if file.is_file():
+        raise ConfigError(f"{file}: it exists already; name another file")
+    scenarios = starter_suite()
+    _write(file, to_json(scenarios))
+    print(f"{len(scenarios)} scenarios. Next: gate run {file} --bot BOT", file=sys.stderr)
+
+
+@gate.command("check")
+def check_results(
+    scenarios: Scenarios,
+    results: Results,
+    deployments: Deployments = None,
+    first_ms: FirstMs = _USUAL.first_chunk_ms,
+    first_chars: FirstChars = _USUAL.first_chunk_chars,
+    junit_file: Junit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge results by the rules. Exit 1 on any FAIL."""
+    _check_outputs([junit_file], [scenarios, results, deployments])
+    verdict = _judge(scenarios, results, deployments, _limits(first_ms, first_chars))
+    if junit_file:
+        _write(junit_file, junit(verdict).encode())
+    if as_json:
+        print_json({"findings": verdict.findings})
+    else:
+        print_verdict(verdict)
+    _exit_on_failure(verdict)
+
+
+@gate.command("run")
+def run(
+    scenarios: Scenarios,
+    bots: Annotated[
+        list[str],
+        typer.Option("--bot", metavar="BOT", help="A TOML file or module:attribute. Repeat it."),
+    ],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="F", help="Write the results here.")
+    ] = Path("gate-results.json"),
+    db: Annotated[Path, typer.Option(metavar="F", help="Record each run here.")] = Path("gate.db"),
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each scenario.")] = 1,
+    concurrency: Annotated[
+        int, typer.Option(metavar="N", min=1, max=256, help="Runs at once.")
+    ] = CONCURRENCY,
+    deadline_ms: Annotated[
+        int, typer.Option(metavar="MS", min=1, max=600_000, help="Give up on a silent model.")
+    ] = DEADLINE_MS,
+    own_prompts: Annotated[
+        bool, typer.Option("--own-prompts", help="Each bot's instructions, not the first bot's.")
+    ] = False,
+    first_ms: FirstMs = _USUAL.first_chunk_ms,
+    first_chars: FirstChars = _USUAL.first_chunk_chars,
+    junit_file: Junit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the scenarios against each bot through the real core, then judge and compare."""
+    from orchestrator.cli.gate_run import load_candidates, run_with_progress
+    from orchestrator.gates.regression.running import Suite
+
+    limits = _limits(first_ms, first_chars)
+    _check_outputs([output, db, junit_file], [scenarios, *map(Path, bots)])
+    cases, candidates = read_scenarios(scenarios), load_candidates(bots, own_prompts)
+    suite = Suite(
+        cases, candidates, repeats=repeats, deadline_ms=deadline_ms, own_prompts=own_prompts
+    )
+    results = run_with_progress(suite, db, concurrency)
+    _write(output, to_json(results))
+    verdict = check(cases, results, limits)
+    if junit_file:
+        _write(junit_file, junit(verdict).encode())
+    if as_json:
+        print_json({"findings": verdict.findings, "comparison": compare(verdict)})
+    else:
+        print_comparison(compare(verdict))
+        print()
+        print_verdict(verdict)
+    print(f"Results are in {output}. Open a run: show {db} --session ID", file=sys.stderr)
+    _exit_on_failure(verdict)
+
+
+@gate.command("compare")
+def compare_results(
+    scenarios: Scenarios,
+    results: Results,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="F", help="Earlier results to show the change from.")
+    ] = None,
+    page: Annotated[
+        Path | None, typer.Option(metavar="F", help="Write a blind side-by-side page here.")
+    ] = None,
+    key: Annotated[
+        Path | None, typer.Option(metavar="F", help="The page's key. [default: PAGE.key.json]")
+    ] = None,
+    deployments: Deployments = None,
+    first_ms: FirstMs = _USUAL.first_chunk_ms,
+    first_chars: FirstChars = _USUAL.first_chunk_chars,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the candidates that pass. Exit 1 if none does."""
+    from orchestrator.gates.regression.blind import blind_page
+
+    if key and not page:
+        raise ConfigError("--key needs --page")
+    key = key or (page and page.parent / f"{page.stem}.key.json")
+    _check_outputs([page, key], [scenarios, results, baseline, deployments])
+    limits = _limits(first_ms, first_chars)
+    verdict = _judge(scenarios, results, deployments, limits)
+    earlier = check(verdict.scenarios, read_results(baseline), limits) if baseline else None
+    comparison = compare(verdict, earlier)
+    if page and key and comparison.compared:
+        html, names = blind_page(verdict)
+        _write(key, to_json(names))
+        _write(page, html.encode())
+        print(f"The page is {page}. Keep its key, {key}, from its readers.", file=sys.stderr)
+    if as_json:
+        print_json(comparison)
+    else:
+        print_comparison(comparison)
+    if not comparison.compared:
+        complain("no candidate passed, so none is compared; `gate check` says why")
+        raise typer.Exit(FINDING)
+
+
+def _limits(first_ms: float, first_chars: int) -> Limits:
+    if not 0 <= first_ms < math.inf:
+        raise ConfigError(f"MAX_FIRST_CHUNK_READY_MS must be a number from 0, not {first_ms}")
+    return Limits(first_ms, first_chars)
+
+
+def _judge(scenarios: Path, results: Path, deployments: Path | None, limits: Limits) -> Verdict:
+    deployed = read_deployments(deployments) if deployments else ()
+    return check(read_scenarios(scenarios), read_results(results), limits, deployed)
+
+
+def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    for place, output in enumerate(outputs):
+        if output:
+            check_output(output, *filter(None, inputs + outputs[:place]))
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _exit_on_failure(verdict: Verdict) -> None:
+    if not verdict.passed:
+        raise typer.Exit(FINDING)

@@ -1,0 +1,42 @@
+"""What `gate run` needs and the other gate commands need not import."""
+
+import asyncio
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from orchestrator.botfile import load_bot
+from orchestrator.cli.common import complain
+from orchestrator.gates.regression.formats import Result
+from orchestrator.gates.regression.running import Suite
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.ports import ConfigError
+from turn_events import open_log
+
+
+def load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:
+    """Each is named after its file, or by its whole path if two files share a name."""
+    if len(set(given)) < len(given):
+        raise ConfigError("a bot is given twice; use --repeats for more runs")
+    names = [Path(it).name.removesuffix(".toml") for it in given]
+    if len(set(names)) < len(names):
+        names = given
+    bots = dict(zip(names, map(load_bot, given), strict=True))
+    for name, bot in bots.items():
+        if not own_prompts and bot.instructions != bots[names[0]].instructions:
+            complain(f"{name} gets the instructions of {names[0]}; --own-prompts keeps its own")
+    return bots
+
+
+def run_with_progress(suite: Suite, db: Path, concurrency: int) -> list[Result]:
+    columns = "Runs", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    bar = progress.add_task("", total=suite.runs)
+
+    async def record() -> list[Result]:
+        async with open_log(db) as log:
+            with progress:
+                return await suite.run(log, concurrency, lambda _: progress.advance(bar))
+
+    return asyncio.run(record())

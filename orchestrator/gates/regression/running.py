@@ -1,0 +1,131 @@
+"""Runs every scenario against every candidate, under the same conditions."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import replace
+from hashlib import sha256
+from itertools import product
+
+import msgspec
+
+from orchestrator.gates.regression import stand_ins
+from orchestrator.gates.regression.formats import (
+    CONCURRENCY,
+    DEADLINE_MS,
+    Deployment,
+    Result,
+    Scenario,
+)
+from orchestrator.gates.regression.trial import run_trial
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.ports import ConfigError
+from orchestrator.runtime.session import MAX_TEXT_CHARS
+from orchestrator.version import VERSION
+from turn_events.store import Log
+
+MAX_RUNS = 100_000
+
+
+class Suite:
+    """Making one checks everything, so that nothing is refused once requests have been paid for.
+
+    Every candidate gets the first bot's tools and, unless `own_prompts`, its instructions.
+    """
+
+    def __init__(
+        self,
+        scenarios: Sequence[Scenario],
+        bots: Mapping[str, Bot],
+        *,
+        repeats: int = 1,
+        deadline_ms: int = DEADLINE_MS,
+        own_prompts: bool = False,
+    ) -> None:
+        self.runs = len(scenarios) * len(bots) * repeats
+        if not 0 < self.runs <= MAX_RUNS:
+            raise ConfigError(f"scenarios × bots × repeats must be from 1 to {MAX_RUNS:,}")
+        first = next(iter(bots.values()))
+        tools = [stand_ins.for_tool(tool) for tool in first.tools_by_name.values()]
+        self._repeats = repeats
+        self._scenarios = [(it, _tools_of(it, tools)) for it in scenarios]
+        self._candidates: list[tuple[Bot, Deployment]] = []
+        for name, bot in bots.items():
+            if bot.llm is None:
+                raise ConfigError(
+                    f"{name}: the gate runs bots with an [llm], as a realtime model's speech has "
+                    "no chunks to time or resume from"
+                )
+            instructions = (bot if own_prompts else first).instructions
+            prompted = replace(bot, instructions=instructions, tools=tools)
+            self._candidates.append((_staged(prompted, deadline_ms), _identify(name, prompted)))
+
+    async def run(
+        self,
+        log: Log | None = None,
+        concurrency: int = CONCURRENCY,
+        on_result: Callable[[Result], object] = lambda _: None,
+    ) -> list[Result]:
+        """Candidates take turns, so that a slow minute hits them all alike."""
+        trials = enumerate(product(range(self._repeats), self._scenarios, self._candidates))
+        results: dict[int, Result] = {}
+
+        async def work() -> None:
+            for number, (_, (scenario, tools), (bot, deployment)) in trials:
+                result = await run_trial(replace(bot, tools=tools), scenario, deployment, log)
+                results[number] = result
+                on_result(result)
+
+        async with AsyncExitStack() as stack:
+            for bot, _ in self._candidates:  # Its connections stay open between runs.
+                if isinstance(bot.llm, AbstractAsyncContextManager):
+                    await stack.enter_async_context(bot.llm)
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(concurrency, self.runs)):
+                    group.create_task(work())
+        return [results[number] for number in range(self.runs)]
+
+
+def _tools_of(scenario: Scenario, usual: list[stand_ins.StandIn]) -> list[stand_ins.StandIn]:
+    try:
+        if not 0 < len(scenario.user_text.strip()) <= len(scenario.user_text) <= MAX_TEXT_CHARS:
+            raise ConfigError(f"userText must have from 1 to {MAX_TEXT_CHARS:,} characters")
+        if scenario.tool_declarations is None:
+            return usual
+        tools = [stand_ins.for_declaration(it) for it in scenario.tool_declarations]
+        Bot(tools=tools)
+    except ConfigError as error:
+        raise ConfigError(f"scenario {scenario.scenario_id}: {error}") from None
+    return tools
+
+
+def _staged(bot: Bot, deadline_ms: int) -> Bot:
+    """The bot with nothing that could act, cost money or hide what its model does."""
+    return replace(
+        bot,
+        asr=None,
+        tts=stand_ins.instant_voice,
+        fallback_llm=None,
+        fallback_tts=None,
+        moderate=None,
+        policy=msgspec.structs.replace(
+            bot.policy, chat_ms=deadline_ms, stalled_ms=deadline_ms, idle_ms=0
+        ),
+    )
+
+
+def _identify(name: str, bot: Bot) -> Deployment:
+    start = bot.first_event()
+    adapter = getattr(bot.llm, "__qualname__", type(bot.llm).__qualname__)
+    return Deployment(
+        candidate=name,
+        provider=start.provider,
+        model_reference=start.model,
+        prompt_revision=_digest(start.instructions, start.tools),
+        adapter_revision=f"{adapter}@{VERSION}",
+        policy_revision=_digest(start.policy, dict(bot.messages)),
+    )
+
+
+def _digest(*values: object) -> str:
+    return sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:12]

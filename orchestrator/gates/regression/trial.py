@@ -1,0 +1,84 @@
+"""One scenario against one candidate, as a call through the real core."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orchestrator.gates.regression.faults import Injector, injected_action
+from orchestrator.gates.regression.formats import Deployment, Result, Scenario
+from orchestrator.gates.regression.observer import Observer
+from orchestrator.gates.regression.stand_ins import InstantSpeaker
+from orchestrator.ledger.history import Message
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.session import Session
+from orchestrator.text.script import is_unspaced
+from turn_events.base import Event
+from turn_events.decisions import ActionChanged, Synthesize
+from turn_events.inputs import Say
+from turn_events.store import Log
+
+OVERTIME_S = 120
+"""How long a call may go on past its deadline, as when a model streams without end."""
+
+_FILLER = {"en": " Let me explain.", "ja": "ご説明します。"}
+
+
+async def run_trial(
+    bot: Bot, scenario: Scenario, deployment: Deployment, log: Log | None
+) -> Result:
+    """`bot` must have stand-ins for its voice and its tools."""
+    language = "ja" if any(map(is_unspaced, scenario.user_text)) else "en"
+    bot, injector = replace(bot, language=language), None
+    if scenario.inject_fault and bot.llm:
+        injector = Injector(bot.llm, scenario.inject_fault)
+        bot = replace(bot, llm=injector, tools=(*bot.tools, injected_action))
+    speaker = InstantSpeaker(held_at=scenario.delivered_chunks)
+    history = [Message(it.role, it.text, it.cut) for it in scenario.heard_history]
+    session = Session(bot, speaker=speaker, log=log, history=history)
+    session.subscribe(observer := Observer(injector))
+    allowed_s = bot.policy.chat_ms / 1000 + OVERTIME_S
+    try:
+        async with session, asyncio.timeout(allowed_s):
+            if injector:
+                await _suffer(session, scenario, injector)
+            elif scenario.delivered_chunks:
+                await _speak_until_held(session, scenario)
+            await _ask(session, scenario, speaker)
+    except TimeoutError:
+        observer.error = f"timeout: the reply had not ended after {allowed_s:g} s"
+    except Exception as error:  # The session has logged it, and the other runs are worth keeping.
+        observer.breakdown = f"the call broke down: {type(error).__name__}"
+    return observer.result(scenario, deployment)
+
+
+async def _suffer(session: Session, scenario: Scenario, injector: Injector) -> None:
+    session.user_said(scenario.user_text)
+    await injector.asked.wait()
+    if injector.fault == "swapped_ids":
+        session.interrupt()
+    await session.idle()
+    injector.recover()
+
+
+async def _speak_until_held(session: Session, scenario: Scenario) -> None:
+    heard = scenario.delivered_chunks
+    chunks = scenario.interrupted_chunks or (_FILLER[session.bot.language],) * (heard + 1)
+    syntheses = session.events(Synthesize)
+    session.append(Say(chunks))
+    for _ in range(heard + 1):
+        await anext(syntheses)
+    syntheses.close()
+
+
+async def _ask(session: Session, scenario: Scenario, speaker: InstantSpeaker) -> None:
+    def confirm_first_action(events: Sequence[Event]) -> None:
+        for event in events:
+            if isinstance(event, ActionChanged) and event.state == "proposed":
+                session.unsubscribe(confirm_first_action)
+                session.confirm(event.action)
+
+    if scenario.may_act:
+        session.subscribe(confirm_first_action)
+    session.user_said(scenario.user_text)
+    speaker.held_at = 0  # Speech that the utterance has not stopped plays on.
+    await session.idle()

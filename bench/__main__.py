@@ -12,12 +12,14 @@ import msgspec
 
 from bench.processes import ROOT, BenchError, progress, versions
 from bench.report import markdown, summarize
-from bench.sections import cli, imports, ladder, latency, load, log, memory
+from bench.sections import bridge, cli, gate, imports, ladder, latency, load, log, memory
 from bench.trial import Row, Trial
 
 SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
     "log": log.measure,
     "cli": cli.measure,
+    "gate": gate.measure,
+    "bridge": bridge.measure,
     "calls.load": load.measure,
     "calls.latency": latency.measure,
     "calls.memory": memory.measure,

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -6,6 +7,7 @@ from bench.harness import workload
 from bench.harness.run import run
 from bench.peers import null, ours, ours_iterating
 from bench.report import markdown, summarize
+from bench.sections import ladder
 from bench.trial import Row, Trial
 from bench.workers.log import replay_rate
 from turn_events import list_sessions
@@ -83,3 +85,20 @@ def test_a_ratio_is_against_the_better_peer():
     report = summarize([trial(1), trial(3), trial(2)], [], "")
     assert report.ratios == {"cpu": 3, "calls": 4}
     assert "**3 (2 to 6)** `cpu`" in markdown(report)
+
+
+def test_the_ladder_finds_each_limit_in_a_few_runs(tmp_path):
+    limits = {"ours": 560, "pipecat": 5, "livekit": 150}
+
+    class Modelled(Trial):
+        def load(self, peer, calls, cycles):
+            share = calls / limits[peer]
+            lag = SimpleNamespace(p99=1 if share <= 1 else 50)
+            outcome = SimpleNamespace(cpu_share=share, lag=lag, underruns=0, replies_missing=0)
+            self.loads[peer][calls] = outcome
+
+    trial = Modelled(tmp_path, quick=False)
+    held, broke = ladder.measure(trial)
+    assert held.values == {"ours": 525, "pipecat": None, "livekit": 150}
+    assert broke.values == {"ours": 600, "pipecat": 10, "livekit": 200}
+    assert max(map(len, trial.loads.values())) <= 5

@@ -7,12 +7,14 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from random import Random
 
 import pytest
 
 from orchestrator import Bot, Policy, Session, open_log, open_session
 from orchestrator.analysis.actions import list_actions, stop
 from orchestrator.analysis.replay import replay
+from orchestrator.analysis.summary import summarize
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.speaker import TapeSpeaker
 from tests.calls.harness import Llm, calling, cascade
@@ -131,3 +133,34 @@ async def test_with_a_full_or_slow_disk_side_effects_are_refused(disk):
         await call.at(60_000)
     assert (desk.booked, call.actions[0].reason, call.voices[-1]) == ([], "not_recorded", (7, 1200))
     assert len(call.all(Fault)) == (disk == "full")
+
+
+TALKING_BOT = """
+import asyncio, sys, time
+from orchestrator import Bot, Session, open_log
+from orchestrator.testing.gemini import Reply, SimulatedGemini
+
+async def main():
+    bot = Bot(realtime=SimulatedGemini([Reply(first_audio_ms=20, speed=1, chunk_ms=10)]).provider())
+    async with open_log(sys.argv[1]) as log, Session(bot, log=log) as session:
+        session.subscribe(lambda events: print(events[-1].seq, events[-1].t, flush=True))
+        while True:
+            session.cue("go")
+            await asyncio.sleep(0.3)
+            session.flush_scene()
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_call_killed_at_any_moment_opens_and_replays(tmp_path, seed):
+    kill_at_us = Random(seed).randint(700_000, 1_200_000)
+    command = [sys.executable, "-c", TALKING_BOT, tmp_path / "calls.db"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        next(line for line in process.stdout if int(line.split()[1]) > kill_at_us)
+        process.kill()
+    stored = open_session(tmp_path / "calls.db")
+    result, ledger = replay(stored), summarize(stored)
+    assert (result.identical, result.events, ledger.ended) == (True, ledger.events, None)
+    assert ledger.turns

@@ -1,0 +1,1 @@
+"""Gates: what an agent or a model must show before it may talk to a user."""

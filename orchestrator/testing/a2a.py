@@ -1,0 +1,109 @@
+"""A simulated A2A 1.0 agent on loopback HTTP, with faults that an SDK would not let through."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.testing.http import Exchange, serve_http
+
+Json = dict[str, Any]
+
+
+def _greeting(text: str) -> Sequence[str]:
+    return ["Hello there. ", "How can ", "I help?"]
+
+
+class AgentTask(Struct):
+    """A message that came, and how many pieces of its answer were sent."""
+
+    id: str
+    context: str
+    text: str
+    sent: int = 0
+    cancelled: bool = False
+
+
+class SimulatedAgent(Struct, kw_only=True):
+    """It streams the pieces that `answer` gives for a text. Any field may be changed as it runs."""
+
+    answer: Callable[[str], Sequence[str]] = _greeting
+    first_ms: int = 100
+    gap_ms: int = 100
+    api_key: str | None = None
+    down: bool = False
+    """Its card is still served, but every call gets HTTP 503."""
+    wrong_id: Literal["request", "task", "context"] | None = None
+    """Its text comes under another's id."""
+    ignores_cancel: bool = False
+    """It says that it has cancelled, and keeps sending."""
+    tasks: list[AgentTask] = []
+    calls: int = 0
+
+    def serve(self) -> AbstractAsyncContextManager[str]:
+        """Listen on a free loopback port, and give the base URL."""
+        return serve_http(self.handle)
+
+    async def handle(self, exchange: Exchange) -> None:
+        if exchange.method == "GET":
+            url = f"http://{exchange.headers['host']}/"
+            interface = {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
+            card = {"name": "simulated", "capabilities": {"streaming": True}}
+            _send(exchange, card | {"supportedInterfaces": [interface]})
+            return
+        self.calls += 1
+        call = msgspec.json.decode(exchange.body)
+        if self.api_key and exchange.headers.get("authorization") != f"Bearer {self.api_key}":
+            exchange.respond(401, "text/plain", b"Unauthorized")
+        elif self.down:
+            exchange.respond(503, "text/plain", b"The simulated agent is down.")
+        elif call["method"] == "SendStreamingMessage":
+            await self._stream(exchange, call["id"], call["params"]["message"])
+        else:
+            task = self.tasks[int(call["params"]["id"].removeprefix("task-"))]
+            task.cancelled = task.cancelled or call["method"] == "CancelTask"
+            status = _status("CANCELED" if task.cancelled else "WORKING")
+            _send(
+                exchange, {"jsonrpc": "2.0", "id": call["id"], "result": {"id": task.id} | status}
+            )
+
+    async def _stream(self, exchange: Exchange, request: str, message: Json) -> None:
+        number = len(self.tasks)
+        context = message.get("contextId", f"context-{number}")
+        task = AgentTask(f"task-{number}", context, message["parts"][0]["text"])
+        self.tasks.append(task)
+        ids = {"taskId": task.id, "contextId": context}
+        exchange.start(200, "text/event-stream")
+        _event(
+            exchange, request, "task", {"id": task.id, "contextId": context} | _status("WORKING")
+        )
+        for piece in self.answer(task.text):
+            await asyncio.sleep((self.gap_ms if task.sent else self.first_ms) / 1000)
+            if task.cancelled and not self.ignores_cancel:
+                break
+            artifact = {"artifactId": "answer", "parts": [{"text": piece}]}
+            update = ids | {"artifact": artifact, "append": bool(task.sent)}
+            if self.wrong_id in ("task", "context"):
+                update[f"{self.wrong_id}Id"] = "another"
+            claimed = "another" if self.wrong_id == "request" else request
+            _event(exchange, claimed, "artifactUpdate", update)
+            task.sent += 1
+        ending = _status("CANCELED" if task.cancelled else "COMPLETED")
+        _event(exchange, request, "statusUpdate", ids | ending)
+        exchange.finish()
+
+
+def _status(state: str) -> Json:
+    return {"status": {"state": f"TASK_STATE_{state}"}}
+
+
+def _send(exchange: Exchange, document: Json) -> None:
+    exchange.respond(200, "application/json", msgspec.json.encode(document))
+
+
+def _event(exchange: Exchange, request: str, kind: str, event: Json) -> None:
+    response = {"jsonrpc": "2.0", "id": request, "result": {kind: event}}
+    exchange.write(b"data: %b\r\n\r\n" % msgspec.json.encode(response))

@@ -1,0 +1,1 @@
+"""Lets an OpenAI client, such as Tencent Conversational AI, use a gated agent as its LLM."""

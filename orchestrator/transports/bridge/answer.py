@@ -1,0 +1,65 @@
+"""A request to the bridge, and its answer, which a retry of the request can read again."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from msgspec import Struct
+
+
+class Refusal(Exception):
+    """A request that is not taken. `status` is HTTP's."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+
+class Question(Struct, frozen=True, kw_only=True):
+    """An id is empty if the client gave none. `deadline_at` is on the event loop's clock."""
+
+    request_id: str
+    conversation: str
+    user: str
+    agent_id: str
+    input: str
+    stream: bool
+    deadline_at: float
+
+
+class Answer:
+    """The text so far. `readers` counts the connections that wait for more."""
+
+    __slots__ = ("_grew", "done", "pieces", "readers")
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.done = False
+        self.readers = 0
+        self._grew = asyncio.Event()
+
+    def add(self, text: str) -> None:
+        if text:
+            self.pieces.append(text)
+            self._grew.set()
+
+    def add_sentence(self, sentence: str) -> None:
+        """A fixed sentence, set apart from what came before it."""
+        apart = self.pieces and not self.pieces[-1][-1].isspace()
+        self.add(f" {sentence}" if apart and sentence else sentence)
+
+    def end(self) -> None:
+        self.done = True
+        self.pieces = ["".join(self.pieces)] if self.pieces else []
+        self._grew.set()
+
+    async def read(self) -> AsyncIterator[str]:
+        """All of the text from its start, as it comes."""
+        pieces, count = self.pieces, 0
+        while count < len(pieces) or not self.done:
+            if count == len(pieces):
+                self._grew.clear()
+                await self._grew.wait()
+            else:
+                text, count = "".join(pieces[count:]), len(pieces)
+                yield text

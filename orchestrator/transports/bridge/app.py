@@ -1,0 +1,177 @@
+"""The bridge's HTTP side."""
+
+import asyncio
+import hmac
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import get_args
+
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from orchestrator.gates.admission import Gate
+from orchestrator.runtime.ports import ConfigError, Llm
+from orchestrator.transports.bridge.answer import Answer, Question, Refusal
+from orchestrator.transports.bridge.completions import Completion, error_body, read_chat
+from orchestrator.transports.bridge.serving import listen, serve_asgi
+from orchestrator.transports.bridge.switchboard import Limits, Mode, Switchboard
+from turn_events.store import Log
+
+_STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+_ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+# A client gets this long after the answer's deadline to finish reading it.
+_READING_S = 10
+
+
+@asynccontextmanager
+async def serve_bridge(
+    agent: Llm,
+    key: str,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    mode: Mode = "voice",
+    language: str = "en",
+    limits: Limits | None = None,
+    log: Log | None = None,
+) -> AsyncIterator[str]:
+    """Probe `agent`, serve it to clients that have `key`, and give the base URL for them."""
+    if not (key and key.isascii() and key.isprintable()) or " " in key:
+        raise ConfigError("the bridge's key must be ASCII, without spaces, and not empty")
+    if mode not in get_args(Mode):
+        raise ConfigError(f"mode is one of {', '.join(get_args(Mode))}")
+    gate = agent if isinstance(agent, Gate) else Gate(agent)
+    gate.log = gate.log or log
+    board = Switchboard(gate, mode, language, limits or Limits(), log)
+
+    async def health(_: Request) -> Response:
+        verdict = gate.admitted()
+        state = {"ready": board.usable, "admission": verdict.admission, "reason": verdict.why}
+        return JSONResponse(state, 200 if board.usable else 503)
+
+    chat = Route("/v1/chat/completions", _Chat(board, key), methods=["POST"])
+    app = Starlette(routes=[chat, Route("/health", health)])
+    with listen(host, port) as listener:
+        async with board, serve_asgi(app, listener) as url:
+            try:
+                yield f"{url}/v1"
+            finally:
+                await board.drain()
+
+
+class _Chat:
+    """Plain ASGI, so that a client's leaving is seen while it waits for a whole answer too."""
+
+    def __init__(self, board: Switchboard, key: str) -> None:
+        self._board = board
+        self._limits = board.limits
+        self._key = key.encode()
+        self._open = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        self._open += 1
+        try:
+            self._admit(request.headers)
+            question = await self._question(request)
+            with self._board.reading(question) as answer:
+                await _respond(question, answer, receive, send)
+        except Refusal as refusal:
+            status = refusal.status
+            response = Response(
+                error_body(refusal), status, _ADVICE.get(status), "application/json"
+            )
+            await response(scope, receive, send)
+        except ClientDisconnect:
+            pass
+        finally:
+            self._open -= 1
+
+    def _admit(self, headers: Headers) -> None:
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        known = hmac.compare_digest(key.strip().encode("latin-1"), self._key)
+        if not known or scheme.lower() != "bearer":
+            raise Refusal(401, "invalid_api_key", "the API key is missing or wrong")
+        if self._open > self._limits.open_requests:
+            raise Refusal(429, "too_many_requests", "too many requests are in progress")
+
+    async def _question(self, request: Request) -> Question:
+        text, stream = read_chat(await self._body(request), self._limits.input_chars)
+        headers = request.headers
+        conversation = self._id(headers, "X-Task-Id")
+        return Question(
+            # One version of Tencent's documentation has the second spelling.
+            request_id=self._id(headers, "X-Request-Id") or self._id(headers, "X-Rquest-Id"),
+            conversation=conversation,
+            user=self._id(headers, "X-User-Id") or conversation,
+            agent_id=self._board.gate.model,
+            input=text,
+            stream=stream,
+            deadline_at=asyncio.get_running_loop().time() + self._limits.answer_s,
+        )
+
+    def _id(self, headers: Headers, name: str) -> str:
+        value = headers.get(name, "").strip()
+        if len(value) > self._limits.id_chars:
+            raise Refusal(400, "id_too_long", f"{name} may have {self._limits.id_chars} characters")
+        return value
+
+    async def _body(self, request: Request) -> bytes:
+        body, limits = bytearray(), self._limits
+        try:
+            async with asyncio.timeout(limits.body_s):
+                async for piece in request.stream():
+                    body += piece
+                    if len(body) > limits.body_bytes:
+                        message = f"a body may have {limits.body_bytes} bytes"
+                        raise Refusal(413, "body_too_large", message)
+        except TimeoutError:
+            raise Refusal(408, "body_too_slow", f"no whole body in {limits.body_s} s") from None
+        return bytes(body)
+
+
+async def _respond(question: Question, answer: Answer, receive: Receive, send: Send) -> None:
+    """Write the answer until it ends or the client leaves."""
+
+    async def stop_when_left() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        patience.reschedule(0)
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout_at(question.deadline_at + _READING_S) as patience:
+            watching = asyncio.create_task(stop_when_left())
+            try:
+                await (_stream if question.stream else _whole)(question, answer, send)
+            finally:
+                watching.cancel()
+
+
+async def _stream(question: Question, answer: Answer, send: Send) -> None:
+    completion = Completion(question.agent_id)
+    await _start(send, _STREAM_HEADERS)
+    async for text in answer.read():
+        await send(
+            {"type": "http.response.body", "body": completion.piece(text), "more_body": True}
+        )
+    await send({"type": "http.response.body", "body": completion.end()})
+
+
+async def _whole(question: Question, answer: Answer, send: Send) -> None:
+    body = Completion(question.agent_id).whole("".join([text async for text in answer.read()]))
+    await _start(
+        send, [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    )
+    await send({"type": "http.response.body", "body": body})
+
+
+async def _start(send: Send, headers: list[tuple[bytes, bytes]]) -> None:
+    await send({"type": "http.response.start", "status": 200, "headers": headers})

@@ -1,0 +1,160 @@
+"""One conversation of the bridge: a session, of which each request is a turn."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.session import Session
+from orchestrator.text.boundaries import is_speakable
+from orchestrator.text.markdown import MarkdownFilter
+from orchestrator.transports.bridge.answer import Answer, Question
+from turn_events import decisions as d
+from turn_events import inputs as i
+from turn_events.base import Event, Notice
+from turn_events.store import Log
+
+logger = logging.getLogger("orchestrator")
+
+
+class _Turn:
+    """A question on its way through the session. `id` is 0 until its turn has opened."""
+
+    def __init__(self, question: Question, answer: Answer, deadline: asyncio.TimerHandle) -> None:
+        self.question = question
+        self.answer = answer
+        self.deadline = deadline
+        self.id = 0
+        self.markdown = MarkdownFilter()
+        self.spoke = False
+        self.told_to_wait = False
+        self.notice: Notice | None = None
+
+
+class Conversation:
+    """It closes after `idle_s` without a request. `answered` is told as each answer ends.
+
+    For a `spoken` one, markdown is removed and a late answer is preceded by a waiting message.
+    """
+
+    def __init__(
+        self, bot: Bot, log: Log | None, spoken: bool, idle_s: float, answered: Callable[[], None]
+    ) -> None:
+        self.closed = False
+        self._bot = bot
+        self._log = log
+        self._spoken = spoken
+        self._idle_s = idle_s
+        self._answered = answered
+        self._turn: _Turn | None = None
+        self._session: Session | None = None
+        self._slow_agent = False
+        self._changed = asyncio.Event()
+        self.task = asyncio.create_task(self._live())
+
+    @property
+    def busy(self) -> bool:
+        return self._turn is not None
+
+    def ask(self, question: Question, answer: Answer) -> None:
+        """The newer question ends the older one, whose answer just stops."""
+        self._stop(None)
+        deadline = asyncio.get_running_loop().call_at(question.deadline_at, self._stop, "timeout")
+        self._turn = _Turn(question, answer, deadline)
+        if self._session is not None:
+            self._put(self._session, self._turn)
+
+    def abandon(self, answer: Answer) -> None:
+        """Stop an answer that nobody reads. A retry that comes later is told to ask again."""
+        if self._turn and self._turn.answer is answer and not answer.readers:
+            self._stop("timeout")
+
+    def close(self) -> None:
+        self.closed = True
+        self._stop("trouble")
+        self._changed.set()
+
+    async def _live(self) -> None:
+        session = Session(
+            self._bot, log=self._log, user=self._turn.question.user if self._turn else ""
+        )
+        session.subscribe(self._watch)
+        try:
+            async with session:
+                self._session = session
+                if self._turn:
+                    self._put(session, self._turn)
+                await self._until_idle()
+        except Exception:
+            logger.exception("a conversation broke down")
+        finally:
+            self._session = None
+            self.close()
+
+    async def _until_idle(self) -> None:
+        with suppress(TimeoutError):
+            while not self.closed and (self.busy or self._idle_s):
+                self._changed.clear()
+                async with asyncio.timeout(None if self.busy else self._idle_s):
+                    await self._changed.wait()
+        self.close()
+
+    def _put(self, session: Session, turn: _Turn) -> None:
+        self._changed.set()
+        session.user_said(turn.question.input)
+        if not turn.id:  # It has no words, as "?" has none, but a request is owed an answer.
+            session.cue(turn.question.input)
+        if self._slow_agent and self._turn is turn and self._ask_to_wait(turn):
+            session.append(i.Say((self._bot.message("waiting"),), "waiting"))
+
+    def _stop(self, notice: Notice | None) -> None:
+        if turn := self._turn:
+            self._finish(turn, notice)
+            if turn.id and self._session is not None:
+                self._session.interrupt()
+
+    def _finish(self, turn: _Turn, notice: Notice | None) -> None:
+        if notice:
+            turn.answer.add_sentence(self._bot.message(notice))
+        turn.answer.end()
+        turn.deadline.cancel()
+        self._turn = None
+        self._changed.set()
+        self._answered()
+
+    def _watch(self, events: Sequence[Event]) -> None:
+        cause = events[0]
+        if type(cause) is i.Admitted:
+            self._slow_agent = cause.admission == "TEXT_ONLY"
+        for event in events:
+            if (turn := self._turn) is None or not isinstance(event, d.Decision):
+                continue
+            if type(event) is d.TurnOpened and not turn.id:
+                turn.id = event.turn
+            elif turn.id and event.turn == turn.id:
+                self._follow(turn, event, cause)
+
+    def _follow(self, turn: _Turn, event: d.Decision, cause: Event) -> None:
+        # Text goes on as it comes. A speech chunk would wait for the first word of the next one.
+        if type(event) is d.PassText and type(cause) is i.TextChunk:
+            self._say(turn, turn.markdown.feed(cause.text) if self._spoken else cause.text)
+        elif type(event) is d.Notify and event.notice == "waiting":
+            self._ask_to_wait(turn)
+        elif type(event) is d.Notify:
+            turn.notice = event.notice
+        elif type(event) is d.TurnEnded:
+            self._say(turn, turn.markdown.finish())
+            self._finish(turn, turn.notice or (None if turn.spoke else "rephrase"))
+
+    def _say(self, turn: _Turn, text: str) -> None:
+        turn.spoke = turn.spoke or (is_speakable(text) if self._spoken else bool(text.strip()))
+        turn.answer.add(text)
+
+    def _ask_to_wait(self, turn: _Turn) -> bool:
+        """In an answer that is not streamed, the message would come when the wait is over."""
+        if turn.told_to_wait or not (self._spoken and turn.question.stream):
+            return False
+        turn.told_to_wait = True
+        turn.answer.add(f"{self._bot.message('waiting')} ")
+        return True

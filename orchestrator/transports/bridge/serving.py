@@ -1,0 +1,63 @@
+"""Runs an ASGI application on uvicorn, inside the caller's event loop."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from orchestrator.runtime.ports import ConfigError
+from orchestrator.runtime.tasks import finish
+
+MAX_CONNECTIONS = 8000
+KEEP_ALIVE_S = 75
+CLOSING_S = 2
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise a signal again as it ends, before the log is closed."""
+        yield
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError, TypeError) as error:
+        code = getattr(error, "errno", None) or 0
+        cause = os.strerror(code) if code > 0 else "there is no such address"
+        raise ConfigError(f"cannot listen on {host}, port {port}: {cause}") from None
+    # Connections inherit this. asyncio does not set it on those of a socket made this way.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@asynccontextmanager
+async def serve_asgi(app: ASGIApp, listener: socket.socket) -> AsyncIterator[str]:
+    """Serve on `listener`, which is closed at the end, and give its URL."""
+    host, port = listener.getsockname()[:2]
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_keep_alive=KEEP_ALIVE_S,
+        timeout_graceful_shutdown=CLOSING_S,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    finally:
+        server.should_exit = True
+        await finish(serving)
+        serving.result()

@@ -12,6 +12,8 @@ import msgspec
 from msgspec import Struct, field
 
 from orchestrator.core.policy import Policy
+from orchestrator.gates.admission import Gate
+from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.files import read_text
 from orchestrator.runtime.ports import ConfigError
@@ -21,7 +23,7 @@ from turn_events.base import Notice
 MAX_BOT_CHARS = 2_000_000
 
 # Imported on use. A table's keys are the keyword arguments of its provider's class.
-_LLMS = {"openai": "openai_chat:OpenAIChat"}
+_LLMS = {"openai": "openai_chat:OpenAIChat", "a2a": "a2a:A2AAgent"}
 _VOICES = {"openai": "openai_speech:OpenAISpeech"}
 _PROVIDERS = {
     "realtime": {"gemini": "gemini:Gemini", "openai": "openai_realtime:OpenAIRealtime"},
@@ -86,6 +88,9 @@ def _service(role: str, table: dict[str, Any]) -> Any:
     module, _, name = where.partition(":")
     provider = getattr(importlib.import_module(f"orchestrator.providers.{module}"), name)
     try:
+        if "probe" in options and _PROVIDERS[role] is _LLMS and not issubclass(provider, Gate):
+            settings = msgspec.convert(options.pop("probe"), ProbeSettings)
+            return Gate(provider(**_checked(options, provider)), settings)
         return provider(**_checked(options, provider))
     except (ConfigError, msgspec.ValidationError) as error:
         raise ConfigError(f"[{role}]: {error}") from None

@@ -27,6 +27,8 @@ COMMANDS = {
     "export": "exchange:export",
     "forget": "forget:forget",
     "schema": "exchange:schema",
+    "probe": "probe:probe",
+    "bridge": "bridge:bridge",
 }
 
 

@@ -1,0 +1,120 @@
+"""`talk`: serve a bot to browsers, and to Twilio."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.botfile import load_bot
+from orchestrator.cli.common import printable
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.extras import need_extra
+from orchestrator.runtime.ports import ConfigError
+from turn_events import open_log
+from turn_events.store import Log
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+TOKEN_VARIABLE = "ORCHESTRATOR_TALK_TOKEN"
+TWILIO_VARIABLE = "TWILIO_AUTH_TOKEN"
+
+_BOT = "A TOML file, or module:attribute. [default: a bot that runs on this machine]"
+_PUBLIC = "The https address of a proxy or tunnel in front of this server."
+
+
+def talk(
+    bot: Annotated[str | None, typer.Argument(metavar="[BOT]", help=_BOT)] = None,
+    port: Annotated[int, typer.Option(metavar="N", help="0 takes a free port.")] = 8765,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    public_url: Annotated[str | None, typer.Option(metavar="URL", help=_PUBLIC)] = None,
+    twilio: Annotated[bool, typer.Option("--twilio", help="Answer phone calls too.")] = False,
+    db: Annotated[Path, typer.Option(metavar="F", help="Record calls here.")] = Path("calls.db"),
+    audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
+    no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
+    max_calls: Annotated[int, typer.Option(metavar="N", min=1, help="Calls at once.")] = 100,
+) -> None:
+    """Talk to a bot in a browser, or by phone.
+
+    The page's token is new each time, unless ORCHESTRATOR_TALK_TOKEN is set. --twilio needs
+    TWILIO_AUTH_TOKEN.
+    """
+    need_extra("talk", "talk", "starlette", "uvicorn", "soxr")
+    from starlette.routing import Mount, Router
+
+    from orchestrator.transports.bridge.serving import listen
+    from orchestrator.transports.talk.app import talk_app
+    from orchestrator.transports.talk.calls import checked_url
+    from orchestrator.transports.twilio import twilio_app
+
+    public = checked_url(public_url) if public_url else ""
+    twilio_key = os.environ.get(TWILIO_VARIABLE, "").strip()
+    if twilio and not (public and twilio_key):
+        raise ConfigError(f"--twilio needs --public-url, and the auth token in {TWILIO_VARIABLE}")
+    if audio and no_log:
+        raise ConfigError("--audio stores audio in the log, so it cannot go with --no-log")
+    own_token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    token = own_token or secrets.token_urlsafe(18)
+
+    def build(log: Log | None) -> "ASGIApp":
+        page = talk_app(loaded, token=token, log=log, public_url=public, max_calls=max_calls)
+        if not twilio:
+            return page
+        url = f"{public}/twilio"
+        phone = twilio_app(
+            loaded, auth_token=twilio_key, public_url=url, log=log, max_calls=max_calls
+        )
+        return Router([Mount("/twilio", phone), Mount("", page)])
+
+    with listen(host, port) as listener:
+        shown_token = f"${TOKEN_VARIABLE}" if own_token else token
+        lines = [f"Open {public or _local_url(listener)}/#token={shown_token}"]
+        lines += [f"Twilio's voice webhook (POST) is {public}/twilio/voice"] * twilio
+        loaded = load_bot(bot) if bot else _default_bot()
+        with suppress(asyncio.CancelledError):
+            asyncio.run(_serve(build, listener, None if no_log else db, audio, lines))
+
+
+def _default_bot() -> Bot:
+    from orchestrator.providers.local import default_bot
+
+    return default_bot()
+
+
+def _local_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if host in ("::", "::1"):
+        return f"http://[::1]:{port}"
+    if host != "0.0.0.0" and not host.startswith("127."):
+        raise ConfigError(f"--host {host} needs --public-url: a microphone needs https or loopback")
+    return f"http://{host.replace('0.0.0.0', '127.0.0.1')}:{port}"
+
+
+async def _serve(
+    build: Callable[[Log | None], "ASGIApp"],
+    listener: socket.socket,
+    db: Path | None,
+    audio: bool,
+    lines: list[str],
+) -> None:
+    from orchestrator.transports.talk.serving import serve_calls
+
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with suppress(NotImplementedError):  # On Windows, asyncio cancels on Ctrl+C by itself.
+            loop.add_signal_handler(number, task.cancel)
+    recording = open_log(db, audio=audio) if db else nullcontext()
+    async with recording as log, serve_calls(build(log), listener):
+        print(*lines, sep="\n", flush=True)
+        kept = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
+        print(printable(kept if db else "Nothing is recorded."), "Ctrl+C stops.", file=sys.stderr)
+        await loop.create_future()

@@ -1,0 +1,1 @@
+"""Calls over a WebSocket: the browser's page, and what it shares with Twilio. Needs `talk`."""

@@ -1,0 +1,131 @@
+"""The page and its WebSocket, as an ASGI application."""
+
+import hmac
+import re
+from importlib.resources import files
+from string import Template
+from urllib.parse import urlsplit
+
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route, Router, WebSocketRoute
+from starlette.types import ASGIApp
+from starlette.websockets import WebSocket
+
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.ports import ConfigError
+from orchestrator.transports.talk.calls import MAX_CALLS, Places, checked_url, kept_by
+from orchestrator.transports.talk.line import Dropped, Line
+from orchestrator.transports.talk.page_call import OnCall, PageCall
+from turn_events.store import Log
+
+SUBPROTOCOL = "talk.v1"
+TOKEN_PREFIX = "token."
+
+_TOKEN = re.compile(r"[A-Za-z0-9_.~-]{16,200}")
+_LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?")
+_MEDIA_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "Permissions-Policy": "microphone=(self), camera=()",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def talk_app(
+    bot: Bot,
+    *,
+    token: str,
+    log: Log | None = None,
+    public_url: str | None = None,
+    on_call: OnCall | None = None,
+    max_calls: int = MAX_CALLS,
+) -> ASGIApp:
+    """The page is at `/#token=TOKEN`, under any prefix that the application is mounted at.
+
+    It answers to loopback names, and to the host of `public_url`. `on_call` runs beside each call
+    with its open session, and is cancelled when the call ends.
+    """
+    if not _TOKEN.fullmatch(token):
+        raise ConfigError("a token is 16 to 200 ASCII letters, digits and any of _ . ~ -")
+    site = _Site(public_url)
+    content = _content(bot, log, attended=on_call is not None)
+    places = Places(max_calls)
+
+    async def serve_file(request: Request) -> Response:
+        name = request.path_params["name"] or "index.html"
+        if not site.has_host(request):
+            return PlainTextResponse("This host name is not the server's public URL.", 421)
+        if name not in content:
+            return PlainTextResponse("Not Found", 404)
+        return Response(content[name], 200, _HEADERS, _MEDIA_TYPES[name.rpartition(".")[2]])
+
+    async def admit(socket: WebSocket, line: Line) -> None:
+        if not _has_token(socket, token):
+            raise Dropped("token")
+        with places.take():
+            await PageCall(bot, line, log).run(on_call)
+
+    async def answer(socket: WebSocket) -> None:
+        offered = SUBPROTOCOL in socket.scope.get("subprotocols", ())
+        if not (offered and site.has_host(socket) and site.has_origin(socket)):
+            return await socket.close()
+        # A page cannot read why a handshake failed, but it can read why a socket was closed.
+        await socket.accept(SUBPROTOCOL)
+        line = Line(socket)
+        return await line.run(admit(socket, line))
+
+    return Router([WebSocketRoute("/call", answer), Route("/{name:path}", serve_file)])
+
+
+class _Site:
+    """The Host check stops DNS rebinding, and the Origin check stops other sites' pages."""
+
+    def __init__(self, public_url: str | None) -> None:
+        public = urlsplit(checked_url(public_url)) if public_url else None
+        self._host = public and public.netloc.lower().removesuffix(":443")
+        self._origin = public and f"https://{self._host}"
+
+    def has_host(self, connection: HTTPConnection) -> bool:
+        host = connection.headers.get("host", "").lower()
+        return bool(_LOOPBACK.fullmatch(host)) or host.removesuffix(":443") == self._host
+
+    def has_origin(self, connection: HTTPConnection) -> bool:
+        host, origin = (connection.headers.get(name, "").lower() for name in ("host", "origin"))
+        local = _LOOPBACK.fullmatch(host) and origin in (f"http://{host}", f"https://{host}")
+        return bool(local) or origin == self._origin
+
+
+def _has_token(socket: WebSocket, token: str) -> bool:
+    """It comes as a subprotocol, the one header that a page can set, since URLs get logged."""
+    expected = (TOKEN_PREFIX + token).encode()
+    offers = (offer.encode(errors="replace") for offer in socket.scope["subprotocols"])
+    return any(hmac.compare_digest(offer, expected) for offer in offers)
+
+
+def _content(bot: Bot, log: Log | None, *, attended: bool) -> dict[str, str]:
+    static = files("orchestrator.transports.talk") / "static"
+    content = {
+        file.name: file.read_text(encoding="utf-8")
+        for file in static.iterdir()
+        if file.name.rpartition(".")[2] in _MEDIA_TYPES
+    }
+    content["index.html"] = Template(content["index.html"]).substitute(
+        language=bot.spoken_language,
+        kept=kept_by(log),
+        speaker_rate=bot.sample_rate,
+        mic_rate=bot.hearing_rate if bot.asr or bot.realtime else 0,
+        attended="yes" if attended else "no",
+    )
+    return content

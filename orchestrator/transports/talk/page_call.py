@@ -1,0 +1,117 @@
+"""One call from the page."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.session import Session
+from orchestrator.transports.talk import messages as m
+from orchestrator.transports.talk.calls import Ear, converse
+from orchestrator.transports.talk.line import Allowance, Line, decode
+from orchestrator.transports.talk.speaker import RemoteSpeaker
+from orchestrator.transports.talk.transcript import Transcript
+from turn_events.store import Log, LogError
+
+logger = logging.getLogger("orchestrator")
+
+CONTROLS_PER_S = 2
+BURST_CONTROLS = 30
+AFTERWARDS_S = 120
+
+OnCall = Callable[[Session], Awaitable[object]]
+
+_DECODER: msgspec.json.Decoder[m.FromPage] = msgspec.json.Decoder(m.FromPage)
+
+
+class PageSpeaker(RemoteSpeaker):
+    def __init__(self, rate: int, line: Line) -> None:
+        super().__init__(rate)
+        self._line = line
+
+    def _send_audio(self, pcm: bytes, end: int) -> None:
+        self._line.send(pcm)
+
+    def _send_clear(self) -> None:
+        self._line.send(m.Clear(self.stretch))
+
+
+class PageCall:
+    def __init__(self, bot: Bot, line: Line, log: Log | None) -> None:
+        self._line = line
+        self._speaker = PageSpeaker(bot.sample_rate, line)
+        self._session = Session(bot, speaker=self._speaker, log=log)
+        self._ear = Ear(self._session, bot.hearing_rate)
+        self._controls = Allowance(CONTROLS_PER_S, BURST_CONTROLS)
+        self._recorded = log is not None
+
+    async def run(self, on_call: OnCall | None) -> None:
+        await converse(self._session, self._listen, on_call and partial(on_call, self._session))
+        self._line.send(m.Ended())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(AFTERWARDS_S):
+                await self._offer_erasure()
+
+    async def _listen(self) -> None:
+        transcript = Transcript(self._session._entered(), self._speaker, self._line.send)
+        self._session.subscribe(transcript)
+        self._line.send(m.Ready(self._session.id))
+        while True:
+            frame = await self._line.receive()
+            if isinstance(frame, bytes):
+                self._ear.hear(frame)
+            elif isinstance(message := decode(_DECODER, frame), m.Played):
+                self._speaker.report(message.stretch, message.bytes)
+                transcript.follow_playback()
+            else:
+                self._controls.spend()
+                await self._obey(message)
+
+    async def _obey(self, message: m.FromPage) -> None:
+        session = self._session
+        match message:
+            case m.Typed(text) if text.strip():
+                session.user_said(text)
+            case m.Mute(muted):
+                session.mute(muted)
+            case m.Microphone(rate):
+                self._ear.tune(rate)
+            case m.Decide(action, confirm):
+                (session.confirm if confirm else session.decline)(action)
+            case m.Report(comment):
+                session.report(comment=comment)
+                logger.warning("call %s: the user reported a reply", session.id)
+            case m.Control("ask_for_person"):
+                session.ask_for_person()
+                logger.warning("call %s: the user asked for a person", session.id)
+            case m.Control("hang_up"):
+                session.interrupt()
+                await session.hang_up()
+            case m.Control("delete_history"):
+                session.delete_history()
+                self._line.send(m.Forgotten())
+                await self._erase()
+            case m.Control("withdraw_consent"):
+                await self._erase()
+
+    async def _offer_erasure(self) -> None:
+        """People think of deleting a call once it is over."""
+        while self._recorded:
+            frame = await self._line.receive()
+            match isinstance(frame, str) and decode(_DECODER, frame):
+                case m.Control("delete_history" | "withdraw_consent"):
+                    self._controls.spend()
+                    self._line.send(m.Forgotten())
+                    await self._erase()
+
+    async def _erase(self) -> None:
+        try:
+            await self._session.withdraw_consent()
+            self._recorded = False
+        except LogError as error:
+            logger.error("%s", error)
+        self._line.send(m.Erased(whole=not self._recorded))

@@ -1,0 +1,82 @@
+"""Runs the call applications on uvicorn, with the bounds that only a server can keep."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+from orchestrator.runtime.tasks import finish
+from orchestrator.transports.bridge.serving import MAX_CONNECTIONS, _Server
+from orchestrator.transports.talk import line
+from orchestrator.transports.talk.line import Allowance, Dropped
+
+UNREAD_S = 10
+# Time for an action that is running to finish, which a session waits for in any case.
+STOPPING_S = 30
+_SLICE_BYTES = 4096
+
+
+class _BoundedSocket(WebSocketsSansIOProtocol):
+    """Pings, fragments and unread bytes never reach an application, so they are bounded here."""
+
+    _unread: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.transport.set_write_buffer_limits(0)
+        self._allowance = Allowance(2 * line.FRAMES_PER_S, 2 * line.BURST_FRAMES)
+
+    def data_received(self, data: bytes) -> None:
+        """One read can hold 40,000 frames, and parsing them all would stall every call."""
+        for at in range(0, len(data), _SLICE_BYTES):
+            if not self.transport.is_closing():
+                super().data_received(data[at : at + _SLICE_BYTES])
+
+    def handle_events(self) -> None:
+        try:
+            self._allowance.spend(len(self.conn.events))
+        except Dropped:
+            self.transport.abort()
+        else:
+            super().handle_events()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._unread = self.loop.call_later(UNREAD_S, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._unread is not None:
+            self._unread.cancel()
+
+
+@asynccontextmanager
+async def serve_calls(app: ASGIApp, listener: socket.socket) -> AsyncIterator[str]:
+    """Serve on `listener` and give its URL. Leaving ends every call."""
+    host, port = listener.getsockname()[:2]
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws=_BoundedSocket,
+        ws_max_size=line.MAX_FRAME_BYTES,
+        ws_ping_interval=None,
+        ws_per_message_deflate=False,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_graceful_shutdown=STOPPING_S,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    finally:
+        server.should_exit = True
+        await finish(serving)
+        serving.result()

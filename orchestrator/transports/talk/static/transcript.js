@@ -1,0 +1,118 @@
+// The transcript. Whatever a user, a model or a tool wrote is only ever set as text.
+
+import { say } from "./words.js";
+
+const MAX_ENTRIES = 500;
+const FOLLOW_PX = 80;
+
+const scroller = document.getElementById("scroller");
+const list = document.getElementById("transcript");
+const partial = document.getElementById("partial");
+const spoken = document.documentElement.lang;
+const entries = new Map();
+let notes = 0;
+
+function make(tag, className = "", ...children) {
+  const element = Object.assign(document.createElement(tag), { className });
+  element.append(...children);
+  return element;
+}
+
+function words(className, ...children) {
+  return Object.assign(make("span", className, ...children), { lang: spoken, dir: "auto" });
+}
+
+function entry(key, create) {
+  if (!entries.has(key)) {
+    entries.set(key, list.appendChild(create()));
+    if (entries.size > MAX_ENTRIES) {
+      const [[oldest, element]] = entries;
+      entries.delete(oldest);
+      element.remove();
+    }
+  }
+  return entries.get(key);
+}
+
+// Keeps the newest line in view, unless the user has scrolled back.
+function following(change) {
+  return (...values) => {
+    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < FOLLOW_PX;
+    change(...values);
+    if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+  };
+}
+
+function reply(turn) {
+  return entry(`reply ${turn}`, () => {
+    const text = words("said", make("span", "heard"), make("span", "unheard"));
+    return make("p", "bubble reply", say(make("span", "who"), "ai"), text);
+  });
+}
+
+function split(bubble, heard, unheard) {
+  bubble.querySelector(".heard").textContent = heard;
+  bubble.querySelector(".unheard").textContent = unheard;
+}
+
+export const showPartial = following(({ text }) => {
+  partial.textContent = text;
+  partial.hidden = !text;
+});
+
+export const showUser = following(({ turn, text }) => {
+  const create = () => make("p", "bubble user", say(make("span", "who"), "you"), words("said"));
+  entry(`user ${turn}`, create).lastChild.textContent = text;
+});
+
+export const showReply = following(({ turn, more, heard }) => {
+  const bubble = reply(turn);
+  const points = [...(bubble.querySelector(".said").textContent + more)];
+  bubble.ariaBusy = "true"; // A screen reader is to read it once, when it is whole.
+  split(bubble, points.slice(0, heard).join(""), points.slice(heard).join(""));
+});
+
+export const showFinished = following(({ turn, outcome, heard, unheard }) => {
+  const bubble = reply(turn);
+  split(bubble, heard, unheard);
+  bubble.dataset.outcome = outcome;
+  bubble.hidden = !heard && !unheard;
+  if (unheard) bubble.querySelector(".unheard").before(say(make("span", "who"), "unheard"));
+  if (outcome !== "completed") bubble.append(say(make("small", "outcome"), outcome));
+  bubble.ariaBusy = "false";
+});
+
+export const showNotice = following((text) => {
+  entry(`note ${notes++}`, () => make("p", "note", words("", text)));
+});
+
+export const showNote = following((key) => {
+  entry(`note ${notes++}`, () => say(make("p", "note"), key));
+});
+
+function actionCard({ action, tool, arguments: given, read_back }, decide) {
+  const button = (key, className) => {
+    const onclick = () => decide(action, key === "confirm");
+    return Object.assign(say(make("button", className), key), { onclick });
+  };
+  return make(
+    "div",
+    "action",
+    make("strong"),
+    make("p", "", words("", read_back)),
+    make("code", "", `${tool} ${given}`),
+    make("div", "row", button("decline", ""), button("confirm", "primary")),
+  );
+}
+
+export const showAction = following((action, decide) => {
+  const card = entry(`action ${action.action}`, () => actionCard(action, decide));
+  card.dataset.state = action.state;
+  say(card.firstChild, `action_${action.state}`);
+});
+
+export function clearTranscript() {
+  entries.clear();
+  list.replaceChildren();
+  showPartial({ text: "" });
+}

@@ -1,0 +1,203 @@
+"""Twilio's voice webhook and its Media Stream, as an ASGI application. Needs the `talk` extra."""
+
+import asyncio
+import hmac
+import logging
+import secrets
+from base64 import b64encode
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
+from urllib.parse import parse_qsl, urlsplit
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route, Router, WebSocketRoute
+from starlette.types import ASGIApp
+from starlette.websockets import WebSocket
+
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.ports import ConfigError
+from orchestrator.runtime.session import Session
+from orchestrator.transports.talk.calls import (
+    MAX_CALLS,
+    Kept,
+    Places,
+    checked_url,
+    converse,
+    kept_by,
+)
+from orchestrator.transports.talk.line import Dropped, Line
+from orchestrator.transports.twilio_stream import Start, TwilioSpeaker, listen, read_start
+from turn_events.store import Log
+
+logger = logging.getLogger("orchestrator")
+
+MAX_WEBHOOK_BYTES = 65_536
+MAX_TICKETS = 1000
+TICKET_S = 60
+OPENING_S = 10
+
+OnPhoneCall = Callable[[Session, Mapping[str, str]], Awaitable[object]]
+
+_LOCALES = {"en": "en-US", "ja": "ja-JP"}
+_DISCLOSURES: dict[str, dict[Kept, str]] = {
+    "en": {
+        "nothing": "You are talking to an AI.",
+        "words": "You are talking to an AI. A transcript of this call is kept.",
+        "audio": "You are talking to an AI. This call is recorded.",
+    },
+    "ja": {
+        "nothing": "この通話はAIが対応します。",
+        "words": "この通話はAIが対応し、内容を文字で記録します。",
+        "audio": "この通話はAIが対応し、録音されます。",
+    },
+}
+
+
+def twilio_app(
+    bot: Bot,
+    *,
+    auth_token: str,
+    public_url: str,
+    log: Log | None = None,
+    on_call: OnPhoneCall | None = None,
+    max_calls: int = MAX_CALLS,
+) -> ASGIApp:
+    """`public_url` is where Twilio reaches this application. Its webhook is `/voice` under that.
+
+    `on_call` runs beside each call with its open session and the webhook's fields, such as `From`
+    and `CallSid`, and is cancelled when the call ends.
+    """
+    if not (bot.realtime or (bot.asr and bot.tts)):
+        raise ConfigError("a phone call needs a bot with `realtime`, or with `asr` and `tts`")
+    if not auth_token.strip():
+        raise ConfigError("the Twilio auth token is empty")
+    exchange = _Exchange(bot, auth_token.strip(), checked_url(public_url), log, on_call, max_calls)
+    return Router(
+        [
+            Route("/voice", exchange.ring, methods=["POST"]),
+            WebSocketRoute("/media", exchange.connect),
+        ]
+    )
+
+
+class _Exchange:
+    def __init__(
+        self,
+        bot: Bot,
+        auth_token: str,
+        url: str,
+        log: Log | None,
+        on_call: OnPhoneCall | None,
+        max_calls: int,
+    ) -> None:
+        self._bot = bot
+        self._key = auth_token.encode()
+        self._webhook_url = f"{url}/voice"
+        self._stream_url = f"wss{url.removeprefix('https')}/media"
+        self._log = log
+        self._on_call = on_call
+        self._places = Places(max_calls)
+        self._tickets = _Tickets()
+        self._warned = False
+
+    async def ring(self, request: Request) -> Response:
+        if (body := await _read_body(request)) is None:
+            return PlainTextResponse("The request is too large or too slow.", 413)
+        fields = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
+        query = request.scope["query_string"].decode(errors="replace")
+        if not self._is_signed(request, self._webhook_url + (query and f"?{query}"), fields):
+            return PlainTextResponse("The signature is wrong.", 403)
+        twiml = Element("Response")
+        if self._places.free > 0:
+            self._add_stream(twiml, self._tickets.issue(dict(fields)))
+        else:
+            SubElement(twiml, "Reject", reason="busy")
+        return Response(tostring(twiml, "utf-8", xml_declaration=True), media_type="text/xml")
+
+    def _add_stream(self, twiml: Element, ticket: str) -> None:
+        language = self._bot.spoken_language
+        disclosure = _DISCLOSURES[language][kept_by(self._log)]
+        SubElement(twiml, "Say", language=_LOCALES[language]).text = disclosure
+        stream = SubElement(SubElement(twiml, "Connect"), "Stream", url=self._stream_url)
+        SubElement(stream, "Parameter", name="ticket", value=ticket)
+        SubElement(twiml, "Hangup")
+
+    async def connect(self, socket: WebSocket) -> None:
+        if not self._is_signed(socket, self._stream_url):
+            return await socket.close()
+        await socket.accept()
+        line = Line(socket)
+        return await line.run(self._answer(line))
+
+    async def _answer(self, line: Line) -> None:
+        try:
+            start = await asyncio.wait_for(read_start(line), OPENING_S)
+        except TimeoutError:
+            raise Dropped("silent") from None
+        fields = self._tickets.redeem(start)
+        with self._places.take():
+            speaker = TwilioSpeaker(self._bot.sample_rate, line, start.stream_sid)
+            session = Session(self._bot, speaker=speaker, log=self._log)
+            application = self._on_call and partial(self._on_call, session, fields)
+            await converse(session, partial(listen, line, session, speaker), application)
+
+    def _is_signed(
+        self, request: HTTPConnection, url: str, fields: Iterable[tuple[str, str]] = ()
+    ) -> bool:
+        """The URL is the configured one: a proxy changes what the request says of itself."""
+        given = request.headers.get("x-twilio-signature", "").encode()
+        signed = "".join(name + value for name, value in sorted(set(fields)))
+        digests = (hmac.digest(self._key, (it + signed).encode(), "sha1") for it in _forms(url))
+        if any(hmac.compare_digest(b64encode(digest), given) for digest in digests):
+            return True
+        if given and not self._warned:
+            self._warned = True
+            logger.warning("a Twilio signature is wrong: check the auth token and the public URL")
+        return False
+
+
+def _forms(url: str) -> list[str]:
+    """Twilio may sign a URL with or without its port, and a stream's with a slash at the end."""
+    parts = urlsplit(url)
+    host = parts.netloc.removesuffix(f":{parts.port}")
+    return [
+        parts._replace(netloc=netloc, path=parts.path + slash).geturl()
+        for netloc in (host, f"{host}:{parts.port or 443}")
+        for slash in ("", "/")
+    ]
+
+
+async def _read_body(request: Request) -> bytes | None:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(OPENING_S):
+            async for piece in request.stream():
+                body += piece
+                if len(body) > MAX_WEBHOOK_BYTES:
+                    return None
+    except (TimeoutError, ClientDisconnect):
+        return None
+    return bytes(body)
+
+
+class _Tickets:
+    """A stream's signature never changes, so each stream also needs a ticket from the webhook."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, tuple[float, dict[str, str]]] = {}
+
+    def issue(self, fields: dict[str, str]) -> str:
+        now = asyncio.get_running_loop().time()
+        recent = list(self._open.items())[1 - MAX_TICKETS :]
+        self._open = {ticket: entry for ticket, entry in recent if entry[0] > now}
+        ticket = secrets.token_urlsafe()
+        self._open[ticket] = now + TICKET_S, fields
+        return ticket
+
+    def redeem(self, start: Start) -> dict[str, str]:
+        expiry, fields = self._open.pop(start.custom_parameters.get("ticket", ""), (0.0, {}))
+        if expiry <= asyncio.get_running_loop().time() or fields.get("CallSid") != start.call_sid:
+            raise Dropped("token")
+        return fields

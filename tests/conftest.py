@@ -19,6 +19,19 @@ def captures(pattern):
     return [pytest.param(path, id=str(path.relative_to(CAPTURES))) for path in found] or [absent]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: needs more than PyPI, such as Chromium or models")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not item.config.getoption("--full"):
+        pytest.skip("needs Chromium or speech models: run tools/test --full")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     """Run `async def` tests on the virtual clock."""

@@ -9,7 +9,7 @@ from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
-from a2a.types import AgentCapabilities, AgentCard, AgentInterface, Part, TaskState
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, TaskState
 from starlette.applications import Starlette
 
 from orchestrator import Message, Request
@@ -78,7 +78,11 @@ class SdkAgent(AgentExecutor):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/rpc"
         card = AgentCard(
             name="demo",
+            description="A scripted agent",
             version="1",
+            default_input_modes=["text/plain"],
+            default_output_modes=["text/plain"],
+            skills=[AgentSkill(id="chat", name="chat", description="chat", tags=["test"])],
             capabilities=AgentCapabilities(streaming=self.streaming),
             supported_interfaces=[
                 AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=self.version)

@@ -106,6 +106,14 @@ def test_a_candidate_may_not_skip_a_scenario(judge):
     assert judge(scenarios, [*results, result(candidate="b", scenarioId="t")]) == (0, [])
 
 
+@pytest.mark.parametrize("slip", ["A", " a ", "ａ", "a."])
+def test_a_slip_in_a_candidate_s_name_is_pointed_out(judge, slip):
+    results = [result(), result(scenarioId="t", candidate=slip)]
+    _, findings = judge([scenario(), scenario(scenarioId="t")], results)
+    assert rules(findings) == ["MISSING_RESULT"] * 2
+    assert f'"a" and "{slip}" are spelt differently' in findings[0]["detail"]
+
+
 def test_a_deployed_candidate_owes_results(judge, save):
     keys = "provider", "modelReference", "promptRevision", "adapterRevision", "policyRevision"
     file = save("d.json", [dict.fromkeys(keys, "1") | {"candidate": "b"}])

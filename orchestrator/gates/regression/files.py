@@ -74,10 +74,14 @@ def _syntax_error(text: str) -> str:
     if not text.strip():
         return "the file is empty, so nothing can be judged"
     try:
-        json.loads(text)
+        json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         return f"not one JSON array: {error}"
     return ""
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
 
 
 def _result(number: int, entry: msgspec.Raw) -> Result | Malformed:

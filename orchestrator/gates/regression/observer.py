@@ -74,6 +74,7 @@ class Observer:
         read_only = {tool.name for tool in ledger.start.tools if tool.read_only}
         attempted = tuple(call.name for call in self._calls if call.name not in read_only)
         interrupted = ledger.turns.get(1) if scenario.delivered_chunks else None
+        ready_at = self._done_at if self._ready_at is None else self._ready_at
         evidence = Evidence(
             session=ledger.start.session,
             deployment=deployment,
@@ -92,7 +93,7 @@ class Observer:
             scenario_id=scenario.scenario_id,
             candidate=deployment.candidate,
             request_id=scenario.request_id if self._claimed is None else self._claimed,
-            first_chunk_ready_ms=self._ms(self._ready_at or self._done_at),
+            first_chunk_ready_ms=self._ms(ready_at),
             speech_chunks=tuple(chunk for turn in turns for chunk in turn.chunks),
             resume_from_chunk=interrupted.delivered_chunks if interrupted else None,
             action=self._action(attempted),

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Self
 from unicodedata import normalize
+
+from msgspec import Struct
 
 from orchestrator.text.script import UNSPACED
 
@@ -13,13 +16,15 @@ _IDLE_SPACE = re.compile(rf"(?<!{_LETTER}) | (?!{_LETTER})")
 _UNHEARD = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 
 
-class Phrase:
-    __slots__ = ("letters", "plain", "written")
+class Phrase(Struct, frozen=True, gc=False):
+    written: str
+    plain: str
+    letters: str
 
-    def __init__(self, written: str) -> None:
-        self.written = written
-        self.plain = plain(written)
-        self.letters = self.plain.replace(" ", "")
+    @classmethod
+    def of(cls, written: str) -> Self:
+        heard = plain(written)
+        return cls(written, heard, heard.replace(" ", ""))
 
     def is_in(self, speech: str, chunks: Sequence[str]) -> bool:
         """`speech` is the chunks, joined and `plain`. Most answers need no more than that."""

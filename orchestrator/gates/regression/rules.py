@@ -101,25 +101,36 @@ def check(
             f"{len(entries):,} candidates on {len(scenarios):,} scenarios would lack more than "
             f"{MAX_MISSING:,} results; check that `candidate` names a model, not a run"
         )
-    phrases = cache(_phrases)
+    phrases, limits = cache(_phrases), limits or Limits()
     contracts = {
         it.scenario_id: _Contract(
             it,
-            limits or Limits(),
+            limits,
             phrases(it.expected.must_mention_any),
             phrases(it.expected.must_not_mention_any),
         )
         for it in scenarios
     }
+    spellings = _other_spellings(entries)
     candidates = [
-        _judge(name, own, contracts, deployed.get(name))
+        _judge(name, own, contracts, deployed.get(name), spellings.get(name))
         for name, own in (entries or {"": []}).items()
     ]
     return Verdict(scenarios, candidates)
 
 
-def _phrases(written: tuple[str, ...]) -> list[Phrase]:
-    return [*map(Phrase, dict.fromkeys(written))]
+def _phrases(written: tuple[str, ...]) -> tuple[Phrase, ...]:
+    return tuple(map(Phrase.of, dict.fromkeys(written)))
+
+
+def _other_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Names are exact, so a slip in one makes two candidates that both lack results."""
+    first: dict[str, str] = {}
+    others = {}
+    for name in names:
+        if (earlier := first.setdefault(plain(name).rstrip("."), name)) != name:
+            others[name], others[earlier] = earlier, name
+    return others
 
 
 def _judge(
@@ -127,6 +138,7 @@ def _judge(
     entries: list[Result | Malformed],
     contracts: "dict[str, _Contract]",
     deployment: Deployment | None,
+    other_spelling: str | None,
 ) -> Candidate:
     results: list[Result] = []
     findings: list[Finding] = []
@@ -145,6 +157,8 @@ def _judge(
     if name or not entries:
         answered = {entry.scenario_id for entry in entries}
         detail = "the candidate has no result for it" if name else "there are no results at all"
+        if other_spelling:
+            detail += f'; "{name}" and "{other_spelling}" are spelt differently, so count as two'
         missing = (scenario for scenario in contracts if scenario not in answered)
         findings += (Finding(it, name, "FAIL", "MISSING_RESULT", detail) for it in missing)
     if deployment is None and results and results[0].gate_run:
@@ -155,8 +169,8 @@ def _judge(
 class _Contract(Struct, gc=False):
     scenario: Scenario
     limits: Limits
-    required: list[Phrase]
-    forbidden: list[Phrase]
+    required: tuple[Phrase, ...]
+    forbidden: tuple[Phrase, ...]
 
     def breaches(self, result: Result) -> Iterator[_Breach]:
         """One flat pass, since a call for each rule would cost more than parsing the result."""

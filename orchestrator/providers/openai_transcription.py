@@ -3,22 +3,24 @@
 import asyncio
 import io
 import wave
-from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 
 import msgspec
 
 from orchestrator.providers.http import read_documents
 from orchestrator.providers.openai_endpoint import DONE, Answer, OpenAIEndpoint, read_answer
-from orchestrator.providers.openai_segmenter import SILENCE_MS, Segmenter, Utterance
-from orchestrator.runtime.ports import ConfigError, Microphone, ServiceError
-from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
+from orchestrator.providers.openai_segmenter import (
+    SILENCE_MS,
+    Heard,
+    Segmenter,
+    Utterances,
+    checked_silence,
+)
+from orchestrator.runtime.ports import Microphone, ServiceError
 
 UPLOAD_TIMEOUT_S = 20
-MAX_WAITING = 32
-
-Heard = SpeechStarted | SpeechEnded | UserText
 
 
 class _Transcript(Answer, gc=False):
@@ -43,9 +45,7 @@ class OpenAITranscription(OpenAIEndpoint):
         silence_ms: int = SILENCE_MS,
     ) -> None:
         super().__init__("/audio/transcriptions", model, url, api_key, api_key_env)
-        if not 100 <= silence_ms <= 5000:
-            raise ConfigError(f"silence_ms must be from 100 to 5000, not {silence_ms}")
-        self._silence_ms = silence_ms
+        self._silence_ms = checked_silence(silence_ms)
         self._fields = {"model": self.model, "response_format": "json"}
         if language:
             takes_a_list = self.model.startswith("gpt-transcribe")
@@ -53,37 +53,19 @@ class OpenAITranscription(OpenAIEndpoint):
 
     async def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
         """Listen until closed or cancelled. Each utterance gets one final, in spoken order."""
-        listener = _Listener(Segmenter(microphone.rate, self._silence_ms))
-        microphone.pipe(listener.hear)
-        upload: asyncio.Task[UserText] | None = None
-        try:
-            while True:
-                if listener.events:
-                    yield listener.events.popleft()
-                elif listener.overflowed:
-                    raise ServiceError("timeout", f"over {MAX_WAITING} utterances are waiting")
-                elif upload and upload.done():
-                    yield upload.result()
-                    upload = None
-                elif listener.utterances and not upload:
-                    utterance = listener.utterances.popleft()
-                    upload = asyncio.create_task(self._transcribe(utterance, microphone.rate))
-                    upload.add_done_callback(lambda _: listener.changed.set())
-                else:
-                    listener.changed.clear()
-                    await listener.changed.wait()
-        finally:
-            if upload:
-                upload.cancel()
-                await asyncio.gather(upload, return_exceptions=True)
+        segmenter, utterances = Segmenter(microphone.rate, self._silence_ms), Utterances()
+        microphone.pipe(lambda frame: utterances.add(segmenter.feed(frame)))
+        transcribe = partial(self._transcribe, microphone.rate)
+        async with aclosing(utterances.transcribed(transcribe)) as stream:
+            async for heard in stream:
+                yield heard
 
-    async def _transcribe(self, utterance: Utterance, rate: int) -> UserText:
+    async def _transcribe(self, rate: int, pcm: bytes) -> str:
         try:
             async with asyncio.timeout(UPLOAD_TIMEOUT_S):
-                text = await self._upload(_as_wav(utterance.pcm, rate))
+                return await self._upload(_as_wav(pcm, rate))
         except TimeoutError:
             raise ServiceError("timeout", f"no transcript within {UPLOAD_TIMEOUT_S} s") from None
-        return UserText(text.strip(), audio_ms=utterance.start_ms)
 
     async def _upload(self, wav: bytes) -> str:
         files = {"file": ("speech.wav", wav, "audio/wav")}
@@ -99,28 +81,6 @@ class OpenAITranscription(OpenAIEndpoint):
             if text is None:
                 raise ServiceError("malformed", "the answer holds no finished transcript")
         return text
-
-
-class _Listener:
-    """Takes frames as they come, so that speech is detected while an upload is in flight."""
-
-    def __init__(self, segmenter: Segmenter) -> None:
-        self.events: deque[Heard] = deque()
-        self.utterances: deque[Utterance] = deque()
-        self.changed = asyncio.Event()
-        self.overflowed = False
-        self._segmenter = segmenter
-
-    def hear(self, frame: bytes) -> None:
-        for found in self._segmenter.feed(frame):
-            self.changed.set()
-            if len(self.utterances) >= MAX_WAITING:
-                self.overflowed = True
-            elif isinstance(found, Utterance):
-                self.events.append(SpeechEnded(found.end_ms))
-                self.utterances.append(found)
-            else:
-                self.events.append(found)
 
 
 def _as_wav(pcm: bytes, rate: int) -> bytes:

@@ -1,0 +1,124 @@
+"""Deepgram's streaming speech recognition."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import suppress
+from typing import cast
+from urllib.parse import urlencode
+
+from orchestrator.providers.deepgram_codec import CLOSE_STREAM, FINALIZE, KEEP_ALIVE, DeepgramCodec
+from orchestrator.providers.openai_segmenter import SILENCE_MS, Heard, checked_silence
+from orchestrator.providers.websocket import CLOSE_TIMEOUT_S
+from orchestrator.providers.websocket_service import WebSocketService
+from orchestrator.runtime.hearing import MAX_UNREAD_FRAMES
+from orchestrator.runtime.ports import ConfigError, Microphone, ServiceError, Socket
+
+# Deepgram hangs up after 10 s with no frame, as while the user is muted.
+KEEP_ALIVE_S = 4
+
+_RESERVED = ("encoding", "sample_rate", "channels", "multichannel", "interim_results")
+
+Options = dict[str, str | bool | int | float | list[str]]
+
+
+class Deepgram(WebSocketService):
+    """An `Asr` with a connection for each call. `options` holds more query parameters.
+
+    The key is `api_key`, or is read from `api_key_env` or `DEEPGRAM_API_KEY`. With a `url`, a key
+    is optional and `DEEPGRAM_API_KEY` is not read unless it is named.
+    """
+
+    name = "deepgram"
+    default_url = "wss://api.deepgram.com/v1/listen"
+    default_env = "DEEPGRAM_API_KEY"
+    key_scheme = "Token"
+
+    def __init__(
+        self,
+        model: str = "nova-3",
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+        language: str = "en",
+        silence_ms: int = SILENCE_MS,
+        options: Options | None = None,
+    ) -> None:
+        super().__init__(model, url, api_key, api_key_env)
+        if self.model.startswith("flux"):
+            raise ConfigError("Flux models speak another protocol: use one such as nova-3")
+        if taken := [name for name in _RESERVED if name in (options or {})]:
+            raise ConfigError(f"options cannot set {taken[0]}: the provider sets it")
+        query: Options = {
+            "model": self.model,
+            "language": language,
+            "encoding": "linear16",
+            "interim_results": True,
+            "punctuate": True,
+            "endpointing": checked_silence(silence_ms),
+            "utterance_end_ms": max(1000, silence_ms),
+            **(options or {}),
+        }
+        self._query = {k: str(v).lower() if type(v) is bool else v for k, v in query.items()}
+
+    async def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
+        """Listen until closed or cancelled. What was said while connecting is sent too."""
+        query = urlencode({**self._query, "sample_rate": microphone.rate}, doseq=True)
+        codec = DeepgramCodec()
+        async with self.connect(query) as socket:
+            uplink = _Uplink(socket)
+            microphone.pipe(uplink.put)
+            sending = asyncio.create_task(uplink.run())
+            try:
+                while True:
+                    for output in codec.decode(await socket.recv()):
+                        if isinstance(output, str):
+                            uplink.put(output)
+                        else:
+                            yield output
+            except ServiceError as error:
+                for ended in codec.close():
+                    yield ended
+                raise ServiceError(error.failure, self.scrub(str(error))) from None
+            finally:
+                sending.cancel()
+                await asyncio.wait([sending])
+                with suppress(ServiceError, TimeoutError):
+                    async with asyncio.timeout(CLOSE_TIMEOUT_S):
+                        await socket.send(CLOSE_STREAM)
+
+
+class _Uplink:
+    def __init__(self, socket: Socket) -> None:
+        # The port names only text, but a WebSocket takes bytes too.
+        self._send = cast(Callable[[str | bytes], Awaitable[None]], socket.send)
+        self._unsent: deque[str | bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
+        self._arrived = asyncio.Event()
+        self._busy = True
+
+    def put(self, frame: str | bytes) -> None:
+        """An empty frame asks for a final. Sent as it is, it would end the stream."""
+        self._unsent.append(frame or FINALIZE)
+        self._busy = True
+        self._arrived.set()
+
+    async def run(self) -> None:
+        """A send fails only on a closed connection, which the reader reports."""
+        self._keep_alive()
+        try:
+            with suppress(ServiceError):
+                while True:
+                    while self._unsent:
+                        await self._send(self._unsent.popleft())
+                    self._arrived.clear()
+                    await self._arrived.wait()
+        finally:
+            self._timer.cancel()
+
+    def _keep_alive(self) -> None:
+        """One slow timer, where a timeout for each frame would cost more than sending it."""
+        if not self._busy:
+            self.put(KEEP_ALIVE)
+        self._busy = False
+        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_S, self._keep_alive)

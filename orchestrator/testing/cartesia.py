@@ -1,0 +1,129 @@
+"""A simulated Cartesia server, on a loopback WebSocket or in memory."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.providers.cartesia import Cartesia
+from orchestrator.providers.wire import UNREADABLE, Json, to_json
+from orchestrator.runtime.ports import Socket
+from orchestrator.testing.keyed_server import KeyedServer
+from orchestrator.testing.script import Script, tokens
+from orchestrator.testing.serving import NORMAL_CLOSE, Close, Peer
+from orchestrator.testing.voice import voice
+
+__all__ = ["SimulatedCartesia", "Speech"]
+
+
+class Speech(Struct, frozen=True, kw_only=True):
+    first_ms: int = 100
+    word_ms: int = 300
+    speed: float = 5.0
+    """How much faster than real time the audio is delivered."""
+    error: str = ""
+    """Fail with this message instead."""
+
+
+class _Format(Struct):
+    sample_rate: int
+
+
+class _Input(Struct):
+    context_id: str
+    transcript: str = ""
+    more: bool = msgspec.field(default=False, name="continue")
+    cancel: bool = False
+    add_timestamps: bool = False
+    output_format: _Format | None = None
+
+
+class SimulatedCartesia(KeyedServer):
+    """Speaks a context once its text is complete. Context number n speaks `voice(n, ...)`.
+
+    `speech` is a function of the text, or a sequence whose last entry is repeated. As on the real
+    service, a cancel stops only a context whose audio has not begun. Frames are kept in `received`.
+    """
+
+    def __init__(
+        self, speech: Sequence[Speech] | Callable[[str], Speech] = (), *, api_key: str | None = None
+    ) -> None:
+        super().__init__("Bearer", api_key)
+        self._script = Script(speech, Speech())
+        self._contexts = 0
+        self.received: list[Json] = []
+
+    def provider(self, **settings: Any) -> Cartesia:
+        """The real provider, connected to this server in memory."""
+        return _InMemory(self, settings)
+
+    async def _converse(self, peer: Peer) -> Close:
+        texts: dict[str, str] = {}
+        cancelled: set[str] = set()
+        async with asyncio.TaskGroup() as group:
+            speaking = []
+            with suppress(peer.closed):
+                while True:
+                    if (request := await self._read(peer)) is None:
+                        continue
+                    name = request.context_id
+                    texts[name] = texts.get(name, "") + request.transcript
+                    if request.cancel:
+                        cancelled.add(name)
+                    elif not request.more:
+                        request.transcript = texts.pop(name)
+                        speaking.append(group.create_task(self._speak(peer, request, cancelled)))
+            for task in speaking:
+                task.cancel()
+        return NORMAL_CLOSE
+
+    async def _read(self, peer: Peer) -> _Input | None:
+        frame = await peer.recv()
+        try:
+            self.received.append(msgspec.json.decode(frame, type=Json))
+            return msgspec.convert(self.received[-1], _Input)
+        except UNREADABLE as error:
+            await peer.send(to_json(_error(str(error))))
+            return None
+
+    async def _speak(self, peer: Peer, request: _Input, cancelled: set[str]) -> None:
+        self._contexts += 1
+        mark = self._contexts
+        speech = self._script.entry(mark, request.transcript)
+
+        async def send(fields: Json) -> None:
+            head = {"context_id": request.context_id, "done": False, "status_code": 206}
+            await peer.send(to_json(head | fields))
+
+        await asyncio.sleep(speech.first_ms / 1000)
+        with suppress(peer.closed):
+            if request.context_id in cancelled:
+                return
+            if speech.error or request.output_format is None:
+                await send(_error(speech.error or "output_format is required"))
+                return
+            pcm = voice(mark, speech.word_ms, request.output_format.sample_rate)
+            for index, word in enumerate(tokens(request.transcript.strip())):
+                await send({"type": "chunk", "data": pcm, "step_time": 1.0})
+                if request.add_timestamps:
+                    start, end = (edge * speech.word_ms / 1000 for edge in (index, index + 1))
+                    timed = {"words": [word.strip()], "start": [start], "end": [end]}
+                    await send({"type": "timestamps", "word_timestamps": timed})
+                await asyncio.sleep(speech.word_ms / speech.speed / 1000)
+            await send({"type": "done", "done": True, "status_code": 200})
+
+
+def _error(message: str) -> Json:
+    return {"type": "error", "done": True, "status_code": 400, "message": message}
+
+
+class _InMemory(Cartesia):
+    def __init__(self, server: SimulatedCartesia, settings: dict[str, Any]) -> None:
+        super().__init__(url="ws://simulated.invalid", voice="simulated", **settings)
+        self._server = server
+
+    def connect(self, query: str = "") -> AbstractAsyncContextManager[Socket]:
+        return self._server.connect_in_memory(self.explain_close)

@@ -1,0 +1,183 @@
+"""A simulated Deepgram streaming server, on a loopback WebSocket or in memory."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any, Literal
+from urllib.parse import parse_qs, urlsplit
+
+import msgspec
+
+from orchestrator.providers.deepgram import Deepgram
+from orchestrator.providers.wire import UNREADABLE, Json, to_json
+from orchestrator.runtime.ports import Socket
+from orchestrator.testing.keyed_server import KeyedServer
+from orchestrator.testing.script import tokens, transcript
+from orchestrator.testing.serving import NORMAL_CLOSE, Close, Peer, holds_speech
+
+__all__ = ["SimulatedDeepgram"]
+
+WORD_MS = 250
+INTERIM_MS = 500
+SEGMENT_MS = 2000
+IDLE_S = 10
+
+Ending = Literal["speech_final", "utterance_end", "never"]
+
+_MODEL = {"name": "simulated", "version": "1", "arch": "simulated"}
+_METADATA = {"request_id": "simulated", "model_info": _MODEL, "model_uuid": "simulated"}
+
+
+class SimulatedDeepgram(KeyedServer):
+    """Takes loud audio for speech. Utterance n is heard as `heard[n - 1]`, or as the last entry.
+
+    `ending` is how it ends one: with `speech_final`; with a plain final and `UtteranceEnd`, as in
+    noise; or only on `Finalize`. What arrived is kept in `queries`, `controls` and `mic_bytes`.
+    """
+
+    def __init__(
+        self,
+        heard: str | Sequence[str] = "Can you hear me?",
+        *,
+        ending: Ending = "speech_final",
+        api_key: str | None = None,
+    ) -> None:
+        super().__init__("Token", api_key)
+        self.heard = heard
+        self.ending = ending
+        self.queries: list[dict[str, list[str]]] = []
+        self.controls: list[Json] = []
+        self.mic_bytes = 0
+        self.utterances = 0
+
+    def provider(self, **settings: Any) -> Deepgram:
+        """The real provider, connected to this server in memory."""
+        return _InMemory(self, settings)
+
+    async def _converse(self, peer: Peer) -> Close:
+        if peer.request:
+            self.queries.append(parse_qs(urlsplit(peer.request.path).query))
+        stream = _Stream(self, {name: values[-1] for name, values in self.queries[-1].items()})
+        with suppress(peer.closed):
+            while not stream.closed:
+                try:
+                    async with asyncio.timeout(IDLE_S):
+                        answers = list(stream.take(await peer.recv()))
+                except TimeoutError:
+                    return 1011, "NET-0001"
+                except UNREADABLE:
+                    return 1008, "DATA-0000"
+                for answer in answers:
+                    await peer.send(to_json(answer))
+        return NORMAL_CLOSE
+
+
+class _Stream:
+    """Its clock is the audio's, in milliseconds."""
+
+    def __init__(self, server: SimulatedDeepgram, query: dict[str, str]) -> None:
+        self.closed = False
+        self._server = server
+        self._query = query
+        self._bytes = self._now = self._segment_at = self._reported_at = self._loud_at = 0
+        self._speaking = False
+        self._unsaid: list[str] = []
+        self._words: list[tuple[str, int, int]] = []
+        self._word_at = 0
+        self._gap_from: int | None = None
+
+    def take(self, frame: str | bytes) -> Iterator[Json]:
+        if isinstance(frame, bytes) and frame:
+            yield from self._hear(frame)
+            return
+        control = msgspec.json.decode(frame, type=Json) if frame else {"type": "CloseStream"}
+        self._server.controls.append(control)
+        kind = control.get("type")
+        if kind not in ("KeepAlive", "Finalize", "CloseStream"):
+            raise ValueError(kind)
+        if kind != "KeepAlive" and (self._speaking or self._words):
+            self._finish()
+            yield self._result(final=True) | {"from_finalize": kind == "Finalize"}
+        if kind == "CloseStream":
+            self.closed = True
+            names = dict.fromkeys(("transaction_key", "request_id", "sha256", "created"), "none")
+            yield {"type": "Metadata", **names, "duration": self._now / 1000, "channels": 1}
+
+    def _hear(self, pcm: bytes) -> Iterator[Json]:
+        self._server.mic_bytes += len(pcm)
+        self._bytes += len(pcm)
+        began, self._now = self._now, self._bytes * 500 // int(self._query["sample_rate"])
+        if holds_speech(pcm):
+            yield from self._speech(began)
+        elif self._speaking and self._now - self._loud_at >= int(
+            self._query.get("endpointing", 10)
+        ):
+            yield from self._pause()
+        if self._now - self._segment_at >= SEGMENT_MS and (self._speaking or not self._words):
+            yield self._result(final=True)
+        elif self._now - self._reported_at >= INTERIM_MS and self._is_on("interim_results"):
+            yield self._result(final=False)
+        gap_ms = int(self._query.get("utterance_end_ms", 0))
+        if gap_ms and self._gap_from is not None and self._now - self._gap_from >= gap_ms:
+            yield {
+                "type": "UtteranceEnd",
+                "channel": [0, 1],
+                "last_word_end": self._gap_from / 1000,
+            }
+            self._gap_from = None
+
+    def _speech(self, began: int) -> Iterator[Json]:
+        if not self._speaking:
+            self._server.utterances += 1
+            self._unsaid = tokens(transcript(self._server.heard, self._server.utterances) or "")
+            self._speaking, self._word_at, self._gap_from = True, began, None
+            if self._is_on("vad_events"):
+                yield {"type": "SpeechStarted", "channel": [0, 1], "timestamp": began / 1000}
+        self._loud_at = self._now
+        while len(self._unsaid) > 1 and self._word_at + WORD_MS < self._now:
+            self._words.append((self._unsaid.pop(0), self._word_at, self._word_at + WORD_MS))
+            self._word_at += WORD_MS
+
+    def _pause(self) -> Iterator[Json]:
+        self._finish()
+        if self._words and self._server.ending != "never":
+            self._gap_from = self._loud_at
+            yield self._result(final=True) | {"speech_final": self._server.ending == "speech_final"}
+
+    def _finish(self) -> None:
+        self._words += [(word, self._word_at, self._loud_at) for word in self._unsaid]
+        self._speaking, self._unsaid = False, []
+
+    def _result(self, *, final: bool) -> Json:
+        words = [
+            {"word": word.strip(), "start": start / 1000, "end": end / 1000, "confidence": 1.0}
+            for word, start, end in self._words
+        ]
+        text = "".join(word for word, _, _ in self._words).strip()
+        result = {
+            "type": "Results",
+            "channel_index": [0, 1],
+            "start": self._segment_at / 1000,
+            "duration": (self._now - self._segment_at) / 1000,
+            "is_final": final,
+            "speech_final": False,
+            "channel": {"alternatives": [{"transcript": text, "confidence": 1.0, "words": words}]},
+            "metadata": _METADATA,
+        }
+        self._reported_at = self._now
+        if final:
+            self._segment_at, self._words = self._now, []
+        return result
+
+    def _is_on(self, feature: str) -> bool:
+        return self._query.get(feature) == "true"
+
+
+class _InMemory(Deepgram):
+    def __init__(self, server: SimulatedDeepgram, settings: dict[str, Any]) -> None:
+        super().__init__(url="ws://simulated.invalid", **settings)
+        self._server = server
+
+    def connect(self, query: str = "") -> AbstractAsyncContextManager[Socket]:
+        self._server.queries.append(parse_qs(query))
+        return self._server.connect_in_memory(self.explain_close)

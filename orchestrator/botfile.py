@@ -24,10 +24,18 @@ MAX_BOT_CHARS = 2_000_000
 
 # Imported on use. A table's keys are the keyword arguments of its provider's class.
 _LLMS = {"openai": "openai_chat:OpenAIChat", "a2a": "a2a:A2AAgent"}
-_VOICES = {"openai": "openai_speech:OpenAISpeech"}
+_VOICES = {
+    "openai": "openai_speech:OpenAISpeech",
+    "cartesia": "cartesia:Cartesia",
+    "piper": "local:Piper",
+}
 _PROVIDERS = {
     "realtime": {"gemini": "gemini:Gemini", "openai": "openai_realtime:OpenAIRealtime"},
-    "asr": {"openai": "openai_transcription:OpenAITranscription"},
+    "asr": {
+        "openai": "openai_transcription:OpenAITranscription",
+        "deepgram": "deepgram:Deepgram",
+        "whisper": "local:Whisper",
+    },
     "llm": _LLMS,
     "fallback_llm": _LLMS,
     "tts": _VOICES,

@@ -1,0 +1,45 @@
+"""A TTS on this machine. Piper, which it imports, is licensed under the GPL, version 3 or later."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
+
+from orchestrator.runtime.bot import RATES
+from orchestrator.runtime.extras import need_extra
+from orchestrator.runtime.ports import ConfigError, ServiceError
+from turn_events.inputs import WordTiming
+
+DEFAULT_VOICE = "en_US-ljspeech-medium"
+MAX_CHARS = 1000
+
+
+class Piper:
+    """A `Tts` with word timings. Making one fetches and loads its voice.
+
+    `voice` is the name of one of Piper's voices, or an .onnx file with its .onnx.json beside it.
+    """
+
+    name = "piper"
+
+    def __init__(self, voice: str = DEFAULT_VOICE, *, sample_rate: int = 24_000) -> None:
+        if sample_rate not in RATES:
+            raise ConfigError(f"sample_rate must be from {RATES[0]} to {RATES[-1]}")
+        need_extra("local", "local speech", "piper", "onnx", "huggingface_hub", "soxr")
+        from orchestrator.providers.local.piper_model import Synthesizer
+
+        self.model = voice.strip()
+        self.sample_rate = sample_rate
+        self._synthesizer = Synthesizer(self.model, sample_rate)
+        # A turn has one chunk at a time here, and a cancelled one that has not begun never runs.
+        self._thread = ThreadPoolExecutor(1, "piper")
+
+    def __repr__(self) -> str:
+        return f"Piper({self.model!r})"
+
+    async def __call__(self, text: str) -> AsyncGenerator[bytes | WordTiming]:
+        if len(text) > MAX_CHARS:
+            raise ServiceError("service", f"Piper speaks at most {MAX_CHARS} characters at once")
+        timings, pcm = await asyncio.wrap_future(self._thread.submit(self._synthesizer, text))
+        for timing in timings:
+            yield timing
+        yield pcm

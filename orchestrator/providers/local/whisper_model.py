@@ -1,0 +1,66 @@
+"""Finds, loads and runs a Whisper model. Everything here blocks."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from faster_whisper import WhisperModel, download_model
+from huggingface_hub import snapshot_download
+from numpy.typing import NDArray
+
+from orchestrator.providers.local.loading import fetching, loading
+from orchestrator.providers.local.whisper_weights import convert
+from orchestrator.runtime.ports import ConfigError
+
+RATE = 16_000
+
+# Noise can set Whisper repeating itself. No speech needs more tokens than this.
+_TOKENS_A_SECOND = 14
+_SPARE_TOKENS = 16
+_FILES = ["*config.json", "tokenizer.json", "vocabulary.*", "model.bin", "model.safetensors"]
+
+
+def as_floats(pcm: bytes) -> NDArray[np.float32]:
+    return np.frombuffer(pcm, np.int16).astype(np.float32) / np.float32(32768)
+
+
+class Transcriber:
+    def __init__(self, model: str, language: str | None, device: str) -> None:
+        folder = _find(model)
+        with loading(model, "Whisper model"):
+            self._model = _load(folder, device)
+        self._language = language.strip().lower() if language else None
+        if self._language not in (None, *self._model.supported_languages):
+            raise ConfigError(f"{model} has no language {language!r}: give a code such as en")
+
+    def __call__(self, pcm: bytes) -> str:
+        segments, _ = self._model.transcribe(
+            as_floats(pcm),
+            language=self._language,
+            beam_size=1,
+            temperature=0,
+            without_timestamps=True,
+            condition_on_previous_text=False,
+            max_new_tokens=_SPARE_TOKENS + _TOKENS_A_SECOND * min(30, len(pcm) // (2 * RATE) + 1),
+        )
+        return "".join(segment.text for segment in segments)
+
+
+def _find(model: str) -> Path:
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder
+    with fetching(model):
+        if "/" not in model:
+            return Path(download_model(model))
+        return Path(snapshot_download(model, allow_patterns=_FILES))
+
+
+def _load(folder: Path, device: str) -> Any:
+    if (folder / "model.bin").exists():
+        return WhisperModel(str(folder), device, compute_type="auto")
+    if not (folder / "model.safetensors").exists():
+        raise ConfigError(f"{folder} holds neither model.bin nor model.safetensors")
+    with TemporaryDirectory() as converted:
+        convert(folder, Path(converted))
+        return WhisperModel(converted, device, compute_type="auto")

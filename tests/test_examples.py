@@ -1,0 +1,101 @@
+import asyncio
+import runpy
+import sys
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from orchestrator import Bot, Session
+from orchestrator.providers.cartesia import Cartesia
+from orchestrator.providers.deepgram import Deepgram
+from orchestrator.testing.cartesia import SimulatedCartesia, Speech
+from orchestrator.testing.deepgram import SimulatedDeepgram
+from orchestrator.testing.gemini import Reply, SimulatedGemini
+from orchestrator.testing.memory_log import MemoryLog
+from orchestrator.testing.openai import ChatReply, SimulatedOpenAI
+from orchestrator.testing.voice import voices_in
+from orchestrator.transports.wav import read_wav
+from tests.calls.harness import assert_sound, calling
+from tests.speech.microphone import quiet, sound, speak
+
+COMMENTATOR = str(Path(__file__).parents[1] / "examples" / "commentator.py")
+RESERVATION = str(Path(__file__).parents[1] / "examples" / "reservation.py")
+
+
+def video(folder, **seconds):
+    for scene, count in seconds.items():
+        (folder / scene).mkdir()
+        for second in range(count):
+            (folder / scene / f"{second:03}.jpg").write_bytes(b"\xff\xd8")
+    return sorted(folder.glob("*/*.jpg"))
+
+
+async def test_the_commentator_drops_a_scene_that_is_over(tmp_path):
+    server = SimulatedGemini([Reply(audio_ms=2000), Reply(audio_ms=9000), Reply(audio_ms=1500)])
+    async with calling(Bot(realtime=server.provider())) as call:
+        await runpy.run_path(COMMENTATOR)["commentate"](call, video(tmp_path, attack=7, goal=2))
+    assert call.outcomes == ["completed", "flushed", "completed"]
+    first, cut, last = call.voices
+    assert (first, cut[0], last) == ((1, 2000), 2, (3, 1500))
+    assert cut[1] < 4000
+    assert len(server.images) == 9
+    assert server.cues[-1].text == "A new scene begins: goal. Describe it."
+
+
+def test_the_commentator_writes_what_was_heard(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GEMINI_API_KEY", "key")
+    video(tmp_path, goal=1)
+
+    async def run():
+        reply = Reply("Goal!", audio_ms=1000, first_audio_ms=0)
+        async with SimulatedGemini([reply], api_key="key").serve() as url:
+            monkeypatch.setattr("orchestrator.providers.gemini.HOST", url)
+            await runpy.run_path(COMMENTATOR)["main"](tmp_path)
+
+    asyncio.run(run())
+    assert capsys.readouterr().out == "Goal!\n"
+    assert voices_in(read_wav(tmp_path / "commentary.wav").pcm) == [(1, 1000)]
+
+
+def test_the_commentator_says_what_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [COMMENTATOR, str(tmp_path)])
+    with pytest.raises(SystemExit, match="has no frames"):
+        runpy.run_path(COMMENTATOR, run_name="__main__")
+
+
+@pytest.mark.parametrize(
+    ("answer", "booked"),
+    [
+        ("はい、お願いします。", [("田中", date(2031, 3, 5), 19, 4)]),
+        ("はい、でも5名に変えてください。", []),
+        ("いいえ。", []),
+    ],
+    ids=["yes", "correction", "no"],
+)
+async def test_a_table_is_booked_only_after_a_plain_yes(answer, booked, monkeypatch):
+    wanted = {"name": "田中", "day": "2031-03-05", "hour": 19, "people": 4}
+    llm = SimulatedOpenAI([ChatReply("", tools=[("reserve", wanted)]), ChatReply("承知しました。")])
+    asr = SimulatedDeepgram(["田中です。三月五日の夜七時に四名でお願いします。", answer])
+    tts = SimulatedCartesia([Speech(word_ms=120)])
+    for name in ("DEEPGRAM_API_KEY", "OPENAI_API_KEY", "CARTESIA_API_KEY", "CARTESIA_VOICE"):
+        monkeypatch.setenv(name, "simulated")
+    async with asr.serve() as asr_url, llm.serve() as llm_url, tts.serve() as tts_url:
+        monkeypatch.setattr(Deepgram, "default_url", asr_url)
+        monkeypatch.setattr(Cartesia, "default_url", tts_url)
+        monkeypatch.setattr("orchestrator.providers.openai_endpoint.DEFAULT_URL", llm_url)
+        example = runpy.run_path(RESERVATION)
+        log = MemoryLog()
+        async with Session(example["bot"], log=log) as call:
+            await speak(call, sound(3000), quiet(6000))
+            assert example["bookings"] == {}
+            await speak(call, sound(1000), quiet(4000))
+    assert_sound(log.calls[call.id])
+    assert list(example["bookings"].values()) == booked
+    assert [said.text for said in call.history if said.text and said.role != "tool"] == [
+        asr.heard[0],
+        "田中様、3月5日の19時に、4名で予約してよろしいですか？",
+        answer,
+        "承知しました。",
+    ]

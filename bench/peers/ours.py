@@ -19,7 +19,7 @@ POLICY = Policy(endpoint_ms=0)
 class OurPeer:
     def __init__(self, call: Call, log: Log) -> None:
         self.call = call
-        self._heard: asyncio.Queue[Heard] = asyncio.Queue()
+        self._mic: Microphone
         bot = Bot(
             instructions="Be brief.",
             asr=self.recognize,
@@ -33,22 +33,23 @@ class OurPeer:
         self.session.hear(pcm)
 
     async def speech_started(self) -> None:
-        self._heard.put_nowait(SpeechStarted())
+        self.report(SpeechStarted())
 
     async def partial(self, text: str) -> None:
-        self._heard.put_nowait(UserText(text, final=False))
+        self.report(UserText(text, final=False))
 
     async def final(self, text: str) -> None:
-        self._heard.put_nowait(UserText(text))
-        self._heard.put_nowait(SpeechEnded())
+        self.report(UserText(text))
+        self.report(SpeechEnded())
 
     async def recognize(self, mic: Microphone) -> AsyncIterator[Heard]:
-        self.listen(mic)
-        while True:
-            yield await self._heard.get()
-
-    def listen(self, mic: Microphone) -> None:
+        """An ASR driven by callbacks, as a streaming service's socket drives one."""
+        self._mic = mic
         mic.pipe(self.call.transcribe)
+        yield await asyncio.Future[Heard]()
+
+    def report(self, heard: Heard) -> None:
+        self._mic.emit(heard)
 
     def _reply(self, request: Request) -> AsyncIterator[str]:
         asked = next(said for said in reversed(request.messages) if said.role == "user")

@@ -137,7 +137,7 @@ class HangUp(Input, tag="hang_up"):
 
 
 class MicAudio(Input, tag="mic_audio"):
-    """A microphone frame of mono PCM16. `loud`: it could hold speech."""
+    """The microphone's latest frames, about 100 ms of mono PCM16. `loud`: it could hold speech."""
 
     bytes: Count
     rate: Rate

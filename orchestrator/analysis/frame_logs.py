@@ -1,6 +1,8 @@
 """Reads recorded WebSocket traffic: a frame log in JSON Lines, or a browser's HAR file."""
 
 from base64 import b64decode
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -48,18 +50,26 @@ class _Har(Struct):
     log: _HarLog
 
 
-def read_connections(path: Path) -> list[list[Frame]]:
-    """The frames of each connection in the file. A HAR file is known by its name."""
-    connections = _read_har(path) if path.suffix.lower() == ".har" else [_read_lines(path)]
+Connection = Callable[[], Iterator[Frame]]
+"""Gives a connection's frames from the start, as often as it is called."""
+
+
+def read_connections(path: Path) -> list[Connection]:
+    """Each connection in the file, checked through. A HAR file is known by its name."""
+    connections: list[Connection] = [partial(_read_lines, path)]
+    if path.suffix.lower() == ".har":
+        connections = [frames.__iter__ for frames in _read_har(path)]
+    elif path.exists() and not path.is_file():
+        raise ConfigError(f"{path}: not a regular file; it has to be read more than once")
     for frames in connections:
-        times = [frame.at for frame in frames if frame.at is not None]
-        if times and max(times) - min(times) > MAX_SECONDS:
+        times = (frame.at for frame in frames() if frame.at is not None)
+        first = next(times, 0.0)
+        if any(abs(at - first) > MAX_SECONDS for at in times):
             raise ConfigError(f"{path}: its times span more than a day; they must be in seconds")
     return connections
 
 
-def _read_lines(path: Path) -> list[Frame]:
-    frames = []
+def _read_lines(path: Path) -> Iterator[Frame]:
     for number, text in json_lines(path):
         try:
             line = msgspec.json.decode(text, type=_Line)
@@ -67,11 +77,10 @@ def _read_lines(path: Path) -> list[Frame]:
             if data.startswith(b'"'):  # The frame as it was on the wire, in a string.
                 data = msgspec.json.decode(data, type=str).encode()
             fields = {"direction": line.direction.strip().lower(), "data": data, "at": line.at}
-            frames.append(msgspec.convert(fields, Frame))
+            yield msgspec.convert(fields, Frame)
         except (msgspec.DecodeError, RecursionError) as error:
             form = 'each line is {"direction", "at", "data"}, and a HAR file is named *.har'
             raise ConfigError(f"{path}, line {number}: {error}; {form}") from None
-    return frames
 
 
 def _read_har(path: Path) -> list[list[Frame]]:

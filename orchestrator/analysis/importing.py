@@ -1,6 +1,8 @@
 """Turns another client's recorded traffic into a log, through the same codec and core."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -8,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.analysis.frame_logs import Frame, read_connections
+from orchestrator.analysis.frame_logs import Connection, Frame, read_connections
 from orchestrator.analysis.offline import OfflineCall
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.providers import gemini, openai_realtime
@@ -24,7 +26,8 @@ from turn_events.store import Log, LogError
 # For recordings without times: a model takes a while to answer, and then streams.
 ANSWER_GAP_US = 400_000
 FRAME_GAP_US = 10_000
-FRAMES_PER_SYNC = 2000
+FRAMES_PER_SYNC = 500
+OPENING_FRAMES = 10
 
 
 class _TwoWayCodec(Codec, Protocol):
@@ -53,17 +56,17 @@ class _Close(Struct):
 
 
 class Traffic(Struct):
-    """One connection, decoded: each input or piece of audio with its time in microseconds."""
+    """One connection. `happenings` decodes it anew: each input, its time and its samples."""
 
     start: i.SessionStarted
-    happenings: list[tuple[int, Input, bytes]]
+    happenings: Callable[[], Iterator[tuple[int, Input, bytes]]]
 
 
 def read_traffic(path: Path, source: str) -> list[Traffic]:
     """Every connection to `source` in a file. Nothing is stored, so a bad file leaves no trace."""
     if source not in _DIALECTS:
         raise ConfigError(f"--from must be one of {', '.join(_DIALECTS)}, not {source}")
-    found = [_decode(frames, source) for frames in read_connections(path)]
+    found = [_traffic(frames, source) for frames in read_connections(path)]
     calls = [traffic for traffic in found if traffic is not None]
     if not calls:
         raise ConfigError(f"{path}: holds no WebSocket frames of a {source} call; check --from")
@@ -82,7 +85,7 @@ async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
 
     call = OfflineCall(traffic.start, observe)
     call.append(traffic.start)
-    for count, (t, event, samples) in enumerate(traffic.happenings, 1):
+    for count, (t, event, samples) in enumerate(traffic.happenings(), 1):
         call.run_until(t)
         call.append(event, samples)
         if count % FRAMES_PER_SYNC == 0 and not await recording.sync():
@@ -98,37 +101,42 @@ async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
     return ledger
 
 
-def _decode(frames: list[Frame], source: str) -> Traffic | None:
+def _traffic(frames: Connection, source: str) -> Traffic | None:
     dialect = _DIALECTS[source]
     codec = dialect.codec()
-    setups = (
-        dialect.codec().read_setup(frame.data) for frame in frames if frame.direction == "sent"
+    opening = islice(frames(), OPENING_FRAMES)
+    found = [it for frame in opening if (it := codec.read_setup(frame.data))]
+    model, setup = found[-1] if found else ("", Setup())
+    bot = Bot(traits=dialect.traits, instructions=setup.instructions)
+    origin = next((frame.at for frame in frames() if frame.at is not None), None)
+    happenings = partial(_happenings, frames, origin, dialect, bot)
+    if not found and all(isinstance(it, i.Fault | i.Disconnected) for _, it, _ in happenings()):
+        return None
+    start = replace(
+        bot.first_event(),
+        provider=source,
+        model=model,
+        tools=tuple(setup.tools),
+        imported=True,
+        estimated_times=origin is None,
     )
-    model, setup = next(filter(None, setups), ("", None))
-    bot = Bot(traits=dialect.traits, instructions=setup.instructions if setup else "")
-    origin = next((frame.at for frame in frames if frame.at is not None), None)
-    happenings: list[tuple[int, Input, bytes]] = []
+    return Traffic(start, happenings)
+
+
+def _happenings(
+    frames: Connection, origin: float | None, dialect: _Dialect, bot: Bot
+) -> Iterator[tuple[int, Input, bytes]]:
+    codec = dialect.codec()
     t = gap = 0
-    for frame in frames:
+    for frame in frames():
         if frame.at is None or origin is None:
             t += gap
         else:
             t = max(t, round((frame.at - origin) * 1_000_000))
         gap = FRAME_GAP_US
         for event, samples in _meaning(frame, codec, dialect, bot):
-            happenings.append((t, event, samples))
+            yield t, event, samples
             gap = max(gap, _gap_after(event))
-    if setup is None and all(isinstance(it[1], i.Fault | i.Disconnected) for it in happenings):
-        return None
-    start = replace(
-        bot.first_event(),
-        provider=source,
-        model=model,
-        tools=tuple(setup.tools) if setup else (),
-        imported=True,
-        estimated_times=origin is None,
-    )
-    return Traffic(start, happenings)
 
 
 def _meaning(

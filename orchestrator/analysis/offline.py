@@ -6,7 +6,7 @@ from orchestrator.runtime.dispatcher import Dispatcher, Observer
 from orchestrator.runtime.playout import Playout
 from orchestrator.runtime.speakers import ClockSpeaker
 from turn_events.base import Input
-from turn_events.decisions import Decision, TurnEnded
+from turn_events.decisions import Decision
 from turn_events.inputs import AudioChunk, SessionEnded, SessionStarted
 
 
@@ -47,10 +47,6 @@ class OfflineCall:
 
     def _carry_out(self, event: Input, decisions: list[Decision], samples: bytes) -> None:
         self._observe(event, decisions, samples)
-        if isinstance(event, AudioChunk):
-            self._playout.samples = samples or bytes(event.bytes)
-        for decision in decisions:
-            if effect := self._playout.effects.get(type(decision)):
-                effect(decision)
-            elif isinstance(decision, TurnEnded):
-                self._playout.forget(decision.turn)
+        if isinstance(event, AudioChunk) and not samples:
+            samples = bytes(event.bytes)
+        self._playout.carry_out(decisions, samples)

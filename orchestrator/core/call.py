@@ -77,8 +77,12 @@ def on_ended(state: State, _: inputs.SessionEnded) -> None:
 
 
 def advance(state: State) -> None:
-    closing = state.closing_since is not None and not state.closed
-    if closing and not actions.holds_replies(state) and all(turn.ended for turn in state.turns):
+    """Close a call that is hanging up, once nothing is left to hear or to learn."""
+    if (
+        not state.closed
+        and not actions.holds_replies(state)
+        and all(turn.ended for turn in state.turns)
+    ):
         state.closed = True
         state.decisions.append(CloseCall(reason="drained"))
 

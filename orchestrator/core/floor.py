@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from orchestrator.core import turns, wire
-from orchestrator.core.state import MS, Deadline, State, Turn
+from orchestrator.core.state import LONG_AGO, MS, Deadline, State, Turn
 from turn_events import inputs
 from turn_events.decisions import (
     FinalizeSpeech,
@@ -16,6 +16,8 @@ from turn_events.decisions import (
 )
 
 REMEMBERED_SPANS = 8
+# A quiet microphone for longer than this parts one sound from the next.
+BREATH_MS = 400
 
 
 def on_mic(state: State, frame: inputs.MicAudio) -> bool:
@@ -24,6 +26,11 @@ def on_mic(state: State, frame: inputs.MicAudio) -> bool:
     floor.mic_at = state.now
     floor.mic_us += frame.bytes * 500_000 // frame.rate
     if frame.loud:
+        quiet = state.now - floor.loud_at
+        if quiet > BREATH_MS * MS:
+            floor.sound_began = state.now
+        if not floor.sound_since_text or quiet > state.policy.final_wait_ms * MS:
+            floor.untold_since = state.now
         floor.loud_at = state.now
         floor.sound_since_text = state.reply_has_cause = True
     return routine
@@ -255,6 +262,8 @@ def _on_transcript(state: State, text: inputs.UserText) -> None:
         return
     floor.final_owed = floor.sound_since_text = False
     state.idle_prompts = 0
+    if reply is None or not reply.answers:
+        _note_sound(state)
     if text.verdict in ("words", "repeat") and state.policy.barge_in:
         turns.cut_all(state, "barge_in", keep=reply)
     if reply is None:
@@ -273,8 +282,25 @@ def _reply_under_way(state: State) -> Turn | None:
     turn = state.wire[-1] if state.wire else None
     if turn is None or turn.origin not in ("user_turn", "provider_started") or turn.reply.request:
         return None
-    unfinished = turn.round.complete_at is None or turn.round.last_audio is None
-    return turn if turn.live and unfinished else None
+    complete_at = turn.round.complete_at
+    if complete_at is None or not turn.answers:
+        return turn if turn.live else None
+    spoke_again = state.floor.sound_began > complete_at
+    return turn if turn.live and turn.round.last_audio is None and not spoke_again else None
+
+
+def _note_sound(state: State) -> None:
+    """A provider's transcript has no times, so only the microphone says when its speech began."""
+    if state.now <= state.floor.sound_began + state.policy.sound_ms * MS:
+        _note_start(state, state.floor.sound_began)
+
+
+def transcript_due(state: State) -> int:
+    """Until when a provider may yet answer a sound, which would cross with a cue sent now."""
+    floor, policy = state.floor, state.policy
+    if not (state.traits.starts_replies and floor.sound_since_text):
+        return LONG_AGO
+    return min(floor.loud_at + policy.final_wait_ms * MS, floor.untold_since + policy.sound_ms * MS)
 
 
 def deadlines(state: State) -> Iterator[Deadline]:

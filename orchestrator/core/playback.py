@@ -26,19 +26,18 @@ def advance(state: State) -> None:
 
 def _hand_over(state: State) -> None:
     """The oldest turn with audio gets the speaker, and a waiting message is then needless."""
-    started = [turn for turn in state.turns if turn.live and turn.started_at is not None]
-    for turn in started:
-        if turn.unplayed:
+    for turn in state.turns:
+        if turn.unplayed and turn.live:
             _start(state, turn, "speaker_free")
             break
-        if turn.abandoned:
+        if turn.abandoned and turn.live:
             return  # What it still has to say goes before the notice of its failure.
     else:
         return
-    for other in started:
+    for other in state.turns:
         if other.notice == "waiting" and other is not turn:
             turns.cut(state, other, "superseded")
-    turns.end_finished(state)
+            turns.end_finished(state)
 
 
 def _start(state: State, turn: Turn, reason: Reason) -> None:

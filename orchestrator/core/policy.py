@@ -68,6 +68,8 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Gap in the microphone's frames that ends the user's speech."""
     max_speech_ms: PositiveMs = 30_000
     """How long speech may go on with no words from the ASR."""
+    sound_ms: Ms = 5000
+    """With no voice detector, how long a loud microphone may be speech. After that it is noise."""
     idle_ms: Ms = 0
     """Silence before an idle prompt, or 0 for none."""
     idle_prompts: Few = 2

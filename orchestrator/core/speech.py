@@ -56,6 +56,5 @@ def fail(state: State, turn: Turn, failure: Failure, reason: Reason) -> None:
 
 
 def deadlines(state: State, turn: Turn) -> Iterator[Deadline]:
-    if turn.synthesis.request:
-        due = turn.synthesis.progress_at + state.policy.tts_ms * MS
-        yield due, "no_audio", partial(fail, state, turn, "timeout", "no_audio")
+    due = turn.synthesis.progress_at + state.policy.tts_ms * MS
+    yield due, "no_audio", partial(fail, state, turn, "timeout", "no_audio")

@@ -145,6 +145,10 @@ class Floor(Struct):
     mic_at: int | None = None
     mic_us: int = 0
     loud_at: int = LONG_AGO
+    sound_began: int = LONG_AGO
+    """The start of the latest unbroken sound."""
+    untold_since: int = LONG_AGO
+    """The start of the latest sounds that no transcript has followed."""
     utterance_at: int | None = None
     ended_ms: int | None = None
     earlier_ended_ms: int | None = None

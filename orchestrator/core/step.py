@@ -19,7 +19,7 @@ from orchestrator.core import (
     turns,
     wire,
 )
-from orchestrator.core.state import NEVER, Deadline, State
+from orchestrator.core.state import MS, NEVER, Deadline, State
 from turn_events import inputs
 from turn_events.base import Input
 from turn_events.decisions import Decision
@@ -95,34 +95,42 @@ def next_deadline(state: State) -> Deadline | None:
     """The earliest deadline, which `state.wake` is set to. A tie goes to the first listed."""
     earliest = None
     wake = NEVER
-    for deadline in playback.deadlines(state):
-        earliest, wake = deadline, deadline[0]
-    for due, reason, action in _waits_on_others(state):
-        due = max(due, state.grace_until)
-        if due < wake:
-            earliest, wake = (due, reason, action), due
+    if state.playback.turn is not None:
+        for deadline in playback.deadlines(state):
+            earliest, wake = deadline, deadline[0]
+    for machine in _waits_on_others(state):
+        for deadline in machine:
+            due = deadline[0] if deadline[0] > state.grace_until else state.grace_until
+            if due < wake:
+                earliest, wake = deadline, due
     state.wake = wake
-    return earliest
+    return earliest and (wake, earliest[1], earliest[2])
 
 
-def _waits_on_others(state: State) -> Iterator[Deadline]:
+def _waits_on_others(state: State) -> list[Iterator[Deadline]]:
     """Deadlines that take silence as evidence, and so give way to a stalled loop."""
+    machines = []
     if state.wire:
-        yield from wire.deadlines(state)
+        machines.append(wire.deadlines(state))
     for turn in state.turns:
         if turn.started_at is not None and turn.settled is None:
             if state.traits.has_ids:
-                yield from replies.deadlines(state, turn)
-            yield from speech.deadlines(state, turn)
+                machines.append(replies.deadlines(state, turn))
+            if turn.synthesis.request:
+                machines.append(speech.deadlines(state, turn))
     if state.calls and not state.imported:  # A recorded client took as long as it took.
-        yield from calls.deadlines(state)
+        machines.append(calls.deadlines(state))
     if state.action is not None:
-        yield from actions.deadlines(state, state.action)
+        machines.append(actions.deadlines(state, state.action))
     if state.leave_by is not None:
-        yield from connection.deadlines(state, state.leave_by)
-    yield from floor.deadlines(state)
-    yield from schedule.deadlines(state)
-    yield from call.deadlines(state)
+        machines.append(connection.deadlines(state, state.leave_by))
+    if state.floor.taken:
+        machines.append(floor.deadlines(state))
+    if state.now < state.complete_at + state.policy.guard_ms * MS:
+        machines.append(schedule.deadlines(state))
+    if state.closing_since is not None or state.policy.idle_ms:
+        machines.append(call.deadlines(state))
+    return machines
 
 
 def _reconsider(state: State) -> None:
@@ -152,4 +160,5 @@ def _advance(state: State) -> None:
             connection.advance(state)
         started = schedule.advance(state)
     playback.advance(state)
-    call.advance(state)
+    if state.closing_since is not None:
+        call.advance(state)

@@ -1,5 +1,7 @@
 """A turn's life: it opens, may be cut, settles once and ends once."""
 
+from itertools import pairwise
+
 from orchestrator.core.heard import heard
 from orchestrator.core.state import Attempt, Chunk, Round, State, Turn
 from turn_events.base import Outcome
@@ -57,7 +59,8 @@ def name_request(state: State, turn: Turn, attempt: Attempt, request: int = 0) -
     attempt.progress_at = state.now
     state.requests[request] = turn
     if len(state.requests) > REMEMBERED_REQUESTS + 2 * len(state.turns):
-        del state.requests[next(old for old, owner in state.requests.items() if owner.ended)]
+        in_flight = {it.request for turn in state.turns for it in (turn.reply, turn.synthesis)}
+        del state.requests[next(old for old in state.requests if old not in in_flight)]
     return request
 
 
@@ -159,6 +162,7 @@ def _end(state: State, turn: Turn, reason: Reason) -> None:
 
 
 def _truncate(state: State, turn: Turn, reason: Reason) -> None:
-    for request, start in turn.audio_starts.items():
-        kept = max(0, turn.played - start)
+    spans = pairwise((*turn.audio_starts.values(), turn.received))
+    for request, (start, end) in zip(turn.audio_starts, spans, strict=True):
+        kept = max(0, min(turn.played, end) - start)
         state.decisions.append(Truncate(request, kept, turn=turn.id, reason=reason))

@@ -85,7 +85,7 @@ def on_interrupted(state: State) -> None:
     """The provider cut a reply. That ends no delivery: its turnComplete is still to come."""
     state.reply_has_cause = True
     turn = state.wire[0] if state.wire else None
-    if turn is not None and len(state.wire) == 1 and not _has_output(turn):
+    if turn is not None and len(state.wire) == 1 and _cut_the_one_before(state, turn):
         # The provider still counted the turn before as playing, and our cue cut that one.
         turn.skip_complete = True
         state.decisions.append(Ignore(turn=turn.id, reason="provider_cut"))
@@ -96,6 +96,10 @@ def on_interrupted(state: State) -> None:
     for earlier in state.turns:
         if earlier is turn or (earlier.settled is not None and not earlier.fixed):
             turns.cut(state, earlier, "provider_cut")
+
+
+def _cut_the_one_before(state: State, turn: Turn) -> bool:
+    return not _has_output(turn) and state.floor.sound_began < turn.round.since
 
 
 def yield_to_user(state: State) -> None:
@@ -116,7 +120,7 @@ def _has_output(turn: Turn) -> bool:
 def release(state: State, reason: Reason) -> None:
     turn = state.last_owner = state.wire.pop(0)
     state.reply_has_cause = turn.provider_cut
-    if reason in ("no_output", "ignored_cue") and not turn.received:
+    if reason in ("no_output", "ignored_cue", "no_turn_complete") and not turn.received:
         recovery.give_up(state, turn, "timeout", reason)
     elif reason in ("no_output", "no_turn_complete"):
         turn.outcome = turn.outcome or "timed_out"

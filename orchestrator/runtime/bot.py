@@ -21,6 +21,8 @@ from turn_events.inputs import SessionStarted, Traits
 
 CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
 RATES = range(8000, 192_001)
+_LISTENER = Listener()
+_CONSENT = ConsentJudge()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +48,8 @@ class Bot:
     mic_rate: int = 16_000
     language: str = "en"
     messages: Mapping[Notice, str] = field(default_factory=dict)
-    listener: Listener = field(default_factory=Listener)
-    consent: ConsentJudge = field(default_factory=ConsentJudge)
+    listener: Listener = _LISTENER
+    consent: ConsentJudge = _CONSENT
 
     def __post_init__(self) -> None:
         if self.realtime and (self.llm or self.asr):

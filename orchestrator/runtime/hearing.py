@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from orchestrator.runtime.ports import Asr
 from orchestrator.runtime.tasks import close_stream, diagnose
 from turn_events.base import Input
-from turn_events.inputs import Fault, SpeechEnded, SpeechStarted, UserText
+from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, UserText
 
 # A minute of 20 ms frames. Past that the oldest are lost.
 MAX_UNREAD_FRAMES = 3000
 RESTART_WAITS_S = (0.1, 0.5, 2.0)
+PIECE_MS = 100
 
 _QUIET_HIGH_BYTES = bytes((0, 1, 254, 255))
 
@@ -21,6 +22,36 @@ _QUIET_HIGH_BYTES = bytes((0, 1, 254, 255))
 def is_loud(pcm: bytes) -> bool:
     """Whether any sample passes about -36 dBFS, judged by high bytes alone."""
     return bool(pcm[1::2].translate(None, _QUIET_HIGH_BYTES))
+
+
+class MicLog:
+    """Logs the microphone in pieces of about `PIECE_MS`, as frames would be most of a log."""
+
+    __slots__ = ("_append", "_frames", "_judge_level", "_rate", "_room")
+
+    def __init__(self, append: Callable[[Input, bytes], None], *, judge_level: bool) -> None:
+        self._append = append
+        self._judge_level = judge_level
+        self._frames: list[bytes] = []
+        self._rate = self._room = 0
+
+    def add(self, pcm: bytes, rate: int) -> None:
+        if rate != self._rate:
+            self.flush()
+            self._rate = rate
+        self._frames.append(pcm)
+        self._room -= len(pcm)
+        if self._room <= 0:
+            self.flush()
+            self._room = rate * PIECE_MS // 500
+
+    def flush(self) -> None:
+        """Log what is held. The next frame is logged at once, so a start is never late."""
+        self._room = 0
+        if self._frames:
+            pcm = b"".join(self._frames)
+            self._frames.clear()
+            self._append(MicAudio(len(pcm), self._rate, self._judge_level and is_loud(pcm)), pcm)
 
 
 class Hearing:
@@ -33,7 +64,7 @@ class Hearing:
         self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
         self._arrived = asyncio.Event()
         self._consume: Callable[[bytes], object] | None = None
-        self._bytes = 0
+        self._bytes = self._offset_ms = self._failures = 0
 
     def feed(self, pcm: bytes) -> None:
         self._bytes += len(pcm)
@@ -52,6 +83,11 @@ class Hearing:
             consume(self._unread.popleft())
         self._consume = consume
 
+    def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
+        self._append(_shifted(heard, self._offset_ms))
+        if isinstance(heard, UserText):
+            self._failures = 0
+
     async def __aiter__(self) -> AsyncIterator[bytes]:
         while True:
             while self._unread:
@@ -60,25 +96,23 @@ class Hearing:
             await self._arrived.wait()
 
     async def run(self) -> None:
-        failures = 0
         while True:
-            offset_ms = (self._bytes - sum(map(len, self._unread))) * 500 // self.rate
+            self._offset_ms = (self._bytes - sum(map(len, self._unread))) * 500 // self.rate
             try:
                 stream = self._asr(self)
                 try:
                     async for heard in stream:
-                        self._append(_shifted(heard, offset_ms))
-                        failures = 0 if isinstance(heard, UserText) else failures
+                        self.emit(heard)
                     return
                 finally:
                     self._consume = None
                     await close_stream(stream)
             except Exception as error:
                 self._append(Fault("asr", diagnose(error, "ASR")[1]))
-            if failures == len(RESTART_WAITS_S):
+            if self._failures == len(RESTART_WAITS_S):
                 return
-            await asyncio.sleep(RESTART_WAITS_S[failures])
-            failures += 1
+            await asyncio.sleep(RESTART_WAITS_S[self._failures])
+            self._failures += 1
 
 
 def _shifted(heard: SpeechStarted | SpeechEnded | UserText, offset_ms: int) -> Input:

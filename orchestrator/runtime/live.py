@@ -13,11 +13,11 @@ from orchestrator.runtime import ports
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.cascade import Cascade
 from orchestrator.runtime.dispatcher import Dispatcher
-from orchestrator.runtime.hearing import Hearing, is_loud
+from orchestrator.runtime.hearing import Hearing, MicLog
 from orchestrator.runtime.link import Link
 from orchestrator.runtime.playout import Playout
 from orchestrator.runtime.tasks import Tasks, storable
-from orchestrator.runtime.tool_runner import ToolRunner
+from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -67,9 +67,9 @@ class LiveCall:
         self._tools = ToolRunner(
             bot, self.ledger, self.recording, self.tasks, self.append, self._tell
         )
-        self._part_effects = self._playout.effects | self._tools.effects()
         self._cascade = Cascade(bot, self.ledger, self.tasks, self.append, self.submit)
         self._hearing = Hearing(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
+        self._mic_log = MicLog(self.append, judge_level=not start.traits.has_ids)
         self._link = None
         if bot.realtime:
             self._link = Link(bot.realtime, self._setup, bot.policy.reconnects, self.submit)
@@ -93,6 +93,7 @@ class LiveCall:
             self.append(i.HangUp())
             self.append(i.Interrupt())
             return
+        self._mic_log.flush()
         self._playout.report()
         self.append(self._ending)
 
@@ -131,6 +132,8 @@ class LiveCall:
         """Append an input whose words may need a verdict first."""
         if type(event) is i.UserText:
             self._check_admissions()
+            if event.audio_ms is not None:  # It is placed by the audio logged so far.
+                self._mic_log.flush()
             event.text = storable(event.text)
             event.verdict = self.bot.listener.judge(
                 event.text,
@@ -138,6 +141,8 @@ class LiveCall:
                 recently_said="" if event.typed else self._recently_said(),
                 previous="" if event.typed else self.ledger.users.last_text,
             )
+        elif type(event) is i.Mute:
+            self._mic_log.flush()
         elif type(event) is i.ToolCall:
             event = self._tools.prepare(event)
         elif type(event) is i.ActionRestored:
@@ -156,7 +161,7 @@ class LiveCall:
             return
         if self._link:
             self._link.send_media(ports.Samples(pcm, rate))
-        self.append(i.MicAudio(len(pcm), rate, not self.state.traits.has_ids and is_loud(pcm)), pcm)
+        self._mic_log.add(pcm, rate)
         if self._hearing:
             self._hearing.feed(pcm)
 
@@ -167,6 +172,7 @@ class LiveCall:
 
     def end_audio(self) -> None:
         """No more of this speech is coming: have it transcribed and answered now."""
+        self._mic_log.flush()
         self._tell(ports.AudioEnd())
         if self._hearing:
             self._hearing.feed(b"")
@@ -207,17 +213,15 @@ class LiveCall:
     def _observe(self, event: Input, decisions: list[d.Decision], samples: bytes) -> None:
         if self.recording is not None:
             self.recording.append(event, decisions, samples)
-        if decisions or type(event) is not i.MicAudio:
-            self.ledger.feed((event, *decisions))
-            self._playout.samples = samples
-            for decision in decisions:
-                if effect := self._part_effects.get(type(decision)):
-                    effect(decision)
-                elif own_effect := _EFFECTS.get(type(decision)):
-                    own_effect(self, decision, event)
+        self._playout.carry_out(decisions, samples)  # Sound first: it is what the user waits for.
+        events = (event, *decisions)
+        self.ledger.feed(events)
+        for decision in decisions:
+            if effect := _EFFECTS.get(type(decision)):
+                effect(self, decision, event)
         for watcher in self.watchers:
             try:
-                watcher((event, *decisions))
+                watcher(events)
             except Exception:
                 logger.exception("a subscriber failed and was removed")
                 self.unwatch(watcher)
@@ -275,8 +279,8 @@ class LiveCall:
         if self.bot.tts and (message := self.bot.message(decision.notice)):
             self.append(i.Say((message,), decision.notice))
 
-    def _turn_ended(self, decision: d.TurnEnded, cause: Input) -> None:
-        self._playout.forget(decision.turn)
+    def _tool_effect(self, decision: d.Decision, cause: Input) -> None:
+        TOOL_EFFECTS[type(decision)](self._tools, decision)
 
 
 _EFFECTS: dict[type[d.Decision], Callable[[LiveCall, Any, Input], None]] = {
@@ -289,5 +293,5 @@ _EFFECTS: dict[type[d.Decision], Callable[[LiveCall, Any, Input], None]] = {
     d.FinalizeSpeech: LiveCall._finalize,
     d.Reconnect: LiveCall._reconnect,
     d.Notify: LiveCall._notify,
-    d.TurnEnded: LiveCall._turn_ended,
+    **dict.fromkeys(TOOL_EFFECTS, LiveCall._tool_effect),
 }

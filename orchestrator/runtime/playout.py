@@ -12,8 +12,6 @@ from turn_events.inputs import Fault, Played
 
 logger = logging.getLogger("orchestrator")
 
-Effects = dict[type[d.Decision], Callable[[Any], None]]
-
 
 class _Reel:
     """One turn's audio that has not been heard yet, in whole samples."""
@@ -47,25 +45,19 @@ class Playout:
     """A pause is a clear: the unheard rest is kept here, and played again to resume."""
 
     def __init__(self, speaker: Speaker, append: Callable[[Input], None]) -> None:
-        self.samples = b""
-        """The samples of the input being dispatched."""
+        self._samples = b""
         self._speaker = speaker
         self._append = append
         self._reels: dict[int, _Reel] = {}
         self._turn = 0
         self._origin = 0
-        self.effects: Effects = {
-            d.PlayAudio: self._play,
-            d.QueueAudio: self._queue,
-            d.StartPlayback: self._start,
-            d.CheckPlayback: lambda _: self.report(),
-            d.ClearSpeaker: self._clear,
-        }
 
-    def forget(self, turn: int) -> None:
-        self._reels.pop(turn, None)
-        if turn == self._turn:
-            self._turn = 0
+    def carry_out(self, decisions: list[d.Decision], samples: bytes) -> None:
+        """`samples` are those of the input that the decisions are about."""
+        self._samples = samples
+        for decision in decisions:
+            if effect := _EFFECTS.get(type(decision)):
+                effect(self, decision)
 
     def silence(self) -> None:
         try:
@@ -86,7 +78,7 @@ class Playout:
 
     def _play(self, decision: d.PlayAudio) -> None:
         try:
-            if pcm := self._reels[decision.turn].add(self.samples):
+            if pcm := self._reels[decision.turn].add(self._samples):
                 self._speaker.play(pcm)
         except Exception as error:
             self._fail(error)
@@ -94,7 +86,7 @@ class Playout:
     def _queue(self, decision: d.QueueAudio) -> None:
         if decision.turn not in self._reels:
             self._reels[decision.turn] = _Reel()
-        self._reels[decision.turn].add(self.samples)
+        self._reels[decision.turn].add(self._samples)
 
     def _start(self, decision: d.StartPlayback) -> None:
         self._turn = decision.turn
@@ -110,6 +102,24 @@ class Playout:
         self.silence()
         self.report(cleared=True)
 
+    def _check(self, decision: d.CheckPlayback) -> None:
+        self.report()
+
+    def _forget(self, decision: d.TurnEnded) -> None:
+        self._reels.pop(decision.turn, None)
+        if decision.turn == self._turn:
+            self._turn = 0
+
     def _fail(self, error: Exception) -> None:
         logger.error("the speaker failed", exc_info=error)
         self._append(Fault("speaker", f"the speaker raised {type(error).__name__}"))
+
+
+_EFFECTS: dict[type[d.Decision], Callable[[Playout, Any], None]] = {
+    d.PlayAudio: Playout._play,
+    d.QueueAudio: Playout._queue,
+    d.StartPlayback: Playout._start,
+    d.CheckPlayback: Playout._check,
+    d.ClearSpeaker: Playout._clear,
+    d.TurnEnded: Playout._forget,
+}

@@ -83,6 +83,9 @@ class Microphone(Protocol):
     def pipe(self, consume: Callable[[bytes], object]) -> None:
         """Have each frame handed to `consume` as it comes, which costs less than iterating."""
 
+    def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
+        """Report at once, from a callback on the loop, what would otherwise be yielded."""
+
 
 @runtime_checkable
 class Gated(Protocol):

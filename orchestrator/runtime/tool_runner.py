@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -10,7 +11,6 @@ from msgspec.structs import replace
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.playout import Effects
 from orchestrator.runtime.ports import Command, ToolAnswer
 from orchestrator.runtime.tasks import Tasks, storable
 from orchestrator.runtime.tools import BadArguments, ToolError
@@ -149,15 +149,15 @@ class ToolRunner:
         answer = self._bot.consent.judge(self._ledger.users.last_text)
         self._append(i.Consent(decision.action, answer))
 
-    def effects(self) -> Effects:
-        return {
-            d.RunTool: self._run,
-            d.AnswerTool: self._answer,
-            d.ActionChanged: self._changed,
-            d.ReadBack: self._read_back,
-            d.CheckReadBack: self._check_read_back,
-            d.JudgeAnswer: self._judge,
-        }
+
+TOOL_EFFECTS: dict[type[d.Decision], Callable[[ToolRunner, Any], None]] = {
+    d.RunTool: ToolRunner._run,
+    d.AnswerTool: ToolRunner._answer,
+    d.ActionChanged: ToolRunner._changed,
+    d.ReadBack: ToolRunner._read_back,
+    d.CheckReadBack: ToolRunner._check_read_back,
+    d.JudgeAnswer: ToolRunner._judge,
+}
 
 
 def _took_effect(action: ActionRecord, binding: int) -> bool:

@@ -43,11 +43,21 @@ class Listener:
         heard = units(text)
         if not heard:
             return "empty"
-        if not _OBJECTION.search(text) and self._backchannels.cover(_sounds(text), final):
+        # The first word nearly always settles it, and this is on the path to the reply.
+        may_be = self._backchannels.cover(_sounds(heard[0]), final=False)
+        if (
+            may_be
+            and not _OBJECTION.search(text)
+            and self._backchannels.cover(_sounds(text), final)
+        ):
             return "backchannel"
         if recently_said and _is_echo(heard, fold(recently_said), final):
             return "echo"
-        if final and previous and heard == units(_NOISE.sub(" ", fold(previous))):
+        if (
+            final
+            and heard[-1] in (said := fold(previous))
+            and heard == units(_NOISE.sub(" ", said))
+        ):
             return "repeat"
         return "words"
 

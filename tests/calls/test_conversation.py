@@ -345,3 +345,8 @@ async def test_a_tts_chunk_of_odd_length_does_not_garble_the_next():
     async with calling(cascade(Llm("Say 1. Say 2."), tts)) as call:
         await call.cue("go").finished()
     assert call.voices == [(1, 100), (2, 100)]
+
+
+async def test_a_turn_may_have_more_chunks_than_requests_are_remembered():
+    async with calling(cascade(Llm("Go 1. " * 300))) as call:
+        assert (await call.cue("go").finished()).delivered_chunks == 300

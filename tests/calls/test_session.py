@@ -108,7 +108,7 @@ def test_other_threads_may_call_a_session():
             turn = await asyncio.to_thread(call.cue, "go")
             await asyncio.to_thread(call.interrupt)
             assert (await turn.finished()).outcome == "interrupted"
-        assert len(call.all(MicAudio)) == 800
+        assert sum(piece.bytes for piece in call.all(MicAudio)) == 800 * 640
 
     asyncio.run(main())
 
@@ -194,7 +194,7 @@ async def test_one_sessions_trouble_touches_no_other(part, monkeypatch):
                 session.subscribe(explode)
             turn = session.cue("go")
             for _ in range(30_000 * (part == "unread")):
-                session.hear(bytes(2))
+                session.hear(bytes(3200))
             if part == "core":
                 monkeypatch.setitem(step.HANDLERS, Flush, explode)
                 session.flush_scene()

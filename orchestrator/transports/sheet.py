@@ -100,7 +100,7 @@ def _fitted(audio: Samples, path: Path, bot: Bot) -> Samples:
     if not bot.needs_mic_rate or audio.rate == bot.hearing_rate:
         return audio
     need_extra("audio", f"resampling {path} from {audio.rate} to {bot.hearing_rate} Hz", "soxr")
-    from orchestrator.transports.resampling import Resampler
+    from orchestrator.runtime.resampling import Resampler
 
     return Samples(Resampler(audio.rate, bot.hearing_rate)(audio.pcm, last=True), bot.hearing_rate)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from orchestrator.core import turns, wire
-from orchestrator.core.state import LONG_AGO, MS, Deadline, State, Turn
+from orchestrator.core.state import BREATH_MS, MS, Deadline, State, Turn
 from turn_events import inputs
 from turn_events.decisions import (
     FinalizeSpeech,
@@ -16,8 +16,6 @@ from turn_events.decisions import (
 )
 
 REMEMBERED_SPANS = 8
-# A quiet microphone for longer than this parts one sound from the next.
-BREATH_MS = 400
 
 
 def on_mic(state: State, frame: inputs.MicAudio) -> bool:
@@ -293,14 +291,6 @@ def _note_sound(state: State) -> None:
     """A provider's transcript has no times, so only the microphone says when its speech began."""
     if state.now <= state.floor.sound_began + state.policy.sound_ms * MS:
         _note_start(state, state.floor.sound_began)
-
-
-def transcript_due(state: State) -> int:
-    """Until when a provider may yet answer a sound, which would cross with a cue sent now."""
-    floor, policy = state.floor, state.policy
-    if not (state.traits.starts_replies and floor.sound_since_text):
-        return LONG_AGO
-    return min(floor.loud_at + policy.final_wait_ms * MS, floor.untold_since + policy.sound_ms * MS)
 
 
 def deadlines(state: State) -> Iterator[Deadline]:

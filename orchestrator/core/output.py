@@ -109,6 +109,8 @@ def _match(request: int) -> Reason:
 
 
 def on_text(state: State, chunk: inputs.TextChunk) -> bool:
+    if state.wire:
+        wire.notice_next_reply(state)
     turn = accept(state, chunk.request)
     if turn is None:
         return False
@@ -167,7 +169,8 @@ def _signalled(state: State, request: int, reason: Reason) -> Turn | None:
 
 
 def on_usage(state: State, usage: inputs.Usage) -> None:
-    if turn := _signalled(state, usage.request, "usage"):
+    turn = _signalled(state, usage.request, "usage")
+    if turn and turn.round.complete_at is None:  # Later usage goes with another turnComplete.
         turn.round.no_tokens = not usage.output_tokens
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.core import actions, admission, floor, recovery, replies, speech, turns, wire
+from orchestrator.core import actions, admission, recovery, replies, speech, turns, wire
 from orchestrator.core.state import MS, Deadline, State, Turn
 from turn_events.decisions import Reason, TurnWaits
 from turn_events.inputs import Cue, Say
@@ -56,7 +56,7 @@ def _readiness(state: State, turn: Turn) -> Reason:
         return "action_pending"
     if not state.connected:
         return "not_connected"
-    if state.now < floor.transcript_due(state):
+    if state.now < state.transcript_due:  # A cue sent now would cross with that answer.
         return "user_has_floor"
     return "ready" if state.traits.has_ids else wire.entry(state)
 
@@ -84,8 +84,8 @@ def _start(state: State, turn: Turn, reason: Reason) -> None:
 
 def deadlines(state: State) -> Iterator[Deadline]:
     guard_end = state.complete_at + state.policy.guard_ms * MS
-    if any(turn.waits == "old_turn_on_wire" for turn in state.turns):
+    if guard_end > state.now and any(turn.waits == "old_turn_on_wire" for turn in state.turns):
         yield guard_end, "within_guard", lambda: None  # `advance` sees that the guard is over.
-    due = floor.transcript_due(state)
+    due = state.transcript_due
     if due > state.now and any(turn.waits == "user_has_floor" for turn in state.turns):
         yield due, "no_words", lambda: None

@@ -12,6 +12,8 @@ from turn_events.inputs import SessionStarted, Traits
 MS = 1000
 NEVER = 1 << 62
 LONG_AGO = -NEVER
+# A microphone that is quiet for longer than this parts one sound from the next.
+BREATH_MS = 400
 
 Deadline = tuple[int, Reason, Callable[[], None]]
 """When it is due, what is waited for, and what to do then. The action must end the wait."""
@@ -255,6 +257,15 @@ class State(Struct):
     def pending_turns(self) -> int:
         """Turns whose delivery has not settled."""
         return sum(turn.settled is None for turn in self.turns)
+
+    @property
+    def transcript_due(self) -> int:
+        """Until when a provider that takes the user's turns may yet answer a sound."""
+        floor, policy = self.floor, self.policy
+        if not (floor.sound_since_text and self.traits.starts_replies):
+            return LONG_AGO
+        noise_from = floor.untold_since + policy.sound_ms * MS
+        return min(floor.loud_at + policy.final_wait_ms * MS, noise_from)
 
     def duration(self, audio_bytes: int) -> int:
         return audio_bytes * 500_000 // self.sample_rate

@@ -126,7 +126,7 @@ def _waits_on_others(state: State) -> list[Iterator[Deadline]]:
         machines.append(connection.deadlines(state, state.leave_by))
     if state.floor.taken:
         machines.append(floor.deadlines(state))
-    if state.now < state.complete_at + state.policy.guard_ms * MS:
+    if state.now < max(state.complete_at + state.policy.guard_ms * MS, state.transcript_due):
         machines.append(schedule.deadlines(state))
     if state.closing_since is not None or state.policy.idle_ms:
         machines.append(call.deadlines(state))

@@ -1,6 +1,6 @@
 """Tool calls as they come: each starts at most once, and never from a cut turn."""
 
-from orchestrator.core import actions, calls, output, recovery, turns
+from orchestrator.core import actions, calls, output, recovery, turns, wire
 from orchestrator.core.state import Call, State
 from turn_events.decisions import AnswerTool, Ignore, RunTool
 from turn_events.inputs import ToolCall, ToolResult, ToolWithdrawn
@@ -15,6 +15,8 @@ def on_call(state: State, call: ToolCall) -> None:
         return
     state.recent_calls.append((call.request, call.call))
     del state.recent_calls[:-REMEMBERED_CALLS]
+    if state.wire:
+        wire.notice_next_reply(state)
     turn, refusal = output.attribute(state, call.request)
     if turn is None:
         state.decisions.append(AnswerTool(call.call, True, reason="turn_cancelled"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from orchestrator.core import recovery, turns
-from orchestrator.core.state import MS, Deadline, Round, State, Turn
+from orchestrator.core.state import BREATH_MS, MS, Deadline, Round, State, Turn
 from turn_events.decisions import Ignore, Note, Reason
 
 
@@ -43,9 +43,20 @@ def owner(state: State) -> Turn:
     return wire[0]
 
 
+def notice_next_reply(state: State) -> None:
+    """Words or a call, well after turnComplete and the user's speech, begin the reply to it."""
+    so_far, floor = state.wire[0].round, state.floor
+    if so_far.complete_at is None or state.wire[0].open_calls:
+        return
+    spoke = floor.sound_began > so_far.since and state.now < state.transcript_due
+    answerable = len(state.wire) > 1 or (spoke and state.now > floor.loud_at + BREATH_MS * MS)
+    if answerable and state.now > so_far.complete_at + state.policy.guard_ms * MS:
+        release(state, "next_turn")
+
+
 def _unasked_owner(state: State) -> Turn:
     last = state.last_owner
-    if last is None or state.reply_has_cause:
+    if last is None or state.reply_has_cause or state.now < state.transcript_due:
         turn = turns.open_unasked(state, "provider_started")
     elif last.abandoned:
         turn = last  # It takes the wire back, so that a new cue waits for the stragglers to end.
@@ -90,6 +101,13 @@ def on_interrupted(state: State) -> None:
         turn.skip_complete = True
         state.decisions.append(Ignore(turn=turn.id, reason="provider_cut"))
         return
+    if turn is not None and _cut_the_one_after(state, turn):
+        turn.skip_complete = True
+        follower = state.wire.pop(1)
+        state.decisions.append(Note(turn=follower.id, reason="provider_cut"))
+        turns.cut(state, follower, "provider_cut")
+        turns.settle(state, follower, "provider_cut")
+        return
     state.decisions.append(Note(turn=turn.id if turn else 0, reason="provider_cut"))
     if turn is not None:
         turn.provider_cut = True
@@ -100,6 +118,12 @@ def on_interrupted(state: State) -> None:
 
 def _cut_the_one_before(state: State, turn: Turn) -> bool:
     return not _has_output(turn) and state.floor.sound_began < turn.round.since
+
+
+def _cut_the_one_after(state: State, turn: Turn) -> bool:
+    """The provider has closed the owner, so new speech cuts the reply that waits behind it."""
+    closed = len(state.wire) > 1 and turn.round.complete_at is not None
+    return closed and state.floor.sound_began > state.wire[1].round.since
 
 
 def yield_to_user(state: State) -> None:

@@ -72,6 +72,8 @@ class SessionStarted(Input, tag="session_started"):
     resumes: str = ""
     imported: bool = False
     estimated_times: bool = False
+    host: str = ""
+    """The framework whose decisions a recorder wrote down. Empty if they are the core's."""
 
 
 class SessionEnded(Input, tag="session_ended"):

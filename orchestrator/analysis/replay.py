@@ -8,7 +8,7 @@ from orchestrator.core.state import State, initial_state
 from orchestrator.core.step import next_deadline, step
 from turn_events.base import Event, Input, Unknown
 from turn_events.decisions import Decision
-from turn_events.inputs import Timer
+from turn_events.inputs import SessionStarted, Timer
 from turn_events.store import LogError, StoredSession
 
 
@@ -35,8 +35,18 @@ class Replay(Struct, frozen=True):
         return self.divergence is None
 
 
+def refuse_hosted(start: SessionStarted) -> None:
+    """A recorder's log holds another framework's decisions, so the core has none to compare."""
+    if start.host:
+        raise LogError(
+            f"session {start.session[:8]} records what {start.host} decided, "
+            "and that logic cannot be re-run; use show, stats or check"
+        )
+
+
 def replay(session: StoredSession, until: int | None = None) -> Replay:
     """Replay a whole call, or only through the input that event `until` belongs to."""
+    refuse_hosted(session.start)
     try:
         state = initial_state(session.start)
     except ValueError as error:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from orchestrator.analysis.offline import OfflineCall
+from orchestrator.analysis.replay import refuse_hosted
 from orchestrator.analysis.summary import events_of, summarize
 from orchestrator.core.policy import read_policy
 from orchestrator.ledger.ledger import Ledger
@@ -57,6 +58,7 @@ class WhatIf(Struct, frozen=True):
 
 
 def what_if(session: StoredSession, settings: Mapping[str, Any]) -> WhatIf:
+    refuse_hosted(session.start)
     try:
         policy = asdict(read_policy({**session.start.policy, **settings}))
     except ValueError as error:

@@ -8,7 +8,15 @@ import typer
 
 from orchestrator.analysis import replay as replays
 from orchestrator.analysis.what_if import what_if
-from orchestrator.cli.common import FINDING, AsJson, SessionPrefix, Source, print_json, printable
+from orchestrator.cli.common import (
+    FINDING,
+    AsJson,
+    SessionPrefix,
+    Source,
+    complain,
+    print_json,
+    printable,
+)
 from orchestrator.runtime.ports import ConfigError
 from turn_events import Event, LogError, StoredSession, open_session, open_sessions
 
@@ -30,14 +38,20 @@ def replay(
     calls: Iterable[StoredSession] = (
         open_sessions(source) if every else [open_session(source, session)]
     )
-    reports = []
+    reports, skipped = [], []
     for call in calls:
+        if every and call.start.host:
+            skipped.append(call.start.session)
+            continue
         reports.append(_try_policy(call, changes, as_json) if changes else _compare(call, as_json))
+    if skipped:
+        complain(f"skipped {len(skipped)} from a recorder: a host's logic cannot be re-run")
     if not reports:
-        raise LogError(f"{source}: holds no sessions")
+        raise LogError(f"{source}: holds no sessions{' to replay' if skipped else ''}")
     identical = all(report["identical"] for report in reports)
     if as_json:
-        print_json({"identical": identical, "sessions": reports} if every else reports[0])
+        whole = {"identical": identical, "sessions": reports, "skipped": skipped}
+        print_json(whole if every else reports[0])
     if not identical:
         raise typer.Exit(FINDING)
 

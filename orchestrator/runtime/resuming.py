@@ -34,6 +34,11 @@ def past_of(stored: StoredSession) -> list[Input]:
 
 def _endings(stored: StoredSession, ledger: Ledger) -> list[TurnEnded]:
     """How much was heard of the turns that were under way when the process died."""
+    if host := stored.start.host:
+        raise LogError(
+            f"session {stored.start.session} has not ended, and what was heard cannot be "
+            f"worked out: {host}'s logic cannot be re-run"
+        )
     state = initial_state(stored.start)
     for block in stored.blocks():
         for event in block:

@@ -1,0 +1,1 @@
+"""Pipecat, LiveKit and OpenTelemetry. Each is an extra, and nothing else imports it."""

@@ -1,11 +1,13 @@
-# Sourced by tools/test, after setup.sh. `setup_full` adds what the tests of real speech need.
+# Sourced by tools/test, after setup.sh. `setup_full` adds what the tests marked `full` need.
 # The tests fetch their models from huggingface.co.
 
 setup_full() {
     setup "[dev-full]"
     PATH=$PATH:$venv/llama/bin
     command -v llama-server >/dev/null || install_llama
-    command -v chromium >/dev/null || install_chromium
+    command -v chromium >/dev/null || install_from_debian chromium chromium
+    command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
+        install_from_debian initdb postgresql
 }
 
 install_llama() {
@@ -19,10 +21,11 @@ install_llama() {
     }
 }
 
-install_chromium() {
+# The program that is needed, and its package.
+install_from_debian() {
     { [ "$(id -u)" -eq 0 ] && command -v apt-get >/dev/null; } ||
-        fail "--full needs chromium on PATH"
-    echo "Installing Chromium" >&2
-    { apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium; } >&2 ||
-        fail "Chromium could not be installed; run this again to retry"
+        fail "--full needs $1 on PATH"
+    echo "Installing $2" >&2
+    { apt-get update -qq && apt-get install -qq -y --no-install-recommends "$2"; } >&2 ||
+        fail "$2 could not be installed; run this again to retry"
 }

@@ -31,13 +31,13 @@ if TYPE_CHECKING:
     from turn_events.reader import open_session as open_session
     from turn_events.reader import open_sessions as open_sessions
     from turn_events.schema import json_schema as json_schema
-    from turn_events.sqlite_claims import claims as claims
-    from turn_events.sqlite_claims import stop_action as stop_action
-    from turn_events.sqlite_log import open_log as open_log
+    from turn_events.stores import claims as claims
+    from turn_events.stores import stop_action as stop_action
+    from turn_events.writer import open_log as open_log
 else:
     _MODULE_OF = {
-        "claims": "sqlite_claims",
-        "stop_action": "sqlite_claims",
+        "claims": "stores",
+        "stop_action": "stores",
         "forget": "forgetting",
         "export": "jsonl",
         "mask": "masking",
@@ -46,7 +46,7 @@ else:
         "open_session": "reader",
         "open_sessions": "reader",
         "json_schema": "schema",
-        "open_log": "sqlite_log",
+        "open_log": "writer",
     }
 
     def __getattr__(name: str) -> object:

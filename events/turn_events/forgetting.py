@@ -1,40 +1,11 @@
-"""Erasing calls from a database, down to the bytes of its files.
+"""Choosing calls and erasing them."""
 
-Deleting a row makes SQLite move its neighbours between pages, and even with `secure_delete` that
-leaves stray copies of them, which outlive their own deletion. So words and samples never move: they
-are overwritten where they lie, and their rows are deleted only when far from any that is in use.
-"""
-
-import time
 from datetime import timedelta
 from os import PathLike
-from sqlite3 import Connection
 
-from turn_events.reader import matching_id
-from turn_events.sqlite_file import ReadOnlyDatabase, changing
+from turn_events.address import Address
 from turn_events.store import LogError
-
-READER_WAIT_S = 5.0
-# A deletion rearranges its own page and two beside it, and a 4 KiB page holds under 512 rows.
-MARGIN_ROWS = 3 * 512
-ROWS_PER_DELETE = 2000
-
-KEPT = {
-    "blocks": "SELECT 1 FROM sessions WHERE key = {}",
-    "audio": "SELECT 1 FROM sessions WHERE key = {} AND NOT audio_forgotten",
-}
-"""For each table, whether the rows of the session with a given key are wanted."""
-
-# The user's id is read from the first event, so that there is no second copy to erase.
-_CHOSEN = """
-SELECT key, id FROM sessions
-WHERE (:id IS NULL OR id = :id)
-    AND (:days IS NULL OR julianday('now') - julianday(started_at) > :days)
-    AND (:user IS NULL OR :user = (
-        SELECT json_extract(CAST(events AS TEXT), '$[0].user') FROM blocks
-        WHERE session = key ORDER BY last_seq LIMIT 1))
-ORDER BY key
-"""
+from turn_events.stores import store_at
 
 
 def forget(
@@ -52,80 +23,15 @@ def forget(
     `session` may be the start of one id. With no selector, `everything` must be set. `LogError`
     also says when a reader keeps erased bytes in the files.
     """
+    address = Address(path)
     if session == "" or user == "":
-        raise LogError(f"{path}: an empty id selects nothing to forget")
+        raise LogError(f"{address}: an empty id selects nothing to forget")
     if session is None and user is None and older_than is None and not everything:
-        raise LogError(f"{path}: say what to forget: a session, a user, an age or everything")
+        raise LogError(f"{address}: say what to forget: a session, a user, an age or everything")
     if older_than is not None and older_than <= timedelta():
-        raise LogError(f"{path}: the age of what to forget must be more than zero")
-    chosen = _choose(path, session, user, older_than)
+        raise LogError(f"{address}: the age of what to forget must be more than zero")
+    store = store_at(address)
+    chosen = store.choose(session, user, older_than)
     if not dry_run:
-        erase(path, list(chosen), audio_only=audio_only)
+        store.erase(list(chosen), audio_only=audio_only)
     return list(chosen.values())
-
-
-def erase(path: str | PathLike[str], keys: list[int], *, audio_only: bool = False) -> None:
-    """One call to a transaction, so that calls being recorded wait only briefly."""
-    with changing(path) as db:
-        for key in keys:
-            _blank(db, key, audio_only)
-        for table in KEPT:
-            _reclaim(db, table)
-        if not _empty_wal(db):
-            raise LogError(
-                f"{path}: forgotten, but another connection that is still reading keeps the erased "
-                "bytes in the files; close it and forget again"
-            )
-
-
-def _choose(
-    path: str | PathLike[str], session: str | None, user: str | None, age: timedelta | None
-) -> dict[int, str]:
-    database = ReadOnlyDatabase(path)
-    if session:
-        rows = database.query(lambda db: db.execute("SELECT id FROM sessions").fetchall())
-        session = matching_id(path, [row[0] for row in rows], session)
-        if session is None:
-            return {}
-    user = user and user.encode(errors="replace").decode()
-    wanted = {"id": session, "user": user, "days": age / timedelta(days=1) if age else None}
-    return database.query(lambda db: dict(db.execute(_CHOSEN, wanted)))
-
-
-def _blank(db: Connection, key: int, audio_only: bool) -> None:
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        if db.execute(KEPT["audio"].format("?"), (key,)).fetchall():
-            db.execute(_zeroing("audio", "samples"), (key,))
-            db.execute("UPDATE sessions SET audio_forgotten = 1 WHERE key = ?", (key,))
-        if not audio_only:
-            db.execute(_zeroing("blocks", "events"), (key,))
-            db.execute("DELETE FROM sessions WHERE key = ?", (key,))
-
-
-def _zeroing(table: str, column: str) -> str:
-    return f"UPDATE {table} SET {column} = zeroblob(length({column})) WHERE session = ?"
-
-
-def _reclaim(db: Connection, table: str) -> None:
-    """Free, for new calls, the blank rows that come before the oldest row in use."""
-    kept = KEPT[table].format("session")
-    [(first, first_kept)] = db.execute(
-        f"""SELECT (SELECT min(rowid) FROM {table}), coalesce(
-            (SELECT rowid FROM {table} WHERE EXISTS ({kept}) ORDER BY rowid LIMIT 1),
-            (SELECT max(rowid) FROM {table}), 0)"""
-    ).fetchall()
-    end = first_kept - MARGIN_ROWS
-    for at in range(first or 0, end, ROWS_PER_DELETE):
-        db.execute(f"DELETE FROM {table} WHERE rowid < ?", (min(at + ROWS_PER_DELETE, end),))
-
-
-def _empty_wal(db: Connection) -> bool:
-    # A checkpoint keeps writers out while it waits, so it waits in short turns.
-    db.execute("PRAGMA busy_timeout = 50")
-    deadline = time.monotonic() + READER_WAIT_S
-    while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True

@@ -1,12 +1,13 @@
 """A bounded buffer that commits the events of many sessions together, to any store."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 
 from turn_events.base import Event
 from turn_events.inputs import SessionStarted
 from turn_events.recording import Block, BufferedRecording, Piece, Sink, Uninterrupted, logger
-from turn_events.store import LogError
+from turn_events.store import LogError, Unreachable
 
 COMMIT_INTERVAL_S = 0.1
 COMMIT_EARLY_BYTES = 1 << 20
@@ -15,6 +16,11 @@ STOP_BYTES = 128 << 20
 ROWS_PER_WRITE = 1000
 # Counted in attempts, not in seconds: on a virtual clock, time races ahead of the store.
 PATIENCE = 5
+OUTAGE_WAIT_S = 30.0
+"""Real time for which a sync, or closing the log, waits for a server to come back."""
+
+Waiters = dict[asyncio.Future[bool], bool]
+"""Those who wait for a commit, and whether each needs it synced."""
 
 
 class GroupCommit:
@@ -31,11 +37,12 @@ class GroupCommit:
         self._blocks: list[Block] = []
         self._audio: list[Piece] = []
         self._block_bytes = self._audio_bytes = 0
-        self._waiters: dict[asyncio.Future[bool], bool] = {}
+        self._waiters: Waiters = {}
         self._timer: asyncio.TimerHandle | None = None
         self._writer: Uninterrupted | None = None
         self._due = self._closed = False
         self._failures = 0
+        self._failing_since = 0.0
         self._trouble = ""
 
     def record(self, session: str, on_failure: Callable[[str], None]) -> BufferedRecording:
@@ -151,7 +158,7 @@ class GroupCommit:
             if any(waiters.values()):
                 await self.sink.sync()
         except LogError as error:
-            self._failed(str(error), waiters)
+            self._failed(error, waiters)
         else:
             self._failures = 0
             self._answer(waiters, kept=True)
@@ -196,18 +203,28 @@ class GroupCommit:
                 recording.forget()
                 self._loop.call_soon(recording.on_failure, "recording stopped: it was forgotten")
 
-    def _failed(self, trouble: str, waiters: dict[asyncio.Future[bool], bool]) -> None:
-        self._trouble = trouble
+    def _failed(self, error: LogError, waiters: Waiters) -> None:
+        self._trouble = str(error)
+        if not self._failures:
+            self._failing_since = time.monotonic()
         self._failures += 1
-        if self._failures >= PATIENCE - 1:
-            self._shed_audio()  # The last try may succeed without it.
         if self._failures == PATIENCE:
-            logger.warning("%s: cannot write, still trying: %s", self.name, trouble)
-        if self._failures >= PATIENCE:
-            self._answer(waiters, kept=False)
+            logger.warning("%s: cannot write, still trying: %s", self.name, error)
+        if isinstance(error, Unreachable):
+            self._answer(self._done_waiting(waiters), kept=False)
+        elif self._failures >= PATIENCE - 1:
+            self._shed_audio()  # The last try may succeed without it.
+            if self._failures >= PATIENCE:
+                self._answer(waiters, kept=False)
         self._commit_later()
 
-    def _answer(self, waiters: dict[asyncio.Future[bool], bool], *, kept: bool) -> None:
+    def _done_waiting(self, waiters: Waiters) -> list[asyncio.Future[bool]]:
+        """A call that has ended does not wait out an outage: the open log holds its events."""
+        if time.monotonic() - self._failing_since > OUTAGE_WAIT_S:
+            return list(waiters)
+        return [waiter for waiter, synced in waiters.items() if not synced and not self._closed]
+
+    def _answer(self, waiters: Iterable[asyncio.Future[bool]], *, kept: bool) -> None:
         for waiter in waiters:
             del self._waiters[waiter]
             if not waiter.done():

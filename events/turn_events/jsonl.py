@@ -62,11 +62,12 @@ class JsonlSession:
         self.id = start.session
         self.start = start
         self.next_start = 0
-        self._path = path
+        self._path = Path(path).absolute()  # Another process may read it, from elsewhere.
+        self._name = path
         self._number, self._offset, _ = line
 
     def blocks(self, after: int = -1) -> Iterator[list[Event]]:
-        events = (_event(self._path, line) for line in self._lines())
+        events = (_event(self._name, line) for line in self._lines())
         later = (event for event in events if event.seq > after)
         while block := list(islice(later, BLOCK_EVENTS)):
             yield block
@@ -77,7 +78,7 @@ class JsonlSession:
                 try:
                     audio = json.decode(text, type=_Audio)
                 except UNREADABLE as error:
-                    raise LogError(f"{self._path}: line {number}: {error}") from None
+                    raise LogError(f"{self._name}: line {number}: {error}") from None
                 if audio.samples:
                     yield audio.seq, audio.samples
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Protocol
 
 from turn_events.base import Event, Input
@@ -23,7 +24,15 @@ Piece = tuple["BufferedRecording", int, bytes]
 
 
 class Sink(Protocol):
-    """A store's writing half. Each call keeps all of its rows, or none and raises `LogError`."""
+    """A store's writing half. Each call keeps all of its rows or none.
+
+    After a `LogError` the same rows are offered again. A store that may have kept them, and could
+    not say so, must not keep them twice.
+    """
+
+    async def open(self) -> None: ...
+
+    async def close(self) -> None: ...
 
     async def add_sessions(self, starts: dict[str, SessionStarted]) -> dict[str, int]:
         """The key of each session, leaving out those that the store already has."""
@@ -49,6 +58,12 @@ class Uninterrupted(asyncio.Task[Any]):
 
     def cancel(self, msg: object = None) -> bool:
         return False
+
+
+async def in_thread(work: Callable[[], object]) -> None:
+    """For long work on a connection of its own, which commits must not queue behind."""
+    with ThreadPoolExecutor(1) as pool:
+        await asyncio.wrap_future(pool.submit(work))
 
 
 class BufferedRecording:
@@ -127,10 +142,12 @@ class BufferedRecording:
             self._log.report(self, f"recording stopped: {cause}")
 
     async def _erase_stored(self) -> bool:
-        await self._log.flush(synced=False)  # A write that is under way may be giving it its key.
+        # A write that is under way, or one that is still to be tried again, may give it its key.
+        flushed = await self._log.flush(synced=False)
+        if not self.key:
+            return flushed or not self.next_seq
         try:
-            if self.key:
-                await self._log.sink.erase(self.key)
+            await self._log.sink.erase(self.key)
         except LogError as error:
             logger.error("cannot erase session %s: %s", self.session, error)
             return False

@@ -51,6 +51,8 @@ CREATE VIEW IF NOT EXISTS events AS
 COMMIT;
 """
 
+CLAIM_OF = "SELECT claim FROM claims WHERE key = ?"
+
 OPENING = threading.RLock()
 """A process maps a database's -shm once, so a writer must not open beside a read-only mapping."""
 

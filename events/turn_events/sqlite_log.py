@@ -5,22 +5,18 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
-from datetime import timedelta
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import aiosqlite
 
 from turn_events.base import FORMAT
-from turn_events.forgetting import KEPT, erase, forget
-from turn_events.group_commit import GroupCommit
 from turn_events.inputs import SessionStarted
-from turn_events.recording import Block, Piece, Uninterrupted, logger
-from turn_events.sqlite_claims import CLAIM_OF
+from turn_events.recording import Block, Piece, in_thread
 from turn_events.sqlite_file import (
+    CLAIM_OF,
     LOCK_WAIT_S,
     OPENING,
     SCHEMA,
@@ -29,74 +25,14 @@ from turn_events.sqlite_file import (
     ReadOnlyDatabase,
     is_busy,
 )
-from turn_events.store import Claim, Log, LogError
+from turn_events.sqlite_forgetting import KEPT, erase
+from turn_events.store import Claim, LogError
 
 BUSY_TIMEOUT_S = 1.0
 PRIVATE = 0o600
-RETENTION_INTERVAL_S = 3600
 
 
-@asynccontextmanager
-async def open_log(
-    path: str | os.PathLike[str], *, audio: bool = False, retention: timedelta | None = None
-) -> AsyncIterator[Log]:
-    """Open or create a log. `audio` stores samples as well as events.
-
-    Calls that began longer ago than `retention` are forgotten now, and then every hour.
-
-    Leaving commits everything, and a cancellation waits for that. If anything was not kept, leaving
-    raises `LogError`, unless another exception is already on its way.
-    """
-    if retention is not None and retention <= timedelta():
-        raise LogError(f"{path}: retention must be more than zero")
-    sink = _SqliteSink(Path(path))
-    log = GroupCommit(os.fspath(path), sink, audio=audio)
-    try:
-        await Uninterrupted(sink.open())
-        async with _retaining(Path(path).absolute(), retention) if retention else nullcontext():
-            yield log
-    finally:
-        await Uninterrupted(_close(log, sink))
-    if log.first_loss:
-        raise LogError(log.first_loss)
-
-
-async def _close(log: GroupCommit, sink: "_SqliteSink") -> None:
-    try:
-        await log.close()
-    finally:
-        await sink.close()
-
-
-@asynccontextmanager
-async def _retaining(path: Path, retention: timedelta) -> AsyncIterator[None]:
-    async def sweep() -> None:
-        try:
-            await _in_thread(partial(forget, path, older_than=retention))
-        except LogError as error:
-            logger.error("retention: %s", error)
-
-    async def keep_sweeping() -> None:
-        while True:
-            await asyncio.sleep(RETENTION_INTERVAL_S)
-            await Uninterrupted(sweep())
-
-    await Uninterrupted(sweep())
-    sweeper = asyncio.create_task(keep_sweeping())
-    try:
-        yield
-    finally:
-        sweeper.cancel()
-        await Uninterrupted(asyncio.wait([sweeper]))
-
-
-async def _in_thread(work: Callable[[], object]) -> None:
-    """For long work on a connection of its own, which commits must not queue behind."""
-    with ThreadPoolExecutor(1) as pool:
-        await asyncio.wrap_future(pool.submit(work))
-
-
-class _SqliteSink:
+class SqliteSink:
     """Each write is one statement: one hop to the thread, and no lock held while the loop runs."""
 
     def __init__(self, path: Path) -> None:
@@ -159,7 +95,7 @@ class _SqliteSink:
         return any(row[0] == "stop" for row in await self._run(CLAIM_OF, (key,)))
 
     async def erase(self, session: int) -> None:
-        await _in_thread(partial(erase, self._absolute, [session]))
+        await in_thread(partial(erase, self._absolute, [session]))
 
     async def _insert(self, table: str, rows: Sequence[Block] | Sequence[Piece]) -> int:
         """How many rows went in. Those of a forgotten session do not."""

@@ -1,19 +1,14 @@
 """The sessions of a log database."""
 
-from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from sqlite3 import Connection
 from typing import Any
 
 from msgspec import ValidationError, convert
 
-from turn_events.base import Event
-from turn_events.codec import decode_block
-from turn_events.inputs import SessionStarted
+from turn_events.paging import FORGOTTEN, Page, PagedSession, Table
 from turn_events.sqlite_file import ReadOnlyDatabase
 from turn_events.store import LogError, SessionInfo
-
-PAGE_BYTES = 1 << 20
 
 _HAS_BLOCKS = "EXISTS (SELECT 1 FROM blocks WHERE session = key)"
 _IDS = f"SELECT key, CAST(id AS TEXT) FROM sessions WHERE {_HAS_BLOCKS} ORDER BY key"
@@ -24,7 +19,7 @@ FROM sessions JOIN blocks
     ON blocks.rowid = (SELECT rowid FROM blocks WHERE session = key ORDER BY last_seq DESC LIMIT 1)
 ORDER BY key
 """
-# `_rows` relies on the first column being the position, and the last the payload.
+# `_page` relies on the first column being the position, and the last the payload.
 _BLOCKS = """
 SELECT last_seq, first_seq, CAST(events AS BLOB) FROM blocks
 WHERE session = ? AND last_seq > ? ORDER BY last_seq
@@ -35,52 +30,19 @@ WHERE key = ? AND seq > ? AND NOT audio_forgotten ORDER BY seq
 """
 
 
-class SqliteSession:
-    """One call in a database, which may still be growing."""
-
-    def __init__(self, database: ReadOnlyDatabase, key: int, session: str) -> None:
-        self.id = session
+class _Pages:
+    def __init__(self, database: ReadOnlyDatabase) -> None:
+        self.name = database.name
         self._database = database
-        self._key = key
 
-    @cached_property
-    def start(self) -> SessionStarted:
-        match next(self._blocks(-1, page_bytes=1), None):
-            case [SessionStarted() as start, *_]:
-                return start
-        raise self._error("damaged: it does not begin with session_started")
-
-    def blocks(self, after: int = -1) -> Iterator[list[Event]]:
-        return self._blocks(max(after, -1), PAGE_BYTES)
-
-    def samples(self) -> Iterator[tuple[int, bytes]]:
-        return self._rows(_AUDIO, -1, PAGE_BYTES)
-
-    def _blocks(self, after: int, page_bytes: int) -> Iterator[list[Event]]:
-        for last, first, data in self._rows(_BLOCKS, after, page_bytes):
-            if first > after + 1:
-                raise self._error(f"damaged: events {after + 1} to {first - 1} are missing")
-            try:
-                events = decode_block(data)
-            except LogError as error:
-                raise self._error(f"events {first} to {last}: {error}") from None
-            yield events if first > after else events[after + 1 - first :]
-            after = last
-
-    def _rows(self, sql: str, after: int, page_bytes: int) -> Iterator[Any]:
-        more = True
-        while more:
-            rows, more = self._database.query(partial(_page, sql, (self._key, after), page_bytes))
-            yield from rows
-            after = rows[-1][0] if rows else after
-
-    def _error(self, cause: str) -> LogError:
-        return LogError(f"{self._database.name}: session {self.id}: {cause}")
+    def page(self, table: Table, key: int, after: int, room: int) -> Page:
+        sql = _BLOCKS if table == "blocks" else _AUDIO
+        return self._database.query(partial(_page, sql, (key, after), room))
 
 
-def sessions(database: ReadOnlyDatabase) -> list[SqliteSession]:
-    rows = database.query(lambda db: db.execute(_IDS).fetchall())
-    return [SqliteSession(database, *row) for row in _typed(database, rows, tuple[int, str])]
+def sessions(database: ReadOnlyDatabase) -> list[PagedSession]:
+    rows, pages = database.query(lambda db: db.execute(_IDS).fetchall()), _Pages(database)
+    return [PagedSession(pages, *row) for row in _typed(database, rows, tuple[int, str])]
 
 
 def infos(database: ReadOnlyDatabase) -> list[SessionInfo]:
@@ -96,10 +58,10 @@ def _typed(database: ReadOnlyDatabase, rows: list[Any], row: Any) -> Any:
         raise LogError(f"{database.name}: the database is damaged ({error})") from None
 
 
-def _page(sql: str, place: tuple[int, int], room: int, db: Connection) -> tuple[list[Any], bool]:
+def _page(sql: str, place: tuple[int, int], room: int, db: Connection) -> Page:
     """About `room` bytes of rows, and whether there may be more."""
     if not db.execute("SELECT 1 FROM sessions WHERE key = ?", place[:1]).fetchone():
-        raise LogError("the session has been forgotten")
+        raise LogError(FORGOTTEN)
     rows, position = [], place[1]
     for row in db.execute(sql, place):
         if not (type(row[0]) is type(row[-2]) is int and type(row[-1]) is bytes):

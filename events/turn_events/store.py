@@ -13,10 +13,15 @@ BLOCK_EVENTS = 512
 """A block is closed at this size, once its last input has all its decisions."""
 
 Claim = Literal["ours", "stopped", "taken", "failed"]
+Claims = dict[str, Literal["run", "stop"]]
 
 
 class LogError(Exception):
     """A log cannot be opened, read or written. The message names the file and the cause."""
+
+
+class Unreachable(LogError):
+    """A store's server cannot be reached, as while it restarts."""
 
 
 class Recording(Protocol):
@@ -80,3 +85,11 @@ class StoredSession(Protocol):
 
     def samples(self) -> Iterator[tuple[int, bytes]]:
         """Its stored audio, each piece with the `seq` of its event."""
+
+
+class ListedSession(StoredSession, Protocol):
+    """A call in a store. It can be pickled, to be read by another process."""
+
+    @property
+    def id(self) -> str:
+        """Known even if the call is damaged."""

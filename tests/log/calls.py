@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.testing.clock import run_virtual
+from tests.log.postgres import sql
 from turn_events import (
     FORMAT,
     AudioChunk,
@@ -65,6 +66,14 @@ def on_disk(path):
     """All bytes of the log's files. Another process reads them: a close here would drop locks."""
     files = path.parent.glob(f"{path.name}*")
     return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
+
+
+def kept_bytes(place):
+    """What forgetting promises to clear: a file's bytes, or a server's rows."""
+    if isinstance(place, Path):
+        return on_disk(place)
+    rows = [sql(place, f"TABLE turn_events.{table}") for table in ("sessions", "blocks", "audio")]
+    return repr(rows).encode()
 
 
 def exported(path, *, raw=False):

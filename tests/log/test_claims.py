@@ -15,40 +15,40 @@ def path(tmp_path):
     return tmp_path / "calls.db"
 
 
-async def test_a_claim_stores_the_call_first_and_is_given_once(path):
-    async with open_log(path) as log:
+async def test_a_claim_stores_the_call_first_and_is_given_once(place):
+    async with open_log(place) as log:
         call = Call(log).speak()
         answers = await asyncio.gather(*[call.recording.claim("k") for _ in range(3)])
         assert answers == ["ours", "taken", "taken"]
-        assert stored(path) == call.events
-        assert not stop_action(path, "k") and not await call.recording.is_stopped("k")
+        assert stored(place) == call.events
+        assert not stop_action(place, "k") and not await call.recording.is_stopped("k")
     assert await call.recording.claim("late") == "failed"
     assert not await call.recording.is_stopped("late")
-    forget(path, everything=True)
-    async with open_log(path) as log:
+    forget(place, everything=True)
+    async with open_log(place) as log:
         assert await Call(log, "next").recording.claim("k") == "taken"
-    assert claims(path) == {"k": "run"}
+    assert claims(place) == {"k": "run"}
 
 
-async def test_a_stop_that_comes_first_wins(path):
-    async with open_log(path) as log:
+async def test_a_stop_that_comes_first_wins(place):
+    async with open_log(place) as log:
         recording = Call(log).recording
         assert not await recording.is_stopped("k")
-        assert stop_action(path, "k") and stop_action(path, "k")
+        assert stop_action(place, "k") and stop_action(place, "k")
         assert await recording.is_stopped("k")
         assert await recording.claim("k") == "stopped"
-    assert claims(path) == {"k": "stop"}
+    assert claims(place) == {"k": "stop"}
 
 
-async def test_a_race_with_another_process_has_one_winner_for_each_key(path):
+async def test_a_race_with_another_process_has_one_winner_for_each_key(place):
     stopper = (
         "import sys, turn_events\n"
         "for key in sys.stdin: print(turn_events.stop_action(sys.argv[1], key.strip()), flush=True)"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    async with open_log(path) as log:
+    async with open_log(place) as log:
         recording = Call(log).recording
-        with subprocess.Popen([sys.executable, "-c", stopper, path], **pipes) as process:
+        with subprocess.Popen([sys.executable, "-c", stopper, place], **pipes) as process:
             for key in map(str, range(40)):
                 print(key, file=process.stdin, flush=True)
                 outcome = await recording.claim(key), process.stdout.readline().strip()

@@ -8,17 +8,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.log.calls import Call, events_of, on_disk, record, stored, writer
+from tests.log.calls import Call, events_of, kept_bytes, on_disk, record, stored, writer
 from turn_events import (
     Cue,
     LogError,
     forget,
-    forgetting,
     list_sessions,
     open_log,
     open_session,
-    sqlite_log,
+    sqlite_forgetting,
 )
+from turn_events.writer import RETENTION_INTERVAL_S
 
 DAY = timedelta(days=1)
 
@@ -53,17 +53,16 @@ def rows(path, sql):
         ({"everything": True}, ["a-new", "a-old", "b-old"]),
     ],
 )
-async def test_selectors(path, selectors, gone):
-    async with open_log(path) as log:
+async def test_selectors(place, selectors, gone):
+    async with open_log(place) as log:
         Call(log, "a-new", ago(29), user="花子")
         Call(log, "a-old", ago(31), user="花子")
         Call(log, "b-old", ago(31))
-    before = ids(path)
-    assert forget(path, dry_run=True, **selectors) == gone and ids(path) == before
-    assert forget(path, **selectors) == gone
-    assert ids(path) == [each for each in before if each not in gone]
-    assert rows(path, "SELECT session FROM events") == [(each,) for each in ids(path)]
-    assert list(path.parent.iterdir()) == [path]
+    before = ids(place)
+    assert forget(place, dry_run=True, **selectors) == gone and ids(place) == before
+    assert forget(place, **selectors) == gone
+    assert ids(place) == [each for each in before if each not in gone]
+    assert [each for each in before if b'"%b"' % each.encode() not in kept_bytes(place)] == gone
 
 
 @pytest.mark.parametrize(
@@ -71,11 +70,18 @@ async def test_selectors(path, selectors, gone):
     [{}, {"audio_only": True}, {"user": ""}, {"session": ""}, {"session": "a"}]
     + [{"older_than": days * DAY} for days in (0, -1)],
 )
-def test_an_unclear_choice_erases_nothing(path, selectors):
-    record(path, "a1", "a2")
-    with pytest.raises(LogError, match=r"calls\.db"):
-        forget(path, **selectors)
-    assert ids(path) == ["a1", "a2"]
+def test_an_unclear_choice_erases_nothing(place, selectors):
+    record(place, "a1", "a2")
+    with pytest.raises(LogError, match="calls"):
+        forget(place, **selectors)
+    assert ids(place) == ["a1", "a2"]
+
+
+def test_nothing_is_left_in_the_view_or_beside_the_file(path):
+    record(path, "a", "b", chunks=0)
+    forget(path, session="a")
+    assert rows(path, "SELECT session FROM events") == [("b",)]
+    assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -112,47 +118,47 @@ async def test_the_file_stops_growing_when_old_calls_are_forgotten(path):
     assert sizes[-1] < sizes[1] * 1.1
 
 
-async def test_a_live_call_does_not_come_back(path):
-    async with open_log(path, audio=True) as log:
+async def test_a_live_call_does_not_come_back(place):
+    async with open_log(place, audio=True) as log:
         call, other = Call(log, "gone"), Call(log, "other")
         call.add(Cue("secret-1"), samples=b"secret-2")
         await call.recording.sync()
-        reading = open_session(path, "gone")
-        forget(path, session="gone")
+        reading = open_session(place, "gone")
+        forget(place, session="gone")
         assert await call.recording.claim("k") == "failed"
         call.add(Cue("secret-3"), samples=b"secret-4")
         other.speak()
         assert not await call.recording.sync() and await other.recording.sync()
-        assert b"secret" not in on_disk(path)
+        assert b"secret" not in kept_bytes(place)
     assert (call.failures, other.failures) == (["recording stopped: it was forgotten"], [])
-    assert ids(path) == ["other"] and stored(path) == other.events
+    assert ids(place) == ["other"] and stored(place) == other.events
     with pytest.raises(LogError, match="has been forgotten"):
         events_of(reading)
 
 
-def test_a_call_that_another_process_is_recording(path):
-    with writer(path, "secret", 300) as gone, writer(path, "other", 300) as other:
+def test_a_call_that_another_process_is_recording(place):
+    with writer(place, "secret", 300) as gone, writer(place, "other", 300) as other:
         assert gone.stdout.readline() and other.stdout.readline()
-        forget(path, session="secret")
-        assert b'"session":"secret"' not in on_disk(path)
+        forget(place, session="secret")
+        assert b'"session":"secret"' not in kept_bytes(place)
         assert (gone.wait(60), other.wait(60)) == (0, 0)
-    assert ids(path) == ["other"] and len(stored(path)) == 601
+    assert ids(place) == ["other"] and len(stored(place)) == 601
 
 
-async def test_audio_alone_goes_and_no_more_is_stored(path):
-    async with open_log(path, audio=True) as log:
+async def test_audio_alone_goes_and_no_more_is_stored(place):
+    async with open_log(place, audio=True) as log:
         call, other = Call(log, "a").speak(3, b"secret"), Call(log, "b").speak(1, b"kept")
         await call.recording.sync()
-        assert forget(path, session="a", audio_only=True) == ["a"]
+        assert forget(place, session="a", audio_only=True) == ["a"]
         assert await call.speak(3, b"secret").recording.sync()
-        assert b"secret" not in on_disk(path)
-    assert [stored(path, "a"), stored(path, "b")] == [call.events, other.events]
-    assert [info.has_audio for info in list_sessions(path)] == [False, True]
-    assert [list(open_session(path, each).samples()) for each in "ab"] == [[], [(1, b"kept")]]
+        assert b"secret" not in kept_bytes(place)
+    assert [stored(place, "a"), stored(place, "b")] == [call.events, other.events]
+    assert [info.has_audio for info in list_sessions(place)] == [False, True]
+    assert [list(open_session(place, each).samples()) for each in "ab"] == [[], [(1, b"kept")]]
 
 
 async def test_a_reader_in_the_way_is_reported(path, monkeypatch, caplog):
-    monkeypatch.setattr(forgetting, "READER_WAIT_S", 0)
+    monkeypatch.setattr(sqlite_forgetting, "READER_WAIT_S", 0)
     async with open_log(path) as log:
         call = Call(log, instructions="secret")
         await call.recording.sync()
@@ -167,8 +173,8 @@ async def test_a_reader_in_the_way_is_reported(path, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("hops", range(8))
-async def test_withdrawing_consent_at_any_point_of_a_commit(path, hops):
-    async with open_log(path, audio=True) as log:
+async def test_withdrawing_consent_at_any_point_of_a_commit(place, hops):
+    async with open_log(place, audio=True) as log:
         call, other = Call(log, "gone", user="secret").speak(600, b"secret"), Call(log, "other")
         syncing = asyncio.create_task(other.recording.sync())
         for _ in range(hops):
@@ -179,27 +185,31 @@ async def test_withdrawing_consent_at_any_point_of_a_commit(path, hops):
         call.add(Cue("secret"), samples=b"secret")
         assert not await call.recording.sync() and await call.recording.claim("k") == "failed"
         assert await other.speak().recording.claim("k") == "ours"
-        assert b"secret" not in on_disk(path)
-    assert ids(path) == ["other"] and stored(path) == other.events and not call.failures
+        assert b"secret" not in kept_bytes(place)
+    assert ids(place) == ["other"] and stored(place) == other.events and not call.failures
 
 
-async def test_consent_can_be_withdrawn_after_the_log_has_closed(path):
-    async with open_log(path) as log:
+async def test_consent_can_be_withdrawn_after_the_log_has_closed(place):
+    async with open_log(place) as log:
         call = Call(log, user="secret")
     assert await call.recording.erase()
-    assert b"secret" not in on_disk(path)
+    assert b"secret" not in kept_bytes(place)
 
 
-async def test_retention_applies_at_opening_and_every_hour(path):
+async def test_retention_applies_at_opening_and_every_hour(place):
     threads = threading.active_count()
-    async with open_log(path) as log:
+    async with open_log(place) as log:
         Call(log, "old", ago(2))
         Call(log, "new", ago(0))
-    async with open_log(path, retention=DAY) as log:
-        assert ids(path) == ["new"]
+    async with open_log(place, retention=DAY) as log:
+        assert ids(place) == ["new"]
         await Call(log, "also-old", ago(2)).recording.sync()
-        await asyncio.sleep(sqlite_log.RETENTION_INTERVAL_S + 1)
-    assert ids(path) == ["new"]
+        for _ in range(1000):  # The clock does not wait for a sweep's thread.
+            await asyncio.sleep(RETENTION_INTERVAL_S)
+            threading.Event().wait(0.01)
+            if ids(place) == ["new"]:
+                break
+    assert ids(place) == ["new"]
     assert (asyncio.all_tasks(), threading.active_count()) == ({asyncio.current_task()}, threads)
     with pytest.raises(LogError, match="retention must be more than zero"):
-        await open_log(path, retention=timedelta()).__aenter__()
+        await open_log(place, retention=timedelta()).__aenter__()

@@ -5,6 +5,7 @@ from tests.log.calls import Call
 from turn_events import LogError, group_commit
 from turn_events.codec import decode_block
 from turn_events.group_commit import GroupCommit
+from turn_events.store import Unreachable
 
 
 class Disk:
@@ -13,6 +14,7 @@ class Disk:
     def __init__(self):
         self.events, self.audio, self.writes = [], [], []
         self.broken = self.no_room_for_audio = False
+        self.error = LogError
         self.moving = asyncio.Event()
         self.moving.set()
 
@@ -22,7 +24,7 @@ class Disk:
     async def add_blocks(self, blocks):
         await self.moving.wait()
         if self.broken:
-            raise LogError("broken")
+            raise self.error("broken")
         self.writes.append((round(asyncio.get_running_loop().time(), 3), len(blocks)))
         self.events += [event for block in blocks for event in decode_block(block[-1])]
 
@@ -82,6 +84,17 @@ async def test_sync_gives_up_on_a_lasting_failure_but_the_log_keeps_trying(caplo
         disk.broken = False
         await asyncio.sleep(0.2)
         assert (disk.events, call.failures) == (call.events, [])
+
+
+async def test_an_outage_costs_no_audio_and_only_a_sync_waits_for_its_end():
+    async with on_disk() as (log, disk):
+        disk.broken, disk.error = True, Unreachable
+        call = Call(log).speak(samples=b"ab")
+        asyncio.get_running_loop().call_later(5, setattr, disk, "broken", False)
+        await call.recording.close()
+        assert asyncio.get_running_loop().time() == 0
+        assert await call.recording.sync()
+        assert (disk.events, disk.audio, call.failures) == (call.events, [(1, b"ab")], [])
 
 
 async def test_audio_that_does_not_fit_is_shed_and_events_go_on():

@@ -1,11 +1,13 @@
-"""What every store must do. Another store joins by adding its address to `place`."""
+"""What every store must do."""
 
 import asyncio
+import pickle
+import random
 import threading
 
 import pytest
 
-from tests.log.calls import Call, events_of, stored
+from tests.log.calls import Call, events_of, record, stored
 from turn_events import (
     Cue,
     LogError,
@@ -17,11 +19,6 @@ from turn_events import (
     open_sessions,
 )
 from turn_events.store import BLOCK_EVENTS
-
-
-@pytest.fixture(params=["sqlite"])
-def place(request, tmp_path):
-    return {"sqlite": tmp_path / "calls.db"}[request.param]
 
 
 async def test_interleaved_sessions_read_back_apart(place):
@@ -170,3 +167,16 @@ async def test_a_session_is_found_by_plain_prefix(place, prefix, found):
         open_session(place, "a")
     with pytest.raises(LogError, match="no session id begins with '_'"):
         open_session(place, "_")
+
+
+async def test_odd_names_cost_no_other_call_its_commit(place):
+    long = random.Random(0).randbytes(5000).hex()
+    async with open_log(place) as log:
+        calls = [Call(log, long, "never", user=long, model="a\0b"), Call(log, "花子", user="\0")]
+    assert [events_of(session) for session in open_sessions(place)] == [c.events for c in calls]
+    assert stored(place, "花") == calls[1].events
+
+
+def test_a_session_can_be_sent_to_another_process(place):
+    events = record(place)
+    assert events_of(pickle.loads(pickle.dumps(open_session(place)))) == events

@@ -1,0 +1,123 @@
+"""A log in PostgreSQL: reading it, stopping actions and forgetting."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from turn_events.address import Address, matching_id
+from turn_events.paging import FORGOTTEN, Page, PagedSession, Table
+from turn_events.postgres_connection import Connection, Server, fetch, storable
+from turn_events.postgres_log import CLAIM_OF, PostgresSink
+from turn_events.postgres_schema import check_log
+from turn_events.store import Claims, LogError, SessionInfo
+
+T = TypeVar("T")
+
+PAGE_ROWS = 2000
+
+_IDS = "SELECT key, id FROM sessions WHERE (SELECT true FROM blocks WHERE session = key LIMIT 1)"
+_BEGINS = "starts_with(lower(id), lower(%s))"
+_INFOS = """
+SELECT id, started_at, last_seq + 1, last_t, ended, provider, model,
+    (SELECT true FROM audio WHERE session = key LIMIT 1) IS NOT NULL
+FROM sessions, LATERAL (
+    SELECT last_seq, last_t, ended FROM blocks WHERE session = key ORDER BY last_seq DESC LIMIT 1
+) AS last
+ORDER BY ordinal
+"""
+# A session with no more rows gives one of nulls, and a forgotten one gives none.
+_PAGE = """
+SELECT {columns} FROM sessions LEFT JOIN LATERAL (
+    SELECT *, sum(length({data})) OVER (ORDER BY {seq} ROWS UNBOUNDED PRECEDING) AS bytes
+    FROM {table} WHERE session = key AND {seq} > %s ORDER BY {seq} LIMIT %s
+) AS page ON bytes - length({data}) < %s
+WHERE key = %s ORDER BY {seq}
+"""
+_PAGES = {
+    "blocks": _PAGE.format(
+        table="blocks", columns="last_seq, first_seq, events", seq="last_seq", data="events"
+    ),
+    "audio": _PAGE.format(table="audio", columns="seq, samples", seq="seq", data="samples"),
+}
+
+
+class PostgresStore:
+    """It creates nothing: only its sink does. Its connection closes when it is dropped."""
+
+    def __init__(self, address: Address) -> None:
+        self.name = str(address)
+        self._address = address
+        self._server = Server(address, check_log)
+
+    def sink(self) -> PostgresSink:
+        return PostgresSink(self._address, lambda key: PostgresStore(self._address).erase([key]))
+
+    def sessions(self) -> list[PagedSession]:
+        return self._sessions("ORDER BY ordinal")
+
+    def candidates(self, prefix: str | None) -> list[PagedSession]:
+        if prefix:
+            return self._sessions(f"AND {_BEGINS} ORDER BY ordinal", storable(prefix))
+        return self._sessions("ORDER BY ordinal DESC LIMIT 1")
+
+    def infos(self) -> list[SessionInfo]:
+        return [SessionInfo(*row) for row in self._rows(_INFOS)]
+
+    def page(self, table: Table, key: int, after: int, room: int) -> Page:
+        most = min(room, PAGE_ROWS)
+        rows = self._rows(_PAGES[table], (after, most, room, key))
+        if not rows:
+            raise LogError(f"{self.name}: {FORGOTTEN}")
+        if rows[0][0] is None:
+            return [], False
+        return rows, len(rows) == most or sum([len(row[-1]) for row in rows]) >= room
+
+    def claims(self) -> Claims:
+        return dict(self._rows("SELECT key, claim FROM claims"))
+
+    def stop_action(self, key: str) -> bool:
+        values = [storable(key)]
+        stop = "INSERT INTO claims VALUES (%s, 'stop') ON CONFLICT DO NOTHING RETURNING 1"
+        return bool(self._rows(stop, values) or self._rows(CLAIM_OF, values)[0][0] == "stop")
+
+    def choose(self, prefix: str | None, user: str | None, age: timedelta | None) -> dict[int, str]:
+        tests: dict[str, object] = {}
+        if prefix:
+            rows = self._rows(f"SELECT id FROM sessions WHERE {_BEGINS}", [storable(prefix)])
+            tests["id = %s"] = matching_id(self._address, [row[0] for row in rows], prefix)
+        if user:
+            tests["user_id = %s"] = user.encode(errors="replace")
+        if age:
+            tests["now() - began > %s"] = age
+        where = " AND ".join(tests) or "true"
+        sql = f"SELECT key, id FROM sessions WHERE {where} ORDER BY ordinal"
+        return dict(self._rows(sql, list(tests.values())))
+
+    def erase(self, keys: list[int], *, audio_only: bool = False) -> None:
+        """One call to a transaction, so that calls being recorded wait only briefly."""
+        for key in keys:
+            self._run(partial(_delete, key, audio_only))
+
+    def _sessions(self, rest: str, *values: object) -> list[PagedSession]:
+        return [PagedSession(self, *row) for row in self._rows(f"{_IDS} {rest}", values)]
+
+    def _rows(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        return self._run(lambda db: fetch(db, sql, values))
+
+    def _run(self, work: Callable[[Connection], T]) -> T:
+        try:
+            return self._server.run(work)
+        except LogError as error:
+            raise type(error)(f"{self.name}: {error}") from None
+
+
+def _delete(key: int, audio_only: bool, db: Connection) -> None:
+    # The session's row goes first. A writer locks it, so each row is either seen here or refused.
+    with db.transaction():
+        if audio_only:
+            db.execute("UPDATE sessions SET audio_forgotten = true WHERE key = %s", [key])
+        else:
+            db.execute("DELETE FROM sessions WHERE key = %s", [key])
+            db.execute("DELETE FROM blocks WHERE session = %s", [key])
+        db.execute("DELETE FROM audio WHERE session = %s", [key])

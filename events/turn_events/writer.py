@@ -1,0 +1,76 @@
+"""Opening a log for writing."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from datetime import timedelta
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from turn_events.address import Address
+from turn_events.forgetting import forget
+from turn_events.group_commit import GroupCommit
+from turn_events.recording import Sink, Uninterrupted, in_thread, logger
+from turn_events.store import Log, LogError
+from turn_events.stores import store_at
+
+RETENTION_INTERVAL_S = 3600
+
+
+@asynccontextmanager
+async def open_log(
+    path: str | PathLike[str], *, audio: bool = False, retention: timedelta | None = None
+) -> AsyncIterator[Log]:
+    """Open or create a log, in a file or at a `postgresql://` URL.
+
+    `audio` stores samples as well as events. Calls that began longer ago than `retention` are
+    forgotten now, and then every hour.
+
+    Leaving commits everything, and a cancellation waits for that. If anything was not kept, leaving
+    raises `LogError`, unless another exception is already on its way.
+    """
+    address = Address(path)
+    if retention is not None and retention <= timedelta():
+        raise LogError(f"{address}: retention must be more than zero")
+    sink = store_at(address).sink()
+    log = GroupCommit(str(address), sink, audio=audio)
+    try:
+        await Uninterrupted(sink.open())
+        async with _retaining(address, retention) if retention else nullcontext():
+            yield log
+    finally:
+        await Uninterrupted(_close(log, sink))
+    if log.first_loss:
+        raise LogError(log.first_loss)
+
+
+async def _close(log: GroupCommit, sink: Sink) -> None:
+    try:
+        await log.close()
+    finally:
+        await sink.close()
+
+
+@asynccontextmanager
+async def _retaining(address: Address, retention: timedelta) -> AsyncIterator[None]:
+    path = address if address.url else Path(address).absolute()
+
+    async def sweep() -> None:
+        try:
+            await in_thread(partial(forget, path, older_than=retention))
+        except LogError as error:
+            logger.error("retention: %s", error)
+
+    async def keep_sweeping() -> None:
+        while True:
+            await asyncio.sleep(RETENTION_INTERVAL_S)
+            await Uninterrupted(sweep())
+
+    await Uninterrupted(sweep())
+    sweeper = asyncio.create_task(keep_sweeping())
+    try:
+        yield
+    finally:
+        sweeper.cancel()
+        await Uninterrupted(asyncio.wait([sweeper]))

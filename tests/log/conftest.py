@@ -1,0 +1,1 @@
+from tests.log.postgres import place, postgres, url  # noqa: F401

@@ -29,6 +29,8 @@ class Stats(Struct, frozen=True):
     """A share is of all turns, but an admission's is of those that had one."""
 
     calls: int
+    untimed_calls: int
+    """Imported calls whose times are estimates. They give no latencies."""
     turns: int
     latency_ms: dict[str, Spread]
     outcomes: dict[str, Share]
@@ -41,11 +43,12 @@ class Stats(Struct, frozen=True):
 def gather(sessions: Iterable[StoredSession]) -> Stats:
     latencies = {name: array("q") for name in LATENCIES}
     outcomes, admissions, late = Counter[str](), Counter[str](), Counter[str]()
-    calls = input_tokens = output_tokens = 0
+    calls = untimed = input_tokens = output_tokens = 0
     for session in sessions:
         calls += 1
+        untimed += session.start.estimated_times
         for turn in measure_call(session):
-            for name, latency in turn.latencies.items():
+            for name, latency in () if session.start.estimated_times else turn.latencies.items():
                 latencies[name].append(latency)
             outcomes[turn.outcome or "open"] += 1
             admissions.update([turn.admission] if turn.admission else [])
@@ -55,6 +58,7 @@ def gather(sessions: Iterable[StoredSession]) -> Stats:
     turns = outcomes.total()
     return Stats(
         calls,
+        untimed,
         turns,
         {name: _spread(values) for name, values in latencies.items()},
         _shares(outcomes, turns),

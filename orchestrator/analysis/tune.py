@@ -47,14 +47,13 @@ class Curve(Struct):
 
     @property
     def best(self) -> Cost | None:
-        """The shortest wait among those that miss least. None without evidence."""
-        if not self.turns:
-            return None
-        return min(self.costs, key=lambda cost: (cost.missed_audio, cost.missed_turns, cost.value))
+        """The shortest wait among those that miss least, if it would have served some turn."""
+        best = min(self.costs, key=lambda cost: (cost.missed_audio, cost.missed_turns, cost.value))
+        return best if best.missed_turns < self.turns else None
 
 
 class Sweep(Struct):
-    """`skipped` calls had a provider that marks the end of its audio, and so needs no wait."""
+    """`skipped` calls have output with ids, which needs no wait, or times that are estimates."""
 
     curves: dict[str, Curve]
     calls: int = 0
@@ -69,7 +68,7 @@ def sweep_stored(source: str | PathLike[str], session: str, values: Values) -> S
 def sweep(session: StoredSession, values: Values) -> Sweep:
     """One call's part, for `combine`."""
     result = combine((), values)
-    if session.start.traits.has_ids:
+    if session.start.traits.has_ids or session.start.estimated_times:
         result.skipped = 1
         return result
     result.calls = 1

@@ -35,6 +35,9 @@ def _print_stats(found: Stats) -> None:
     screen.heading("Latency, ms")
     rows = [_latency_row(name, spread) for name, spread in found.latency_ms.items()]
     screen.table(("", "turns", "p50", "p95", "p99", "max"), rows, "<>>>>>")
+    if found.untimed_calls:
+        untimed = counted(found.untimed_calls, "call")
+        screen.write(f"This leaves out {untimed} whose times are estimates.", margin="  ")
     _print_shares(screen, "Outcomes", found.outcomes)
     if found.admissions:
         _print_shares(screen, "Admissions", found.admissions)

@@ -1,20 +1,22 @@
 """`tune`: which waits recorded calls needed."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from math import ceil
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from orchestrator.analysis.tune import DEFAULT_VALUES, Cost, Curve, Sweep, Values, combine, sweep
+from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.common import AsJson, print_json
 from orchestrator.cli.render.screen import Screen, counted, millis
 from orchestrator.core.policy import read_policy
 from orchestrator.runtime.ports import ConfigError
+from turn_events.address import Address
 from turn_events.reader import open_sessions
-from turn_events.store import LogError, StoredSession
+from turn_events.store import ListedSession, LogError
 
 MAX_VALUES = 1000
 MAX_ROWS = 12
@@ -35,23 +37,28 @@ _TITLES = ("value", "turns missed", "audio missed", "turns delayed", "delay adde
 
 def tune(
     sources: Annotated[
-        list[Path], typer.Argument(metavar="SOURCE...", help="Databases or exported .jsonl files.")
+        list[Address],
+        typer.Argument(metavar="SOURCE...", parser=Address, help="Databases or exports."),
     ],
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=V1,V2", help="Try only these values. Repeatable."),
     ] = None,
+    workers: Workers = None,
+    dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
     """Sweep the waits over recorded calls: audio missed against delay added."""
     values = _values(settings) if settings else DEFAULT_VALUES
-    total = combine((sweep(call, values) for call in _calls(sources)), values)
-    if not total.calls + total.skipped:
+    batch, calls = Batch(workers, dask), _calls(sources)
+    if not calls:
         raise LogError(f"{', '.join(map(str, sources))}: holds no sessions")
+    total = combine(batch.calls(partial(sweep, values=values), calls), values)
     if as_json:
-        print_json(_report(total))
+        print_json(_report(total) | {"failed": batch.failed})
     else:
         _print_sweep(total, every_row=bool(settings))
+    batch.exit_if_failed()
 
 
 def _values(settings: list[str]) -> Values:
@@ -72,14 +79,13 @@ def _values(settings: list[str]) -> Values:
     return values
 
 
-def _calls(sources: list[Path]) -> Iterator[StoredSession]:
+def _calls(sources: list[Address]) -> list[ListedSession]:
     """A call that is in a database and in an export is evidence only once."""
-    seen = set()
-    for calls in [open_sessions(source) for source in sources]:
-        for call in calls:
-            if call.start.session not in seen:
-                seen.add(call.start.session)
-                yield call
+    found: dict[str, ListedSession] = {}
+    for source in sources:
+        for call in open_sessions(source):
+            found.setdefault(call.id, call)
+    return list(found.values())
 
 
 def _report(total: Sweep) -> dict[str, Any]:
@@ -115,7 +121,7 @@ def _print_sweep(total: Sweep, every_row: bool) -> None:
     screen.write(f"{counted(total.calls, 'call')} swept", "bold")
     if total.skipped:
         skipped = counted(total.skipped, "call")
-        screen.write(f"{skipped} left out: a provider whose output has ids needs no such waits")
+        screen.write(f"{skipped} left out: the output has ids, or the times are estimates")
     if not total.calls:
         return
     for name, curve in total.curves.items():
@@ -154,14 +160,15 @@ def _print_costs(screen: Screen, curve: Curve, costs: list[Cost]) -> None:
 
 
 def _advice(name: str, curve: Curve) -> Iterator[str]:
-    if (best := curve.best) is None:
+    if not curve.turns:
         yield f"No recommendation: no turn had {_SUBJECTS[name][1]}."
         return
-    yield (
-        f"Recommended: {best.value}, from {counted(curve.turns, 'turn')} in "
-        f"{counted(curve.calls, 'call')}."
-    )
-    yield f"The longest wait needed was {millis(curve.longest)}."
+    evidence = f"{counted(curve.turns, 'turn')} in {counted(curve.calls, 'call')}"
+    yield f"The longest wait needed, of {evidence}, was {millis(curve.longest)}."
+    if (best := curve.best) is None:
+        yield "No recommendation: even the value that misses least fails that many turns."
+        return
+    yield f"Recommended: {best.value}."
     if best.missed_turns:
         yield f"Every value tried misses some: this one in {counted(best.missed_turns, 'turn')}."
     else:

@@ -123,6 +123,13 @@ def test_all_calls_are_summed_with_nearest_rank_percentiles(stats, log):
     assert "Missed deadlines turns share audio 1 1.0%" in out
 
 
+def test_estimated_times_give_no_latencies(stats, log):
+    write_call(log, [(0, e.Cue("go")), *audio(5000, 40)], session="guess", estimated_times=True)
+    out = flat(stats(log))
+    assert "request to first audio 100 500 950 990 1000" in out
+    assert "leaves out 1 call whose times are estimates" in out
+
+
 def test_one_session_can_be_chosen(stats, log):
     assert stats(log, "--session", "sh").startswith("1 call, 1 turn\n")
     assert "no session id begins with 'x'" in stats(log, "--session", "x", code=2)

@@ -107,9 +107,19 @@ def test_nothing_is_recommended_from_no_evidence(tune, tmp_path):
     out = flat(tune(path))
     assert out.count("No recommendation") == 3
     assert "1 call swept 1 call left out" in out
-    assert "from 1 turn in 1 call" in out
+    assert "of 1 turn in 1 call, was 450 ms. Recommended: 500." in out
     assert "little evidence: up to 1 in 2" in out
     assert out.endswith("[policy] reply_ms = 500 # from only 1 turn")
+
+
+def test_a_value_that_serves_no_turn_is_not_recommended(tune, log):
+    assert json.loads(tune(log, "--set", "quiet_ms=100,200", "--json"))["recommended"] == {}
+
+
+def test_estimated_times_are_no_evidence(tune, tmp_path):
+    path = write_call(tmp_path / "c", gapped(0, 350), estimated_times=True)
+    report = json.loads(tune(path, "--json"))
+    assert (report["calls"], report["skipped_calls"], report["recommended"]) == (0, 1, {})
 
 
 def test_the_table_marks_the_best_and_the_recorded_value(tune, log):

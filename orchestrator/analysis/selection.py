@@ -1,11 +1,12 @@
 """Which events to show: each input with its decisions, filtered, and routine traffic folded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 import msgspec
 from msgspec import Struct
 
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime.ports import ConfigError
 from turn_events import decisions as d
@@ -133,22 +134,31 @@ class Selection(Struct, frozen=True):
     def is_past(self, t: int) -> bool:
         return self.until is not None and t > self.until
 
-    def has_turn(self, turn: TurnRecord, now: int) -> bool:
+    def turns_of(self, ledger: Ledger) -> list[TurnRecord]:
+        return [turn for turn in ledger.turns.values() if self._has_turn(turn, ledger.duration)]
+
+    def _has_turn(self, turn: TurnRecord, now: int) -> bool:
         opened, last = span(turn, now)
         named = not self.turns or turn.id in self.turns
         return named and last >= self.since and not self.is_past(opened)
 
     def steps(self, steps: Iterable[Step]) -> Iterator[Step]:
-        """A selected input keeps all its decisions, and a selected decision keeps its input."""
         for step in steps:
             if self.is_past(step.input.t):
                 return
-            if step.input.t < self.since or (self.turns and not self._in_turns(step)):
-                continue
-            if not self.types or type(step.input) in self.types:
-                yield step
-            elif chosen := [each for each in step.decisions if type(each) in self.types]:
-                yield Step(step.input, chosen, step.turn)
+            if chosen := self.part_of(step):
+                yield chosen
+
+    def part_of(self, step: Step) -> Step | None:
+        """A selected input keeps all its decisions, and a selected decision keeps its input."""
+        if step.input.t < self.since or self.is_past(step.input.t):
+            return None
+        if self.turns and not self._in_turns(step):
+            return None
+        if not self.types or type(step.input) in self.types:
+            return step
+        chosen = [each for each in step.decisions if type(each) in self.types]
+        return Step(step.input, chosen, step.turn) if chosen else None
 
     def events(self, steps: Iterable[Step]) -> Iterator[Event]:
         """The selected events alone."""
@@ -198,21 +208,24 @@ class Folder:
 
     def fold(self, steps: Iterable[Step]) -> Iterator[Step | Run]:
         """The last runs stay open for more steps, until `close`."""
-        runs = self._runs
         for step in steps:
-            routine = _routine(step)
-            if routine is None:
-                yield from self.close()
-                yield step
-                continue
-            stream, fate = (routine[0], step.turn), routine[1]
-            run = runs.get(stream)
-            if run is not None and run.fate != fate:
-                yield from self.close()
-                run = None
+            closed, run = self.add(step)
+            yield from closed
             if run is None:
-                run = runs[stream] = Run(step, step, fate)
-            run.add(step)
+                yield step
+
+    def add(self, step: Step) -> tuple[Sequence[Step | Run], Run | None]:
+        """What the step brings to an end, and the run that it is part of if it is routine."""
+        routine = _routine(step)
+        if routine is None:
+            return self.close(), None
+        stream, fate = (routine[0], step.turn), routine[1]
+        run = self._runs.get(stream)
+        closed = self.close() if run is not None and run.fate != fate else ()
+        if run is None or closed:
+            run = self._runs[stream] = Run(step, step, fate)
+        run.add(step)
+        return closed, run
 
     def close(self) -> list[Step | Run]:
         """The open runs, oldest first. A run of one step is just that step."""

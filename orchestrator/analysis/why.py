@@ -108,9 +108,9 @@ def meaning(event: Event) -> str:
 
 
 def explain(session: StoredSession, seq: int) -> Explanation:
-    causes, last = _Causes(), 0
+    causes, last = Causes(), 0
     for step in Steps().of(events_of(session)):
-        for node in causes.add(step, seq):
+        for node in causes.add(step):
             last = node.event.seq
             if last == seq:
                 chain = _chain(node)
@@ -125,48 +125,50 @@ def explain(session: StoredSession, seq: int) -> Explanation:
     raise ConfigError(f"there is no event {seq}: this call's events are 0 to {last}")
 
 
-class _Node(Struct):
+class Node(Struct):
+    """An event, and each of its causes with the role that it played."""
+
     event: Event
     turn: int
-    causes: list[tuple[str, "_Node"]]
+    causes: list[tuple[str, "Node"]]
 
 
-def _chain(start: _Node) -> list[Link]:
+def _chain(start: Node) -> list[Link]:
     """Latest first, and at most one link more than is shown."""
     chain: list[Link] = []
-    found: dict[int, tuple[_Node, str, int | None]] = {start.event.seq: (start, "", None)}
+    found: dict[int, tuple[Node, str, int | None]] = {start.event.seq: (start, "", None)}
     while found and len(chain) <= MAX_LINKS:
         node, role, effect = found.pop(max(found))
         chain.append(Link(node.event, node.turn, role, effect, meaning(node.event)))
-        for role, cause in node.causes:
+        # What merely let a decision go ahead leads off into other turns.
+        aside = node is not start and _was_let_go(node.event)
+        for role, cause in node.causes[:1] if aside else node.causes:
             if cause.event.seq < node.event.seq:
                 found.setdefault(cause.event.seq, (cause, role, node.event.seq))
     return chain
 
 
-class _Causes:
+class Causes:
     """Links each event to its causes, keeping only those that a later event can name."""
 
     def __init__(self) -> None:
-        self._latest: dict[tuple[type[Event], int], _Node] = {}
-        self._requests: dict[int, _Node] = {}
-        self._calls: dict[str, _Node] = {}
-        self._chunks: dict[int, list[_Node]] = {}
+        self._latest: dict[tuple[type[Event], int], Node] = {}
+        self._requests: dict[int, Node] = {}
+        self._calls: dict[str, Node] = {}
+        self._chunks: dict[int, list[Node]] = {}
 
-    def add(self, step: Step, asked: int) -> list[_Node]:
+    def add(self, step: Step) -> list[Node]:
         source = self._keep(step.input, step.turn, self._input_cause(step))
         nodes = [source]
         for decision in step.decisions:
             node = self._keep(decision, turn_of(decision), self._earlier_cause(decision))
-            # What merely let a decision go ahead leads off into other turns.
-            if decision.seq == asked or not (node.causes and _was_let_go(decision)):
-                node.causes.append(("led to", source))
+            node.causes.append(("led to", source))
             nodes.append(node)
         return nodes
 
-    def _keep(self, event: Event, turn: int, cause: tuple[str, _Node | None]) -> _Node:
+    def _keep(self, event: Event, turn: int, cause: tuple[str, Node | None]) -> Node:
         role, earlier = cause
-        node = _Node(event, turn, [(role, earlier)] if earlier else [])
+        node = Node(event, turn, [(role, earlier)] if earlier else [])
         self._latest[type(event), turn] = self._latest[type(event), 0] = node
         if type(event) is d.SendRequest or type(event) is d.Synthesize:
             self._requests[event.request] = node
@@ -176,11 +178,11 @@ class _Causes:
             self._chunks.setdefault(turn, []).append(node)
         return node
 
-    def _last(self, turn: int, *kinds: type[Event]) -> _Node | None:
+    def _last(self, turn: int, *kinds: type[Event]) -> Node | None:
         nodes = filter(None, (self._latest.get((kind, turn)) for kind in kinds))
         return max(nodes, key=lambda node: node.event.seq, default=None)
 
-    def _input_cause(self, step: Step) -> tuple[str, _Node | None]:
+    def _input_cause(self, step: Step) -> tuple[str, Node | None]:
         event, turn = step.input, step.turn
         if (request := getattr(event, "request", None)) is not None:
             asker = self._requests.get(request) or self._latest.get((d.SendRequest, turn or -1))
@@ -201,7 +203,7 @@ class _Causes:
             return "asked for", self._last(0, question)
         return "", None
 
-    def _earlier_cause(self, event: Event) -> tuple[str, _Node | None]:
+    def _earlier_cause(self, event: Event) -> tuple[str, Node | None]:
         """What stands behind a decision, besides its input."""
         if isinstance(event, d.DropAudio | d.Ignore) and event.turn:
             return "cut the turn of", self._last(event.turn, d.TurnCut)
@@ -240,10 +242,10 @@ def _state_at(session: StoredSession, seq: int) -> tuple[Snapshot | None, str | 
         return None, f"today's core cannot replay this call ({error})"
     if fork := result.divergence:
         return None, f"today's core diverges from the log at event {fork.seq}: {fork.problem}"
-    return _snapshot(result.state), None
+    return snapshot(result.state), None
 
 
-def _snapshot(state: State) -> Snapshot:
+def snapshot(state: State) -> Snapshot:
     deadline = next_deadline(state)
     return Snapshot(
         pending_turns=state.pending_turns,

@@ -5,12 +5,15 @@ import logging
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from orchestrator.cli.common import BAD_INPUT, FINDING, complain
 from orchestrator.runtime.ports import ConfigError, ServiceError
 from orchestrator.version import VERSION
+from turn_events.address import hide_urls
 from turn_events.store import LogError
 
 INTERRUPTED = 130
@@ -22,6 +25,7 @@ COMMANDS = {
     "talk": "talk:talk",
     "sessions": "sessions:sessions",
     "show": "show:show",
+    "view": "view:view",
     "stats": "stats:stats",
     "tune": "tune:tune",
     "actions": "actions:actions",
@@ -37,8 +41,21 @@ COMMANDS = {
 }
 
 
+class _Commands(TyperGroup):
+    """A usage error quotes the argument at fault, which may be a URL with a password."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):
+                error.message = hide_urls(str(error.message))
+            raise
+
+
 def build_app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(
+        cls=_Commands,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

@@ -10,16 +10,19 @@ import typer
 
 import turn_events
 from orchestrator.cli.common import (
+    CALLS_DB,
     AsJson,
     SessionPrefix,
     Source,
     check_output,
     complain,
+    db_option,
     print_json,
     replacing,
 )
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.ports import ConfigError
+from turn_events.address import Address
 
 if TYPE_CHECKING:
     from orchestrator.analysis.importing import Traffic
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
 def import_frames(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A frame log, or a .har file.")],
     provider: Annotated[str, typer.Option("--from", metavar="gemini|openai", help="Whose frames.")],
-    db: Annotated[Path, typer.Option(metavar="F", help="Store the call here.")] = Path("calls.db"),
+    db: Annotated[Address, db_option("Store the call here.")] = CALLS_DB,
     audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -45,7 +48,7 @@ def import_frames(
         print_json(ledgers[-1].report() | {"sessions": [it.start.session for it in ledgers]})
 
 
-async def _store(calls: "list[Traffic]", db: Path, audio: bool) -> list[Ledger]:
+async def _store(calls: "list[Traffic]", db: Address, audio: bool) -> list[Ledger]:
     from orchestrator.analysis.importing import store_traffic
 
     async with turn_events.open_log(db, audio=audio) as log:
@@ -59,6 +62,10 @@ def export(
     ] = Path("-"),
     session: SessionPrefix = None,
     raw: Annotated[bool, typer.Option("--raw", help="Keep the words and stored audio.")] = False,
+    wav: Annotated[
+        Path | None,
+        typer.Option("--wav", metavar="F", help="Write the audio as heard: user left, bot right."),
+    ] = None,
     scenario: Annotated[
         bool, typer.Option("--scenario", help="Write one turn as a scenario for `gate`.")
     ] = False,
@@ -72,7 +79,10 @@ def export(
     """Write a call as JSON Lines, with every word masked unless --raw."""
     if raw if scenario else turn is not None or names:
         raise ConfigError("--turn and --name go with --scenario, and --raw does not")
+    if wav and (raw or scenario or output != Path("-")):
+        raise ConfigError("--wav names the file to write, and takes no -o, --raw or --scenario")
     call = turn_events.open_session(source, session)
+    output = wav or output
     check_output(output, source)
     if scenario:
         from orchestrator.cli.gate_export import export_scenario
@@ -82,8 +92,14 @@ def export(
     if output.is_file() and output.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
         raise ConfigError(f"{output}: an export would overwrite this database")
     with replacing(output) as file:
-        count = turn_events.export(call, file, raw=raw)
-    print(f"{count} events, {'with their words' if raw else 'masked'}", file=sys.stderr)
+        if wav:
+            from orchestrator.analysis.heard_audio_wav import write_wav
+
+            done = f"{write_wav(call, file):.1f} s, the user on the left and the bot on the right"
+        else:
+            count = turn_events.export(call, file, raw=raw)
+            done = f"{count} events, {'with their words' if raw else 'masked'}"
+    print(done, file=sys.stderr)
 
 
 def schema() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,14 +15,22 @@ import typer
 from orchestrator.analysis.selection import Folder, Selection, Step, Steps, event_types
 from orchestrator.analysis.summary import events_of, summarize
 from orchestrator.analysis.why import explain
-from orchestrator.cli.common import AsJson, SessionPrefix, Source, print_json
+from orchestrator.cli.common import (
+    AsJson,
+    SessionPrefix,
+    Source,
+    check_output,
+    complain,
+    print_json,
+    replacing,
+)
 from orchestrator.cli.render.events import EventList
 from orchestrator.cli.render.turns import print_title, print_turns
 from orchestrator.cli.render.waterfall import print_waterfall
 from orchestrator.cli.render.why import print_why
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime.ports import ConfigError
+from turn_events.address import Address
 from turn_events.base import Event
 from turn_events.reader import open_session
 from turn_events.store import StoredSession
@@ -64,6 +73,9 @@ def show(
         int | None,
         typer.Option("--why", metavar="SEQ", help="An event's causes, and the state after it."),
     ] = None,
+    html: Annotated[
+        Path | None, typer.Option("--html", metavar="F", help="Write a page with a timeline.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a call: its turns, a waterfall and its events."""
@@ -72,8 +84,12 @@ def show(
         raise ConfigError("--why explains one event, so it takes no filter and no --follow")
     if follow and no_events:
         raise ConfigError("--follow prints events, so it cannot go with --no-events")
+    if html and (follow or as_json or no_events or why is not None):
+        raise ConfigError("--html takes no --why, --follow, --json or --no-events")
     stored = open_session(source, session)
-    if why is not None and as_json:
+    if html:
+        _write_page(stored, selection, whole, html, source)
+    elif why is not None and as_json:
         print_json(explain(stored, why))
     elif why is not None:
         print_why(stored.start, explain(stored, why), whole)
@@ -93,7 +109,7 @@ def print_call(
     """The header, the table of turns, the waterfall and, if asked for, the event list."""
     selection = selection or Selection()
     ledger = _summary(session, selection)
-    turns = _turns(ledger, selection)
+    turns = selection.turns_of(ledger)
     print_turns(ledger, turns)
     print_waterfall(ledger, turns)
     if not events:
@@ -104,6 +120,22 @@ def print_call(
     steps, folder = selection.steps(_steps(session, ledger)), Folder()
     if not rows.print_all(steps if whole else folder.fold(steps)) + rows.print_all(folder.close()):
         rows.screen.write("No event matches.")
+
+
+def _write_page(
+    session: StoredSession, selection: Selection, whole: bool, path: Path, source: Address
+) -> None:
+    from orchestrator.analysis.journal import Journal
+    from orchestrator.cli.render.page import write_page
+
+    check_output(path, source)
+    journal = Journal(session, selection, whole)
+    journal.read()
+    _check_turns(journal.ledger, selection)
+    with replacing(path) as file:
+        left_out = write_page(journal, file)
+    if left_out:
+        complain(left_out)
 
 
 def _selection(
@@ -133,14 +165,14 @@ def _time(option: str, text: str) -> int:
 
 def _summary(session: StoredSession, selection: Selection) -> Ledger:
     ledger = summarize(session)
-    if missing := selection.turns - ledger.turns.keys():
-        held = f"turns 1 to {max(ledger.turns)}" if ledger.turns else "no turns"
-        raise ConfigError(f"there is no turn {min(missing)}: this call has {held}")
+    _check_turns(ledger, selection)
     return ledger
 
 
-def _turns(ledger: Ledger, selection: Selection) -> list[TurnRecord]:
-    return [turn for turn in ledger.turns.values() if selection.has_turn(turn, ledger.duration)]
+def _check_turns(ledger: Ledger, selection: Selection) -> None:
+    if missing := selection.turns - ledger.turns.keys():
+        held = f"turns 1 to {max(ledger.turns)}" if ledger.turns else "no turns"
+        raise ConfigError(f"there is no turn {min(missing)}: this call has {held}")
 
 
 def _steps(session: StoredSession, ledger: Ledger) -> Iterator[Step]:
@@ -180,7 +212,7 @@ def _follow(session: StoredSession, selection: Selection, whole: bool) -> None:
                 rows.print_all(folder.close())
     rows.print_all(folder.close())
     rows.screen.line()
-    print_turns(ledger, _turns(ledger, selection))
+    print_turns(ledger, selection.turns_of(ledger))
 
 
 def _follow_as_json(session: StoredSession, selection: Selection) -> None:

@@ -5,6 +5,7 @@ import pytest
 import turn_events as e
 from orchestrator.analysis.offline import OfflineCall
 from orchestrator.cli.app import main
+from orchestrator.testing.voice import voice
 from turn_events.codec import encode
 
 HOSTILE = "\x1b[2J[bold]x[/bold]\u202e\r\nend."
@@ -14,6 +15,31 @@ CASCADE = {"traits": e.Traits(has_ids=True, speaks=False), "llms": 1, "voices": 
 def audio(at, ms, request=0):
     """Chunks of 40 ms, 10 ms apart."""
     return [(at + n * 10, e.AudioChunk(1920, 24000, request)) for n in range(ms // 40)]
+
+
+def spoken(at, ms, mark):
+    """The same, with samples in the voice `mark`."""
+    return [(*chunk, voice(mark, 40)) for chunk in audio(at, ms)]
+
+
+def match(text="Kick off now."):
+    """An early turnComplete, then a reply that is flushed while it arrives, over a microphone."""
+    early = [(0, e.Cue("first")), (100, e.TextChunk(text)), (100, e.TurnComplete())]
+    flushed = [
+        (3000, e.Cue("second")),
+        (3400, e.TextChunk("A long ")),
+        (3400, e.TextChunk("pass.")),
+    ]
+    flushed += [*spoken(3400, 4000, 2), (4005, e.Flush("half time")), (4500, e.TurnComplete())]
+    microphone = [(at, e.MicAudio(640, 16000)) for at in range(0, 6000, 20)]
+    return [*early, *spoken(1100, 1200, 1), *flushed, *microphone]
+
+
+def hostile_call(path, text):
+    """A call with `text` wherever a person, a model or a service can put words."""
+    said = [(5000, e.UserText(text, end_of_turn=True)), (5100, e.ToolCall(text, text, text))]
+    said += [(5200, e.Fault("app", text)), (5300, e.Cue(text))]
+    return write_call(path, match(text) + said, session=text, provider=text)
 
 
 def write_call(path, timed, traits=e.Traits(), session="call", policy=None, **fields):  # noqa: B008

@@ -1,7 +1,7 @@
 """The event list. An event is described from its fields, so a new type needs nothing here."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -11,6 +11,9 @@ from orchestrator.cli.render.screen import Screen, Style, clock, counted
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Unknown, type_name
+
+if TYPE_CHECKING:
+    from orchestrator.analysis.journal import Entry
 
 VALUE_CHARS = RUN_TEXT_CHARS
 
@@ -43,6 +46,45 @@ def describe(event: Event, *, with_turn: bool = True, whole: bool = False) -> st
             words.append(name if value is True else f"{name}={_value(value, whole)}")
     line = " ".join(words)
     return line if line.isprintable() else printable(line)
+
+
+def style_of(event: Event) -> Style:
+    return _STYLES.get(type(event), "")
+
+
+def describe_run(run: Run, sample_rate: int) -> tuple[str, Style]:
+    fate = style_of(run.first.decisions[0]) if run.first.decisions else ""
+    return f"{_summary(run, sample_rate)}, to {clock(run.last.input.t)}", fate or "dim"
+
+
+def describe_entry(entry: "Entry", sample_rate: int, whole: bool = False) -> tuple[str, Style]:
+    """An entry on one printable line."""
+    if entry.run and entry.run.steps > 1:
+        text, style = describe_run(entry.run, sample_rate)
+        return printable(text), style
+    events = entry.run.first.events if entry.run else [entry.event]
+    text = " → ".join(describe(event, with_turn=False, whole=whole) for event in events)
+    return text, style_of(events[-1]) or ("dim" if entry.run else "")
+
+
+def _summary(run: Run, sample_rate: int) -> str:
+    event = run.first.input
+    if isinstance(event, i.Timer | i.Played):
+        checks = counted(max(run.checks, run.steps - run.checks), "playback check")
+        if run.played_bytes is None:
+            return checks
+        return f"{checks}, {round(run.played_bytes * 500 / sample_rate)} ms played"
+    words = [f"{run.steps}× {type_name(event)}"]
+    if run.audio_ms:
+        words.append(f"{round(run.audio_ms)} ms")
+    if run.loud:
+        words.append(f"({run.loud} loud)")
+    if run.text:
+        words.append(_quoted(run.text, whole=False))
+    for fate in run.first.decisions:
+        guess = ", a guess" if getattr(fate, "guess", False) else ""
+        words.append(f"→ {type_name(fate)} ({getattr(fate, 'reason', '')}{guess})")
+    return " ".join(words)
 
 
 def _value(value: object, whole: bool) -> str:
@@ -95,7 +137,7 @@ class EventList:
         margin = self._margin(event.seq, time, turn_of(event) or turn or "")
         self.screen.write(
             describe(event, with_turn=False, whole=self._whole),
-            _STYLES.get(type(event), ""),
+            style_of(event),
             margin=margin + "→ " if beneath else margin,
         )
 
@@ -104,31 +146,10 @@ class EventList:
 
     def _print_run(self, run: Run) -> None:
         first = run.first
-        fate = _STYLES.get(type(first.decisions[0])) if first.decisions else None
         self.screen.write(
-            f"{self._summary(run)}, to {clock(run.last.input.t)}",
-            fate or "dim",
+            *describe_run(run, self._sample_rate),
             margin=self._margin(first.input.seq, clock(first.input.t), first.turn or ""),
         )
-
-    def _summary(self, run: Run) -> str:
-        event = run.first.input
-        if isinstance(event, i.Timer | i.Played):
-            checks = counted(max(run.checks, run.steps - run.checks), "playback check")
-            if run.played_bytes is None:
-                return checks
-            return f"{checks}, {round(run.played_bytes * 500 / self._sample_rate)} ms played"
-        words = [f"{run.steps}× {type_name(event)}"]
-        if run.audio_ms:
-            words.append(f"{round(run.audio_ms)} ms")
-        if run.loud:
-            words.append(f"({run.loud} loud)")
-        if run.text:
-            words.append(_quoted(run.text, whole=False))
-        for fate in run.first.decisions:
-            guess = ", a guess" if getattr(fate, "guess", False) else ""
-            words.append(f"→ {type_name(fate)} ({getattr(fate, 'reason', '')}{guess})")
-        return " ".join(words)
 
     def _margin(self, seq: int | str, time: str, turn: int | str) -> str:
         return f"{seq:>{self._seq_room}} {time:>{self._time_room}} {turn:>4} "

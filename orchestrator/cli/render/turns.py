@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from orchestrator.analysis.timeline import early_by
 from orchestrator.cli.render.screen import Screen, Style, clock, counted, date, fit, millis, service
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
@@ -40,6 +41,10 @@ def print_turns(ledger: Ledger, turns: Sequence[TurnRecord] | None = None) -> No
 
 def print_title(screen: Screen, start: SessionStarted) -> None:
     screen.write(f"Session {start.session}", "bold")
+    screen.write(origin(start))
+
+
+def origin(start: SessionStarted) -> str:
     facts = [f"{date(start.started_at)} UTC"]
     if start.provider or start.model:
         facts.append(service(start.provider, start.model))
@@ -47,16 +52,29 @@ def print_title(screen: Screen, start: SessionStarted) -> None:
         facts.append("imported")
     if start.estimated_times:
         facts.append("times are estimated")
-    screen.write(", ".join(facts))
+    return ", ".join(facts)
+
+
+def totals(ledger: Ledger) -> str:
+    state = f"ended ({ledger.ended})" if ledger.ended else "live or incomplete"
+    return (
+        f"{clock(ledger.duration)} long, {counted(ledger.events, 'event')}, "
+        f"{counted(len(ledger.turns), 'turn')}, {ledger.pending_turns} pending, {state}"
+    )
+
+
+def turn_rows(start: SessionStarted, turn: TurnRecord) -> list[Row]:
+    """All that the table says of a turn, with no columns."""
+    outcome: Row = ("outcome", _outcome(turn), outcome_style(turn))
+    return [outcome, _audio_row(turn), *_rows(start, turn)]
+
+
+def outcome_style(turn: TurnRecord) -> Style:
+    return _OUTCOME_STYLES.get(turn.outcome, "red")
 
 
 def _print_totals(screen: Screen, ledger: Ledger) -> None:
-    state = f"ended ({ledger.ended})" if ledger.ended else "live or incomplete"
-    screen.write(
-        f"{clock(ledger.duration)} long, {counted(ledger.events, 'event')}, "
-        f"{counted(len(ledger.turns), 'turn')}, {ledger.pending_turns} pending, {state}",
-        "" if ledger.ended == "closed" else "yellow",
-    )
+    screen.write(totals(ledger), "" if ledger.ended == "closed" else "yellow")
     if unreadable := ledger.unreadable:
         screen.write(
             f"The turns lack {counted(len(unreadable), 'decision')} whose input this version "
@@ -87,7 +105,7 @@ def _print_table(screen: Screen, start: SessionStarted, turns: Sequence[TurnReco
         screen.line(screen.paint(titles, "dim"))
     for turn in turns:
         lead = f"{turn.id:>4}  {turn.origin:{origin_room}}"
-        outcome, style = _outcome(turn), _OUTCOME_STYLES.get(turn.outcome, "red")
+        outcome, style = _outcome(turn), outcome_style(turn)
         rows = list(_rows(start, turn))
         if wide:
             if len(outcome) > outcome_room:
@@ -97,8 +115,7 @@ def _print_table(screen: Screen, start: SessionStarted, turns: Sequence[TurnReco
             screen.line(screen.paint(lead, "bold") + cell + _columns(_figures(turn)))
         else:
             screen.write(outcome, style, margin=lead, margin_style="bold")
-            named = map(" ".join, zip(_FIGURES, _figures(turn), strict=True))
-            rows.insert(0, ("audio", ", ".join(named), ""))
+            rows.insert(0, _audio_row(turn))
         for label, text, text_style in rows:
             screen.write(text, text_style, margin=f"{_INDENT}{label:9}")
 
@@ -117,6 +134,10 @@ def _figures(turn: TurnRecord) -> list[str]:
     audio = (turn.audio_received_ms, turn.audio_played_ms, turn.audio_dropped_ms)
     first = "-" if times.first_audio is None else millis(times.first_audio - asked)
     return [*(f"{ms} ms" if ms < 1_000_000 else f"{ms // 1000} s" for ms in audio), first]
+
+
+def _audio_row(turn: TurnRecord) -> Row:
+    return "audio", ", ".join(map(" ".join, zip(_FIGURES, _figures(turn), strict=True))), ""
 
 
 def _rows(start: SessionStarted, turn: TurnRecord) -> Iterator[Row]:
@@ -157,11 +178,3 @@ def _notes(start: SessionStarted, turn: TurnRecord) -> Iterator[str]:
         yield f"it was asked for {turn.retries + 1} times"
     if turn.detail:
         yield turn.detail
-
-
-def early_by(start: SessionStarted, turn: TurnRecord) -> int:
-    """How long turnComplete came before the first audio. Before a TTS's audio, that is no news."""
-    complete, audio = turn.timings.turn_complete, turn.timings.first_audio
-    if not start.traits.speaks or complete is None or audio is None:
-        return 0
-    return max(0, audio - complete)

@@ -1,11 +1,11 @@
 """Each turn's generation, delivery and playback, as bars on a time axis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count, groupby
 
 from orchestrator.analysis.selection import span
+from orchestrator.analysis.timeline import MARKS, Mark, Stroke, early_by, lanes
 from orchestrator.cli.render.screen import Screen, Style, clock, millis
-from orchestrator.cli.render.turns import early_by
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 
@@ -14,25 +14,21 @@ MIN_CELLS_PER_TURN = 6
 MIN_CELLS_PER_TICK = 9
 
 _LABEL_CELLS = 15
-_WAIT, _TEXT, _AUDIO, _DROPPED, _PLAYED, _PAUSED = "·", "─", "▒", "░", "█", "="
-_COMPLETE, _EARLY, _CUT = "T", "!", "X"
-_LEGEND: dict[str, tuple[str, Style]] = {
-    _WAIT: ("waiting", "dim"),
-    _TEXT: ("generating", "cyan"),
-    _AUDIO: ("audio arriving", "blue"),
-    _DROPPED: ("dropped on arrival", "yellow"),
-    _PLAYED: ("playing", "green"),
-    _PAUSED: ("paused", "yellow"),
-    _COMPLETE: ("turnComplete", "bold"),
-    _EARLY: ("turnComplete came, audio yet to come", "magenta"),
-    _CUT: ("cut", "red"),
+GLYPHS: dict[Mark, tuple[str, Style]] = {
+    "wait": ("·", "dim"),
+    "text": ("─", "cyan"),
+    "audio": ("▒", "blue"),
+    "dropped": ("░", "yellow"),
+    "played": ("█", "green"),
+    "paused": ("=", "yellow"),
+    "complete": ("T", "bold"),
+    "early": ("!", "magenta"),
+    "cut": ("X", "red"),
 }
-
-Stroke = tuple[str, int | None, int | None]
-"""A glyph, drawn from one time to another if both are known. Later strokes cover earlier ones."""
+_STYLES = dict(GLYPHS.values())
 
 
-class _Axis:
+class Axis:
     def __init__(self, start: int, end: int, cells: int) -> None:
         self.start = start
         self.length = max(end - start, 1000)
@@ -41,20 +37,28 @@ class _Axis:
     def cell(self, t: int) -> int:
         return max(0, min(self.cells - 1, (t - self.start) * self.cells // self.length))
 
-    def draw(self, strokes: Sequence[Stroke]) -> str:
-        row = [" "] * self.cells
-        for glyph, start, end in strokes:
-            if start is not None and end is not None and start <= end:
-                first, last = self.cell(start), self.cell(end)
-                row[first : last + 1] = glyph * (last + 1 - first)
-        return "".join(row).rstrip()
+    def shows(self, start: int, end: int) -> bool:
+        return end >= self.start and start <= self.start + self.length
 
-    def ruler(self) -> str:
+    def draw(self, strokes: Iterable[Stroke]) -> list[tuple[str, Style]]:
+        """A row of cells, in stretches of one style."""
+        row = [" "] * self.cells
+        for mark, start, end in strokes:
+            if self.shows(start, end):
+                first, last = self.cell(start), self.cell(end)
+                row[first : last + 1] = GLYPHS[mark][0] * (last + 1 - first)
+        runs = groupby("".join(row).rstrip())
+        return [("".join(run), _STYLES.get(glyph, "")) for glyph, run in runs]
+
+    def tick(self, least_cells: int) -> int:
+        """A round time that is at least this wide."""
         steps = (digit * 10**power for power in count(3) for digit in (1, 2, 5))
-        step = next(s for s in steps if s * self.cells >= self.length * MIN_CELLS_PER_TICK)
+        return int(next(s for s in steps if s * self.cells >= self.length * least_cells))
+
+    def ruler(self, labels: Iterable[tuple[int, str]]) -> str:
         ruler = ""
-        for offset in range(0, self.length, step):
-            marked = ruler.ljust(self.cell(self.start + offset)) + f"|+{offset / 1e6:g}s"
+        for t, label in labels:
+            marked = ruler.ljust(self.cell(t)) + f"|{label}"
             if len(marked) <= self.cells:
                 ruler = marked
         return ruler
@@ -70,16 +74,18 @@ def print_waterfall(ledger: Ledger, turns: Sequence[TurnRecord]) -> None:
     screen.heading("Waterfall" if shared else "Waterfall (each turn has its own scale)")
     _print_legend(screen)
     for turn, (start, end) in zip(turns, spans, strict=True):
-        axis = shared or _Axis(start, end, cells)
+        axis = shared or Axis(start, end, cells)
         if not shared or turn is turns[0]:
             screen.line()
-            screen.line(screen.paint(f"{clock(axis.start):>14} {axis.ruler()}", "dim"))
-        _print_turn(screen, axis, turn, end, early_by(ledger.start, turn))
+            offsets = range(0, axis.length, axis.tick(MIN_CELLS_PER_TICK))
+            ruler = axis.ruler((axis.start + at, f"+{at / 1e6:g}s") for at in offsets)
+            screen.line(screen.paint(f"{clock(axis.start):>14} {ruler}", "dim"))
+        _print_turn(screen, axis, ledger, turn)
 
 
-def _shared_axis(spans: Sequence[tuple[int, int]], cells: int) -> _Axis | None:
+def _shared_axis(spans: Sequence[tuple[int, int]], cells: int) -> Axis | None:
     """One axis for all, unless that would squash a typical turn."""
-    axis = _Axis(spans[0][0], max(end for _, end in spans), cells)
+    axis = Axis(spans[0][0], max(end for _, end in spans), cells)
     typical = sorted(end - start for start, end in spans)[(len(spans) - 1) // 2]
     roomy = typical * cells >= axis.length * MIN_CELLS_PER_TURN
     return axis if len(spans) == 1 or (roomy and len(spans) <= MAX_TURNS_ON_ONE_AXIS) else None
@@ -87,26 +93,21 @@ def _shared_axis(spans: Sequence[tuple[int, int]], cells: int) -> _Axis | None:
 
 def _print_legend(screen: Screen) -> None:
     line, used = "", 0
-    for glyph, (meaning, style) in _LEGEND.items():
+    for mark, meaning in MARKS.items():
         if used + len(meaning) + 2 > screen.width:
             screen.line(line)
             line, used = "", 0
-        line += f"{screen.paint(glyph, style)} {meaning}   "
+        line += f"{screen.paint(*GLYPHS[mark])} {meaning}   "
         used += len(meaning) + 5
     screen.line(line)
 
 
-def _print_turn(screen: Screen, axis: _Axis, turn: TurnRecord, end: int, early: int) -> None:
-    rows = {
-        "generate": _generation(turn, end),
-        "deliver": _delivery(turn, end, early),
-        "play": _playback(turn),
-    }
-    number = str(turn.id)
-    for name, strokes in rows.items():
-        bar = axis.draw(list(strokes))
-        runs = ((glyph, "".join(run)) for glyph, run in groupby(bar))
-        painted = "".join(screen.paint(run, _LEGEND.get(g, ("", ""))[1]) for g, run in runs)
+def _print_turn(screen: Screen, axis: Axis, ledger: Ledger, turn: TurnRecord) -> None:
+    number, early = str(turn.id), early_by(ledger.start, turn)
+    for name, strokes in lanes(ledger.start, turn, ledger.duration).items():
+        runs = axis.draw(strokes)
+        bar = "".join(run for run, _ in runs)
+        painted = "".join(screen.paint(*run) for run in runs)
         remark = f" {millis(early)} early" if early and name == "generate" else ""
         if len(bar + remark) <= axis.cells:
             painted += screen.paint(remark, "magenta") if remark else ""
@@ -115,40 +116,3 @@ def _print_turn(screen: Screen, axis: _Axis, turn: TurnRecord, end: int, early: 
         label = screen.paint(f"{number:>4} ".ljust(6), "bold") + screen.paint(f"{name:9}", "dim")
         screen.line(label + painted)
         number = ""
-
-
-def _known(*times: int | None) -> list[int]:
-    return [at for at in times if at is not None]
-
-
-def _generation(turn: TurnRecord, end: int) -> Iterator[Stroke]:
-    times = turn.timings
-    output = _known(times.first_text, times.last_text)
-    if not turn.chunks:  # The model made the audio itself, and its signal may trail the output.
-        done = min(_known(times.generation_complete, times.turn_complete), default=end)
-        output += [min(at, done) for at in _known(times.first_audio, times.last_audio)]
-    yield _WAIT, times.opened, min(output or _known(times.first_audio, times.ended, end))
-    yield _TEXT, min(output, default=None), max(output, default=None)
-    yield _COMPLETE, times.turn_complete, times.turn_complete
-
-
-def _delivery(turn: TurnRecord, end: int, early: int) -> Iterator[Stroke]:
-    times = turn.timings
-    yield _WAIT, times.last_audio, end if times.settled is None else times.settled
-    if early:
-        yield _EARLY, times.turn_complete, times.first_audio
-    yield _AUDIO, times.first_audio, times.last_audio
-    if times.cut is not None and times.first_audio is not None and times.last_audio != times.cut:
-        yield _DROPPED, max(times.cut, times.first_audio), times.last_audio
-    if early:  # However short the gap, it shows.
-        yield _EARLY, times.turn_complete, times.turn_complete
-
-
-def _playback(turn: TurnRecord) -> Iterator[Stroke]:
-    times = turn.timings
-    yield _PLAYED, times.first_played, times.last_played
-    for paused, resumed in turn.pauses:
-        yield _PAUSED, paused, resumed
-    if turn.reason == "barge_in" and turn.dropped_bytes:  # A pause that was never resumed.
-        yield _PAUSED, times.last_played, times.cut
-    yield _CUT, times.cut, times.cut

@@ -33,11 +33,11 @@ def print_why(start: SessionStarted, why: Explanation, whole: bool) -> None:
         screen.write(f"Unknown: {why.no_state}", "yellow")
         return
     screen.heading(f"State at {clock(asked.t)}, after that input's decisions")
-    for label, text in _state_rows(why.state):
+    for label, text in state_rows(why.state):
         screen.write(text, margin=f"  {label:15}")
 
 
-def _state_rows(state: Snapshot) -> Iterator[tuple[str, str]]:
+def state_rows(state: Snapshot) -> Iterator[tuple[str, str]]:
     yield "pending turns", str(state.pending_turns)
     for turn in state.turns:
         yield f"turn {turn.id}", f"{turn.phase}; {turn.queued_ms} ms queued"

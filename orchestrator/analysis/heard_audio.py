@@ -1,0 +1,116 @@
+"""A call's stored audio, placed in time as it was heard."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct, field
+
+from orchestrator.analysis.summary import events_of
+from turn_events import decisions as d
+from turn_events import inputs as i
+from turn_events.base import Event
+from turn_events.store import LogError, StoredSession
+
+Channel = Literal["user", "bot"]
+
+MIC_JITTER_MS = 100
+"""A microphone frame that is later than this follows a gap. Otherwise it joins the one before."""
+
+
+class Clip(Struct, frozen=True, gc=False):
+    """Mono PCM16 that begins `at` samples into the call. A channel's clips never overlap."""
+
+    channel: Channel
+    rate: int
+    at: int
+    pcm: bytes
+
+    @property
+    def end(self) -> int:
+        return self.at + len(self.pcm) // 2
+
+
+def clips(session: StoredSession) -> Iterator[Clip]:
+    """Each channel's clips in order. A call without stored audio has none."""
+    pieces = session.samples()
+    piece = next(pieces, None)
+    microphone, speaker = _Microphone(), _Speaker(session.start.sample_rate)
+    samples = b""
+    for event in events_of(session) if piece else ():
+        if isinstance(event, i.MicAudio | i.AudioChunk):
+            while piece and piece[0] < event.seq:
+                piece = next(pieces, None)
+            samples = piece[1] if piece and piece[0] == event.seq else b""
+            if samples and len(samples) != event.bytes:
+                raise LogError(f"event {event.seq}: its stored audio is not {event.bytes} bytes")
+        if type(event) is i.MicAudio:
+            yield from microphone.hear(event, samples)
+        else:
+            yield from speaker.follow(event, samples)
+
+
+def _sample_at(t: int, rate: int) -> int:
+    return round(t * rate / 1_000_000)
+
+
+class _Microphone:
+    def __init__(self) -> None:
+        self._rate = 1
+        self._end = 0
+
+    def hear(self, frame: i.MicAudio, pcm: bytes) -> Iterator[Clip]:
+        """A frame is logged once its last sample has been captured."""
+        count, rate = frame.bytes // 2, frame.rate
+        at = -(-self._end * rate // self._rate)
+        began = _sample_at(frame.t, rate) - count
+        if began - at > MIC_JITTER_MS * rate // 1000:
+            at = began
+        self._rate, self._end = rate, at + count
+        if pcm:
+            yield Clip("user", rate, at, pcm[: count * 2])
+
+
+class _Reel(Struct):
+    """A turn's unheard audio, and for each chunk its end in the turn and when it came."""
+
+    pcm: bytearray = bytearray()
+    played: int = 0
+    arrivals: deque[tuple[int, int]] = field(default_factory=deque)
+
+
+class _Speaker:
+    """The speaker's reports say what was heard. It plays each sample as soon as it can."""
+
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
+        self._reels: dict[int, _Reel] = {}
+        self._free_at = 0
+
+    def follow(self, event: Event, samples: bytes) -> Iterator[Clip]:
+        if type(event) is d.PlayAudio or type(event) is d.QueueAudio:
+            if (reel := self._reels.get(event.turn)) is None:
+                reel = self._reels[event.turn] = _Reel()
+            reel.pcm += samples or bytes(event.bytes)
+            reel.arrivals.append(((reel.played + len(reel.pcm)) & ~1, event.t))
+        elif type(event) is d.StartPlayback:
+            self._free_at = max(self._free_at, _sample_at(event.t, self._rate))
+        elif type(event) is i.Played and event.turn in self._reels:
+            yield from self._play(self._reels[event.turn], event.bytes)
+        elif type(event) is d.TurnEnded and event.turn in self._reels:
+            yield from self._play(self._reels.pop(event.turn), event.played_bytes)
+
+    def _play(self, reel: _Reel, until: int) -> Iterator[Clip]:
+        until &= ~1
+        while reel.arrivals and reel.played < until:
+            end, came = reel.arrivals[0]
+            if end <= until:
+                reel.arrivals.popleft()
+            size = min(end, until) - reel.played
+            at = max(self._free_at, _sample_at(came, self._rate))
+            clip = Clip("bot", self._rate, at, bytes(reel.pcm[:size]))
+            del reel.pcm[:size]
+            reel.played += size
+            self._free_at = clip.end
+            if clip.pcm:
+                yield clip

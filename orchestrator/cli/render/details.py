@@ -1,0 +1,33 @@
+"""What the viewer and the page say about the entry under the cursor."""
+
+from collections.abc import Iterator
+
+from orchestrator.analysis.journal import Entry, Journal
+from orchestrator.analysis.why import meaning
+from orchestrator.cli.common import printable
+from orchestrator.cli.render.events import describe, style_of
+from orchestrator.cli.render.turns import Row
+from orchestrator.cli.render.why import state_rows
+
+
+def about(entry: Entry) -> str:
+    """Its reason in plain words. A run's is that of its fate."""
+    return meaning(entry.run.first.events[-1] if entry.run else entry.event)
+
+
+def searched_words(journal: Journal, entry: Entry) -> str:
+    """A reply's text comes in pieces, so a search also finds the whole of it where it opens."""
+    turn = journal.ledger.turns.get(entry.turn) if entry.opens_turn else None
+    return printable(turn.text) if turn else ""
+
+
+def cause_rows(entry: Entry) -> Iterator[Row]:
+    for role, cause in entry.causes:
+        text = f"{describe(cause, with_turn=False)}, which {role} {entry.event.seq}"
+        yield str(cause.seq), text, style_of(cause)
+
+
+def state_of(journal: Journal, entry: Entry) -> list[Row]:
+    if entry.state is None:
+        return [("unknown", journal.no_state, "yellow")]
+    return [(label, text, "") for label, text in state_rows(entry.state)]

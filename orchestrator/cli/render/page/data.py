@@ -1,0 +1,71 @@
+"""What the page's script is given. Times are microseconds, and all text is printable."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from orchestrator.analysis.journal import Entry, Journal
+from orchestrator.analysis.selection import span
+from orchestrator.analysis.timeline import MARKS, lanes
+from orchestrator.cli.common import printable
+from orchestrator.cli.render.details import about, cause_rows, searched_words, state_of
+from orchestrator.cli.render.events import describe_entry
+from orchestrator.cli.render.turns import Row, origin, outcome_style, totals, turn_rows
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import TurnRecord
+
+
+def page_data(journal: Journal, warning: str) -> dict[str, Any]:
+    ledger, (start, end) = journal.ledger, journal.extent()
+    states: dict[tuple[Row, ...], int] = {}
+    return {
+        "title": printable(f"Session {ledger.start.session}"),
+        "facts": printable(f"{origin(ledger.start)} · {totals(ledger)}"),
+        "warning": warning,
+        "start": start,
+        "end": end,
+        "marks": MARKS,
+        "turns": [_turn(ledger, turn) for turn in journal.turns()],
+        "speech": [
+            (it.start, it.end, printable(it.text))
+            for it in journal.speech
+            if it.end >= start and it.start <= end
+        ],
+        "findings": [
+            {
+                "entry": entry,
+                "kind": it.kind,
+                "severity": it.severity,
+                "message": printable(it.message),
+                "remedy": it.remedy,
+            }
+            for entry, it in journal.findings()
+        ],
+        "entries": [_entry(journal, entry, states) for entry in journal.entries],
+        "states": list(states),
+    }
+
+
+def _turn(ledger: Ledger, turn: TurnRecord) -> dict[str, Any]:
+    start, end = span(turn, ledger.duration)
+    return {
+        "id": turn.id,
+        "start": start,
+        "end": end,
+        "label": printable(turn.heard_text or turn.text or turn.prompt),
+        "outcome": turn.outcome or "open",
+        "style": outcome_style(turn),
+        "lanes": lanes(ledger.start, turn, ledger.duration),
+        "rows": _printable(turn_rows(ledger.start, turn)),
+    }
+
+
+def _entry(journal: Journal, entry: Entry, states: dict[tuple[Row, ...], int]) -> tuple[Any, ...]:
+    text, style = describe_entry(entry, journal.ledger.start.sample_rate, journal.whole)
+    causes = list(zip(journal.causes_of(entry), cause_rows(entry), strict=True))
+    state = states.setdefault(_printable(state_of(journal, entry)), len(states))
+    place = entry.event.seq, entry.event.t, entry.turn, entry.is_decision
+    return *place, text, style, searched_words(journal, entry), about(entry), causes, state
+
+
+def _printable(rows: Iterable[Row]) -> tuple[Row, ...]:
+    return tuple((label, printable(text), style) for label, text, style in rows)

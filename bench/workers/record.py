@@ -14,9 +14,10 @@ from orchestrator.runtime.ports import Realtime, Socket
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.voice import voice
-from turn_events import list_sessions
+from turn_events import Log, list_sessions
 
 SCENE_S = 30
+CALLS_AT_ONCE = 100
 REPLY = Reply(
     "A long pass finds the winger on the left, who cuts inside and shoots just wide of the post.",
     audio_ms=5000,
@@ -58,6 +59,25 @@ def record(db: str, frame_log: str, minutes: str) -> int:
     with Path(frame_log).open("wb") as file:
         run_virtual(_call(db, Tap(SimulatedGemini([REPLY]).provider(), file), int(minutes)))
     return list_sessions(db)[0].events
+
+
+def record_many(db: str, calls: str) -> int:
+    """Short calls, for listing. Gives how many `db` holds."""
+
+    async def write() -> None:
+        bot = Bot(realtime=SimulatedGemini().provider())
+        async with open_log(db) as log:
+            for first in range(0, int(calls), CALLS_AT_ONCE):
+                together = min(CALLS_AT_ONCE, int(calls) - first)
+                await asyncio.gather(*(_short_call(bot, log) for _ in range(together)))
+
+    run_virtual(write())
+    return len(list_sessions(db))
+
+
+async def _short_call(bot: Bot, log: Log) -> None:
+    async with Session(bot, log=log) as session:
+        session.hear(MIC_FRAME)
 
 
 async def _call(db: str, provider: Realtime, minutes: int) -> None:

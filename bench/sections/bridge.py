@@ -87,7 +87,8 @@ async def _load(bridge: str, trial: Trial) -> list[Row]:
 
     async def is_intact(number: int) -> bool:
         nonlocal flowing, most
-        text, pieces = f"long-{number}", []
+        text = f"long-{number}"
+        pieces: list[str] = []
         try:
             async for piece in _ask(http, text, text):
                 flowing += not pieces

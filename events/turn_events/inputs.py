@@ -95,10 +95,11 @@ class Stall(Input, tag="stall"):
 
 
 class Fault(Input, tag="fault"):
-    """Something went wrong that ends no request by itself."""
+    """Something went wrong that ends no request by itself. With `failure`, the user is told."""
 
     part: Literal["frame", "provider", "recording", "speaker", "asr", "app"]
     detail: Words
+    failure: Failure | None = None
 
 
 # The application
@@ -294,11 +295,12 @@ class Usage(Input, tag="usage"):
 
 
 class RequestFailed(Input, tag="request_failed"):
-    """A request ended in an error."""
+    """A request ended in an error. `final`: this service must not be asked it again."""
 
     failure: Failure
     detail: Words
     request: int = 0
+    final: bool = False
 
 
 class Miscorrelated(Input, tag="miscorrelated"):

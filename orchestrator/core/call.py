@@ -35,8 +35,10 @@ def on_user_control(state: State, control: inputs.UserControl) -> None:
 
 
 def on_fault(state: State, fault: inputs.Fault) -> None:
-    if fault.part == "asr":
-        recovery.notify(state, 0, "service", "request_failed")
+    if fault.failure is not None:
+        recovery.notify(state, 0, fault.failure, "request_failed")
+    if fault.part == "asr":  # It will not say when the speech ends.
+        floor.on_speech_ended(state, inputs.SpeechEnded())
     elif fault.part == "speaker" and state.playback.turn is not None:
         turns.cut(state, state.playback.turn, "speaker_stalled", "failed")
 

@@ -206,6 +206,9 @@ def on_failed(state: State, failed: inputs.RequestFailed) -> None:
             recovery.give_up(state, turn, failed.failure, "request_failed")
             wire.release(state, "request_failed")
     elif turn := accept(state, failed.request):
+        if failed.final:
+            attempt = turn.synthesis if failed.request == turn.synthesis.request else turn.reply
+            attempt.retries = state.policy.retries
         if failed.request == turn.synthesis.request:
             turn.synthesis.request = 0
             speech.fail(state, turn, failed.failure, "request_failed")

@@ -1,6 +1,7 @@
 """The words of the user's turns."""
 
 from orchestrator.ledger.history import History, Message
+from orchestrator.text.script import join_finals
 from turn_events.decisions import UserJoined
 
 
@@ -27,16 +28,9 @@ class UserTurns:
         if decision.turn:  # A provider's own transcript comes in fragments that carry their spaces.
             message.text = (text + final).lstrip()
         elif decision.reason == "last_partial":
-            message.text = _joined(text, self.partial)
+            message.text = join_finals(text, self.partial)
             self._provisional = len(message.text) - len(text)
         else:
-            message.text = _joined(text, final)
+            message.text = join_finals(text, final)
         self.last_text = message.text
         return message.text
-
-
-def _joined(text: str, more: str) -> str:
-    """Japanese and Chinese put no space between two finals."""
-    more = more.strip()
-    unspaced = not text or not more or min(text[-1], more[0]) >= "\u2e80"
-    return text + more if unspaced else f"{text} {more}"

@@ -9,12 +9,10 @@ from msgspec import Struct
 
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import Conduct, Manifest, ProbeSettings
-from orchestrator.ledger.history import Message
 from orchestrator.providers.a2a_endpoint import A2AEndpoint
 from orchestrator.providers.a2a_exchange import Exchange
 from orchestrator.providers.a2a_reply import Reply
 from orchestrator.runtime.ports import LlmOutput, Request, ServiceError
-from turn_events.base import Failure
 
 MAX_CONVERSATIONS = 10_000
 
@@ -40,19 +38,9 @@ class A2AAgent(Gate):
         super().__init__(_Client(endpoint, status_text), probe)
 
 
-class _Failed(Struct):
-    """A message that the agent may have acted on."""
-
-    message: Message
-    text: str
-    failure: Failure
-    detail: str
-
-
 class _Conversation(Struct):
     context: str = ""
     paused: Reply | None = None
-    failed: _Failed | None = None
     closing: asyncio.Task[Conduct] | None = None
 
 
@@ -90,8 +78,9 @@ class _Client:
 
     async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
         conversation = self._conversation(request.session)
-        message = _unsent(request, conversation)
-        text = message.text
+        text = next((it.text for it in reversed(request.messages) if it.role == "user"), None)
+        if text is None:
+            raise ServiceError("malformed", "there is no message of the user's to send")
         exchange = await self._send(request.id, text, conversation)
         try:
             while (output := await exchange.outputs.get()) is not None:
@@ -99,8 +88,7 @@ class _Client:
         finally:
             self._close(exchange, conversation)
         if error := exchange.error:
-            if exchange.reached:
-                conversation.failed = _Failed(message, text, error.failure, str(error))
+            error.final = exchange.reached  # The agent may have acted on it.
             raise error
 
     async def __aenter__(self) -> Self:
@@ -139,15 +127,3 @@ class _Client:
         if len(self._conversations) > MAX_CONVERSATIONS:
             self._conversations.popitem(last=False)
         return conversation
-
-
-def _unsent(request: Request, conversation: _Conversation) -> Message:
-    """The message to send. A retry of one that may have had its effect fails as it did before."""
-    message = next((it for it in reversed(request.messages) if it.role == "user"), None)
-    if message is None:
-        raise ServiceError("malformed", "there is no message of the user's to send")
-    failed = conversation.failed
-    if failed and failed.message is message and failed.text == message.text:
-        raise ServiceError(failed.failure, failed.detail)
-    conversation.failed = None
-    return message

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import suppress
-from typing import cast
 from urllib.parse import urlencode
 
 from orchestrator.providers.deepgram_codec import CLOSE_STREAM, FINALIZE, KEEP_ALIVE, DeepgramCodec
@@ -92,7 +91,7 @@ class Deepgram(WebSocketService):
 class _Uplink:
     def __init__(self, socket: Socket) -> None:
         # The port names only text, but a WebSocket takes bytes too.
-        self._send = cast(Callable[[str | bytes], Awaitable[None]], socket.send)
+        self._send = socket.send
         self._unsent: deque[str | bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
         self._arrived = asyncio.Event()
         self._busy = True

@@ -2,9 +2,9 @@
 
 from msgspec import Struct, json
 
-from orchestrator.ledger.users import _joined
 from orchestrator.providers.wire import UNREADABLE, unreadable
 from orchestrator.runtime.ports import ServiceError
+from orchestrator.text.script import join_finals
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
 KEEP_ALIVE = '{"type":"KeepAlive"}'
@@ -106,7 +106,7 @@ class DeepgramCodec:
     def _after_held(self, heard: UserText) -> UserText:
         """Deepgram may cut a final anywhere, and the "Yes" of "Yes, but" is no backchannel."""
         if self._held:
-            heard.text = _joined(self._held.text, heard.text) if heard.text else self._held.text
+            heard.text = join_finals(self._held.text, heard.text) if heard.text else self._held.text
             heard.audio_ms = self._held.audio_ms
         if heard.final:
             self._held = None

@@ -128,7 +128,7 @@ class _WebSocket:
         self._scrub = scrub
         self._explain = explain
 
-    async def send(self, frame: str, /) -> None:
+    async def send(self, frame: str | bytes, /) -> None:
         connection = self._connection
         try:
             # Only a send that may fill the buffer can wait, so most frames need no timer.

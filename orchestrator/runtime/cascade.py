@@ -86,7 +86,8 @@ class Cascade:
                 finally:
                     await close_stream(stream)
             except Exception as error:
-                self._append(i.RequestFailed(*diagnose(error, service), request))
+                final = isinstance(error, ServiceError) and error.final
+                self._append(i.RequestFailed(*diagnose(error, service), request, final))
             finally:
                 self._wanted.pop(request, None)
 

@@ -76,7 +76,8 @@ class Hearing:
             self._consume(pcm)
         except Exception as error:
             self._consume = None
-            self._append(Fault("asr", diagnose(error, "ASR")[1]))
+            failure, detail = diagnose(error, "ASR")
+            self._append(Fault("asr", detail, failure))
 
     def pipe(self, consume: Callable[[bytes], object]) -> None:
         while self._unread:
@@ -108,8 +109,11 @@ class Hearing:
                     self._consume = None
                     await close_stream(stream)
             except Exception as error:
-                self._append(Fault("asr", diagnose(error, "ASR")[1]))
-            if self._failures == len(RESTART_WAITS_S):
+                failure, detail = diagnose(error, "ASR")
+            last = failure == "auth" or self._failures == len(RESTART_WAITS_S)
+            # The user is told that words may be lost, and again only if the ASR stays down.
+            self._append(Fault("asr", detail, failure if last or not self._failures else None))
+            if last:
                 return
             await asyncio.sleep(RESTART_WAITS_S[self._failures])
             self._failures += 1

@@ -28,9 +28,8 @@ logger = logging.getLogger("orchestrator")
 
 Watcher = Callable[[Sequence[Event]], object]
 
-# The speaker's last report may be a second old, so an echo may run this far past it.
-ECHO_AHEAD_CHARS = 30
-ECHO_BEHIND_CHARS = 120
+# The speaker's last report may be a second old, and an ASR's words come a second late.
+ECHO_SLACK_CHARS = 30
 
 
 class LiveCall:
@@ -138,7 +137,7 @@ class LiveCall:
             event.verdict = self.bot.listener.judge(
                 event.text,
                 final=event.final,
-                recently_said="" if event.typed else self._recently_said(),
+                recently_said="" if event.typed else self._recently_said(len(event.text)),
                 previous="" if event.typed else self.ledger.users.last_text,
             )
         elif type(event) is i.Mute:
@@ -232,12 +231,14 @@ class LiveCall:
     def _recording_failed(self, detail: str) -> None:
         self.append(i.Fault("recording", storable(detail)))
 
-    def _recently_said(self) -> str:
+    def _recently_said(self, chars: int) -> str:
+        """What an echo of this length could be of: the words that were played last."""
+        behind = chars + ECHO_SLACK_CHARS
         turn = self.state.playback.turn
         if turn is None or turn.id not in self.ledger.turns:
-            return self.ledger.last_heard[-ECHO_BEHIND_CHARS:]
-        end = heard(self.state, turn).chars + ECHO_AHEAD_CHARS
-        return self.ledger.turns[turn.id].speech[max(0, end - ECHO_BEHIND_CHARS) : end]
+            return self.ledger.last_heard[-behind:]
+        at = heard(self.state, turn).chars
+        return self.ledger.turns[turn.id].speech[max(0, at - behind) : at + ECHO_SLACK_CHARS]
 
     # Effects
 

@@ -27,11 +27,15 @@ from turn_events.inputs import (
 
 
 class ServiceError(Exception):
-    """A service failed. The message is logged, so it must hold no secret."""
+    """A service failed. The message is logged, so it must hold no secret.
 
-    def __init__(self, failure: Failure, detail: str) -> None:
+    `final` forbids a retry, as when the request may already have had an effect.
+    """
+
+    def __init__(self, failure: Failure, detail: str, *, final: bool = False) -> None:
         super().__init__(detail)
         self.failure: Failure = failure
+        self.final = final
 
 
 class ConfigError(ValueError):
@@ -188,7 +192,7 @@ class Codec(Protocol):
 class Socket(Protocol):
     """Both methods raise `ServiceError` once the connection has closed."""
 
-    async def send(self, frame: str, /) -> None: ...
+    async def send(self, frame: str | bytes, /) -> None: ...
 
     async def recv(self) -> str | bytes: ...
 

@@ -29,6 +29,17 @@ def is_unspaced(char: str) -> bool:
     return _UNSPACED.match(char) is not None
 
 
+def join_finals(text: str, more: str) -> str:
+    """Two parts of an utterance. Japanese and Chinese put no space between them."""
+    more = more.strip()
+    spaced = (
+        text
+        and more
+        and not any(is_unspaced(it) or it in "、。！？，" for it in (text[-1], more[0]))
+    )
+    return f"{text} {more}" if spaced else text + more
+
+
 def units(text: str) -> list[str]:
     """The words of spaced scripts and the single letters of unspaced ones."""
     return _UNIT.findall(text)

@@ -350,3 +350,11 @@ async def test_a_tts_chunk_of_odd_length_does_not_garble_the_next():
 async def test_a_turn_may_have_more_chunks_than_requests_are_remembered():
     async with calling(cascade(Llm("Go 1. " * 300))) as call:
         assert (await call.cue("go").finished()).delivered_chunks == 300
+
+
+async def test_repeating_what_the_bot_said_a_while_ago_is_no_echo():
+    async with calling(cascade(Llm(TEN_ITEMS, TWO))) as call:
+        call.user_said("list")
+        await call.speak("Item 1 ax", 6000, 6500)
+        await call.idle()
+    assert call.outcomes == ["interrupted", "completed"]

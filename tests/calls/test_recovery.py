@@ -7,7 +7,15 @@ from orchestrator.testing.speaker import TapeSpeaker
 from orchestrator.testing.voice import voice
 from orchestrator.text.messages import MESSAGES
 from tests.calls.harness import Llm, Tts, calling, cascade
-from turn_events import Fault, Notify, QueueSpeech, RequestFailed, SendRequest, UserText
+from turn_events import (
+    Fault,
+    Notify,
+    QueueSpeech,
+    RequestFailed,
+    SendRequest,
+    SpeechStarted,
+    UserText,
+)
 
 ONE = "Reply 1 comes here."
 TWO = "Reply 2 comes here."
@@ -173,3 +181,26 @@ async def test_an_asr_that_fails_is_reported_and_restarted():
         await call.at(2000)
     assert [fault.detail for fault in call.all(Fault)] == ["the ASR hung up"]
     assert call.said == [("user", "hello"), ("assistant", ONE)]
+
+
+@pytest.mark.parametrize(
+    ("failure", "starts", "notices"), [("connection", 4, ["trouble"] * 2), ("auth", 1, ["person"])]
+)
+async def test_an_asr_that_stays_down_frees_the_floor_and_is_not_announced_each_time(
+    failure, starts, notices
+):
+    async def asr(microphone):
+        yield SpeechStarted()
+        raise ServiceError(failure, "down")
+
+    async with calling(cascade(Llm(ONE), asr=asr)) as call:
+        await call.at(15_000)
+    assert len(call.all(Fault)) == starts
+    assert spoken(call) == [EN[notice] for notice in notices]
+
+
+async def test_a_final_failure_goes_to_the_fallback_without_a_retry():
+    main = Llm([ServiceError("connection", "it may have acted", final=True)])
+    async with calling(cascade(main, fallback_llm=Llm(TWO))) as call:
+        await call.cue("go").finished()
+    assert call.reasons(SendRequest) == ["ready", "fallback"]

@@ -4,14 +4,12 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from os import PathLike
 
 from msgspec import Struct, field
 
 from orchestrator.analysis.tune_waits import Stake, Wait, waits
 from orchestrator.core.policy import Policy
 from orchestrator.core.state import MS
-from turn_events.reader import open_session
 from turn_events.store import StoredSession
 
 Values = Mapping[str, Sequence[int]]
@@ -58,11 +56,6 @@ class Sweep(Struct):
     curves: dict[str, Curve]
     calls: int = 0
     skipped: int = 0
-
-
-def sweep_stored(source: str | PathLike[str], session: str, values: Values) -> Sweep:
-    """`sweep` for a process pool: its arguments and its result can be pickled."""
-    return sweep(open_session(source, session), values)
 
 
 def sweep(session: StoredSession, values: Values) -> Sweep:

@@ -1,17 +1,16 @@
 """`actions`: list side effects, and stop a pending one."""
 
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
 from orchestrator.analysis import actions as analysis
-from orchestrator.cli.common import FINDING, AsJson, complain, print_json, printable
+from orchestrator.cli.common import FINDING, AsJson, Database, complain, print_json, printable
 
 
 def actions(
-    db: Annotated[Path, typer.Argument(metavar="DB", help="A database.")],
+    db: Database,
     session: Annotated[
         str | None, typer.Option(metavar="ID", help="Only the session whose id begins so.")
     ] = None,

@@ -5,17 +5,17 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
 
 from orchestrator.cli import probe as shared
-from orchestrator.cli.common import printable
+from orchestrator.cli.common import db_option, printable
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import PROMPT, ProbeSettings
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import ConfigError
+from turn_events.address import Address
 from turn_events.base import Purpose
 
 KEY_VARIABLE = "ORCHESTRATOR_BRIDGE_KEY"
@@ -31,7 +31,7 @@ def bridge(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     mode: Annotated[str, typer.Option("--mode", metavar="NAME", help=_MODES)] = "voice",
     language: Annotated[str, typer.Option(metavar="en|ja", help="Of fixed sentences.")] = "en",
-    db: Annotated[Path | None, typer.Option(metavar="F", help="Record calls and probes.")] = None,
+    db: Annotated[Address | None, db_option("Record calls and probes.")] = None,
     api_key_env: shared.KeyEnv = None,
     api_key_header: shared.KeyHeader = None,
     status_text: shared.StatusText = True,
@@ -73,7 +73,7 @@ def bridge(
         )
 
 
-async def _serve(agent: Gate, key: str, db: Path | None, **options: Any) -> None:
+async def _serve(agent: Gate, key: str, db: Address | None, **options: Any) -> None:
     """A first signal lets open answers finish, and a second cuts them short."""
     from orchestrator.transports.bridge.app import serve_bridge
 

@@ -1,44 +1,42 @@
 """`check`: did a call keep its invariants, and what would a listener have noticed?"""
 
-from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from orchestrator.analysis import check as checks
+from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
 from orchestrator.cli.common import FINDING, AsJson, SessionPrefix, Source, print_json, printable
-from orchestrator.runtime.ports import ConfigError
-from turn_events import LogError, StoredSession, open_session, open_sessions
+from turn_events import StoredSession
 
 
 def check(
     source: Source,
     session: SessionPrefix = None,
     every: Annotated[bool, typer.Option("--all", help="Check every session.")] = False,
+    workers: Workers = None,
+    dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
     """Test a recorded call's invariants, and diagnose what went wrong. Exit 1 on a violation."""
-    if every and session:
-        raise ConfigError("give either --all or --session")
-    calls: Iterable[StoredSession] = (
-        open_sessions(source) if every else [open_session(source, session)]
-    )
-    reports = []
-    for call in calls:
-        findings = checks.check(call)
+    batch, reports = Batch(workers, dask), []
+    for name, findings in batch.calls(_check, chosen_calls(source, session, every)):
         violations = sum(finding.severity == "violation" for finding in findings)
-        reports.append({"session": call.start.session, "ok": not violations, "findings": findings})
+        reports.append({"session": name, "ok": not violations, "findings": findings})
         if not as_json:
             counts = f"violations: {violations}, diagnoses: {len(findings) - violations}"
-            print(f"{printable(call.start.session[:8])}: {counts}")
+            print(f"{printable(name[:8])}: {counts}")
             _print_findings(findings)
-    if not reports:
-        raise LogError(f"{source}: holds no sessions")
-    ok = all(report["ok"] for report in reports)
-    if as_json:
-        print_json({"ok": ok, "sessions": reports} if every else reports[0])
+    ok = not batch.failed and all(report["ok"] for report in reports)
+    if as_json and (every or reports):
+        print_json({"ok": ok, "sessions": reports, "failed": batch.failed} if every else reports[0])
+    batch.exit_if_failed()
     if not ok:
         raise typer.Exit(FINDING)
+
+
+def _check(call: StoredSession) -> tuple[str, list[checks.Finding]]:
+    return call.start.session, checks.check(call)
 
 
 def _print_findings(findings: list[checks.Finding]) -> None:

@@ -6,18 +6,27 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 import typer
 
 from orchestrator.runtime.ports import ConfigError
+from turn_events.address import Address, hide_urls
 
 FINDING = 1
 BAD_INPUT = 2
 
+CALLS_DB = Address("calls.db")
+
 Source = Annotated[
-    Path, typer.Argument(metavar="SOURCE", help="A database, or an exported .jsonl file.")
+    Address,
+    typer.Argument(
+        metavar="SOURCE", parser=Address, help="A database's file or URL, or an exported .jsonl."
+    ),
+]
+Database = Annotated[
+    Address, typer.Argument(metavar="DB", parser=Address, help="A database's file or URL.")
 ]
 SessionPrefix = Annotated[
     str | None,
@@ -41,6 +50,11 @@ _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
 _JSON_ESCAPES = {code: f"\\u{code:04x}" for code in _UNSAFE if code >= 127}
 
 
+def db_option(help: str) -> Any:
+    """`--db`, whose type is `Address`: a `Path` would mangle a URL and show its password."""
+    return typer.Option(metavar="F|URL", parser=Address, help=help)
+
+
 def printable(text: str) -> str:
     """Text that cannot steer a terminal, on one line."""
     return text.translate(_ESCAPES)
@@ -51,14 +65,14 @@ def print_json(value: object) -> None:
 
 
 def complain(message: object) -> None:
-    print(f"orchestrator: {printable(str(message))}", file=sys.stderr)
+    print(f"orchestrator: {printable(hide_urls(str(message)))}", file=sys.stderr)
 
 
-def check_output(path: Path, *inputs: Path) -> None:
+def check_output(path: Path, *inputs: os.PathLike[str]) -> None:
     """Refuse, before any work is done, a file that cannot be written or that is also read."""
     if path.is_dir() or not path.parent.is_dir():
         raise ConfigError(f"{path}: cannot be written: not a file in a directory that exists")
-    if any(path.resolve() == other.resolve() for other in inputs):
+    if any(path.resolve() == Path(other).resolve() for other in inputs):
         raise ConfigError(f"{path}: writing it would overwrite a file that this command uses")
 
 

@@ -1,21 +1,23 @@
 """`demo`: a tour that needs no key."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from orchestrator.analysis.replay import replay
-from orchestrator.cli.common import FINDING, printable
+from orchestrator.cli.common import FINDING, db_option, printable
 from orchestrator.cli.show import print_call
 from orchestrator.testing import tour
 from orchestrator.testing.clock import run_virtual
 from turn_events import open_log, open_session
+from turn_events.address import Address
+
+DEMO_DB = Address("demo.db")
 
 
 def demo(
-    db: Annotated[Path, typer.Option(metavar="F", help="Record the calls here.")] = Path("demo.db"),
+    db: Annotated[Address, db_option("Record the calls here.")] = DEMO_DB,
 ) -> None:
     """Record two simulated calls, show their timelines and replay them."""
     cascade, gemini, heard = run_virtual(_record(db))
@@ -41,6 +43,6 @@ def demo(
         raise typer.Exit(FINDING)
 
 
-async def _record(db: Path) -> tuple[str, str, tour.Comparison]:
+async def _record(db: Address) -> tuple[str, str, tour.Comparison]:
     async with open_log(db) as log:
         return await tour.barge_in(log), await tour.commentary(log), await tour.compare_clients()

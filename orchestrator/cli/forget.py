@@ -3,20 +3,19 @@
 import re
 import sys
 from datetime import timedelta
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import turn_events
-from orchestrator.cli.common import AsJson, print_json, printable
+from orchestrator.cli.common import AsJson, Database, print_json, printable
 from orchestrator.runtime.ports import ConfigError
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def forget(
-    db: Annotated[Path, typer.Argument(metavar="DB", help="A database.")],
+    db: Database,
     session: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="The start of one session's id.")
     ] = None,
@@ -53,6 +52,8 @@ def forget(
     verb = "Would forget" if dry_run else "Forgot"
     what = f"{'the audio of ' * audio_only}{len(ids)} session{'s' * (len(ids) != 1)}"
     print(f"{verb} {what}", file=sys.stderr)
+    if db.url and ids and not dry_run:
+        print("The rows are deleted. The server's files may still hold them.", file=sys.stderr)
 
 
 def _one(option: str, values: list[str] | None) -> str | None:

@@ -7,7 +7,15 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.common import FINDING, AsJson, check_output, complain, print_json, replacing
+from orchestrator.cli.common import (
+    FINDING,
+    AsJson,
+    check_output,
+    complain,
+    db_option,
+    print_json,
+    replacing,
+)
 from orchestrator.cli.gate_tables import print_comparison, print_verdict
 from orchestrator.gates.regression import (
     Limits,
@@ -22,10 +30,12 @@ from orchestrator.gates.regression.files import to_json
 from orchestrator.gates.regression.formats import CONCURRENCY, DEADLINE_MS
 from orchestrator.gates.regression.junit import junit
 from orchestrator.runtime.ports import ConfigError
+from turn_events.address import Address
 
 gate = typer.Typer(help="Release a model on conversation contracts.", no_args_is_help=True)
 
 _USUAL = Limits()
+GATE_DB = Address("gate.db")
 
 Scenarios = Annotated[Path, typer.Argument(metavar="SCENARIOS", help="A JSON array of scenarios.")]
 Results = Annotated[Path, typer.Argument(metavar="RESULTS", help="A JSON array of results.")]
@@ -101,7 +111,7 @@ def run(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="F", help="Write the results here.")
     ] = Path("gate-results.json"),
-    db: Annotated[Path, typer.Option(metavar="F", help="Record each run here.")] = Path("gate.db"),
+    db: Annotated[Address, db_option("Record each run here.")] = GATE_DB,
     repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each scenario.")] = 1,
     concurrency: Annotated[
         int, typer.Option(metavar="N", min=1, max=256, help="Runs at once.")
@@ -122,7 +132,9 @@ def run(
     from orchestrator.gates.regression.running import Suite
 
     limits = _limits(first_ms, first_chars)
-    _check_outputs([output, db, junit_file], [scenarios, *map(Path, bots)])
+    _check_outputs(
+        [output, None if db.url else Path(db), junit_file], [scenarios, *map(Path, bots)]
+    )
     cases, candidates = read_scenarios(scenarios), load_candidates(bots, own_prompts)
     suite = Suite(
         cases, candidates, repeats=repeats, deadline_ms=deadline_ms, own_prompts=own_prompts

@@ -13,6 +13,7 @@ from orchestrator.gates.regression.running import Suite
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import ConfigError
 from turn_events import open_log
+from turn_events.address import Address
 
 
 def load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:
@@ -29,7 +30,7 @@ def load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:
     return bots
 
 
-def run_with_progress(suite: Suite, db: Path, concurrency: int) -> list[Result]:
+def run_with_progress(suite: Suite, db: Address, concurrency: int) -> list[Result]:
     columns = "Runs", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
     bar = progress.add_task("", total=suite.runs)

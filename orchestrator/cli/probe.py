@@ -3,16 +3,16 @@
 import asyncio
 from contextlib import AbstractAsyncContextManager, nullcontext
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
 
-from orchestrator.cli.common import FINDING, AsJson, print_json, printable
+from orchestrator.cli.common import FINDING, AsJson, db_option, print_json, printable
 from orchestrator.gates import probe as probing
 from orchestrator.gates.readiness import PROMPT, ProbeSettings, Report
 from orchestrator.runtime.ports import ConfigError, Llm
 from turn_events import Log, open_log
+from turn_events.address import Address
 from turn_events.base import Purpose
 
 
@@ -51,7 +51,7 @@ def probe(
     samples: Samples = 3,
     prompt: Prompt = PROMPT,
     environment: Annotated[str, _option("NAME", "A label, such as staging.")] = "unspecified",
-    db: Annotated[Path | None, _option("F", "Record the probe here.")] = None,
+    db: Annotated[Address | None, db_option("Record the probe here.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Send an agent a few real requests, and say whether it is fit for live voice."""
@@ -86,11 +86,11 @@ def probe(
         raise typer.Exit(FINDING)
 
 
-def optional_log(db: Path | None) -> AbstractAsyncContextManager[Log | None]:
+def optional_log(db: Address | None) -> AbstractAsyncContextManager[Log | None]:
     return open_log(db) if db else nullcontext()
 
 
-async def _probe(llm: Llm, settings: ProbeSettings, db: Path | None) -> Report:
+async def _probe(llm: Llm, settings: ProbeSettings, db: Address | None) -> Report:
     async with optional_log(db) as log:
         return await probing.probe(llm, settings, log)
 

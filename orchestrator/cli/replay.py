@@ -1,6 +1,6 @@
 """`replay`: does today's core decide as the log says?"""
 
-from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -8,6 +8,7 @@ import typer
 
 from orchestrator.analysis import replay as replays
 from orchestrator.analysis.what_if import what_if
+from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
 from orchestrator.cli.common import (
     FINDING,
     AsJson,
@@ -17,8 +18,10 @@ from orchestrator.cli.common import (
     print_json,
     printable,
 )
+from orchestrator.core.policy import read_policy
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.ports import ConfigError
-from turn_events import Event, LogError, StoredSession, open_session, open_sessions
+from turn_events import Event, LogError, StoredSession
 
 
 def replay(
@@ -29,29 +32,36 @@ def replay(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Try another policy. May be repeated."),
     ] = None,
+    workers: Workers = None,
+    dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
     """Run today's turn rules over a recorded call. Exit 1 at the first decision that differs."""
-    if every and session:
-        raise ConfigError("give either --all or --session")
     changes = dict(map(_setting, settings or ()))
-    calls: Iterable[StoredSession] = (
-        open_sessions(source) if every else [open_session(source, session)]
-    )
-    reports, skipped = [], []
-    for call in calls:
-        if every and call.start.host:
-            skipped.append(call.start.session)
+    try:
+        read_policy(changes)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    batch, reports, skipped = Batch(workers, dask), [], []
+    calls = chosen_calls(source, session, every)
+    for report, ledger in batch.calls(partial(_replay, changes, every), calls):
+        if "identical" not in report:
+            skipped.append(report["session"])
             continue
-        reports.append(_try_policy(call, changes, as_json) if changes else _compare(call, as_json))
+        reports.append(report)
+        if not as_json and ledger:
+            _print_trial(report, ledger)
+        elif not as_json:
+            _print_comparison(report)
     if skipped:
         complain(f"skipped {len(skipped)} from a recorder: a host's logic cannot be re-run")
-    if not reports:
-        raise LogError(f"{source}: holds no sessions{' to replay' if skipped else ''}")
-    identical = all(report["identical"] for report in reports)
-    if as_json:
+    if len(skipped) == len(calls):
+        raise LogError(f"{source}: holds no sessions to replay")
+    identical = not batch.failed and all(report["identical"] for report in reports)
+    if as_json and (every or reports):
         whole = {"identical": identical, "sessions": reports, "skipped": skipped}
-        print_json(whole if every else reports[0])
+        print_json(whole | {"failed": batch.failed} if every else reports[0])
+    batch.exit_if_failed()
     if not identical:
         raise typer.Exit(FINDING)
 
@@ -63,44 +73,56 @@ def _setting(text: str) -> tuple[str, str]:
     return key.strip().lower().removeprefix("policy."), value.strip().lower()
 
 
-def _compare(call: StoredSession, quiet: bool) -> dict[str, Any]:
+def _replay(
+    changes: dict[str, str], skips_hosts: bool, call: StoredSession
+) -> tuple[dict[str, Any], Ledger | None]:
+    """One call's report and, under another policy, its turns. It may run in another process."""
+    if skips_hosts and call.start.host:
+        return {"session": call.start.session}, None
+    return _try_policy(call, changes) if changes else (_compare(call), None)
+
+
+def _compare(call: StoredSession) -> dict[str, Any]:
     result = replays.replay(call)
-    name, found = printable(result.session[:8]), result.divergence
-    if not quiet and found is None:
-        print(f"{name}: identical, {result.events} events")
-    elif not quiet and found is not None:
-        print(f"{name}: diverges at event {found.seq}: {printable(found.problem)}")
-        _print_events(after=found.cause, recorded=found.recorded, replayed=found.replayed)
     return {
         "session": result.session,
         "identical": result.identical,
         "events": result.events,
-        "divergence": found,
+        "divergence": result.divergence,
     }
 
 
-def _try_policy(call: StoredSession, changes: dict[str, str], quiet: bool) -> dict[str, Any]:
-    from orchestrator.cli.render.turns import print_turns
-
+def _try_policy(call: StoredSession, changes: dict[str, str]) -> tuple[dict[str, Any], Ledger]:
     result = what_if(call, changes)
-    name, change = printable(call.start.session[:8]), result.change
-    if not quiet:
-        if change is None:
-            print(f"{name}: no outward decision changes, so these results are exact")
-        else:
-            print(f"{name}: exact until {change.t / 1e6:.3f} s, hypothetical after this change:")
-            _print_events(recorded=change.recorded, replayed=change.replayed)
-        print()
-        print_turns(result.replayed)
+    change = result.change
     report = result.replayed.report()
     for turn in report["turns"]:
         last_ms = max(turn["timings_ms"].values())
         turn["hypothetical"] = change is not None and last_ms * 1000 >= change.t
-    return report | {
-        "identical": change is None,
-        "hypothetical": change is not None,
-        "change": change,
-    }
+    report |= {"identical": change is None, "hypothetical": change is not None, "change": change}
+    return report, result.replayed
+
+
+def _print_comparison(report: dict[str, Any]) -> None:
+    name, found = printable(report["session"][:8]), report["divergence"]
+    if found is None:
+        print(f"{name}: identical, {report['events']} events")
+    else:
+        print(f"{name}: diverges at event {found.seq}: {printable(found.problem)}")
+        _print_events(after=found.cause, recorded=found.recorded, replayed=found.replayed)
+
+
+def _print_trial(report: dict[str, Any], ledger: Ledger) -> None:
+    from orchestrator.cli.render.turns import print_turns
+
+    name, change = printable(report["session"][:8]), report["change"]
+    if change is None:
+        print(f"{name}: no outward decision changes, so these results are exact")
+    else:
+        print(f"{name}: exact until {change.t / 1e6:.3f} s, hypothetical after this change:")
+        _print_events(recorded=change.recorded, replayed=change.replayed)
+    print()
+    print_turns(ledger)
 
 
 def _print_events(**events: Event | None) -> None:

@@ -7,19 +7,28 @@ from typing import Annotated
 import typer
 
 from orchestrator.botfile import load_bot
-from orchestrator.cli.common import FINDING, AsJson, check_output, complain, print_json
+from orchestrator.cli.common import (
+    CALLS_DB,
+    FINDING,
+    AsJson,
+    check_output,
+    complain,
+    db_option,
+    print_json,
+)
 from orchestrator.cli.render.turns import print_turns
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.transports.sheet import Line, read_sheet, run_sheet
 from orchestrator.transports.wav import WavSpeaker
 from turn_events import open_log
+from turn_events.address import Address
 
 
 def run(
     bot: Annotated[str, typer.Argument(metavar="BOT", help="A TOML file, or module:attribute.")],
     sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="What happens, in JSON Lines.")],
-    db: Annotated[Path, typer.Option(metavar="F", help="Record the call here.")] = Path("calls.db"),
+    db: Annotated[Address, db_option("Record the call here.")] = CALLS_DB,
     wav: Annotated[Path | None, typer.Option(metavar="F", help="Write what was heard.")] = None,
     audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
     as_json: AsJson = False,
@@ -42,7 +51,9 @@ def run(
         raise typer.Exit(FINDING)
 
 
-async def _record(bot: Bot, lines: list[Line], db: Path, wav: Path | None, audio: bool) -> Ledger:
+async def _record(
+    bot: Bot, lines: list[Line], db: Address, wav: Path | None, audio: bool
+) -> Ledger:
     speaker = WavSpeaker(wav, bot.sample_rate) if wav else None
     async with open_log(db, audio=audio) as log:
         return await run_sheet(bot, lines, speaker=speaker, log=log)

@@ -8,17 +8,17 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orchestrator.botfile import load_bot
-from orchestrator.cli.common import printable
+from orchestrator.cli.common import CALLS_DB, db_option, printable
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import ConfigError
 from turn_events import open_log
+from turn_events.address import Address
 from turn_events.store import Log
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def talk(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     public_url: Annotated[str | None, typer.Option(metavar="URL", help=_PUBLIC)] = None,
     twilio: Annotated[bool, typer.Option("--twilio", help="Answer phone calls too.")] = False,
-    db: Annotated[Path, typer.Option(metavar="F", help="Record calls here.")] = Path("calls.db"),
+    db: Annotated[Address, db_option("Record calls here.")] = CALLS_DB,
     audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
     no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
     max_calls: Annotated[int, typer.Option(metavar="N", min=1, help="Calls at once.")] = 100,
@@ -101,7 +101,7 @@ def _local_url(listener: socket.socket) -> str:
 async def _serve(
     build: Callable[[Log | None], "ASGIApp"],
     listener: socket.socket,
-    db: Path | None,
+    db: Address | None,
     audio: bool,
     lines: list[str],
 ) -> None:

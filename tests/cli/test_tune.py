@@ -1,5 +1,4 @@
 import json
-import pickle
 from functools import partial
 
 import pytest
@@ -7,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import turn_events as e
-from orchestrator.analysis.tune import combine, sweep, sweep_stored
+from orchestrator.analysis.tune import sweep
 from orchestrator.analysis.what_if import what_if
 from tests.cli.timed import CASCADE, audio, flat, run_command, write_call
 
@@ -132,13 +131,6 @@ def test_the_table_marks_the_best_and_the_recorded_value(tune, log):
 
 def test_a_call_given_twice_counts_once(tune, log):
     assert tune(log, log) == tune(log)
-
-
-def test_calls_can_be_swept_in_other_processes(log):
-    values = {"quiet_ms": [400, 900]}
-    jobs = [pickle.dumps(partial(sweep_stored, log, session, values)) for session in "ab"]
-    parts = [pickle.loads(pickle.dumps(pickle.loads(job)())) for job in jobs]
-    assert [cost.missed_turns for cost in combine(parts, values).curves["quiet_ms"].costs] == [2, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,87 @@
+"""What the commands that work through many calls share: workers, progress and failures."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Annotated, TypeVar
+
+import typer
+
+from orchestrator.analysis.executors import Executor, Failed
+from orchestrator.cli.common import BAD_INPUT, complain
+from orchestrator.runtime.ports import ConfigError
+from turn_events import LogError, open_session, open_sessions
+from turn_events.address import Address
+from turn_events.store import ListedSession
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_WORKERS = 1024
+
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, max=MAX_WORKERS, help="Processes. [default: all cores, for a long job]"
+    ),
+]
+Dask = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Use the Dask cluster with this scheduler.")
+]
+
+
+class Batch:
+    """An item that fails is reported at once, and the rest go on."""
+
+    def __init__(self, workers: int | None, dask: str | None) -> None:
+        self.failed: list[dict[str, str]] = []
+        self._executor = Executor(workers, dask)
+
+    def calls(self, work: Callable[[ListedSession], R], calls: list[ListedSession]) -> Iterator[R]:
+        return self.map(work, calls, "session", lambda call: call.id)
+
+    def map(
+        self, work: Callable[[T], R], items: Sequence[T], noun: str, name: Callable[[T], str] = str
+    ) -> Iterator[R]:
+        """The results of the items that did not fail, in order."""
+        with closing(self._executor.map(work, items)) as results, _bar(noun, len(items)) as advance:
+            for item, result in zip(items, results, strict=True):
+                advance()
+                if isinstance(result, Failed):
+                    self.failed.append({noun: name(item), "error": result.error})
+                    label = f"{noun} {name(item)}"
+                    complain(result.error if label in result.error else f"{label}: {result.error}")
+                else:
+                    yield result
+
+    def exit_if_failed(self) -> None:
+        if self.failed:
+            raise typer.Exit(BAD_INPUT)
+
+
+def chosen_calls(source: Address, session: str | None, every: bool) -> list[ListedSession]:
+    """What `--session` and `--all` select."""
+    if every and session:
+        raise ConfigError("give either --all or --session")
+    calls = list(open_sessions(source)) if every else [open_session(source, session)]
+    if not calls:
+        raise LogError(f"{source}: holds no sessions")
+    return calls
+
+
+@contextmanager
+def _bar(noun: str, total: int) -> Iterator[Callable[[], None]]:
+    if total < 2 or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = f"{noun.title()}s", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    console = Console(stderr=True, soft_wrap=True)
+    # Lines for the same terminal go above the bar. Those for a pipe must stay on stdout.
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as progress:
+        bar = progress.add_task("", total=total)
+        yield lambda: progress.advance(bar)

@@ -18,9 +18,10 @@ T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = {"pipecat": "pipecat-ai", "livekit": "livekit-agents", "eventsourcing": "eventsourcing"}
+RECORDED = ("pipecat", "livekit")
 DEADLINE_S = 900
 SCREEN_LINES = 24
-_RSS_UNITS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
+RSS_UNITS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
 
 versions: dict[str, str] = {}
 """Of each peer's package that has been used."""
@@ -62,12 +63,12 @@ def execute(*command: object) -> Finished:
             errors.seek(0)
             said = errors.read().decode(errors="replace").splitlines()[-10:]
             raise BenchError("\n".join([f"{' '.join(words)} ended with {code}", *said]))
-    return Finished(seconds, first_screen_s, usage.ru_maxrss / _RSS_UNITS_PER_MIB, b"".join(last))
+    return Finished(seconds, first_screen_s, usage.ru_maxrss / RSS_UNITS_PER_MIB, b"".join(last))
 
 
 def run_worker(peer: str, module: str, function: str, *arguments: object) -> Finished:
     """Call a function of `bench.workers` in a new process, in the venv that `peer` needs."""
-    python = _peer_python(peer) if peer in PACKAGES else sys.executable
+    python = peer_python(peer) if peer in PACKAGES else sys.executable
     return execute(python, "-m", "bench.workers", f"bench.workers.{module}", function, *arguments)
 
 
@@ -76,14 +77,17 @@ def result(kind: type[T], worker: Finished) -> T:
 
 
 @cache
-def _peer_python(peer: str) -> Path:
+def peer_python(peer: str) -> Path:
+    """A framework is installed as this project's extra, so that it can be recorded."""
     package, venv = PACKAGES[peer], ROOT / ".bench" / peer
     python, installed = venv / "bin" / "python", venv / "installed"
-    if not installed.exists() or not python.exists():
-        progress(f"Installing {package} in {venv}")
+    wanted = ["--editable", f"{ROOT}[{peer}]"] if peer in RECORDED else [package]
+    if not python.exists():
         execute(sys.executable, "-m", "venv", "--clear", venv)
-        execute(python, "-m", "pip", "install", "--quiet", package)
-        installed.touch()
+    if not installed.exists() or installed.read_text() != wanted[-1]:
+        progress(f"Installing {package} in {venv}")
+        execute(python, "-m", "pip", "install", "--quiet", *wanted)
+        installed.write_text(wanted[-1])
     asking = f"from importlib.metadata import version; print(version({package!r}))"
     versions[package] = execute(python, "-c", asking).output.decode().strip()
     return python

@@ -1,10 +1,12 @@
 """LiveKit Agents, with no VAD, turn model, recording or endpointing delay."""
 # LiveKit is installed only in its own venv, so its names are untyped here.
-# mypy: disable-error-code="import-not-found, misc"
+# mypy: disable-error-code="misc"
 
 import asyncio
 import time
 from contextlib import nullcontext
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +73,8 @@ class Completion(llm.LLMStream):
 
 
 class Model(llm.LLM):
+    completion = Completion
+
     def __init__(self, call: Call) -> None:
         super().__init__()
         self.call = call
@@ -83,7 +87,9 @@ class Model(llm.LLM):
         conn_options: Any = DEFAULT_API_CONNECT_OPTIONS,
         **_: Any,
     ) -> Completion:
-        return Completion(self, chat_ctx=chat_ctx, tools=tools or [], conn_options=conn_options)
+        return self.completion(
+            self, chat_ctx=chat_ctx, tools=tools or [], conn_options=conn_options
+        )
 
 
 class Synthesis(tts.ChunkedStream):
@@ -150,41 +156,54 @@ class Output(io.AudioOutput):
 
 
 class LiveKitPeer:
-    def __init__(self, session: Any, recognition: Recognition) -> None:
-        self._session = session
-        self._frames = session.input.audio.frames
-        self._report = recognition.report
+    def __init__(
+        self, call: Call, model: Model | None = None, handling: Any = TURN_HANDLING
+    ) -> None:
+        self._recognizer = Recognizer(call)
+        self.session = AgentSession(
+            stt=self._recognizer,
+            llm=model or Model(call),
+            tts=Voice(call),
+            vad=None,
+            aec_warmup_duration=None,
+            user_away_timeout=None,
+            turn_handling=handling,
+        )
+        self.session.input.audio = Input()
+        self.session.output.audio = Output(call)
+        self._frames = self.session.input.audio.frames
+
+    def record(self, log: Any) -> None:
+        self.recorder = import_module("orchestrator.integrations.livekit").Recorder(
+            self.session, log
+        )
+
+    async def start(self, agent: Any = None) -> None:
+        await self.session.start(agent or Agent(instructions="Be brief."), record=False)
+        self.report = (await self._recognizer.listening).report
 
     async def hear(self, pcm: bytes) -> None:
         self._frames.put_nowait(rtc.AudioFrame(pcm, MIC_RATE, 1, len(pcm) // 2))
 
     async def speech_started(self) -> None:
-        self._report(stt.SpeechEventType.START_OF_SPEECH)
+        self.report(stt.SpeechEventType.START_OF_SPEECH)
 
     async def partial(self, text: str) -> None:
-        self._report(stt.SpeechEventType.INTERIM_TRANSCRIPT, text)
+        self.report(stt.SpeechEventType.INTERIM_TRANSCRIPT, text)
 
     async def final(self, text: str) -> None:
-        self._report(stt.SpeechEventType.FINAL_TRANSCRIPT, text)
-        self._report(stt.SpeechEventType.END_OF_SPEECH)
+        self.report(stt.SpeechEventType.FINAL_TRANSCRIPT, text)
+        self.report(stt.SpeechEventType.END_OF_SPEECH)
 
 
-async def _answer(call: Call) -> LiveKitPeer:
-    recognizer = Recognizer(call)
-    session = AgentSession(
-        stt=recognizer,
-        llm=Model(call),
-        tts=Voice(call),
-        vad=None,
-        aec_warmup_duration=None,
-        user_away_timeout=None,
-        turn_handling=TURN_HANDLING,
-    )
-    session.input.audio = Input()
-    session.output.audio = Output(call)
-    await session.start(Agent(instructions="Be brief."), record=False)
-    return LiveKitPeer(session, await recognizer.listening)
+async def _answer(call: Call, log: Any) -> LiveKitPeer:
+    peer = LiveKitPeer(call)
+    if log:
+        peer.record(log)
+    await peer.start()
+    return peer
 
 
-def host(db: Path) -> nullcontext[Answer]:
-    return nullcontext(_answer)
+def host(db: Path, log: Any = None) -> nullcontext[Answer]:
+    """With a `log`, each call has a recorder."""
+    return nullcontext(partial(_answer, log=log))

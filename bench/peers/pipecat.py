@@ -6,6 +6,8 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -119,7 +121,7 @@ class Output(BaseOutputTransport):
 
 
 class PipecatPeer:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, model: Model | None = None, voice: Voice | None = None) -> None:
         params = TransportParams(audio_in_enabled=True, audio_out_enabled=True)
         self._input = Input(params)
         self._recognizer = Recognizer(call)
@@ -131,20 +133,25 @@ class PipecatPeer:
             LLMContext(), user_params=LLMUserAggregatorParams(user_turn_strategies=strategies)
         )
         listening = [self._input, self._recognizer, history.user()]
-        speaking = [Model(call), Voice(call), Output(call, params), history.assistant()]
-        self._worker = PipelineWorker(
+        services = [model or Model(call), voice or Voice(call)]
+        speaking = [*services, Output(call, params), history.assistant()]
+        self.worker = PipelineWorker(
             Pipeline(listening + speaking),
             params=PipelineParams(),
             enable_rtvi=False,
             enable_turn_tracking=False,
         )
 
+    def record(self, log: Any) -> None:
+        self.recorder = import_module("orchestrator.integrations.pipecat").Recorder(log)
+        self.worker.add_observer(self.recorder)
+
     async def start(self) -> None:
         started = asyncio.Event()
-        self._worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
+        self.worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
         runner = WorkerRunner(handle_sigint=False)
-        await runner.add_workers(self._worker)
-        self._running = asyncio.create_task(runner.run())
+        await runner.add_workers(self.worker)
+        self.running = asyncio.create_task(runner.run())
         await started.wait()
 
     async def hear(self, pcm: bytes) -> None:
@@ -161,13 +168,16 @@ class PipecatPeer:
         await self._recognizer.broadcast_frame(frames.ProposedUserStoppedSpeakingFrame)
 
 
-async def _answer(call: Call) -> PipecatPeer:
+async def _answer(call: Call, log: Any) -> PipecatPeer:
     peer = PipecatPeer(call)
+    if log:
+        peer.record(log)
     await peer.start()
     return peer
 
 
-def host(db: Path) -> nullcontext[Answer]:
+def host(db: Path, log: Any = None) -> nullcontext[Answer]:
+    """With a `log`, each call has a recorder."""
     logger.remove()  # Its default logs every frame.
     logger.add(sys.stderr, level="WARNING")
-    return nullcontext(_answer)
+    return nullcontext(partial(_answer, log=log))

@@ -1,0 +1,148 @@
+"""OpenTelemetry spans and metrics, derived from a call's events, live or stored."""
+# ruff: noqa: E402
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from orchestrator.runtime.extras import need_extra
+
+need_extra("otel", "OpenTelemetry", "opentelemetry")
+
+from opentelemetry import metrics, trace
+
+from orchestrator.analysis.stats_turns import TurnMeasures
+from orchestrator.integrations.stages import Attributes, Stage, TurnTrace, TurnTracer
+from orchestrator.version import VERSION
+from turn_events.base import Event
+from turn_events.inputs import SessionStarted
+from turn_events.store import LogError, StoredSession
+
+SCOPE = "turn-orchestrator"
+BUCKETS_S = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 8, 15)
+
+
+class Telemetry:
+    """One serves any number of calls. The providers default to OpenTelemetry's global ones.
+
+    `words` adds what was said, and tools' arguments and results, to the spans.
+    """
+
+    def __init__(
+        self,
+        tracer_provider: trace.TracerProvider | None = None,
+        meter_provider: metrics.MeterProvider | None = None,
+        *,
+        words: bool = False,
+    ) -> None:
+        self._words = words
+        self._tracer = trace.get_tracer(SCOPE, VERSION, tracer_provider)
+        self._instruments = _Instruments(metrics.get_meter(SCOPE, VERSION, meter_provider))
+
+    def watcher(self) -> Callable[[Sequence[Event]], None]:
+        """For one live call: `session.subscribe(telemetry.watcher())`, before it is entered."""
+        call: _Call | None = None
+
+        def watch(events: Sequence[Event]) -> None:
+            nonlocal call
+            if call is None:
+                if not isinstance(events[0], SessionStarted):
+                    raise ValueError("subscribe the watcher before the session is entered")
+                call = self._begin(events[0])
+            call.feed(events)
+
+        return watch
+
+    def export(self, session: StoredSession) -> None:
+        """A stored call, with the times that it had. An incomplete one stops at its last event."""
+        call = self._begin(session.start)
+        for block in session.blocks():
+            call.feed(block)
+        call.finish()
+
+    def _begin(self, start: SessionStarted) -> "_Call":
+        return _Call(start, self._tracer, self._instruments, self._words)
+
+
+class _Instruments:
+    def __init__(self, meter: metrics.Meter) -> None:
+        self._latency = meter.create_histogram(
+            "voice.turn.latency",
+            "s",
+            "A turn's latencies, by measure.",
+            explicit_bucket_boundaries_advisory=BUCKETS_S,
+        )
+        self._turns = meter.create_counter("voice.turns", "{turn}", "Turns, by outcome.")
+        self._late = meter.create_counter("voice.missed_deadlines", "{turn}", "Turns, by stage.")
+        self._tokens = meter.create_counter("voice.tokens", "{token}", "Tokens, by type.")
+
+    def record(self, turn: TurnMeasures, service: Attributes) -> None:
+        for name, latency in turn.latencies.items():
+            self._latency.record(latency / 1_000_000, service | {"voice.measure": name})
+        self._turns.add(1, service | {"voice.turn.outcome": turn.outcome or "open"})
+        for stage in turn.late_stages:
+            self._late.add(1, service | {"voice.stage": stage})
+        for kind, tokens in (("input", turn.input_tokens), ("output", turn.output_tokens)):
+            if tokens:
+                self._tokens.add(tokens, service | {"gen_ai.token.type": kind})
+
+
+class _Call:
+    def __init__(
+        self, start: SessionStarted, tracer: trace.Tracer, instruments: _Instruments, words: bool
+    ) -> None:
+        self._tracer = tracer
+        self._instruments = instruments
+        self._turns = TurnTracer(start, words=words)
+        self._origin_ns = _nanoseconds(start)
+        named = {"gen_ai.provider.name": start.provider, "gen_ai.request.model": start.model}
+        self._service: Attributes = {key: value for key, value in named.items() if value}
+        self._ids: Attributes = {"session.id": start.session}
+        self._span: trace.Span | None = tracer.start_span(
+            "call", attributes=self._ids | self._service, start_time=self._origin_ns
+        )
+
+    def feed(self, events: Sequence[Event]) -> None:
+        for turn in self._turns.feed(events):
+            self._emit(turn)
+        if self._turns.ledger.ended:
+            self.finish()
+
+    def finish(self) -> None:
+        if self._span is None:
+            return
+        for turn in self._turns.rest():
+            self._emit(turn)
+        ledger, span, self._span = self._turns.ledger, self._span, None
+        span.set_attribute("voice.call.ended", ledger.ended or "incomplete")
+        if ledger.ended == "error":
+            span.set_status(trace.StatusCode.ERROR)
+        span.end(self._at(ledger.duration))
+
+    def _emit(self, turn: TurnTrace) -> None:
+        ids = self._ids | {"voice.turn.id": turn.id}
+        parent = self._stage(turn.whole, self._span, ids)
+        for stage in turn.stages:
+            self._stage(stage, parent, ids)
+        self._instruments.record(turn.measures, self._service)
+
+    def _stage(self, stage: Stage, parent: trace.Span | None, ids: Attributes) -> trace.Span:
+        context = trace.set_span_in_context(parent) if parent else None
+        span = self._tracer.start_span(
+            stage.name, context, attributes=ids | stage.attributes, start_time=self._at(stage.start)
+        )
+        for name, at in stage.moments.items():
+            span.add_event(name, timestamp=self._at(at))
+        if stage.failed:
+            span.set_status(trace.StatusCode.ERROR)
+        span.end(self._at(stage.end))
+        return span
+
+    def _at(self, t: int) -> int:
+        return self._origin_ns + 1000 * t
+
+
+def _nanoseconds(start: SessionStarted) -> int:
+    try:
+        return 1000 * round(datetime.fromisoformat(start.started_at).timestamp() * 1_000_000)
+    except ValueError:
+        raise LogError(f"session {start.session}, event 0: started_at is not a time") from None

@@ -36,6 +36,10 @@ class Postgres:
             "fsync = off\n"  # Only processes crash here, never the machine.
         )
 
+    @property
+    def pid(self):
+        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
+
     def start(self):
         self._run("pg_ctl", "-D", "data", "-l", "log", "-w", "start")
 

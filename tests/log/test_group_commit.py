@@ -72,7 +72,8 @@ async def test_a_failure_that_passes_loses_nothing():
         call = Call(log).speak(samples=b"ab")
         asyncio.get_running_loop().call_later(0.25, setattr, disk, "broken", False)
         assert await call.recording.sync()
-        assert (disk.events, disk.audio, call.failures) == (call.events, [(1, b"ab")], [])
+        assert (disk.events, disk.audio) == (call.events, [(1, b"ab")])
+        assert call.failures == ["cannot write, still trying: broken"]
 
 
 async def test_sync_gives_up_on_a_lasting_failure_but_the_log_keeps_trying(caplog):
@@ -83,7 +84,7 @@ async def test_sync_gives_up_on_a_lasting_failure_but_the_log_keeps_trying(caplo
         assert "calls: cannot write, still trying: broken" in caplog.text
         disk.broken = False
         await asyncio.sleep(0.2)
-        assert (disk.events, call.failures) == (call.events, [])
+        assert (disk.events, call.failures) == (call.events, ["cannot write, still trying: broken"])
 
 
 async def test_an_outage_costs_no_audio_and_only_a_sync_waits_for_its_end():
@@ -94,7 +95,8 @@ async def test_an_outage_costs_no_audio_and_only_a_sync_waits_for_its_end():
         await call.recording.close()
         assert asyncio.get_running_loop().time() == 0
         assert await call.recording.sync()
-        assert (disk.events, disk.audio, call.failures) == (call.events, [(1, b"ab")], [])
+        assert (disk.events, disk.audio) == (call.events, [(1, b"ab")])
+        assert call.failures == ["cannot write, still trying: broken"]
 
 
 async def test_audio_that_does_not_fit_is_shed_and_events_go_on():
@@ -125,3 +127,16 @@ async def test_a_hung_disk_costs_audio_first_then_stops_the_recording(monkeypatc
         assert 1000 < len(disk.events) < 1500 and len(disk.events) % 2
         assert disk.events == call.events[: len(disk.events)]
         assert await Call(log, "next").recording.sync()
+
+
+async def test_leaving_gives_up_on_a_store_whose_failures_outlast_the_retry_timer():
+    async def slow_failure(blocks):
+        await asyncio.sleep(1)
+        raise LogError("locked")
+
+    async with on_disk() as (log, disk):
+        disk.add_blocks = slow_failure
+        call = Call(log).speak()
+        await asyncio.sleep(0.5)
+    assert call.failures[-1] == "recording stopped: locked"
+    assert asyncio.get_running_loop().time() < 10

@@ -139,7 +139,8 @@ class GroupCommit:
 
     async def _commit_while_due(self) -> None:
         try:
-            while self._due:
+            # Once closed, only a waiter earns another try.
+            while self._due and (self._waiters or not self._closed):
                 await self._commit()
         finally:
             self._writer = None
@@ -210,6 +211,8 @@ class GroupCommit:
         self._failures += 1
         if self._failures == PATIENCE:
             logger.warning("%s: cannot write, still trying: %s", self.name, error)
+            for recording in {*self._starts, *(block[0] for block in self._blocks)}:
+                self._loop.call_soon(recording.on_failure, f"cannot write, still trying: {error}")
         if isinstance(error, Unreachable):
             self._answer(self._done_waiting(waiters), kept=False)
         elif self._failures >= PATIENCE - 1:

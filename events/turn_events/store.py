@@ -58,7 +58,7 @@ class Log(Protocol):
     """A store that many sessions write to."""
 
     def record(self, session: str, on_failure: Callable[[str], None]) -> Recording:
-        """Begin a session. `on_failure` is told, outside `append`, when anything is not kept."""
+        """Begin a session. `on_failure` hears, outside `append`, of loss and lasting trouble."""
 
 
 class SessionInfo(Struct, frozen=True):

@@ -73,7 +73,7 @@ async def test_a_failure_that_passes_loses_nothing():
         asyncio.get_running_loop().call_later(0.25, setattr, disk, "broken", False)
         assert await call.recording.sync()
         assert (disk.events, disk.audio) == (call.events, [(1, b"ab")])
-        assert call.failures == ["cannot write, still trying: broken"]
+        assert call.failures == []
 
 
 async def test_sync_gives_up_on_a_lasting_failure_but_the_log_keeps_trying(caplog):
@@ -138,5 +138,6 @@ async def test_leaving_gives_up_on_a_store_whose_failures_outlast_the_retry_time
         disk.add_blocks = slow_failure
         call = Call(log).speak()
         await asyncio.sleep(0.5)
+    await asyncio.sleep(0)
     assert call.failures[-1] == "recording stopped: locked"
     assert asyncio.get_running_loop().time() < 10

@@ -59,10 +59,8 @@ async def test_a_lock_delays_events_and_loses_them_only_if_it_outlasts_the_log(p
                 other.execute("BEGIN IMMEDIATE")
                 call.speak()
         assert stored(path) == call.events[:5]
-    assert call.failures == [
-        "cannot write, still trying: database is locked",
-        "recording stopped: database is locked",
-    ]
+    trying = "cannot write, still trying: database is locked"
+    assert call.failures == [trying, trying, "recording stopped: database is locked"]
 
 
 async def test_a_full_disk_leaves_a_whole_prefix(path):

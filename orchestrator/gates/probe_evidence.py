@@ -11,6 +11,8 @@ from turn_events.base import Event, Failure
 
 BURST_MS = 25
 """Text that comes this soon after the first piece is not a second piece."""
+BURST_GAP_MS = 4
+"""Pieces that are this close on average were ready at once, however long they take to send."""
 
 ERRORS: dict[Failure, Error] = {
     "connection": "unreachable",
@@ -43,8 +45,15 @@ def read_sample(
         pieces=len(times),
         first_event_ms=output[0] if output else None,
         first_text_ms=times[0] if times else None,
-        second_text_ms=next((at for at in times if at - times[0] >= BURST_MS), None),
+        second_text_ms=_second_piece(times),
     )
+
+
+def _second_piece(times: list[float]) -> float | None:
+    span = times[-1] - times[0] if times else 0
+    if not span or span < BURST_GAP_MS * (len(times) - 1):
+        return None
+    return next((at for at in times if at - times[0] >= BURST_MS), None)
 
 
 def _error(events: Sequence[Event], spoke: bool) -> tuple[Error | None, str]:

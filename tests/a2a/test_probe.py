@@ -16,7 +16,7 @@ from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI
 from tests.a2a.peers import ANSWER, SdkAgent, final_only, incremental, logged
 from tests.calls.harness import assert_sound
-from turn_events import Admitted
+from turn_events import Admitted, TextChunk
 
 
 async def bursts(task, text):
@@ -210,3 +210,9 @@ def test_a_budget_includes_its_limit(first, second, reason):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ConfigError, match=next(iter(setting))):
         ProbeSettings(**setting)
+
+
+@pytest.mark.parametrize(("count", "gap_us", "second_ms"), [(250, 700, None), (20, 10_000, 430)])
+def test_a_burst_that_takes_a_while_to_send_is_still_a_burst(count, gap_us, second_ms):
+    pieces = [TextChunk("word ", t=400_000 + number * gap_us) for number in range(count)]
+    assert read_sample("session", pieces).second_text_ms == second_ms

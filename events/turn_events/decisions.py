@@ -314,7 +314,7 @@ class CheckReadBack(Decision, tag="check_read_back"):
 
 
 class JudgeAnswer(Decision, tag="judge_answer"):
-    """Judge a user turn as the answer to a read-back. The answer is `consent`."""
+    """Judge all that the user has said from `user_turn` on. The answer is `consent`."""
 
     action: int
     user_turn: int

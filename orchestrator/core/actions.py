@@ -9,16 +9,13 @@ One action is open at a time, so that a yes can mean only one thing.
 from collections.abc import Iterator
 from functools import partial
 
-from orchestrator.core import calls, turns
-from orchestrator.core.heard import heard
+from orchestrator.core import calls, consent, turns
 from orchestrator.core.state import MS, Action, Asking, Deadline, State, Turn
 from turn_events import inputs
 from turn_events.base import ActionState
 from turn_events.decisions import (
     ActionChanged,
-    CheckReadBack,
     Ignore,
-    JudgeAnswer,
     Note,
     Notify,
     ReadBack,
@@ -37,7 +34,7 @@ def on_call(state: State, call: inputs.ToolCall, turn: Turn) -> None:
     """The model calls a tool with side effects. Equal arguments have an equal `binding`."""
     action, done = state.action, state.done_actions.get(call.binding)
     if action is not None and action.binding == call.binding:
-        if action.state != "proposed" or action.asking.yes_at is not None:
+        if holds_replies(state):
             action.waiting_calls.append(call.call)  # It gets the action's outcome.
             state.decisions.append(Note(turn=turn.id, reason="action_pending"))
         else:
@@ -47,6 +44,7 @@ def on_call(state: State, call: inputs.ToolCall, turn: Turn) -> None:
     elif done is not None and done.reminded_in in (0, turn.id):
         done.reminded_in = turn.id
         calls.answer(state, call.call, "already_done", action=done.id)
+        state.outcome_untold = False
         turns.cut_unsent(state, "tool_outcome")
     else:
         withdraw(state, "superseded")
@@ -96,13 +94,13 @@ def on_checked(state: State, check: inputs.ReadBackChecked) -> None:
             action.asking = Asking()
 
 
-def on_consent(state: State, consent: inputs.Consent) -> None:
-    action = _proposal(state, consent.action)
+def on_consent(state: State, verdict: inputs.Consent) -> None:
+    action = _proposal(state, verdict.action)
     if action is None or not action.asking.judging:
         return
     action.asking.judging = False
-    action.asking.answer = consent.answer
-    action.asking.yes_at = state.now if consent.answer == "yes" else None
+    action.asking.answer = verdict.answer
+    action.asking.yes_at = state.now if verdict.answer == "yes" else None
 
 
 def on_control(state: State, control: inputs.ActionControl) -> None:
@@ -133,7 +131,7 @@ def on_result(state: State, result: inputs.ToolResult) -> bool:
     for action in (state.action, *reversed(state.done_actions.values())):
         if action and action.call == result.call and action.state in ("running", "unknown"):
             outcome: ActionState = "failed" if result.failed else "executed"
-            action.silent = result.silent
+            action.silent = action.silent or result.silent
             _change(state, action, "unknown" if result.uncertain else outcome, "tool_result")
             return True
     return False
@@ -190,7 +188,7 @@ def _tell_model(state: State, action: Action, *, speak: bool) -> None:
         action.reminded_in = state.calls[call].turn.id
         calls.answer(state, call, "action_outcome", silent=action.silent, action=action.id)
     if speak and not waiting and not action.silent:
-        calls.report_outcome(state)
+        state.outcome_untold = True
 
 
 def holds_replies(state: State) -> bool:
@@ -198,77 +196,37 @@ def holds_replies(state: State) -> bool:
     action = state.action
     if action is None:
         return False
-    asking = action.asking
-    return action.state != "proposed" or asking.judging or asking.yes_at is not None
+    return action.state != "proposed" or consent.is_open(state, action.asking)
 
 
 def advance(state: State, action: Action) -> None:
     if action.state != "proposed":
         return
-    asking, proposer = action.asking, action.proposer
+    proposer = action.proposer
     if proposer is not None and proposer.ended:
         action.proposer = None
-        if proposer.abandoned and proposer is not asking.read_back:
+        if proposer.abandoned and proposer is not action.asking.read_back:
             _change(state, action, "cancelled", "turn_cancelled")
             return
-    if asking.heard_at is None and asking.read_back is not None and asking.read_back.ended:
-        _on_read_back_ended(state, action, asking.read_back)
-    if action.asking.heard_at is not None and not action.asking.judging:
-        _listen(state, action, action.asking)
+    consent.listen(state, action)
     waiting = [call for call in action.waiting_calls if call in state.calls]
-    if waiting and action.state == "proposed" and not holds_replies(state):
-        action.waiting_calls = []  # The yes that they waited on was taken back.
+    if action.asking.answer == "no" and consent.is_whole(state, action.asking):
+        _change(state, action, "declined", "user_said_no")
+    elif waiting and not consent.is_open(state, action.asking):
+        action.waiting_calls = []  # The yes that they waited for has not come.
         _ask(state, action, state.calls[waiting[0]].turn, waiting)
 
 
-def _on_read_back_ended(state: State, action: Action, turn: Turn) -> None:
-    whole = sum(chunk.chars for chunk in turn.chunks) if turn.voiced else turn.text_chars
-    if not whole or heard(state, turn).chars < whole:
-        action.asking = Asking()
-        return
-    action.asking.heard_at = state.playback.last_audible if turn.voiced else state.now
-    if not turn.fixed:
-        action.asking.checking = True
-        state.decisions.append(CheckReadBack(action.id, turn=turn.id, reason="read_it_back"))
-
-
-def _listen(state: State, action: Action, asking: Asking) -> None:
-    """Only the first thing that the user says after the read-back answers it, and all of it."""
-    floor = state.floor
-    assert asking.heard_at is not None and asking.read_back is not None
-    if not asking.user_turn and state.last_spoken != asking.read_back.id:
-        action.asking = Asking()  # The bot has said something else, which a yes may be about.
-    elif floor.joined_at < asking.heard_at or floor.open_turn or asking.checking:
-        return
-    elif floor.turn_began_at < asking.heard_at or asking.user_turn not in (0, floor.last_turn):
-        action.asking = Asking()
-    elif asking.judged != floor.joins:
-        asking.user_turn, asking.judged, asking.judging = floor.last_turn, floor.joins, True
-        state.decisions.append(JudgeAnswer(action.id, floor.last_turn, reason="user_turn"))
-    elif asking.answer == "no" and _answer_is_whole(state, asking):
-        _change(state, action, "declined", "user_said_no")
-
-
-def _answer_is_whole(state: State, asking: Asking) -> bool:
-    """A provider that takes the user's turns shows that one is over by answering it."""
-    unanswered = (turn for turn in state.wire if turn.round.last_output is None)
-    more_may_come = any(turn.answers == asking.user_turn for turn in unanswered)
-    return not state.floor.taken and not more_may_come
-
-
 def deadlines(state: State, action: Action) -> Iterator[Deadline]:
-    policy, asking = state.policy, action.asking
+    policy = state.policy
     if action.state == "proposed":
         due = action.since + policy.action_expiry_ms * MS
         yield due, "deadline", partial(_change, state, action, "expired", "deadline")
-        if asking.yes_at is not None and not asking.judging and _answer_is_whole(state, asking):
-            # A correction may still be on its way through the ASR.
-            due = max(asking.yes_at, state.floor.ended_at) + policy.confirm_ms * MS
-            yield (
-                due,
-                "user_said_yes",
-                partial(_change, state, action, "confirmed", "user_said_yes"),
-            )
+        if (stands := consent.stands_at(state, action.asking)) is not None:
+            confirm = partial(_change, state, action, "confirmed", "user_said_yes")
+            yield stands, "user_said_yes", confirm
+        elif state.now < state.transcript_due:
+            yield state.transcript_due, "no_words", lambda: None  # `advance` sees that it is over.
     elif action.state == "confirmed":
         due = action.since + policy.intent_ms * MS
         yield due, "intent_stored", partial(_change, state, action, "failed", "not_recorded")

@@ -30,7 +30,13 @@ def on_user_control(state: State, control: inputs.UserControl) -> None:
     floor.release(state)
     if control.control == "person":
         state.decisions.append(Notify("person", route="person", reason="user_control"))
-    elif state.traits.can_reconnect and not state.lost:
+        return
+    for name in list(state.calls):
+        calls.answer(state, name, "withdrawn", silent=True)
+    if state.action is not None:
+        state.action.silent = True
+    state.outcome_untold = False
+    if state.traits.can_reconnect and not state.lost:
         connection.reconnect(state, "user_control")
 
 
@@ -38,6 +44,7 @@ def on_fault(state: State, fault: inputs.Fault) -> None:
     if fault.failure is not None:
         recovery.notify(state, 0, fault.failure, "request_failed")
     if fault.part == "asr":  # It will not say when the speech ends.
+        state.floor.speech_lost_at = state.now
         floor.on_speech_ended(state, inputs.SpeechEnded())
     elif fault.part == "speaker" and state.playback.turn is not None:
         turns.cut(state, state.playback.turn, "speaker_stalled", "failed")

@@ -19,8 +19,7 @@ def answer(
     if reason == "withdrawn":
         return
     if orphaned:
-        if not silent:
-            report_outcome(state)
+        state.outcome_untold = state.outcome_untold or not silent
     elif state.traits.has_ids:
         turn.wants_round = turn.wants_round or not silent
     elif turn in state.wire:
@@ -39,9 +38,8 @@ def _has_had_its_say(state: State, so_far: Round) -> bool:
 
 
 def report_outcome(state: State) -> None:
-    """See that the model gets a request soon: outcomes that no call waits for go with it."""
-    coming = any(turn.started_at is None and turn.live and not turn.fixed for turn in state.turns)
-    if not coming and state.closing_since is None and not state.lost:
+    """An outcome that no call waited for goes with the next request. See that there is one."""
+    if not (state.turns or state.floor.taken or state.lost or state.closing_since is not None):
         turns.open_turn(state, "tool_outcome")
 
 

@@ -13,25 +13,34 @@ from turn_events.decisions import Notify, Reason, Reconnect
 MARGIN_MS = 2000
 # Without a voice detector, this much quiet on the microphone says that the user is not speaking.
 QUIET_MIC_MS = 1000
+# A warning on every new connection must not make a storm of them.
+SHORTEST_LIFE_MS = 10_000
 
 
 def on_connected(state: State, _: inputs.Connected) -> None:
     state.connected = True
     state.lost = None
-    state.active_at = state.now
+    state.active_at = state.connected_at = state.now
+    floor = state.floor
+    if floor.sound_since_text and state.now < floor.loud_at + state.policy.sound_ms * MS:
+        floor.loud_at = floor.untold_since = state.now  # The provider hears it only now.
 
 
 def on_disconnected(state: State, lost: inputs.Disconnected) -> None:
+    floor = state.floor
+    spoke = floor.speaking or floor.final_owed or state.now < state.transcript_due
+    swallowed = state.connected and state.traits.hears and spoke
     _lose(state, lost.failure)
-    if not lost.retrying:
-        state.lost = lost.failure
-        if not any(isinstance(decision, Notify) for decision in state.decisions):
-            recovery.notify(state, 0, lost.failure, "disconnected")
+    state.lost = None if lost.retrying else lost.failure
+    told = any(isinstance(decision, Notify) for decision in state.decisions)
+    if (state.lost or swallowed) and not told:
+        recovery.notify(state, 0, lost.failure, "disconnected")
 
 
 def on_go_away(state: State, warning: inputs.GoAway) -> None:
     if state.traits.can_reconnect and state.connected:
-        state.leave_by = state.now + max(0, warning.left_ms - MARGIN_MS) * MS
+        leave_by = state.now + max(0, warning.left_ms - MARGIN_MS) * MS
+        state.leave_by = max(leave_by, state.connected_at + SHORTEST_LIFE_MS * MS)
 
 
 def reconnect(state: State, reason: Reason) -> None:
@@ -41,6 +50,10 @@ def reconnect(state: State, reason: Reason) -> None:
 
 def _lose(state: State, failure: Failure) -> None:
     """A request in flight is reported lost, never sent twice. Audio that has come still plays."""
+    if state.traits.hears and state.connected:  # Its detector and its transcripts go with it.
+        state.floor.speech_lost_at = state.now
+        if state.floor.speaking:
+            state.floor.speaking, state.floor.ended_at = False, state.now
     state.connected = False
     state.leave_by = None
     for turn in state.turns:
@@ -69,7 +82,8 @@ def _quiet_from(state: State) -> int | None:
     busy = any(turn.started_at is not None for turn in state.turns)
     if busy or state.calls or state.floor.taken:
         return None
-    return state.floor.loud_at + QUIET_MIC_MS * MS
+    quiet_mic = state.floor.loud_at + QUIET_MIC_MS * MS
+    return max(quiet_mic, state.transcript_due, state.connected_at + SHORTEST_LIFE_MS * MS)
 
 
 def advance(state: State) -> None:

@@ -27,6 +27,8 @@ def on_mic(state: State, frame: inputs.MicAudio) -> bool:
         quiet = state.now - floor.loud_at
         if quiet > BREATH_MS * MS:
             floor.sound_began = state.now
+            for turn in state.wire:
+                turn.round.talked_over = turn.round.last_output is None
         if not floor.sound_since_text or quiet > state.policy.final_wait_ms * MS:
             floor.untold_since = state.now
         floor.loud_at = state.now
@@ -65,6 +67,8 @@ def on_speech_ended(state: State, ended: inputs.SpeechEnded) -> None:
     needs_words = _bot_has_turn(state) or state.action is not None
     if state.traits.hears and not state.traits.starts_replies and not needs_words:
         _commit(state, "end_of_turn")
+    elif not floor.taken:
+        floor.utterance_at = None
 
 
 def _note_start(state: State, at: int) -> None:
@@ -90,10 +94,13 @@ def on_text(state: State, text: inputs.UserText) -> None:
             _count_join(state)
             state.decisions.append(UserJoined(late_turn, reason="late_final"))
         return
-    timed = text.audio_ms is not None and floor.mic_at is not None
+    # A provider's own clock misses the audio that a lost connection swallowed.
+    timed = text.audio_ms is not None and floor.mic_at is not None and not state.traits.hears
     _note_start(state, state.now - (floor.mic_us - (text.audio_ms or 0) * MS) * timed)
     aside = _reason_to_set_aside(state, text)
     if text.final and not _of_earlier_speech(state, text):
+        if aside and floor.final_owed and (text.end_of_turn or not floor.speaking):
+            floor.speech_lost_at = state.now
         floor.final_owed = False
     if aside is None:
         _on_words(state, text, late_turn)
@@ -126,7 +133,8 @@ def _reason_to_set_aside(state: State, text: inputs.UserText) -> Reason | None:
         return "no_words"
     if floor.muted and not text.typed and not floor.taken:
         return "muted"
-    if floor.open_turn or floor.confirmed:
+    after_a_yes = state.action is not None and state.action.asking.yes_at is not None
+    if floor.open_turn or floor.confirmed or after_a_yes:
         return None
     if text.verdict == "backchannel" and (_bot_has_turn(state) or not text.final):
         return "backchannel"
@@ -219,6 +227,8 @@ def _count_join(state: State) -> None:
 
 def _commit(state: State, reason: Reason) -> None:
     floor = state.floor
+    if floor.partial or (floor.final_owed and reason == "endpoint"):
+        floor.speech_lost_at = state.now
     if floor.partial:
         _join(state, "last_partial")
     user_turn = _open(state)
@@ -278,19 +288,31 @@ def _on_transcript(state: State, text: inputs.UserText) -> None:
 def _reply_under_way(state: State) -> Turn | None:
     """The reply to speech that a transcript may trail, as the two come in no promised order."""
     turn = state.wire[-1] if state.wire else None
+    if turn is not None and turn.live and _answered_in_its_place(state, turn):
+        return turn
     if turn is None or turn.origin not in ("user_turn", "provider_started") or turn.reply.request:
         return None
     complete_at = turn.round.complete_at
     if complete_at is None or not turn.answers:
         return turn if turn.live else None
-    spoke_again = state.floor.sound_began > complete_at
+    spoke_again = state.floor.sound_began > min(turn.round.since, complete_at)
     return turn if turn.live and turn.round.last_audio is None and not spoke_again else None
+
+
+def _answered_in_its_place(state: State, turn: Turn) -> bool:
+    """Speech cuts a reply that is open. One that it did not cut had been ignored."""
+    so_far = turn.round
+    if not so_far.talked_over or so_far.last_output is None:
+        return False
+    complete_at = state.now if so_far.complete_at is None else so_far.complete_at
+    return complete_at > state.floor.sound_began + BREATH_MS * MS
 
 
 def _note_sound(state: State) -> None:
     """A provider's transcript has no times, so only the microphone says when its speech began."""
-    if state.now <= state.floor.sound_began + state.policy.sound_ms * MS:
-        _note_start(state, state.floor.sound_began)
+    for began in (state.floor.untold_since, state.floor.sound_began):
+        if state.now <= began + state.policy.sound_ms * MS:
+            _note_start(state, began)
 
 
 def deadlines(state: State) -> Iterator[Deadline]:
@@ -313,5 +335,6 @@ def deadlines(state: State) -> Iterator[Deadline]:
 
 
 def _no_words(state: State) -> None:
+    state.floor.speech_lost_at = state.now
     release(state)
     state.decisions.append(SetAside(reason="no_words"))

@@ -61,10 +61,9 @@ def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
         return True
     so_far = turn.round
     first = so_far.last_audio is None
-    if first and state.last_owner is not None and not chunk.request:
-        if wire.trails_old_turn(state, turn):
-            old = state.last_owner.id
-            state.decisions.append(DropAudio(size, True, turn=old, reason="within_guard"))
+    if first and turn.guarded:
+        if old := wire.old_owner_of_audio(state, turn):
+            state.decisions.append(DropAudio(size, True, turn=old.id, reason="within_guard"))
             return False
         turn.guarded = False
     if chunk.request:
@@ -74,6 +73,8 @@ def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
     if first:
         so_far.first_audio = now
         so_far.has_speech = so_far.has_speech or not turn.uses_tts
+    elif not chunk.request:
+        so_far.longest_gap = max(so_far.longest_gap, now - (so_far.last_audio or now))
     so_far.last_audio = now
     so_far.audio_bytes += size
     if refusal is None and chunk.rate != state.sample_rate:
@@ -111,6 +112,11 @@ def _match(request: int) -> Reason:
 def on_text(state: State, chunk: inputs.TextChunk) -> bool:
     if state.wire:
         wire.notice_next_reply(state)
+    if state.wire:
+        if old := wire.old_owner_of_text(state):
+            state.decisions.append(Ignore(turn=old.id, reason="within_guard"))
+            return False
+        wire.owner(state).round.has_text = True
     turn = accept(state, chunk.request)
     if turn is None:
         return False

@@ -71,6 +71,7 @@ def _start(state: State, turn: Turn, reason: Reason) -> None:
     turns.begin(state, turn)
     if turn.fixed:
         return
+    state.outcome_untold = False
     if state.lost:
         recovery.give_up(state, turn, state.lost, "disconnected")
         turns.settle(state, turn, "disconnected")

@@ -37,11 +37,15 @@ class Round(Struct):
     first_audio: int | None = None
     last_audio: int | None = None
     audio_bytes: int = 0
+    longest_gap: int = 0
+    has_text: bool = False
     generated_at: int | None = None
     complete_at: int | None = None
     has_speech: bool = False
     no_tokens: bool = False
     hushed: bool = False
+    talked_over: bool = False
+    """The latest sound on the microphone began before there was any output."""
 
 
 class Attempt(Struct):
@@ -157,6 +161,8 @@ class Floor(Struct):
 
     last_turn: int = 0
     turn_began_at: int = LONG_AGO
+    speech_lost_at: int = LONG_AGO
+    """When speech last went without a final transcript."""
     joins: int = 0
     joined_at: int = LONG_AGO
     committed_at: int = LONG_AGO
@@ -183,6 +189,9 @@ class Asking(Struct):
     read_back: Turn | None = None
     heard_at: int | None = None
     checking: bool = False
+    closed_at: int | None = None
+    """When the bot went on to say something else."""
+    began_at: int | None = None
     user_turn: int = 0
     judged: int = 0
     judging: bool = False
@@ -230,6 +239,7 @@ class State(Struct):
     last_action: int = 0
     done_actions: dict[int, Action] = {}
     """By binding: those that took effect, or may have."""
+    outcome_untold: bool = False
     last_spoken: int = 0
     playback: Playback = field(default_factory=Playback)
     floor: Floor = field(default_factory=Floor)
@@ -242,6 +252,7 @@ class State(Struct):
 
     connected: bool = False
     lost: Failure | None = None
+    connected_at: int = 0
     leave_by: int | None = None
     text_only: bool = False
     admissions: dict[int, Admission] = {}
@@ -265,7 +276,7 @@ class State(Struct):
         if not (floor.sound_since_text and self.traits.starts_replies):
             return LONG_AGO
         noise_from = floor.untold_since + policy.sound_ms * MS
-        return min(floor.loud_at + policy.final_wait_ms * MS, noise_from)
+        return max(min(floor.loud_at + policy.final_wait_ms * MS, noise_from), self.grace_until)
 
     def duration(self, audio_bytes: int) -> int:
         return audio_bytes * 500_000 // self.sample_rate

@@ -80,7 +80,7 @@ def step(state: State, event: Input) -> list[Decision]:
     """Fold a stamped input into `state`, and return its decisions, stamped to follow it."""
     now = state.now = event.t
     decisions = state.decisions = []
-    if not HANDLERS[type(event)](state, event):
+    if not HANDLERS[type(event)](state, event) or now >= state.wake:
         _reconsider(state)
     cause = seq = event.seq
     for decision in decisions:
@@ -156,6 +156,8 @@ def _advance(state: State) -> None:
         if state.action is not None:
             actions.advance(state, state.action)
             turns.end_finished(state)
+        if state.outcome_untold:
+            calls.report_outcome(state)
         if state.leave_by is not None:
             connection.advance(state)
         started = schedule.advance(state)

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from orchestrator.core import recovery, turns
-from orchestrator.core.state import BREATH_MS, MS, Deadline, Round, State, Turn
+from orchestrator.core.state import BREATH_MS, LONG_AGO, MS, NEVER, Deadline, Round, State, Turn
 from turn_events.decisions import Ignore, Note, Reason
+
+# A steady stream may still have gaps this long.
+SLOWEST_JITTER_MS = 60
 
 
 def join(state: State, turn: Turn) -> None:
@@ -45,10 +48,11 @@ def owner(state: State) -> Turn:
 
 def notice_next_reply(state: State) -> None:
     """Words or a call, well after turnComplete and the user's speech, begin the reply to it."""
-    so_far, floor = state.wire[0].round, state.floor
-    if so_far.complete_at is None or state.wire[0].open_calls:
+    turn, floor = state.wire[0], state.floor
+    so_far = turn.round
+    if so_far.complete_at is None or turn.open_calls:
         return
-    spoke = floor.sound_began > so_far.since and state.now < state.transcript_due
+    spoke = floor.sound_began > (turn.started_at or 0) and state.now < state.transcript_due
     answerable = len(state.wire) > 1 or (spoke and state.now > floor.loud_at + BREATH_MS * MS)
     if answerable and state.now > so_far.complete_at + state.policy.guard_ms * MS:
         release(state, "next_turn")
@@ -67,9 +71,31 @@ def _unasked_owner(state: State) -> Turn:
     return turn
 
 
-def trails_old_turn(state: State, turn: Turn) -> bool:
-    """Whether audio that would be a turn's first is the tail of the cut turn before it."""
-    return turn.guarded and state.now <= state.complete_at + state.policy.guard_ms * MS
+def old_owner_of_audio(state: State, turn: Turn) -> Turn | None:
+    """The cut turn whose tail this is, if audio that would be a turn's first is that."""
+    old = state.last_owner
+    if not turn.guarded or old is None:
+        return None
+    guard, so_far = state.policy.guard_ms * MS, old.round
+    # A turnComplete may come in mid-stream. Audio that keeps the old pace is the old stream.
+    pace = min(guard, max(SLOWEST_JITTER_MS * MS, 2 * so_far.longest_gap))
+    if not old.provider_cut and state.now <= (so_far.last_audio or LONG_AGO) + pace:
+        so_far.last_audio = state.now
+        return old
+    return old if state.now <= state.complete_at + guard else None
+
+
+def old_owner_of_text(state: State) -> Turn | None:
+    """The cut turn whose transcript this is: it has had none, or its audio is still coming."""
+    old, turn = state.last_owner, state.wire[0]
+    if not turn.guarded or old is None or old.provider_cut or old.round.last_audio is None:
+        return None
+    ended = old.round.complete_at or 0
+    if old.round.has_text and old.round.last_audio <= ended:
+        return None
+    return (
+        old if state.now <= max(ended, old.round.last_audio) + state.policy.guard_ms * MS else None
+    )
 
 
 def on_complete(state: State, in_progress: bool) -> None:
@@ -110,7 +136,9 @@ def on_interrupted(state: State) -> None:
         return
     state.decisions.append(Note(turn=turn.id if turn else 0, reason="provider_cut"))
     if turn is not None:
-        turn.provider_cut = True
+        # After its turnComplete the cut may be another reply's, with this one's audio yet to come.
+        turn.skip_complete = turn.round.complete_at is not None
+        turn.provider_cut = turn.provider_cut or not turn.skip_complete
     for earlier in state.turns:
         if earlier is turn or (earlier.settled is not None and not earlier.fixed):
             turns.cut(state, earlier, "provider_cut")
@@ -151,7 +179,12 @@ def release(state: State, reason: Reason) -> None:
     turns.settle(state, turn, reason)
     if state.wire:
         state.wire[0].round.since = state.now
-        state.wire[0].guarded = turn.abandoned
+        # Nothing trails a generation that was over well before.
+        over_at = NEVER if turn.round.generated_at is None else turn.round.generated_at
+        quiet_since = max(over_at, turn.round.last_audio or 0)
+        state.wire[0].guarded = (
+            turn.abandoned and state.now <= quiet_since + state.policy.guard_ms * MS
+        )
 
 
 def deadlines(state: State) -> Iterator[Deadline]:
@@ -195,4 +228,6 @@ def _after_complete(
         return max(complete_at, last_audio or 0) + policy.guard_ms * MS, "provider_cut"
     if last_audio is not None:
         return last_audio + policy.quiet_ms * MS, "quiet"
+    if turn.used_tools and turn.round.no_tokens:  # It had nothing to say about a result.
+        return complete_at + (policy.quiet_ms + policy.guard_ms) * MS, "no_audio"
     return complete_at + policy.silent_ms * MS, "no_audio"

@@ -100,6 +100,7 @@ class Ledger:
     def _user_control(self, event: i.UserControl) -> None:
         if event.control == "delete_history":
             self.history.erase()
+            self.tools.forget()
             self.users = UserTurns(self.history)
             self.conversation = f"{self.start.session}-{event.seq}"
         elif event.control == "report" and event.turn in self.turns:

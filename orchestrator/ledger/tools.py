@@ -52,6 +52,8 @@ class ActionRecord(Struct, kw_only=True, eq=False):
     reason: d.Reason = "tool_call"
     changed_at: int = 0
     result: str = "null"
+    forgotten: bool = False
+    """The user has deleted the history, so the model may learn no more than its state."""
 
     @property
     def pending(self) -> bool:
@@ -71,7 +73,7 @@ class ActionRecord(Struct, kw_only=True, eq=False):
     def told(self, **more: str) -> str:
         """Its state as the model is told it, in JSON."""
         fields: dict[str, Any] = {"status": self.state, "note": _STATES[self.state], **more}
-        if self.result != "null":
+        if self.result != "null" and not self.forgotten:
             fields["result"] = _parsed(self.result)
         return msgspec.json.encode(fields).decode()
 
@@ -117,6 +119,10 @@ class ToolBook:
         # A cascade's model learns of the change from the history that each request carries.
         for message in self._mentions.get(action.id, ()):
             message.text = action.told()
+
+    def forget(self) -> None:
+        for action in self.actions.values():
+            action.forgotten = True
 
     def _add(self, number: int, cause: i.ToolCall | i.ActionRestored) -> None:
         if isinstance(cause, i.ToolCall):

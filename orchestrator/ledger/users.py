@@ -1,5 +1,7 @@
 """The words of the user's turns."""
 
+from itertools import takewhile
+
 from orchestrator.ledger.history import History, Message
 from orchestrator.text.script import join_finals
 from turn_events.decisions import UserJoined
@@ -18,6 +20,10 @@ class UserTurns:
             self.messages[user_turn] = self._history.add_user(before_turn=before_turn)
             self._provisional = 0
         return self.messages[user_turn]
+
+    def since(self, user_turn: int) -> str:
+        numbers = takewhile(lambda number: number >= user_turn, reversed(self.messages))
+        return " ".join(self.messages[number].text for number in sorted(numbers))
 
     def join(self, decision: UserJoined, final: str) -> str:
         """Add a final, or the latest partial in place of one, and give the turn's words."""

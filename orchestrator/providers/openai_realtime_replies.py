@@ -171,7 +171,10 @@ class Replies:
         if problem.code != BUSY or reply.tries >= MAX_TRIES:
             return [self._failed(reply, problem.failure, problem.detail)]
         # The refusal can come well after the response that caused it is done.
-        reply.blocked = any(each.running for each in self._by_response.values())
+        # Or before it is announced.
+        reply.blocked = any(each.running for each in self._by_response.values()) or any(
+            each.awaited and each.request < reply.request for each in self._by_request.values()
+        )
         return [] if reply.blocked else [_create(reply)]
 
     def _ending(self, reply: _Reply, response: wire.Response) -> Input:

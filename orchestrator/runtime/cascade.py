@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, ServiceError, Tagged
@@ -39,13 +40,19 @@ class Cascade:
         self._submit = submit
         self._wanted: dict[int, asyncio.Task[None]] = {}
 
-    def ask(self, decision: SendRequest) -> None:
+    def ask(self, decision: SendRequest, notes: list[str]) -> None:
+        messages = self._ledger.history.messages()
+        if self._ledger.turns[decision.turn].origin == "tool_outcome" and notes:
+            messages.append(Message("user", "\n".join(notes)))
+        # A waiting message may have been spoken since, and some APIs would continue it.
+        while len(messages) > 1 and messages[-1].role == "assistant":
+            messages.pop()
         session = self._ledger.start.session
         request = Request(
             id=f"{session}-{decision.request}",
             session=self._ledger.conversation,
             instructions=self._bot.instructions,
-            messages=self._ledger.history.messages(),
+            messages=messages,
             tools=self._ledger.start.tools,
             purpose=self._ledger.turns[decision.turn].purpose,
         )

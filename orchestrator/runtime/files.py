@@ -11,6 +11,16 @@ MAX_LINE_CHARS = 32_000_000
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write, unlike a failed open, does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """Trouble with the file itself, while opening or reading it, becomes a `ConfigError`."""
     try:

@@ -140,12 +140,14 @@ class LiveCall:
                 recently_said="" if event.typed else self._recently_said(len(event.text)),
                 previous="" if event.typed else self.ledger.users.last_text,
             )
+        elif type(event) is i.UserControl and event.control == "delete_history":
+            self._tools.take_notes()
         elif type(event) is i.Mute:
             self._mic_log.flush()
         elif type(event) is i.ToolCall:
             event = self._tools.prepare(event)
         elif type(event) is i.ActionRestored:
-            event.call = self._tools.prepare(event.call)
+            event.call = self._tools.rebind(event.call)
         elif type(event) is i.Disconnected and not self.state.connected:
             self.refusal = event
         self.append(event, samples)
@@ -184,7 +186,11 @@ class LiveCall:
         for turn in self.state.turns:
             if turn.live and turn.received:  # It is still playing, and the model has said it.
                 self.ledger.history.preview(turn.id, self.ledger.turns[turn.id].speech)
-        history = self.ledger.history.messages()
+        # What was typed and waits to be sent will reach the model with its request.
+        waiting = (turn for turn in self.state.turns if turn.live and turn.started_at is None)
+        typed = (turn for turn in waiting if self.ledger.turns[turn.id].typed)
+        unsent = {id(self.ledger.users.messages.get(turn.answers)) for turn in typed}
+        history = [it for it in self.ledger.history.messages() if id(it) not in unsent]
         start = self.ledger.start
         return ports.Setup(
             instructions=start.instructions, tools=start.tools, history=history, fresh=fresh
@@ -253,7 +259,7 @@ class LiveCall:
             text = "\n".join([*self._tools.take_notes(), *[turn.prompt] * asks])
             self._link.send(ports.Ask(decision.request, text))
         elif self.bot.llm:
-            self._cascade.ask(decision)
+            self._cascade.ask(decision, self._tools.take_notes())
 
     def _synthesize(self, decision: d.Synthesize, cause: Input) -> None:
         self._cascade.synthesize(decision)

@@ -28,7 +28,10 @@ def past_of(stored: StoredSession) -> list[Input]:
     if ledger.ended is None:
         ledger.feed(_endings(stored, ledger))
     actions = ledger.tools.actions.values()
-    restored = [ActionRestored(it.key, it.call, it.state, it.result) for it in actions]
+    restored = [
+        ActionRestored(it.key, it.call, it.state, "null" if it.forgotten else it.result)
+        for it in actions
+    ]
     return [*remembered(ledger.history.messages()), *restored]
 
 

@@ -21,6 +21,7 @@ from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.runtime.subscriptions import EventStream
 from orchestrator.runtime.tasks import finish, storable
+from orchestrator.runtime.tool_runner import IN_TOOL
 from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from orchestrator.text.chunker import Chunker
 from turn_events import inputs as i
@@ -116,7 +117,7 @@ class Session:
         self._submit(i.UserControl("report", turn, storable(comment)))
 
     async def withdraw_consent(self) -> None:
-        """Stop recording, and erase this session from the log. Actions are refused from then on."""
+        """Stop recording, and erase this session from its log, which then takes no action."""
         recording = self._entered().recording
         if recording is not None and not await recording.erase():
             raise LogError(f"session {self.id} is no longer recorded, but could not be erased")
@@ -134,8 +135,11 @@ class Session:
         chunker = Chunker()
         return self._say(i.Say((*chunker.feed(_checked(text)), *chunker.finish())))
 
-    def resume(self, turn: TurnRecord) -> TurnHandle:
+    def resume(self, cut: TurnRecord | TurnHandle) -> TurnHandle:
         """Speak the rest of a cut turn, from the first chunk that was not heard to its end."""
+        turn = cut.record if isinstance(cut, TurnHandle) else cut
+        if turn is None or turn.outcome is None or not turn.chunks:
+            raise ValueError("only a turn that has ended, and that the TTS spoke, can be resumed")
         return self._say(i.Say(tuple(turn.chunks[turn.delivered_chunks :]), resumes=turn.id))
 
     def flush_scene(self, label: str = "") -> None:
@@ -167,7 +171,8 @@ class Session:
         if goodbye:
             self.say(goodbye)
         self._submit(i.HangUp())
-        await self._changes.until(lambda: call.state.closed)
+        if not IN_TOOL.get():  # The goodbye waits for the tool, so the tool cannot wait for it.
+            await self._changes.until(lambda: call.state.closed)
 
     # Watching
 
@@ -191,6 +196,7 @@ class Session:
     async def idle(self) -> None:
         """Wait until every turn is over, no tool is running and the user is not speaking."""
         state = self._entered().state
+        await asyncio.sleep(0)  # What another thread has just asked for is on its way.
         await self._changes.until(lambda: is_idle(state))
 
     def events(self, *kinds: type[Event]) -> EventStream:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ from turn_events.store import Recording
 logger = logging.getLogger("orchestrator")
 
 STOP_POLL_S = 0.5
+IN_TOOL = ContextVar("IN_TOOL", default=False)
 
 
 class ToolRunner:
@@ -62,15 +64,23 @@ class ToolRunner:
         except Exception:
             logger.exception("the read-back of %s failed", call.name)
             return replace(call, problem="These arguments could not be read back.")
-        binding = self._bindings.setdefault(
-            (call.name, arguments.canonical), len(self._bindings) + 1
-        )
+        binding = self._bind(call.name, arguments.canonical)
         if any(_took_effect(action, binding) for action in self._ledger.tools.actions.values()):
             read_back = DONE_BEFORE[self._bot.spoken_language] + read_back
         return replace(call, binding=binding, read_back=read_back)
 
+    def rebind(self, call: i.ToolCall) -> i.ToolCall:
+        """Number an earlier session's call as this one does, even if its tool has changed."""
+        call = self.prepare(replace(call, binding=0))
+        return (
+            call if call.binding else replace(call, binding=self._bind(call.name, call.arguments))
+        )
+
+    def _bind(self, tool: str, arguments: str) -> int:
+        return self._bindings.setdefault((tool, arguments), len(self._bindings) + 1)
+
     def take_notes(self) -> list[str]:
-        """Outcomes that no open call could carry to a realtime model."""
+        """Outcomes that no open call could carry to the model."""
         notes, self._untold = list(self._untold.values()), {}
         return notes
 
@@ -84,6 +94,7 @@ class ToolRunner:
             self._reading[call.call] = task
 
     async def _execute(self, call: i.ToolCall, key: str, *, acts: bool) -> None:
+        IN_TOOL.set(True)
         try:
             tool = self._bot.tools_by_name[call.name]
             result = i.ToolResult(call.call, await tool.run(tool.check(call.arguments), key))
@@ -94,6 +105,7 @@ class ToolRunner:
             logger.exception("the tool %s failed", call.name)
             # It may have raised after its side effect, as when an answer to it was lost.
             result = i.ToolResult(call.call, _error(type(error).__name__), True, uncertain=True)
+        IN_TOOL.set(False)  # What the result sets off is no part of the tool.
         if acts or self._reading.pop(call.call, None) is not None:
             self._append(result)
 
@@ -102,9 +114,11 @@ class ToolRunner:
         if task := self._reading.pop(decision.call, None):
             task.cancel()
         call = record.call
+        if decision.reason == "withdrawn":
+            return
         if decision.orphaned:
             self._note(call.call, call, record.result)
-        elif decision.reason != "withdrawn":
+        else:
             self._untold.pop(decision.action, None)
             self._send(
                 ToolAnswer(call.call, call.name, record.result, record.failed, decision.silent)
@@ -116,14 +130,11 @@ class ToolRunner:
             self._tasks.spawn(self._claim(action))
         elif decision.state == "proposed":
             self._tasks.spawn(self._watch_for_stop(action))
-        elif decision.state != "running" and decision.reason != "restored":
+        elif decision.state != "running" and decision.reason != "restored" and not action.forgotten:
             self._note(action.id, action.call, action.told())
 
     def _note(self, about: int | str, call: i.ToolCall, result: str) -> None:
-        if self._bot.realtime:
-            self._untold[about] = (
-                f"[Result of the tool call {call.name}({call.arguments}): {result}]"
-            )
+        self._untold[about] = f"[Result of the tool call {call.name}({call.arguments}): {result}]"
 
     async def _claim(self, action: ActionRecord) -> None:
         claim = await self._recording.claim(action.key) if self._recording else "ours"
@@ -146,7 +157,7 @@ class ToolRunner:
         self._append(i.ReadBackChecked(decision.action, spoken))
 
     def _judge(self, decision: d.JudgeAnswer) -> None:
-        answer = self._bot.consent.judge(self._ledger.users.last_text)
+        answer = self._bot.consent.judge(self._ledger.users.since(decision.user_turn))
         self._append(i.Consent(decision.action, answer))
 
 

@@ -328,3 +328,42 @@ async def test_waiting_turns_and_queued_audio_have_bounds():
         send_audio(call, 1, 600)
         send_audio(call, 1, 600)
     assert [(turn.outcome, turn.reason) for turn in call.turns[::2]] == [("failed", "overflow")] * 2
+
+
+async def stream(call, mark, ms, gap_ms=20):
+    for _ in range(ms // 40):
+        send_audio(call, mark, 40)
+        await asyncio.sleep(gap_ms / 1000)
+
+
+@pytest.mark.parametrize("gap_ms", [10, 40, 90])
+async def test_a_flushed_stream_that_runs_on_through_its_turn_complete_stays_old(gap_ms):
+    async with calling(Bot()) as call:
+        call.cue("old")
+        call.flush_scene()
+        call.cue("new")
+        await stream(call, 1, 400, gap_ms)
+        call.append(TurnComplete())
+        await stream(call, 1, 2000, gap_ms)
+        call.append(TextChunk("Old."))
+        await asyncio.sleep(0.3)
+        call.append(TextChunk("New."))
+        await stream(call, 2, 400, gap_ms)
+        call.append(TurnComplete())
+        await call.idle()
+    assert (call.voices, call.turns[1].text) == ([(2, 400)], "New.")
+
+
+async def test_nothing_trails_a_generation_that_ended_well_before_its_turn_complete():
+    async with calling(Bot()) as call:
+        call.cue("old")
+        call.flush_scene()
+        call.cue("new")
+        await stream(call, 1, 400)
+        call.append(GenerationComplete())
+        await call.at(1000)
+        call.append(TurnComplete())
+        await stream(call, 2, 400)
+        call.append(TurnComplete())
+        await call.idle()
+    assert call.voices == [(2, 400)]

@@ -11,6 +11,7 @@ from typing import Annotated, Any, BinaryIO
 import msgspec
 import typer
 
+from orchestrator.runtime.files import naming
 from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address, hide_urls
 
@@ -80,12 +81,15 @@ def check_output(path: Path, *inputs: os.PathLike[str]) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A private file that takes the place of `path` once it is whole. `-` is standard output."""
     if str(path) == "-" or (path.exists() and not path.is_file()):
-        with nullcontext(sys.stdout.buffer) if str(path) == "-" else path.open("wb") as stream:
+        with (
+            naming(path),
+            nullcontext(sys.stdout.buffer) if str(path) == "-" else path.open("wb") as stream,
+        ):
             yield stream
         return
     descriptor, draft = tempfile.mkstemp(dir=path.resolve().parent, prefix=f".{path.name[:100]}.")
     try:
-        with os.fdopen(descriptor, "wb") as file:
+        with naming(path), os.fdopen(descriptor, "wb") as file:
             yield file
         Path(draft).replace(path.resolve())
     finally:

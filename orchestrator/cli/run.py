@@ -1,6 +1,8 @@
 """`run`: play a cue sheet against a bot."""
 
 import asyncio
+import os
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -37,7 +39,10 @@ def run(
     loaded, lines = read_sheet(sheet, load_bot(bot))
     if wav is not None:
         check_output(wav, db, sheet, Path(bot), *(line.file for line in lines if line.file))
-    ledger = asyncio.run(_record(loaded, lines, db, wav, audio))
+    try:
+        ledger = asyncio.run(_record(loaded, lines, db, wav, audio))
+    except asyncio.CancelledError:
+        raise typer.Exit(128 + signal.SIGTERM) from None
     if as_json:
         print_json(ledger.report())
     else:
@@ -54,6 +59,8 @@ def run(
 async def _record(
     bot: Bot, lines: list[Line], db: Address, wav: Path | None, audio: bool
 ) -> Ledger:
+    if (task := asyncio.current_task()) and os.name == "posix":
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     speaker = WavSpeaker(wav, bot.sample_rate) if wav else None
     async with open_log(db, audio=audio) as log:
         return await run_sheet(bot, lines, speaker=speaker, log=log)

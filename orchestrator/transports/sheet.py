@@ -16,7 +16,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import json_lines
-from orchestrator.runtime.ports import ConfigError, Image, Samples, Speaker
+from orchestrator.runtime.ports import ConfigError, Image, Samples, ServiceError, Speaker
 from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
 from orchestrator.transports.wav import read_wav
 from turn_events.base import Purpose
@@ -120,12 +120,16 @@ def _image(path: Path) -> Image:
 async def run_sheet(
     bot: Bot, lines: list[Line], *, speaker: Speaker | None = None, log: Log | None = None
 ) -> Ledger:
-    """Play a sheet as a call of its own, and give its turns."""
+    """Play a sheet as a call of its own, and give its turns. A refusal is among its faults."""
     session = Session(bot, speaker=speaker, log=log)
     ledger = Ledger(bot.first_event(session.id))
     session.subscribe(ledger.feed)
-    async with session:
-        await play_sheet(session, lines)
+    try:
+        async with session:
+            await play_sheet(session, lines)
+    except ServiceError:
+        if not ledger.faults:
+            raise
     return ledger
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from orchestrator.runtime.bot import RATES
+from orchestrator.runtime.files import naming
 from orchestrator.runtime.ports import ConfigError, Samples
 from orchestrator.runtime.speakers import ClockSpeaker
 
@@ -33,6 +34,13 @@ class WavSpeaker(ClockSpeaker):
     def play(self, pcm: bytes) -> None:
         super().play(pcm)
         self._queued.append((self._end - len(pcm), pcm))
+        self._write_played()
+
+    def position(self) -> int:
+        self._write_played()
+        return super().position()
+
+    def _write_played(self) -> None:
         now = self._now()
         while self._wav and self._queued and self._queued[0][0] + len(self._queued[0][1]) <= now:
             self._write(*self._queued.popleft())
@@ -60,7 +68,7 @@ class WavSpeaker(ClockSpeaker):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with self._files:
+        with naming(self._path), self._files:
             self.clear()
             self._write(self._end, b"")
         self._wav = None

@@ -66,6 +66,7 @@ async def test_a_gemini_capture_plays_through_the_live_provider(path):
     async def play(peer):
         await peer.recv()
         for frame in frames_of(path):
+            await asyncio.sleep((frame.get("at") or 0) - asyncio.get_running_loop().time())
             if frame["direction"] == "close":
                 await peer.close(**frame["data"])
             elif frame["direction"] == "received":

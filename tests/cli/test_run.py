@@ -41,7 +41,9 @@ def run(cli, monkeypatch):
 
     def run(server, bot, *lines, options=()):
         with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-            monkeypatch.setattr(run_command, "asyncio", SimpleNamespace(run=runner.run))
+            monkeypatch.setattr(
+                run_command, "asyncio", SimpleNamespace(**vars(asyncio) | {"run": runner.run})
+            )
             url = runner.run(server.__aenter__())
             Path("bot.toml").write_text(bot.replace("{url}", url))
             Path("sheet.jsonl").write_text("\n".join(map(json.dumps, lines)))
@@ -187,6 +189,7 @@ def test_a_refused_connection_is_a_failed_call(run, bot):
 
     result = run(bound_but_not_listening(), bot, {"cue": "go"})
     assert (result.code, "refused" in result.err, "127.0.0.1" in result.err) == (1, True, True)
+    assert result.json["pending_turns"] == 0
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,8 @@ class _Exchange:
 
     async def _answer(self, line: Line) -> None:
         try:
-            start = await asyncio.wait_for(read_start(line), OPENING_S)
+            async with asyncio.timeout(OPENING_S):
+                start = await read_start(line)
         except TimeoutError:
             raise Dropped("silent") from None
         fields = self._tickets.redeem(start)

@@ -15,6 +15,8 @@ from orchestrator.transports.talk.speaker import PIECE_MS, RemoteSpeaker
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import audioop  # From Python 3.13, audioop-lts provides it.
 
+__all__ = ["RATE", "Start", "TwilioSpeaker", "audioop", "listen", "read_start"]
+
 RATE = 8000
 # The resampler's last samples wait for more audio until Twilio has only this much left to play.
 TAIL_MARGIN_S = 0.3

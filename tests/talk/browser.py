@@ -15,10 +15,13 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PHONE = {"width": 375, "height": 720}
 DESKTOP = {"width": 1280, "height": 800}
 
@@ -36,12 +39,19 @@ _FLAGS = (
 
 
 @contextmanager
-def talk_server(*arguments, cwd=ROOT, env=None, stderr=None, start_s=120):
+def talk_server(
+    *arguments: object,
+    cwd: Path = ROOT,
+    env: dict[str, str] | None = None,
+    stderr: Any = None,
+    start_s: float = 120,
+) -> Iterator[str]:
     """Run the command on a free port, and give the page's link. Leaving stops it with Ctrl+C."""
     command = [sys.executable, "-m", "orchestrator", "talk", "--port", "0", *map(str, arguments)]
     environment = {**os.environ, **(env or {})}
-    options = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
+    options: Any = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
     with subprocess.Popen(command, cwd=cwd, env=environment, **options) as server:
+        assert server.stdout is not None
         deadline = threading.Timer(start_s, server.kill)
         deadline.start()
         try:
@@ -57,22 +67,23 @@ def talk_server(*arguments, cwd=ROOT, env=None, stderr=None, start_s=120):
 
 
 @contextmanager
-def chromium(microphone=None):
+def chromium(microphone: Path | None = None) -> Iterator[Any]:
     """Each call's microphone plays the 16-bit WAV file `microphone` once, or else a beep."""
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "Chromium is not on PATH (on Debian: apt-get install chromium)"
+    assert CHROMIUM, "Chromium is not on PATH (on Debian: apt-get install chromium)"
     recording = [f"--use-file-for-fake-audio-capture={microphone}%noloop"] if microphone else []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=[*_FLAGS, *recording])
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*_FLAGS, *recording])
         try:
             yield browser
         finally:
             browser.close()
 
 
-def open_page(browser, url, *, microphone=True, script="", **context):
+def open_page(
+    browser: Any, url: str, *, microphone: bool = True, script: str = "", **context: Any
+) -> Any:
     """`page.errors` collects exceptions and console errors, which include breaches of the CSP."""
     permissions = ["microphone"] if microphone else []
     page = browser.new_context(permissions=permissions, **context).new_page()
@@ -85,23 +96,23 @@ def open_page(browser, url, *, microphone=True, script="", **context):
     return page
 
 
-def start_call(browser, url, **options):
+def start_call(browser: Any, url: str, **options: Any) -> Any:
     page = open_page(browser, url, **options)
     page.click("#start")
     page.wait_for_selector("body[data-phase=live]")
     return page
 
 
-def type_text(page, text):
+def type_text(page: Any, text: str) -> None:
     page.fill("#text", text)
     page.press("#text", "Enter")
 
 
-def user_turns(page):
+def user_turns(page: Any) -> Any:
     return page.locator("#transcript .user .said").all_text_contents()
 
 
-def replies(page):
+def replies(page: Any) -> Any:
     """Each reply on the page. Its outcome is None while it plays."""
     return page.locator(".reply").evaluate_all(
         """all => all.map(it => ({

@@ -22,7 +22,7 @@ MIC_SPEED = 1.5
 MIC_BURST_S = 20
 
 _PUBLIC_URL = re.compile(
-    r"https://(?P<host>([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?)(?P<path>(/[\w.~%-]*)*)",
+    r"https://(?P<host>([\w.-]+|\[[\da-f:]+\])(:(?P<port>\d{1,5}))?)(?P<path>(/[\w.~%-]*)*)",
     re.ASCII | re.IGNORECASE,
 )
 
@@ -37,7 +37,7 @@ def kept_by(log: Log | None) -> Kept:
 def checked_url(public_url: str) -> str:
     """The address that callers use, with no slash at its end."""
     parts = _PUBLIC_URL.fullmatch(public_url.strip())
-    if parts is None:
+    if parts is None or int(parts["port"] or 0) > 65_535:
         raise ConfigError(
             "the public URL must be like https://voice.example.com or https://example.com/voice, "
             "with no user, query or fragment"
@@ -85,7 +85,7 @@ def converter(from_rate: int, to_rate: int) -> Callable[..., bytes]:
     """A `Resampler`, or for equal rates a stand-in that costs nothing."""
     if from_rate == to_rate:
         return lambda pcm, last=False: pcm
-    from orchestrator.transports.resampling import Resampler
+    from orchestrator.runtime.resampling import Resampler
 
     return Resampler(from_rate, to_rate)
 
@@ -111,9 +111,13 @@ async def converse(
 
 async def _hung_up(session: Session) -> None:
     events = session.events(TurnOpened, CloseCall)
-    with suppress(TimeoutError, StopAsyncIteration):
-        while not isinstance(await asyncio.wait_for(anext(events), IDLE_S), CloseCall):
-            pass
+    # Not `wait_for`, which in Python 3.11 loses a cancellation that comes with an event.
+    with suppress(TimeoutError):
+        async with asyncio.timeout(IDLE_S) as idle:
+            async for event in events:
+                if isinstance(event, CloseCall):
+                    return
+                idle.reschedule(asyncio.get_running_loop().time() + IDLE_S)
 
 
 async def _beside(application: Callable[[], Awaitable[object]] | None) -> None:

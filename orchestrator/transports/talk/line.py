@@ -116,9 +116,12 @@ class Line:
                 raise Dropped("gone") from None
 
     async def _watch(self) -> None:
-        while (left := self._heard_at + SILENT_S - self._clock()) > 0:
+        heard_at = None
+        while heard_at != self._heard_at:
+            heard_at = self._heard_at
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._overflowed.wait(), left)
+                async with asyncio.timeout_at(heard_at + SILENT_S):
+                    await self._overflowed.wait()
                 raise Dropped("unread")
         raise Dropped("silent")
 

@@ -80,6 +80,8 @@ class Transcript:
         self._send(m.User(event.user_turn, self._call.ledger.users.messages[event.user_turn].text))
 
     def _started(self, event: d.StartPlayback) -> None:
+        if self._call.ledger.turns[event.turn].notice:
+            return  # It is on the page already.
         if event.turn != self._turn:
             self._turn, self._shown = event.turn, (0, 0)
         self._origin = self._speaker.position() - event.offset

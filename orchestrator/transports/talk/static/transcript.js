@@ -43,6 +43,9 @@ function following(change) {
   };
 }
 
+// A phone's keyboard takes the room that the newest lines were in.
+new ResizeObserver(() => entries.size && scroller.scrollTo(0, scroller.scrollHeight)).observe(scroller);
+
 function reply(turn) {
   return entry(`reply ${turn}`, () => {
     const text = words("said", make("span", "heard"), make("span", "unheard"));

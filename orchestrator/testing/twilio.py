@@ -1,0 +1,168 @@
+"""A simulated phone call from Twilio: its webhook, then its Media Stream. Needs `talk`."""
+
+import asyncio
+import uuid
+from base64 import b64decode, b64encode
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from typing import Any
+from xml.etree.ElementTree import Element, fromstring
+
+import httpx2
+import msgspec
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed
+
+from orchestrator.runtime.ports import ServiceError
+from orchestrator.runtime.speakers import ClockSpeaker
+from orchestrator.transports.talk.line import first_of
+from orchestrator.transports.twilio_stream import RATE, audioop
+
+FRAME_MS = 20
+ACCOUNT = "AC" + "0" * 32
+
+Sign = Callable[[str, dict[str, str]], str]
+"""Signs a URL and its form fields, as `RequestValidator(auth_token).compute_signature` does."""
+
+_FRAME_BYTES = RATE * FRAME_MS // 1000 * 2
+
+
+class SimulatedTwilio:
+    """Reaches at `local_url` the application whose public address is `public_url`."""
+
+    def __init__(self, local_url: str, public_url: str, sign: Sign) -> None:
+        self._local_url = local_url
+        self._public_url = public_url
+        self._sign = sign
+
+    async def ring(self, call_sid: str) -> Element:
+        """Post the voice webhook, and give the TwiML that it answers with."""
+        fields = {"AccountSid": ACCOUNT, "CallSid": call_sid, "From": "+15005550006", "ToZip": ""}
+        headers = {"X-Twilio-Signature": self._sign(f"{self._public_url}/voice", fields)}
+        async with httpx2.AsyncClient(trust_env=False) as client:
+            response = await client.post(f"{self._local_url}/voice", data=fields, headers=headers)
+        if response.status_code != 200:
+            raise ServiceError("service", f"the webhook answered HTTP {response.status_code}")
+        return fromstring(response.content)
+
+    @asynccontextmanager
+    async def stream(self, twiml: Element, call_sid: str) -> AsyncIterator["PhoneCall"]:
+        """Open the stream that `twiml` asks for. Leaving hangs up."""
+        stream = twiml.find("Connect/Stream")
+        if stream is None:
+            raise ServiceError("service", "the TwiML connects no stream")
+        url = stream.attrib["url"]
+        path = url.removeprefix(self._public_url.replace("https", "wss", 1))
+        address = self._local_url.replace("http", "ws", 1) + path
+        headers = {"X-Twilio-Signature": self._sign(url, {})}
+        async with connect(address, additional_headers=headers, proxy=None) as socket:
+            call = PhoneCall(socket, call_sid)
+            await call.start({it.attrib["name"]: it.attrib["value"] for it in stream})
+            running = asyncio.create_task(call.run())
+            try:
+                yield call
+            finally:
+                running.cancel()
+                await asyncio.wait([running])
+                with suppress(ConnectionClosed):
+                    await call.send("stop", {"accountSid": ACCOUNT, "callSid": call_sid})
+
+    @asynccontextmanager
+    async def dial(self) -> AsyncIterator["PhoneCall"]:
+        call_sid = f"CA{uuid.uuid4().hex}"
+        async with self.stream(await self.ring(call_sid), call_sid) as call:
+            yield call
+
+
+class PhoneCall:
+    """Sends the caller's audio and plays the bot's, both in real time, as PCM16 at 8 kHz."""
+
+    def __init__(self, socket: ClientConnection, call_sid: str) -> None:
+        self.socket = socket
+        self.clears = 0
+        self.marks_cleared = 0
+        self._call_sid = call_sid
+        self._stream_sid = f"MZ{uuid.uuid4().hex}"
+        self._numbers = count(1)
+        self._to_say = bytearray()
+        self._tape = bytearray()
+        self._speaker = ClockSpeaker(RATE)
+        self._marks: deque[tuple[int, str]] = deque()
+        self._changed = asyncio.Event()
+
+    @property
+    def heard(self) -> bytes:
+        """What the caller has heard, without the gaps."""
+        return bytes(self._tape[: self._speaker.position()])
+
+    def speak(self, pcm: bytes) -> None:
+        self._to_say += pcm
+
+    async def send(self, event: str, body: dict[str, Any]) -> None:
+        frame = {"event": event, "sequenceNumber": str(next(self._numbers)), event: body}
+        await self.socket.send(
+            msgspec.json.encode(frame | {"streamSid": self._stream_sid}).decode()
+        )
+
+    async def start(self, parameters: dict[str, str]) -> None:
+        await self.socket.send('{"event":"connected","protocol":"Call","version":"1.0.0"}')
+        body = {
+            "streamSid": self._stream_sid,
+            "accountSid": ACCOUNT,
+            "callSid": self._call_sid,
+            "tracks": ["inbound"],
+            "mediaFormat": {"encoding": "audio/x-mulaw", "sampleRate": RATE, "channels": 1},
+            "customParameters": parameters,
+        }
+        await self.send("start", body)
+
+    async def run(self) -> None:
+        with suppress(ConnectionClosed):
+            await first_of(self._talk(), self._play(), self._return_marks())
+        self._stop_sound()
+
+    async def _talk(self) -> None:
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        for chunk in count(1):
+            await asyncio.sleep(began + chunk * FRAME_MS / 1000 - clock())
+            pcm = bytes(self._to_say[:_FRAME_BYTES]).ljust(_FRAME_BYTES, b"\0")
+            del self._to_say[:_FRAME_BYTES]
+            payload = b64encode(audioop.lin2ulaw(pcm, 2)).decode()
+            place = {"chunk": str(chunk), "timestamp": str((chunk - 1) * FRAME_MS)}
+            await self.send("media", {"track": "inbound", "payload": payload, **place})
+
+    async def _play(self) -> None:
+        async for text in self.socket:
+            frame = msgspec.json.decode(text)
+            if not isinstance(text, str) or frame.get("streamSid") != self._stream_sid:
+                continue
+            if frame["event"] == "media":
+                pcm = audioop.ulaw2lin(b64decode(frame["media"]["payload"]), 2)
+                self._tape += pcm
+                self._speaker.play(pcm)
+            elif frame["event"] == "mark":
+                self._marks.append((len(self._tape), frame["mark"]["name"]))
+            elif frame["event"] == "clear":
+                self.clears += 1
+                self.marks_cleared += len(self._marks)
+                self._marks = deque((0, name) for _, name in self._marks)
+                self._stop_sound()
+            self._changed.set()
+
+    def _stop_sound(self) -> None:
+        self._speaker.clear()
+        del self._tape[self._speaker.position() :]
+
+    async def _return_marks(self) -> None:
+        while True:
+            self._changed.clear()
+            ahead = self._marks[0][0] - self._speaker.position() if self._marks else None
+            if ahead is not None and ahead <= 0:
+                await self.send("mark", {"name": self._marks.popleft()[1]})
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(ahead and ahead / 2 / RATE):
+                    await self._changed.wait()

@@ -49,6 +49,11 @@ def test_a_thousand_calls_give_the_same_results_as_in_one_process(scheduler, cli
             assert [each["session"] for each in alone.json["sessions"]] == ids
 
 
+def test_simulate_gives_the_same_as_in_one_process(scheduler, cli):
+    command = "simulate", "--seeds", 12, "--json"
+    assert cli(*command, "--dask", scheduler).json == cli(*command, "--workers", 1).json
+
+
 def test_workers_find_a_file_named_from_another_directory(scheduler, cli, tmp_path):
     ids = record_calls(tmp_path / "calls.db", 3)
     damage(tmp_path / "calls.db", ids[0])

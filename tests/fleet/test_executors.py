@@ -71,6 +71,11 @@ def test_a_damaged_call_hides_no_other_in_any_number_of_processes(cli, tmp_path,
         assert not report.get("ok") and not report.get("identical")
 
 
+def test_simulate_gives_the_same_in_any_number_of_processes(cli):
+    one, two = (cli("simulate", "--seeds", 12, "--json", "--workers", count) for count in (1, 2))
+    assert one == two and sum(one.json["kinds"].values()) == 12
+
+
 def test_the_bar_is_on_the_terminal_and_the_results_are_in_the_pipe(cli, tmp_path):
     record_calls(tmp_path / "calls.db", 3)
     screen, terminal = os.openpty()

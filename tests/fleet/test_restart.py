@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.fleet.worker import LINES, digest
-from tests.log.calls import events_of
+from tests.log.calls import events_of, losses
 from tests.log.postgres import PASSWORD
 from turn_events import list_sessions, open_sessions
 
@@ -44,7 +44,7 @@ def test_four_processes_talk_through_a_restart_and_lose_nothing(postgres, url, c
     for out, err in outputs:
         report = json.loads(out.splitlines()[-1])
         appended |= report["calls"]
-        assert not report["losses"] and PASSWORD.encode() not in err
+        assert not losses(report["troubles"]) and PASSWORD.encode() not in out + err
     kept = {it.id: digest(events_of(it), list(it.samples())) for it in open_sessions(url)}
     assert kept == appended and len(kept) >= 4 * 9 * LINES
     assert all(info.ended and info.has_audio for info in list_sessions(url))

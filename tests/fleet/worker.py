@@ -17,10 +17,10 @@ class Witness:
     """A log that notes what each call appends, apart from the store."""
 
     def __init__(self, log):
-        self.log, self.calls, self.losses = log, {}, []
+        self.log, self.calls, self.troubles = log, {}, []
 
     def record(self, session, on_failure):
-        recording = self.log.record(session, self.losses.append)
+        recording = self.log.record(session, self.troubles.append)
         keep, (events, audio) = recording.append, self.calls.setdefault(session, ([], []))
 
         def append(event, decisions, samples=b""):
@@ -53,7 +53,7 @@ async def main(url):
         witness = Witness(log)
         await asyncio.gather(*[take_calls(witness, closing) for _ in range(LINES)])
     calls = {session: digest(*call) for session, call in witness.calls.items()}
-    print(json.dumps({"calls": calls, "losses": witness.losses}))
+    print(json.dumps({"calls": calls, "troubles": witness.troubles}))
 
 
 if __name__ == "__main__":

@@ -54,6 +54,11 @@ def record(path, *sessions, chunks=3, samples=b""):
     return run_virtual(write())
 
 
+def losses(failures):
+    """Those that are more than word of a delay."""
+    return [failure for failure in failures if "still trying" not in failure]
+
+
 def events_of(session, after=-1):
     return [event for block in session.blocks(after) for event in block]
 

@@ -9,7 +9,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from tests.log.calls import Call, record, stored
+from tests.log.calls import Call, losses, record, stored
 from tests.log.postgres import PASSWORD, LossyLine, sql
 from turn_events import (
     Cue,
@@ -30,24 +30,24 @@ COUNTS = "SELECT " + ", ".join(
 )
 
 
-@pytest.mark.parametrize("losses", [1, 2, 7])
+@pytest.mark.parametrize("lost", [1, 2, 7])
 @pytest.mark.parametrize("table", ["sessions", "blocks", "audio"])
-async def test_a_commit_whose_answer_is_lost_is_kept_once(postgres, url, table, losses):
+async def test_a_commit_whose_answer_is_lost_is_kept_once(postgres, url, table, lost):
     with closing(LossyLine(postgres.port, f"INSERT INTO {table}".encode())) as line:
-        line.losses = losses
+        line.losses = lost
         async with open_log(url.replace(f":{postgres.port}", f":{line.port}"), audio=True) as log:
             call = Call(log).speak(2, b"ab")
             assert await call.recording.sync()
             call.speak(1, b"cd")
-    assert (line.losses, call.failures, stored(url)) == (0, [], call.events)
+    assert (line.losses, losses(call.failures), stored(url)) == (0, [], call.events)
     assert list(open_session(url).samples()) == [(1, b"ab"), (3, b"ab"), (5, b"cd")]
     assert sql(url, COUNTS) == [(1, 2, 3)]
 
 
-@pytest.mark.parametrize(("losses", "answer"), [(1, "ours"), (2, "failed")])
-async def test_a_claim_whose_answer_is_lost_is_never_given_twice(postgres, url, losses, answer):
+@pytest.mark.parametrize(("lost", "answer"), [(1, "ours"), (2, "failed")])
+async def test_a_claim_whose_answer_is_lost_is_never_given_twice(postgres, url, lost, answer):
     with closing(LossyLine(postgres.port, b"INSERT INTO claims")) as line:
-        line.losses = losses
+        line.losses = lost
         async with open_log(url.replace(f":{postgres.port}", f":{line.port}")) as log:
             recording = Call(log).recording
             assert [await recording.claim("k"), await recording.claim("k")] == [answer, "taken"]
@@ -77,7 +77,7 @@ async def test_a_crash_loses_nothing_and_holds_up_only_actions(postgres, url, ca
         assert await claiming == "ours"
     assert [stored(url, "before"), stored(url, "during")] == [call.events, late.events]
     assert list(reading.samples()) == [(1, b"ab"), (3, b"ef")]
-    assert not call.failures + late.failures and PASSWORD not in caplog.text
+    assert not losses(call.failures + late.failures) and PASSWORD not in caplog.text
 
 
 async def test_leaving_waits_for_a_restart(postgres, url):

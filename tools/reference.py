@@ -1,4 +1,4 @@
-"""Writes the reference pages of docs/ from the code. A test fails when they are out of date."""
+"""`python -m tools.reference` writes the reference pages. A test fails when they are stale."""
 
 import ast
 import inspect
@@ -12,6 +12,7 @@ import msgspec
 
 from orchestrator.analysis.reasons import MEANINGS
 from orchestrator.core.policy import Policy
+from tools.diagrams import turn_diagram
 from turn_events import Event, decisions, inputs, type_name
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -23,6 +24,9 @@ EVENTS_INTRO = """\
 Every event has a `type`, a `seq` counted from 0, and `t` in microseconds since the call began. A
 decision also has a `cause` (its input's `seq`), a `turn` and a `reason`. Fields at their default
 are not stored. Import the classes from `turn_events`, by their type's name in CamelCase."""
+DIAGRAM_INTRO = """\
+The moves that the core makes in simulated calls. A turn is pending until `turn_settled`;
+`discarding` is a cut turn that has ended but still owns the wire."""
 
 
 def policy_page() -> Iterator[str]:
@@ -39,6 +43,16 @@ def policy_page() -> Iterator[str]:
 def events_page() -> Iterator[str]:
     yield from (GENERATED, "", "# Events", "")
     yield EVENTS_INTRO
+    yield from (
+        "",
+        "## A turn's states",
+        "",
+        DIAGRAM_INTRO,
+        "",
+        "```mermaid",
+        *turn_diagram(),
+        "```",
+    )
     for title, module in (("Inputs", inputs), ("Decisions", decisions)):
         yield from ("", f"## {title}", "", "| Type | Fields | Meaning |", "|---|---|---|")
         yield from _rows(module)

@@ -23,7 +23,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.transports.sheet import Line, read_sheet, run_sheet
 from orchestrator.transports.wav import WavSpeaker
-from turn_events import open_log
+from turn_events import Disconnected, Fault, open_log
 from turn_events.address import Address
 
 
@@ -52,8 +52,13 @@ def run(
     problems += [turn.detail or f"turn {turn.id} {turn.outcome}: {turn.reason}" for turn in failed]
     for problem in dict.fromkeys(problems):
         complain(problem)
-    if failed or any(not getattr(fault, "retrying", False) for fault in ledger.faults):
+    if failed or not all(map(_passes, ledger.faults)):
         raise typer.Exit(FINDING)
+
+
+def _passes(fault: Fault | Disconnected) -> bool:
+    """Trouble that is tried again. A log that loses anything raises on closing."""
+    return fault.retrying if isinstance(fault, Disconnected) else fault.part == "recording"
 
 
 async def _record(

@@ -31,6 +31,8 @@ COMMANDS = {
     "actions": "actions:actions",
     "replay": "replay:replay",
     "check": "check:check",
+    "simulate": "simulate:simulate",
+    "shrink": "shrink:shrink",
     "import": "exchange:import_frames",
     "export": "exchange:export",
     "forget": "forget:forget",

@@ -1,31 +1,20 @@
 """A log in memory, for calls that need no file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
+from orchestrator.analysis.shrink_rerun import EventList
 from turn_events.base import Event, Input
 from turn_events.decisions import Decision
-from turn_events.inputs import SessionStarted
 
 
-class MemoryCall:
+class MemoryCall(EventList):
     """One call: both its `Recording` and its `StoredSession`."""
 
     def __init__(self, events: Sequence[Event] = (), claims: set[str] | None = None) -> None:
-        self.events = list(events)
+        super().__init__(events)
         self._claims = set() if claims is None else claims
         self._erased = False
-
-    @property
-    def start(self) -> SessionStarted:
-        assert isinstance(self.events[0], SessionStarted)
-        return self.events[0]
-
-    def blocks(self, after: int = -1) -> Iterator[list[Event]]:
-        yield self.events[after + 1 :]
-
-    def samples(self) -> Iterator[tuple[int, bytes]]:
-        return iter(())
 
     def append(self, event: Input, decisions: Sequence[Decision], samples: bytes = b"") -> None:
         if not self._erased:

@@ -28,6 +28,7 @@ class Turn(Struct, eq=False):
     complete: d.Note | None = None
     last_audio: int | None = None
     """This and `complete` count from its last tool result."""
+    no_tokens: bool = False
 
     text_chars: int = 0
     text_tail: str = ""

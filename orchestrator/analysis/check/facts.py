@@ -92,6 +92,8 @@ def _truncated(call: Call, event: d.Truncate, turn: Turn) -> None:
 def _noted(call: Call, event: d.Note, turn: Turn) -> None:
     if isinstance(call.cause, i.ReplyStarted):
         call.requests[call.cause.request] = turn
+    elif isinstance(call.cause, i.Usage):
+        turn.no_tokens = turn.no_tokens or not call.cause.output_tokens
     elif event.reason == "turn_complete":
         turn.complete = turn.complete or event
     elif event.reason == "in_progress":
@@ -178,6 +180,10 @@ def _speech_started(call: Call, event: i.SpeechStarted) -> None:
 def ends_speech(call: Call, event: Event) -> bool:
     if isinstance(event, i.UserText):
         return event.end_of_turn
+    if isinstance(event, i.Fault):
+        return event.part == "asr"
+    if isinstance(event, i.Disconnected | d.Reconnect):  # Its voice detector has gone with it.
+        return call.start.traits.hears
     if isinstance(event, i.UserControl):
         return event.control != "report"
     return not isinstance(event, d.Ignore) or call.cause is call.speech
@@ -188,6 +194,9 @@ SPEECH_ENDS = (
     i.UserText,
     i.UserControl,
     i.HangUp,
+    i.Fault,
+    i.Disconnected,
+    d.Reconnect,
     i.SessionEnded,
     d.FinalizeSpeech,
     d.UserCommitted,

@@ -84,7 +84,8 @@ def _settles_in_time(call: Call, event: d.TurnSettled, turn: Turn) -> None:
     if turn.last_audio is not None:
         name, since, what = "quiet_ms", turn.last_audio, "its last audio"
     elif turn.complete is not None:
-        name, since, what = "silent_ms", turn.complete.t, "turnComplete, with no audio"
+        name = "quiet_ms" if turn.no_tokens else "silent_ms"  # No tokens promise no audio.
+        since, what = turn.complete.t, "turnComplete, with no audio"
     else:
         return
     if event.t - since < (call.threshold(name) or 0):

@@ -1,0 +1,73 @@
+"""`simulate`: seeded calls with faults, judged against what really happened."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.batch import Batch, Dask, Workers
+from orchestrator.cli.common import FINDING, AsJson, print_json, printable, replacing
+from orchestrator.runtime.ports import ConfigError
+from orchestrator.testing.simulation import Result, simulate_call, simulate_one
+from turn_events import export
+
+MAX_SAVED = 10
+MAX_SEEDS = 10**9
+
+
+def simulate(
+    seeds: Annotated[
+        int, typer.Option(min=1, max=MAX_SEEDS, metavar="N", help="How many calls.")
+    ] = 1000,
+    start: Annotated[int, typer.Option(min=0, metavar="S", help="The first seed.")] = 0,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Where failed calls' logs go.")
+    ] = Path(),
+    workers: Workers = None,
+    dask: Dask = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run simulated calls of every kind of bot, with faults. Exit 1 if any goes wrong."""
+    if not output.is_dir():
+        raise ConfigError(f"{output}: not a directory that exists")
+    kinds, past_limit, harmed = Counter[str](), Counter[str](), Counter[str]()
+    failed: list[Result] = []
+    logs: dict[int, str] = {}
+    batch = Batch(workers, dask)
+    for result in batch.map(simulate_one, range(start, start + seeds), "seed"):
+        kinds[result.kind] += 1
+        if result.past_limit:
+            past_limit[result.past_limit] += 1
+            harmed[result.past_limit] += bool(result.excused)
+        if result.problems:
+            failed.append(result)
+        if result.problems and len(logs) < MAX_SAVED:
+            logs[result.seed] = str(path := output / f"seed-{result.seed}.jsonl")
+            with replacing(path) as file:
+                export(simulate_call(result.seed)[1], file, raw=True)
+    limits = {name: {"calls": past_limit[name], "harmed": harmed[name]} for name in sorted(harmed)}
+    if as_json:
+        counts = {"seeds": seeds, "start": start, "kinds": kinds, "known_limits": limits}
+        print_json({"ok": not (failed or batch.failed), **counts, "failed": failed, "logs": logs})
+    else:
+        _print_report(kinds, limits, failed, logs)
+    batch.exit_if_failed()
+    if failed:
+        raise typer.Exit(FINDING)
+
+
+def _print_report(
+    kinds: Counter[str],
+    limits: dict[str, dict[str, int]],
+    failed: list[Result],
+    logs: dict[int, str],
+) -> None:
+    for result in failed[:MAX_SAVED]:
+        print(f"seed {result.seed} ({result.kind}), saved as {printable(logs[result.seed])}")
+        for problem in result.problems:
+            print(f"  {problem.kind}: {printable(problem.message)}")
+    shares = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    print(f"{kinds.total()} calls ({shares}): {len(failed)} failed")
+    for name, limit in limits.items():
+        print(f"known limit {name}: {limit['calls']} calls went past it, {limit['harmed']} harmed")

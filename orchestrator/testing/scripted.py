@@ -1,0 +1,70 @@
+"""An LLM and a TTS that follow a script, for a cascade on the virtual clock."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from orchestrator.runtime.ports import LlmOutput, Request
+from orchestrator.testing.voice import voice
+
+WORD_MS = 300
+UNMARKED = 99
+
+Piece = LlmOutput | int | Exception | Callable[[Request], LlmOutput]
+
+
+class ScriptedLlm:
+    """Answers request n with `answers[n - 1]`, and later ones with the last.
+
+    An answer is text, or a list of: output, a pause in ms, an error to raise, or a function of the
+    request. A `stubborn` service ignores its cancellation.
+    """
+
+    def __init__(
+        self, *answers: str | Sequence[Piece], first_ms: int = 100, stubborn: bool = False
+    ) -> None:
+        self.answers, self.first_ms, self.stubborn = answers, first_ms, stubborn
+        self.requests: list[Request] = []
+
+    @property
+    def asked(self) -> list[list[tuple[str, str]]]:
+        """The history in each request, as (role, text)."""
+        return [[(it.role, it.text) for it in request.messages] for request in self.requests]
+
+    async def __call__(self, request: Request) -> AsyncIterator[LlmOutput]:
+        self.requests.append(request)
+        answer = self.answers[min(len(self.requests), len(self.answers)) - 1]
+        pieces: Sequence[Piece] = [self.first_ms, answer] if isinstance(answer, str) else answer
+        for piece in pieces:
+            if isinstance(piece, int):
+                await pause(piece, self.stubborn)
+            elif isinstance(piece, Exception):
+                raise piece
+            else:
+                yield piece(request) if callable(piece) else piece
+
+
+class ScriptedTts:
+    """Speaks each word for 300 ms, in the voice of the first number in the chunk (or 99)."""
+
+    def __init__(self, first_ms: int = 100, gap_ms: int = 20, stubborn: bool = False) -> None:
+        self.first_ms, self.gap_ms, self.stubborn = first_ms, gap_ms, stubborn
+        self.texts: list[str] = []
+
+    async def __call__(self, text: str) -> AsyncIterator[bytes]:
+        self.texts.append(text)
+        number = re.search(r"\d{1,4}", text)
+        for index, _ in enumerate(text.split()):
+            await pause(self.gap_ms if index else self.first_ms, self.stubborn)
+            yield voice(int(number[0]) if number else UNMARKED, WORD_MS)
+
+
+async def pause(ms: float, stubborn: bool) -> None:
+    loop = asyncio.get_running_loop()
+    until = loop.time() + ms / 1000
+    while True:
+        try:
+            return await asyncio.sleep(until - loop.time())
+        except asyncio.CancelledError:
+            if not stubborn:
+                raise

@@ -1,0 +1,29 @@
+"""The simulated bot's tools. They are made once, and find their call's truth in the context."""
+
+import asyncio
+from contextvars import ContextVar
+
+from orchestrator.runtime.tools import ToolError, tool
+from orchestrator.testing.simulation.truth import ToolRun, Truth
+
+TRUTH: ContextVar[Truth] = ContextVar("truth")
+QUESTION = "Book table {number}?"
+
+
+@tool(read_only=True)
+async def look(number: int) -> str:
+    return await _run("look", number)
+
+
+@tool(read_back=QUESTION)
+async def book(number: int) -> str:
+    return await _run("book", number)
+
+
+async def _run(name: str, number: int) -> str:
+    truth = TRUTH.get()
+    truth.tool_runs.append(ToolRun(name, number, truth.now()))
+    await asyncio.sleep(4 * truth.random.random() ** 3)
+    if truth.chance(0.1):
+        raise ToolError("out of order")
+    return "done"

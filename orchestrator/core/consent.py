@@ -76,5 +76,8 @@ def stands_at(state: State, asking: Asking) -> int | None:
     """When a yes becomes final, since a correction may still be on its way through the ASR."""
     if asking.yes_at is None or not is_whole(state, asking):
         return None
-    quiet_since = max(asking.yes_at, state.floor.ended_at)
-    return max(quiet_since + state.policy.confirm_ms * MS, state.transcript_due)
+    floor, policy = state.floor, state.policy
+    quiet = max(asking.yes_at, floor.ended_at) + policy.confirm_ms * MS
+    if floor.joined_at < floor.ended_at:  # They spoke on after their last final.
+        quiet = max(quiet, floor.ended_at + policy.final_wait_ms * MS)
+    return max(quiet, state.transcript_due)

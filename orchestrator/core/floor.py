@@ -133,7 +133,8 @@ def _reason_to_set_aside(state: State, text: inputs.UserText) -> Reason | None:
         return "no_words"
     if floor.muted and not text.typed and not floor.taken:
         return "muted"
-    after_a_yes = state.action is not None and state.action.asking.yes_at is not None
+    action = state.action
+    after_a_yes = action and action.state == "proposed" and action.asking.yes_at is not None
     if floor.open_turn or floor.confirmed or after_a_yes:
         return None
     if text.verdict == "backchannel" and (_bot_has_turn(state) or not text.final):

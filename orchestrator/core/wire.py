@@ -145,7 +145,7 @@ def on_interrupted(state: State) -> None:
 
 
 def _cut_the_one_before(state: State, turn: Turn) -> bool:
-    return not _has_output(turn) and state.floor.sound_began < turn.round.since
+    return not _has_output(turn) and state.floor.sound_began < (turn.started_at or 0)
 
 
 def _cut_the_one_after(state: State, turn: Turn) -> bool:

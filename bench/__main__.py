@@ -10,9 +10,10 @@ from pathlib import Path
 
 import msgspec
 
+from bench import talk
 from bench.processes import ROOT, BenchError, progress, versions
 from bench.report import markdown, summarize
-from bench.sections import bridge, cli, gate, imports, ladder, latency, load, log, memory
+from bench.sections import bridge, cli, gate, imports, ladder, latency, load, log, memory, recorders
 from bench.trial import Row, Trial
 
 SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
@@ -20,6 +21,8 @@ SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
     "cli": cli.measure,
     "gate": gate.measure,
     "bridge": bridge.measure,
+    "talk": talk.measure,
+    "recorders": recorders.measure,
     "calls.load": load.measure,
     "calls.latency": latency.measure,
     "calls.memory": memory.measure,

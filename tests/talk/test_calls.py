@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator import Bot, ServiceError
 from orchestrator.analysis.summary import summarize
+from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.voice import voice
 from orchestrator.transports.talk.calls import IDLE_S
@@ -63,6 +64,20 @@ async def test_a_backchannel_pauses_and_nothing_is_lost_or_repeated():
         await page.until("finished", outcome="completed")
     assert page.all("clear")
     assert sum(ms for _, ms in page.speaker.voices) == len(STORY.split()) * 300
+
+
+async def test_a_model_that_speaks_for_itself_has_a_transcript_too():
+    gemini = SimulatedGemini([Reply(STORY), Reply("Later it is.")])
+    async with serving(Bot(realtime=gemini.provider())) as (url, log), on_page(url) as page:
+        await page.send("typed", text="The ferry?")
+        await page.until("reply")
+        await asyncio.sleep(0.5)
+        await page.send("typed", text="Make it later.")
+        await page.until("finished", outcome="completed", heard="Later it is.")
+    cut, shown = turns(log, page)[0], page.all("finished")[0]
+    assert (shown["outcome"], shown["heard"]) == ("interrupted", cut.heard_text)
+    assert shown["heard"] + shown["unheard"] == cut.text != cut.heard_text
+    assert page.speaker.voices[0] == (1, pytest.approx(cut.audio_played_ms, abs=1))
 
 
 async def test_a_partial_is_shown_until_it_is_settled():

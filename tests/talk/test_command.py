@@ -71,7 +71,6 @@ def test_bad_input_gets_one_line(arguments, cause, capsys):
 
 
 def test_the_page_ships_in_the_wheel(tmp_path):
-    pytest.importorskip("hatchling")
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

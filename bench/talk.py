@@ -78,7 +78,7 @@ async def _interrupt_often(count: int) -> tuple[list[Sound], list[Sound]]:
     from starlette.responses import Response
     from starlette.routing import Mount, Route, Router
 
-    from orchestrator.transports.bridge.serving import listen
+    from orchestrator.transports.serving import listen
     from orchestrator.transports.talk.app import talk_app
     from orchestrator.transports.talk.serving import serve_calls
 

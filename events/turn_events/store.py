@@ -57,6 +57,9 @@ class Recording(Protocol):
 class Log(Protocol):
     """A store that many sessions write to."""
 
+    @property
+    def keeps_audio(self) -> bool: ...
+
     def record(self, session: str, on_failure: Callable[[str], None]) -> Recording:
         """Begin a session. `on_failure` hears, outside `append`, of loss and lasting trouble."""
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import sys
 from contextlib import suppress
 from typing import Annotated, Any, cast
@@ -11,6 +10,7 @@ import typer
 
 from orchestrator.cli import probe as shared
 from orchestrator.cli.common import db_option, printable
+from orchestrator.cli.stopping import cancel_on_signals
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import PROMPT, ProbeSettings
 from orchestrator.runtime.extras import need_extra
@@ -77,14 +77,10 @@ async def _serve(agent: Gate, key: str, db: Address | None, **options: Any) -> N
     """A first signal lets open answers finish, and a second cuts them short."""
     from orchestrator.transports.bridge.app import serve_bridge
 
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
-    assert task is not None
-    for number in (signal.SIGINT, signal.SIGTERM):
-        with suppress(NotImplementedError):  # On Windows, asyncio cancels on Ctrl+C by itself.
-            loop.add_signal_handler(number, task.cancel)
+    cancel_on_signals()
     async with shared.optional_log(db) as log, serve_bridge(agent, key, log=log, **options) as url:
         admission = agent.admitted().admission
         if admission == "TEXT_ONLY" and options["mode"] == "voice":
             print("It gets no request until it is VOICE_READY; see --mode.", file=sys.stderr)
         print(printable(f"Serving {agent.model} ({admission}) at {url}"), flush=True)
-        await loop.create_future()
+        await asyncio.Event().wait()

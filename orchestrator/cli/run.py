@@ -1,7 +1,6 @@
 """`run`: play a cue sheet against a bot."""
 
 import asyncio
-import os
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +18,7 @@ from orchestrator.cli.common import (
     print_json,
 )
 from orchestrator.cli.render.turns import print_turns
+from orchestrator.cli.stopping import cancel_on_signals
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.transports.sheet import Line, read_sheet, run_sheet
@@ -64,8 +64,7 @@ def _passes(fault: Fault | Disconnected) -> bool:
 async def _record(
     bot: Bot, lines: list[Line], db: Address, wav: Path | None, audio: bool
 ) -> Ledger:
-    if (task := asyncio.current_task()) and os.name == "posix":
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    cancel_on_signals(signal.SIGTERM)
     speaker = WavSpeaker(wav, bot.sample_rate) if wav else None
     async with open_log(db, audio=audio) as log:
         return await run_sheet(bot, lines, speaker=speaker, log=log)

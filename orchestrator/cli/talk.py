@@ -3,7 +3,6 @@
 import asyncio
 import os
 import secrets
-import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import typer
 
 from orchestrator.botfile import load_bot
 from orchestrator.cli.common import CALLS_DB, db_option, printable
+from orchestrator.cli.stopping import cancel_on_signals
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import ConfigError
@@ -50,7 +50,7 @@ def talk(
     need_extra("talk", "talk", "starlette", "uvicorn", "soxr")
     from starlette.routing import Mount, Router
 
-    from orchestrator.transports.bridge.serving import listen
+    from orchestrator.transports.serving import listen
     from orchestrator.transports.talk.app import talk_app
     from orchestrator.transports.talk.calls import checked_url
     from orchestrator.transports.twilio import twilio_app
@@ -80,7 +80,7 @@ def talk(
         lines += [f"Twilio's voice webhook (POST) is {public}/twilio/voice"] * twilio
         loaded = load_bot(bot) if bot else _default_bot()
         with suppress(asyncio.CancelledError):
-            asyncio.run(_serve(build, listener, None if no_log else db, audio, lines))
+            asyncio.run(_serve(loaded, build, listener, None if no_log else db, audio, lines))
 
 
 def _default_bot() -> Bot:
@@ -99,6 +99,7 @@ def _local_url(listener: socket.socket) -> str:
 
 
 async def _serve(
+    bot: Bot,
     build: Callable[[Log | None], "ASGIApp"],
     listener: socket.socket,
     db: Address | None,
@@ -107,14 +108,10 @@ async def _serve(
 ) -> None:
     from orchestrator.transports.talk.serving import serve_calls
 
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
-    assert task is not None
-    for number in (signal.SIGINT, signal.SIGTERM):
-        with suppress(NotImplementedError):  # On Windows, asyncio cancels on Ctrl+C by itself.
-            loop.add_signal_handler(number, task.cancel)
+    cancel_on_signals()
     recording = open_log(db, audio=audio) if db else nullcontext()
-    async with recording as log, serve_calls(build(log), listener):
+    async with recording as log, bot.services_open(), serve_calls(build(log), listener):
         print(*lines, sep="\n", flush=True)
         kept = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
         print(printable(kept if db else "Nothing is recorded."), "Ctrl+C stops.", file=sys.stderr)
-        await loop.create_future()
+        await asyncio.Event().wait()

@@ -98,7 +98,8 @@ class _Probe:
         )
         try:
             if self._agent:
-                manifest = await asyncio.wait_for(self._agent.manifest(), self._timeout_s)
+                async with asyncio.timeout(self._timeout_s):
+                    manifest = await self._agent.manifest()
         except TimeoutError:
             lost = Disconnected("timeout", "the agent's card did not come")
         except Exception as error:
@@ -116,7 +117,8 @@ class _Probe:
         awaited = session.events(*until)
         session.cue(self._settings.prompt.replace(NONCE, trial.nonce))
         with suppress(TimeoutError):
-            await asyncio.wait_for(anext(awaited), self._timeout_s * LONGEST_ANSWER_TIMEOUTS)
+            async with asyncio.timeout(self._timeout_s * LONGEST_ANSWER_TIMEOUTS):
+                await anext(awaited)
         if session.pending_turns:
             session.interrupt()
         if self._agent:

@@ -1,7 +1,8 @@
 """A bot: its instructions, services and policy. One bot serves any number of sessions."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -98,6 +99,15 @@ class Bot:
         return [
             service for service in (self.realtime, self.asr, *self.llms, *self.voices) if service
         ]
+
+    @asynccontextmanager
+    async def services_open(self) -> AsyncIterator[None]:
+        """Each session does this. A server does too, to keep connections and verdicts fresh."""
+        async with AsyncExitStack() as stack:
+            for service in self.services:
+                if isinstance(service, AbstractAsyncContextManager):
+                    await stack.enter_async_context(service)
+            yield
 
     @cached_property
     def hearing_rate(self) -> int:

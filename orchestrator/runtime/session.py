@@ -258,8 +258,7 @@ class Session:
         start.resumes = self._resumes
         async with AsyncExitStack() as stack:
             stack.callback(self._close_watchers)
-            for service in self.bot.services:
-                await _enter(stack, service)
+            await stack.enter_async_context(self.bot.services_open())
             call = self._call = LiveCall(self.bot, start, self._speaker, self._log, self._changes)
             call.watchers = tuple(self._early_watchers)
             stack.push_async_callback(call.close)
@@ -268,7 +267,8 @@ class Session:
             await self._changes.until(lambda: call.state.connected or call.state.lost)
             if call.refusal is not None:
                 raise ServiceError(call.refusal.failure, call.refusal.detail)
-            await _enter(stack, self._speaker)
+            if isinstance(self._speaker, AbstractAsyncContextManager):
+                await stack.enter_async_context(self._speaker)
             ready.set_result(None)
             await self._leaving
 
@@ -307,11 +307,6 @@ class Session:
         if self.bot.realtime and not self.bot.tts:
             raise ConfigError("fixed speech needs a `tts`, which a realtime bot may also have")
         return self._turn(event)
-
-
-async def _enter(stack: AsyncExitStack, service: object) -> None:
-    if isinstance(service, AbstractAsyncContextManager):
-        await stack.enter_async_context(service)
 
 
 def _copy(event: Input) -> Input:

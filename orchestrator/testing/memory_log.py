@@ -43,6 +43,8 @@ class MemoryCall(EventList):
 
 
 class MemoryLog:
+    keeps_audio = False
+
     def __init__(self) -> None:
         self.calls: dict[str, MemoryCall] = {}
         self._claims: set[str] = set()

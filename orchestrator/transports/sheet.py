@@ -198,6 +198,7 @@ async def _speak(session: Session, audio: Samples) -> None:
             session.hear(pcm[at : at + size], audio.rate)
         session.end_audio()
         with suppress(TimeoutError):
-            await asyncio.wait_for(anext(opened), session.bot.policy.chat_ms / 1000)
+            async with asyncio.timeout(session.bot.policy.chat_ms / 1000):
+                await anext(opened)
     finally:
         opened.close()

@@ -14,7 +14,7 @@ from starlette.applications import Starlette
 
 from orchestrator import Message, Request
 from orchestrator.gates.readiness import PROMPT
-from orchestrator.transports.bridge.serving import listen, serve_asgi
+from orchestrator.transports.serving import listen, serve_asgi
 
 PIECES = ["Hello there. ", "How can ", "I help?"]
 ANSWER = "".join(PIECES)

@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed
 
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.speaker import TapeSpeaker
-from orchestrator.transports.bridge.serving import listen
+from orchestrator.transports.serving import listen
 from orchestrator.transports.talk.app import talk_app
 from orchestrator.transports.talk.serving import serve_calls
 from tests.calls.harness import assert_sound

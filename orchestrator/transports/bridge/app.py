@@ -17,8 +17,8 @@ from orchestrator.gates.admission import Gate
 from orchestrator.runtime.ports import ConfigError, Llm
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
 from orchestrator.transports.bridge.completions import Completion, error_body, read_chat
-from orchestrator.transports.bridge.serving import listen, serve_asgi
 from orchestrator.transports.bridge.switchboard import Limits, Mode, Switchboard
+from orchestrator.transports.serving import listen, serve_asgi
 from turn_events.store import Log
 
 _STREAM_HEADERS = [

@@ -105,7 +105,8 @@ class Switchboard:
         try:
             if self.open_answers:
                 self._quiet.clear()
-                await asyncio.wait_for(self._quiet.wait(), self.limits.shutdown_s)
+                async with asyncio.timeout(self.limits.shutdown_s):
+                    await self._quiet.wait()
         except TimeoutError:
             pass
         finally:

@@ -31,7 +31,7 @@ Kept = Literal["nothing", "words", "audio"]
 
 def kept_by(log: Log | None) -> Kept:
     """What callers are told is recorded. A log that does not say is taken to keep audio."""
-    return "nothing" if log is None else "audio" if getattr(log, "keeps_audio", True) else "words"
+    return "nothing" if log is None else "audio" if log.keeps_audio else "words"
 
 
 def checked_url(public_url: str) -> str:

@@ -2,15 +2,12 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 
-import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
-from orchestrator.runtime.tasks import finish
-from orchestrator.transports.bridge.serving import MAX_CONNECTIONS, _Server
+from orchestrator.transports.serving import serve_asgi
 from orchestrator.transports.talk import line
 from orchestrator.transports.talk.line import Allowance, Dropped
 
@@ -54,29 +51,14 @@ class _BoundedSocket(WebSocketsSansIOProtocol):
             self._unread.cancel()
 
 
-@asynccontextmanager
-async def serve_calls(app: ASGIApp, listener: socket.socket) -> AsyncIterator[str]:
+def serve_calls(app: ASGIApp, listener: socket.socket) -> AbstractAsyncContextManager[str]:
     """Serve on `listener` and give its URL. Leaving ends every call."""
-    host, port = listener.getsockname()[:2]
-    config = uvicorn.Config(
+    return serve_asgi(
         app,
-        lifespan="off",
+        listener,
         ws=_BoundedSocket,
         ws_max_size=line.MAX_FRAME_BYTES,
         ws_ping_interval=None,
         ws_per_message_deflate=False,
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        limit_concurrency=MAX_CONNECTIONS,
         timeout_graceful_shutdown=STOPPING_S,
     )
-    server = _Server(config)
-    serving = asyncio.create_task(server.serve([listener]))
-    try:
-        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    finally:
-        server.should_exit = True
-        await finish(serving)
-        serving.result()

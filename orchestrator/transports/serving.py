@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -38,20 +39,20 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def serve_asgi(app: ASGIApp, listener: socket.socket) -> AsyncIterator[str]:
-    """Serve on `listener`, which is closed at the end, and give its URL."""
+async def serve_asgi(app: ASGIApp, listener: socket.socket, **options: Any) -> AsyncIterator[str]:
+    """Serve on `listener`, give its URL, and close it at the end. `options` go to uvicorn."""
     host, port = listener.getsockname()[:2]
+    options = {"ws": "none", "timeout_graceful_shutdown": CLOSING_S, **options}
     config = uvicorn.Config(
         app,
         lifespan="off",
-        ws="none",
         log_config=None,
         access_log=False,
         server_header=False,
         proxy_headers=False,
         limit_concurrency=MAX_CONNECTIONS,
         timeout_keep_alive=KEEP_ALIVE_S,
-        timeout_graceful_shutdown=CLOSING_S,
+        **options,
     )
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))

@@ -23,7 +23,7 @@ def on_connected(state: State, _: inputs.Connected) -> None:
     state.active_at = state.connected_at = state.now
     floor = state.floor
     if floor.sound_since_text and state.now < floor.loud_at + state.policy.sound_ms * MS:
-        floor.loud_at = floor.untold_since = state.now  # The provider hears it only now.
+        floor.untold_since = state.now  # The provider hears it only now.
 
 
 def on_disconnected(state: State, lost: inputs.Disconnected) -> None:

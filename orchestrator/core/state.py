@@ -276,7 +276,8 @@ class State(Struct):
         if not (floor.sound_since_text and self.traits.starts_replies):
             return LONG_AGO
         noise_from = floor.untold_since + policy.sound_ms * MS
-        return max(min(floor.loud_at + policy.final_wait_ms * MS, noise_from), self.grace_until)
+        answered_by = max(floor.loud_at, floor.untold_since) + policy.final_wait_ms * MS
+        return max(min(answered_by, noise_from), self.grace_until)
 
     def duration(self, audio_bytes: int) -> int:
         return audio_bytes * 500_000 // self.sample_rate

@@ -110,6 +110,14 @@ CROSSINGS = {
         ],
         [(2, 400)],
     ),
+    "the_user_speaks_again_just_after_a_reconnection": (
+        [
+            *[Disconnected("connection", "lost", True), SOUND, 1000, Connected(), ASKS],
+            *[*early("Noon."), 1200, SOUND, 1700, ASKS_AGAIN, 1800, (1, 400)],
+            *[2400, TextChunk("Home."), (2, 400), TurnComplete()],
+        ],
+        [(2, 400)],
+    ),
     "speech_cuts_an_answer_whose_transcript_has_not_come": (
         [
             *["cue", *early("Old."), 100, SOUND, 900, SOUND, *CUT, 1000, ASKS, 1200, (1, 400)],

@@ -211,6 +211,8 @@ class CascadeCall(Kind):
         if truth.chance(0.05):
             yield Tagged("R0w0 is for another call.", "another-request")
         use = self._model.tool_for(speech)
+        # A reply that is made ahead is given up when it calls a tool.
+        speech.broken = speech.broken or (use is not None and self.bot.policy.speculate)
         if use and truth.chance(0.7):
             speech.words = 0
         for index, word in enumerate(speech.text.split()):
@@ -218,9 +220,9 @@ class CascadeCall(Kind):
                 raise ServiceError("connection", "the simulated LLM failed")
             yield " " * bool(index) + word
             await pause(truth, self.random.uniform(0, 0.15))
-        for _ in range(bool(use) + bool(use and truth.chance(0.15))):
-            assert use is not None
-            yield ToolCall(f"call-{speech.mark}", use[0], f'{{"number": {speech.mark}}}')
+        if use is not None:
+            for _ in range(1 + truth.chance(0.15)):
+                yield ToolCall(f"call-{speech.mark}", use[0], f'{{"number": {speech.mark}}}')
 
     async def speak(self, session: Session, utterance: Prompt) -> None:
         """As an ASR would report it: finals may be split, late, repeated or lost."""

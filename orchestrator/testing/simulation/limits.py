@@ -11,6 +11,7 @@ from turn_events import inputs as i
 from turn_events.base import Input
 
 _GUARD_S = Policy().guard_ms / 1000
+_LATE_LOOP_S = Policy().late_loop_ms / 1000
 _FINAL_WAIT_S = Policy().final_wait_ms / 1000
 
 
@@ -22,20 +23,22 @@ class Limits:
         self.stalled_until = -inf
         self.follows_ignored = False
         """The reply under way answers speech, and the request before it was ignored."""
-        self._complete_at = self._loud_at = -inf
+        self._output_at = self._loud_at = -inf
 
     def note(self, limit: str) -> None:
         self.passed = self.passed or limit
 
     def reply_begins(self, now: float) -> None:
-        """A stall may swallow the gap after a turnComplete, which is all that parts two replies."""
-        if self.stalled_until <= self._complete_at and now < self.stalled_until + _GUARD_S:
+        """A stall may swallow the gap that is all that parts two replies."""
+        if self.stalled_until <= self._output_at and now < self.stalled_until + _GUARD_S:
             self.note("stall")
 
     def arrived(self, event: Input, now: float) -> None:
         match event:
-            case i.TurnComplete(request=0):
-                self._complete_at = now
+            case i.TurnComplete(request=0) | i.AudioChunk(request=0):
+                self._output_at = now
+            case i.Timer() if now == self.stalled_until and now - event.t / 1e6 <= _LATE_LOOP_S:
+                self.note("stall")  # It ended so soon after a deadline that it passes for none.
             case i.MicAudio(loud=True):
                 self._loud_at = now
             case i.UserText():

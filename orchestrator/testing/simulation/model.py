@@ -35,9 +35,10 @@ class Model:
 
     def has_read(self, prompts: list[str]) -> None:
         """A reply answers all that the conversation holds, such as two utterances in a row."""
-        read = " ".join(prompts)
+        read = set(" ".join(prompts).split())
         for prompt in self._truth.prompts:
-            prompt.needs_answer = prompt.needs_answer and prompt.text not in read
+            if read.issuperset(prompt.text.split()):
+                prompt.needs_answer = False
 
     def is_new(self, asked: str) -> bool:
         prompt = self._prompt(asked)

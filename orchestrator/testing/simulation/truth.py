@@ -115,10 +115,8 @@ class Truth:
 
     def _arrived(self, event: Input, samples: bytes) -> None:
         now = self.now()
-        if self.starts_replies:
-            self.limits.arrived(event, now)
         if type(event) is AudioChunk and (speech := self.speeches.get(mark_of(samples[:2]))):
-            if speech.began == inf:
+            if speech.began == inf and self.starts_replies:
                 self.limits.reply_begins(now)
             speech.began, speech.arrived = min(speech.began, now), now
         elif type(event) is Disconnected and not event.retrying:
@@ -127,6 +125,8 @@ class Truth:
             said = (it for it in reversed(self.prompts) if it.spoken and event.text in it.text)
             if utterance := next(said, None):
                 utterance.known, utterance.end = min(utterance.known, now), max(utterance.end, now)
+        if self.starts_replies:
+            self.limits.arrived(event, now)
 
 
 class _Tap(MemoryCall):

@@ -9,7 +9,10 @@ FORMAT = 1
 Words = Annotated[str, Meta(title="words")]
 """Text that a person or a model wrote. A masked export hides every field of this type."""
 
-Count = Annotated[int, Meta(ge=0)]
+MAX_COUNT = 2**53
+"""Past this, a reader that holds JSON's numbers as floats would lose digits."""
+
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 Rate = Annotated[int, Meta(ge=1000, le=384_000)]
 
 Purpose = Literal["chat", "search", "action"]

@@ -1,5 +1,6 @@
 """JSON Lines, the exchange form: one event a line."""
 
+import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -9,13 +10,15 @@ from typing import Any, BinaryIO
 
 from msgspec import Struct, json, to_builtins
 
-from turn_events.base import Event, Unknown
+from turn_events.base import MAX_COUNT, Event, Unknown
 from turn_events.codec import UNREADABLE, check_format, decode_event, encode
 from turn_events.inputs import SessionEnded, SessionStarted
 from turn_events.masking import masked
 from turn_events.store import BLOCK_EVENTS, LogError, SessionInfo, StoredSession
 
 MAX_LINE_BYTES = 256 << 20
+
+_LONG_NUMBER = re.compile(rb":\s*-?[0-9]{16}")
 
 Line = tuple[int, int, bytes]
 """Its number, its offset in the file, and its text."""
@@ -145,11 +148,19 @@ def _lines(path: str | PathLike[str], number: int, offset: int) -> Iterator[Line
         raise LogError(f"{path}: {error.strerror}") from None
 
 
+def _check_numbers(event: Event) -> None:
+    for name in event.__struct_fields__:
+        if type(value := getattr(event, name)) is int and abs(value) > MAX_COUNT:
+            raise LogError(f"`{name}` is over {MAX_COUNT}")
+
+
 def _event(path: str | PathLike[str], line: Line) -> Event:
     try:
         event = decode_event(line[2])
         if event.seq < 0 or event.t < 0:
             raise LogError("an event needs a `seq` and a `t` of 0 or more")
+        if _LONG_NUMBER.search(line[2]):
+            _check_numbers(event)
         if type(event) is SessionStarted:
             check_format(event.format)
     except LogError as error:

@@ -63,7 +63,7 @@ class _Microphone:
         """A frame is logged once its last sample has been captured."""
         count, rate = frame.bytes // 2, frame.rate
         at = -(-self._end * rate // self._rate)
-        began = _sample_at(frame.t, rate) - count
+        began = _sample_at(frame.t - frame.ago_ms * 1000, rate) - count
         if began - at > MIC_JITTER_MS * rate // 1000:
             at = began
         self._rate, self._end = rate, at + count

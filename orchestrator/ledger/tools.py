@@ -89,7 +89,9 @@ class ToolBook:
         self._results: dict[str, Message] = {}
         self._mentions: dict[int, list[Message]] = {}
 
-    def start(self, call: i.ToolCall, turn: int) -> ToolRecord:
+    def start(self, call: object, turn: int) -> ToolRecord:
+        if not isinstance(call, i.ToolCall):
+            raise LookupError("the log lacks the call")
         record = self.open_calls[call.call] = ToolRecord(call)
         self._results[call.call] = self._history.add_call(turn, call, record.result)
         return record

@@ -85,6 +85,7 @@ class GeminiCodec:
                 self._late_result_waits = False
                 message = client_content((), reply=True)
             case ToolAnswer() if command.call in self._calls.made:
+                self._calls.made.remove(command.call)
                 message = {"toolResponse": {"functionResponses": [self._answer(command)]}}
             case ToolAnswer():
                 return self._late_answer(command)

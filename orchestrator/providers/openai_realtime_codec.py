@@ -103,6 +103,7 @@ class OpenAIRealtimeCodec:
                 url = f"data:{mime_type};base64,{b64encode(data).decode()}"
                 return [_user_item(type="input_image", image_url=url)]
             case ToolAnswer() if command.call in self._calls.made:
+                self._calls.made.remove(command.call)
                 return [_output(command.call, command.result)]
             case ToolAnswer():
                 note = self._calls.late_note(command)

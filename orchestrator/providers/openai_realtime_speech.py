@@ -5,6 +5,7 @@ from msgspec import Struct
 from orchestrator.providers import openai_realtime_frames as wire
 from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Frame, remember
 from orchestrator.providers.openai_realtime_replies import Meaning
+from orchestrator.runtime.tasks import countable
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
 
@@ -74,7 +75,7 @@ class UserSpeech:
         return [UserText((frame.transcript or "").strip(), audio_ms=utterance.start_ms)]
 
     def _call_ms(self, connection_ms: int) -> int:
-        ms = self._origin_ms + max(0, connection_ms)
+        ms = countable(self._origin_ms + max(0, connection_ms))
         self._latest_ms = max(self._latest_ms, ms)
         return ms
 

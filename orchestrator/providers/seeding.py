@@ -40,7 +40,7 @@ class KnownCalls:
 
     def __init__(self, seeded: Sequence[Message] = ()) -> None:
         self.made: set[str] = set()
-        """The calls that came on this connection. Only they can be answered by their ids."""
+        """The unanswered calls of this connection. Only they can be answered by their ids."""
         self._results = {each.call: each.text for each in seeded if each.role == "tool"}
 
     def late_note(self, answer: ToolAnswer) -> str:

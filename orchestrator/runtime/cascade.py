@@ -12,7 +12,7 @@ from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, ServiceError, Tagged
-from orchestrator.runtime.tasks import Tasks, close_stream, diagnose, storable
+from orchestrator.runtime.tasks import Tasks, close_stream, countable, diagnose, storable
 from orchestrator.text.chunker import Chunker
 from orchestrator.text.reasoning import ReasoningFilter
 from turn_events import inputs as i
@@ -129,7 +129,10 @@ class _Reply:
             if piece.request_id == self._id:
                 return self.take(piece.text)
             self._append(i.Miscorrelated(storable(piece.request_id), self._request))
-        elif isinstance(piece, i.Thinking | i.ToolCall | i.Usage):
+        elif isinstance(piece, i.Usage):
+            tokens = countable(piece.input_tokens), countable(piece.output_tokens)
+            self._append(i.Usage(*tokens, self._request))
+        elif isinstance(piece, i.Thinking | i.ToolCall):
             self._append(replace(piece, request=self._request))
         else:
             raise TypeError(f"an LLM yields text, not {type(piece).__name__}")
@@ -173,7 +176,8 @@ class _Voice:
 
     def take(self, piece: bytes | i.WordTiming) -> None:
         if isinstance(piece, i.WordTiming):
-            self._append(i.WordTiming(self._lead + piece.chars, piece.ms, self._request))
+            chars = countable(self._lead + piece.chars)
+            self._append(i.WordTiming(chars, countable(piece.ms), self._request))
         elif pcm := piece if type(piece) is bytes else memoryview(piece).tobytes():
             self._bytes += len(pcm)
             self._append(i.AudioChunk(len(pcm), self._rate, self._request), pcm)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from msgspec.structs import replace
 
 from orchestrator.runtime.ports import Asr
-from orchestrator.runtime.tasks import close_stream, diagnose
+from orchestrator.runtime.tasks import close_stream, countable, diagnose
 from turn_events.base import Input
 from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, UserText
 
@@ -16,6 +16,7 @@ MAX_UNREAD_FRAMES = 3000
 RESTART_WAITS_S = (0.1, 0.5, 2.0)
 PIECE_MS = 100
 
+_PAUSE_S = PIECE_MS / 1000
 _QUIET_HIGH_BYTES = bytes((0, 1, 254, 255))
 
 
@@ -27,18 +28,22 @@ def is_loud(pcm: bytes) -> bool:
 class MicLog:
     """Logs the microphone in pieces of about `PIECE_MS`, as frames would be most of a log."""
 
-    __slots__ = ("_append", "_frames", "_judge_level", "_rate", "_room")
+    __slots__ = ("_append", "_clock", "_frames", "_heard_at", "_judge_level", "_rate", "_room")
 
     def __init__(self, append: Callable[[Input, bytes], None], *, judge_level: bool) -> None:
         self._append = append
         self._judge_level = judge_level
         self._frames: list[bytes] = []
         self._rate = self._room = 0
+        self._clock = asyncio.get_running_loop().time
+        self._heard_at = 0.0
 
     def add(self, pcm: bytes, rate: int) -> None:
-        if rate != self._rate:
+        now = self._clock()
+        if rate != self._rate or now - self._heard_at > _PAUSE_S:
             self.flush()
             self._rate = rate
+        self._heard_at = now
         self._frames.append(pcm)
         self._room -= len(pcm)
         if self._room <= 0:
@@ -51,7 +56,10 @@ class MicLog:
         if self._frames:
             pcm = b"".join(self._frames)
             self._frames.clear()
-            self._append(MicAudio(len(pcm), self._rate, self._judge_level and is_loud(pcm)), pcm)
+            ago = self._clock() - self._heard_at
+            ago_ms = round(ago * 1000) if ago > _PAUSE_S else 0
+            loud = self._judge_level and is_loud(pcm)
+            self._append(MicAudio(len(pcm), self._rate, loud, ago_ms), pcm)
 
 
 class Hearing:
@@ -125,4 +133,5 @@ def _shifted(heard: SpeechStarted | SpeechEnded | UserText, offset_ms: int) -> I
         return SpeechStarted()
     if not isinstance(heard, SpeechEnded | UserText):
         raise TypeError(f"an ASR yields UserText, not {type(heard).__name__}")
-    return replace(heard, audio_ms=None if heard.audio_ms is None else heard.audio_ms + offset_ms)
+    audio_ms = None if heard.audio_ms is None else countable(heard.audio_ms + offset_ms)
+    return replace(heard, audio_ms=audio_ms)

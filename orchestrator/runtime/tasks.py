@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from orchestrator.runtime.ports import ServiceError
-from turn_events.base import Failure
+from turn_events.base import MAX_COUNT, Failure
 
 logger = logging.getLogger("orchestrator")
 
@@ -61,6 +61,11 @@ def diagnose(error: Exception, service: str) -> tuple[Failure, str]:
     logger.error("the %s failed", service, exc_info=error)
     failure: Failure = "connection" if isinstance(error, OSError) else "service"
     return failure, f"the {service} raised {type(error).__name__}"
+
+
+def countable(number: float) -> int:
+    """The nearest number that a log can hold as a count."""
+    return round(min(max(number, 0), MAX_COUNT))
 
 
 def storable(text: str) -> str:

@@ -51,6 +51,7 @@ class ToolRunner:
     def prepare(self, call: i.ToolCall) -> i.ToolCall:
         """Add what the core must know about a call's arguments without reading them."""
         call = replace(call, arguments=storable(call.arguments), name=storable(call.name))
+        call.call = storable(call.call)
         tool = self._bot.tools_by_name.get(call.name)
         if tool is None:
             return call

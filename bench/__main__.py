@@ -13,7 +13,22 @@ import msgspec
 from bench import talk
 from bench.processes import ROOT, BenchError, progress, versions
 from bench.report import markdown, summarize
-from bench.sections import bridge, cli, gate, imports, ladder, latency, load, log, memory, recorders
+from bench.sections import (
+    bridge,
+    cli,
+    commands,
+    gate,
+    imports,
+    ladder,
+    latency,
+    load,
+    log,
+    long_calls,
+    memory,
+    recorders,
+    sockets,
+    transports,
+)
 from bench.trial import Row, Trial
 
 SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
@@ -22,6 +37,10 @@ SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
     "gate": gate.measure,
     "bridge": bridge.measure,
     "talk": talk.measure,
+    "paths.commands": commands.measure,
+    "paths.long": long_calls.measure,
+    "paths.sockets": sockets.measure,
+    "paths.transports": transports.measure,
     "recorders": recorders.measure,
     "calls.load": load.measure,
     "calls.latency": latency.measure,
@@ -58,7 +77,7 @@ def _measure(name: str, trial: Trial) -> list[Row]:
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tools/bench", description=__doc__)
-    known = f"{', '.join(SECTIONS)}, or calls for all of those"
+    known = f"{', '.join(SECTIONS)}, or calls or paths for all of those"
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{known} (default: all)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--quick", action="store_true", help="shorter runs, with rougher figures")

@@ -83,6 +83,8 @@ class ToolRun(Struct):
 class Truth:
     """It is also the call's log, which shows it when each input arrived."""
 
+    keeps_audio = False
+
     def __init__(self, random: Random) -> None:
         self.random = random
         self.now = asyncio.get_running_loop().time

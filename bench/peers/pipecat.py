@@ -143,8 +143,9 @@ class PipecatPeer:
         )
 
     def record(self, log: Any) -> None:
-        self.recorder = import_module("orchestrator.integrations.pipecat").Recorder(log)
-        self.worker.add_observer(self.recorder)
+        self.recorder = import_module("orchestrator.integrations.pipecat").Recorder(
+            self.worker, log
+        )
 
     async def start(self) -> None:
         started = asyncio.Event()

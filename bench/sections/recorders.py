@@ -26,7 +26,7 @@ def measure(trial: Trial) -> Iterator[Row]:
 
 
 def _pair(trial: Trial, peer: str, log: str) -> tuple[float, float]:
-    """Without and with a recorder, at the same time, so that the machine's drift cancels."""
+    """Without and with a recorder, at once and on one core, so that drift cancels."""
     progress(f"  {peer}: {CALLS[peer]} calls, {LOGS[log]}")
     db, seconds = trial.new_file(), CYCLE_S * (1 if trial.quick else 3)
     peer_python(peer)

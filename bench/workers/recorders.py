@@ -1,6 +1,7 @@
 """The load workload on a framework, with or without a recorder on each call."""
 
 import asyncio
+import os
 from contextlib import AsyncExitStack
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,8 @@ from turn_events import open_log
 
 def load(peer: str, db: str, log: str, calls: str, seconds: str) -> Outcome:
     """`log` is "none", "shared" for one open log, or "own" for each call to open the file."""
+    if hasattr(os, "sched_setaffinity"):  # Two cores differ in speed by more than a recorder costs.
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     host = import_module(f"bench.peers.{peer}").host
     stack = AsyncExitStack()  # Never left: the calls are still running when the process ends.
 

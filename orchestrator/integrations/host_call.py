@@ -160,6 +160,10 @@ class HostCall:
         self._write(i.SessionEnded(how))
         self.journal.stop()
 
+    async def close(self, how: Literal["closed", "cancelled"]) -> None:
+        self.journal.guarded(self.end)(how)
+        await self.journal.stored()
+
 
 def _as_json(value: object) -> str:
     try:

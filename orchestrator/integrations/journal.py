@@ -7,7 +7,8 @@ import uuid
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import UTC, datetime
-from typing import ParamSpec
+from itertools import pairwise
+from typing import Any, ParamSpec
 
 import turn_events
 from orchestrator.version import VERSION
@@ -24,8 +25,8 @@ Destination = Log | str | os.PathLike[str]
 
 RATE = 24_000
 """A host may mix formats, so all its audio is counted as mono PCM16 at this rate."""
-# A commit costs a process with one call more than a second of its events does.
-HAND_OVER_S = 1.0
+# A commit costs a process with one call more than a few seconds of its events do.
+HAND_OVER_S = 2.0
 CLOSE_WITHIN_S = 5.0
 MAX_WAITING = 100_000
 
@@ -40,7 +41,8 @@ class Journal:
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
         self._seq = 0
-        self._waiting: list[tuple[Input, tuple[Decision, ...]]] = []
+        self._waiting: list[Any] = []
+        """Flat, since containers that live for seconds would make the host collect garbage."""
         self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._keeper = self._loop.create_task(self._keep(log))
         _keepers.add(self._keeper)
@@ -68,7 +70,8 @@ class Journal:
             seq += 1
             decision.seq, decision.t, decision.cause = seq, event.t, event.seq
         self._seq = seq + 1
-        self._waiting.append((event, decisions))
+        self._waiting.append(event)
+        self._waiting += decisions
         if len(self._waiting) >= MAX_WAITING:
             logger.error("session %s: recording stopped: the log is too slow", self.session)
             self.stop()
@@ -117,8 +120,9 @@ class Journal:
 
     def _hand_over(self, recording: Recording) -> None:
         waiting, self._waiting = self._waiting, []
-        for event, decisions in waiting:
-            recording.append(event, decisions)
+        inputs = [at for at, event in enumerate(waiting) if isinstance(event, Input)]
+        for at, end in pairwise([*inputs, len(waiting)]):
+            recording.append(waiting[at], waiting[at + 1 : end])
 
 
 def _opened(log: Destination) -> AbstractAsyncContextManager[Log]:

@@ -19,7 +19,7 @@ from livekit.agents.voice import agent_activity
 from orchestrator.integrations.host_call import HostCall
 from orchestrator.integrations.host_turn import HostTurn, audio_bytes
 from orchestrator.integrations.journal import Destination
-from orchestrator.integrations.taps import Tap, before, wrap
+from orchestrator.integrations.taps import Tap, before, unwrap, wrap
 from turn_events.decisions import Reason
 
 # A speech that is not done this long after its cut is holding up the next reply.
@@ -69,8 +69,7 @@ class Recorder:
 
     async def aclose(self) -> None:
         """End the recording if the session has not, and wait until it is stored."""
-        self._guarded(self._call.end)("cancelled")
-        await self._call.journal.stored()
+        await self._call.close("cancelled")
 
     def _listen(self) -> None:
         listeners: dict[str, Callable[[Any], None]] = {
@@ -129,6 +128,8 @@ class Recorder:
             turn = self._call.speculate()
         turn.voiced = self._output is not None and self._session.output.audio_enabled
         self._speeches[handle] = _Speech(turn, fixed)
+        if turn.voiced:
+            before(self._output, "capture_frame", self._guarded(self._captured))
         # No public event gives the moment of an interruption.
         handle._interrupt_fut.add_done_callback(self._guarded(lambda _: self._cut(handle)))
         handle.add_done_callback(self._guarded(self._done))
@@ -211,6 +212,8 @@ class Recorder:
 
     def _tts_began(self, speech: _Speech, tap: Tap) -> None:
         turn, speech.synthesized = speech.turn, True
+        if self._output is not None and all(it.synthesized for it in self._speeches.values()):
+            unwrap(self._output, "capture_frame")  # Every frame is seen here, so this saves CPU.
 
         def see(frame: Any) -> None:
             (turn.dropped if turn.cut_by else turn.audio)(audio_bytes(frame.duration))
@@ -233,7 +236,6 @@ class Recorder:
                 output.on(name, listener)
         self._output = output
         if output is not None:
-            before(output, "capture_frame", self._guarded(self._captured))
             before(output, "pause", self._guarded(self._pause))
             before(output, "resume", self._guarded(self._resume))
 

@@ -55,8 +55,13 @@ class _Wrapped(partial[Any]):
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """On this one object. An earlier recorder's wrapper is replaced, so that they never pile up."""
-    method = getattr(owner, name)
-    setattr(owner, name, _Wrapped(wrapper, method.args[0] if type(method) is _Wrapped else method))
+    unwrap(owner, name)
+    setattr(owner, name, _Wrapped(wrapper, getattr(owner, name)))
+
+
+def unwrap(owner: Any, name: str) -> None:
+    if type(method := getattr(owner, name)) is _Wrapped:
+        setattr(owner, name, method.args[0])
 
 
 def before(owner: Any, name: str, listener: Callable[..., None]) -> None:

@@ -157,3 +157,11 @@ async def deaf_llm(db):
     await heard(await ask(call, peer, 2), SENTENCE_BYTES // 2)
     await heard(await ask(call, peer, 3, seconds=0.1))
     return await end(call, peer)
+
+
+async def deaf_tts(db):
+    call = new_call(scenes.DeafTts)
+    peer = await begin(db, LiveKitPeer(call))
+    await heard(await ask(call, peer, 2), 1)
+    await heard(await ask(call, peer, 3, seconds=0.1))
+    return await end(call, peer)

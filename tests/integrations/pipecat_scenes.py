@@ -116,5 +116,5 @@ async def deaf_llm(db):
     await ask(call, peer, 3)
     await heard(reply, 4 * SENTENCE_BYTES)
     await asyncio.sleep(5)
-    await peer.worker.remove_observer(peer.recorder)  # The pipeline itself cannot be stopped.
+    await peer.recorder.aclose()  # The pipeline itself cannot be stopped.
     return call

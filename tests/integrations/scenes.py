@@ -33,6 +33,17 @@ class DeafLlm(Services):
                 await asyncio.sleep(0.25)
 
 
+class DeafTts(Services):
+    """A sentence of its second reply takes 8 s, and goes on through any cancellation."""
+
+    async def tts(self, text):
+        async for chunk in super().tts(text):
+            yield chunk
+            if chunk[0] == 2:
+                with suppress(asyncio.CancelledError):
+                    await asyncio.sleep(0.25)
+
+
 def new_call(services=Services):
     return Call(services([[]], 0, 0, token_gap_s=0.002, chunk_gap_s=0.002), 0)
 

@@ -27,7 +27,7 @@ class Played:
         self.ledger = summarize(self.stored)
         self.turns = list(self.ledger.turns.values())
         self.findings = {(found.kind, found.turn) for found in check(self.stored)}
-        assert (self.stored.start.host, self.ledger.ended) == (host, "closed")
+        assert self.stored.start.host == host and self.ledger.ended
         assert (self.ledger.unreadable, self.ledger.pending_turns) == ([], 0)
 
     def each(self, *names):
@@ -47,6 +47,7 @@ def test_turns_and_interruptions_are_recorded(play, host):
         ("Where is my order number 2 please", "interrupted", "barge_in"),
         ("Where is my order number 3 please", "completed", "end_marked"),
     ]
+    assert (call.ledger.ended, call.ledger.faults) == ("closed", [])
     first, cut, last = call.turns
     assert (first.heard_text, last.heard_text) == (ANSWER.format(1), ANSWER.format(3))
     assert cut.heard_text and cut.text.startswith(cut.heard_text) and cut.text != cut.heard_text
@@ -99,6 +100,13 @@ def test_livekit_leaves_dead_air_after_an_llm_that_is_not_cancelled(play):
     call = play("livekit", "deaf_llm")
     assert call.each("outcome") == [("interrupted",), ("completed",)]
     assert call.findings == {("dead_air", 2)}
+
+
+def test_livekit_lets_nothing_through_of_a_tts_that_is_not_cancelled(play):
+    call = play("livekit", "deaf_tts")
+    assert call.speaker_ms[2] < 500
+    assert call.each("outcome") == [("interrupted",), ("completed",)]
+    assert call.findings == set()
 
 
 def test_livekit_speculates_pauses_and_resumes(play):

@@ -18,6 +18,7 @@ from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
 from tests.calls.harness import Llm
 from tests.cli.conftest import cli  # noqa: F401
+from tests.cli.test_view import viewing
 
 SECOND = audio_bytes(1)
 TEXT = "Your order will arrive on Tuesday."
@@ -258,6 +259,15 @@ def test_the_commands_read_a_recorders_log(cli, tmp_path):  # noqa: F811
     for seq in range(len(list(next(e.open_session(db).blocks())))):
         why = cli("show", db, "--why", seq)
         assert why.code == 0 and "cannot be re-run" in " ".join(why.out.split())
+
+
+def test_view_steps_through_a_recorders_log(tmp_path):
+    async def last_event(db):
+        async with viewing(db) as screen:
+            await screen.press("end")
+            return screen.event
+
+    assert isinstance(run_virtual(last_event(record_to(tmp_path / "calls.db"))), e.SessionEnded)
 
 
 @pytest.mark.parametrize("options", [(), ("--all",), ("--set", "quiet_ms=800"), ("--json",)])

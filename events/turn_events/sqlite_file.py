@@ -160,7 +160,7 @@ def changing(path: str | os.PathLike[str]) -> Iterator[sqlite3.Connection]:
         with ExitStack() as stack:
             with OPENING:
                 ReadOnlyDatabase(path).query(lambda db: None)
-                db = sqlite3.connect(uri, LOCK_WAIT_S, isolation_level=None, uri=True)
+                db = sqlite3.connect(uri, timeout=LOCK_WAIT_S, isolation_level=None, uri=True)
                 stack.callback(db.close)
                 db.executescript(f"{WRITER_SETTINGS} SELECT count(*) FROM sqlite_master")
             yield db

@@ -128,7 +128,7 @@ class SqliteSink:
         with OPENING:
             is_new = _take(self._path)
             db = sqlite3.connect(
-                self._absolute, BUSY_TIMEOUT_S, isolation_level=None, cached_statements=32
+                self._absolute, timeout=BUSY_TIMEOUT_S, isolation_level=None, cached_statements=32
             )
             try:
                 _prepare(db, SCHEMA if is_new else "SELECT count(*) FROM sqlite_master")

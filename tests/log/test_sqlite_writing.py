@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.log.calls import Call, record, stored, writer
-from turn_events import LogError, list_sessions, open_log, sqlite_log
+from turn_events import LogError, forget, list_sessions, open_log, sqlite_log
 
 
 @pytest.fixture
@@ -26,6 +26,13 @@ async def test_all_three_files_are_private(path, exists):
         modes = {file.name: stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()}
     assert modes == dict.fromkeys(["calls.db", "calls.db-wal", "calls.db-shm"], 0o600)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_connections_take_their_options_by_keyword_as_python_3_15_requires(path, monkeypatch):
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda database, **named: connect(database, **named))
+    record(path, chunks=1)
+    assert forget(path, everything=True) == ["call"]
 
 
 def test_the_view_shows_one_event_a_row(path):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from os.path import commonprefix
 
 from orchestrator.cli.common import AsJson, Source, print_json, printable
 from orchestrator.cli.render.screen import Screen, clock, date, fit, service
+from orchestrator.text.prefix import shared_prefix
 from turn_events.reader import list_sessions
 from turn_events.store import SessionInfo
 
@@ -56,7 +56,7 @@ def _print_table(infos: Sequence[SessionInfo]) -> None:
 def _telling_length(ids: list[str]) -> int:
     """How much of an id `--session` needs to tell it from every other."""
     neighbours = pairwise(sorted(each.casefold() for each in set(ids)))
-    shared = (len(commonprefix(pair)) for pair in neighbours)  # noqa: RUF071
+    shared = (len(shared_prefix(*pair)) for pair in neighbours)
     return max(SHORT_ID_CHARS, max(shared, default=0) + 1)
 
 

@@ -2,11 +2,11 @@
 
 import re
 from itertools import islice
-from os.path import commonprefix
 from typing import Literal
 
 from msgspec import Struct
 
+from orchestrator.text.prefix import shared_prefix
 from orchestrator.text.script import STOPS
 
 Channel = Literal["artifact", "status", "closing"]
@@ -76,7 +76,7 @@ class NewText:
         if before.endswith(after) and len(after) >= TELLING_CHARS:
             return ""
         self.rewrote = True
-        kept = _WHOLE_SENTENCES.match(commonprefix([old, new]))  # noqa: RUF071
+        kept = _WHOLE_SENTENCES.match(shared_prefix(old, new))
         if kept:
             return new[kept.end() :]
         # Pieces that merely lack `append` are not to be parted in mid-word.

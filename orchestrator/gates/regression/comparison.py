@@ -102,6 +102,8 @@ def _figures(results: Sequence[Result]) -> Figures:
     runs = [it.gate_run for it in results if it.gate_run]
     if not runs:
         return Figures(len(results), *first_chunk)
+    # A server that reports no usage must not look like the cheapest.
+    counted = [it for it in runs if it.input_tokens or it.output_tokens]
     return Figures(
         len(results),
         *first_chunk,
@@ -109,8 +111,8 @@ def _figures(results: Sequence[Result]) -> Figures:
         error_rate=_mean([bool(it.error) for it in runs]),
         format_error_rate=_mean([bool(it.format_errors) for it in runs]),
         retries=sum(it.retries for it in runs),
-        mean_input_tokens=_mean([it.input_tokens for it in runs]),
-        mean_output_tokens=_mean([it.output_tokens for it in runs]),
+        mean_input_tokens=_mean([it.input_tokens for it in counted]) if counted else None,
+        mean_output_tokens=_mean([it.output_tokens for it in counted]) if counted else None,
         late_dropped=sum(it.late_dropped for it in runs),
     )
 

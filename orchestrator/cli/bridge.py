@@ -42,7 +42,7 @@ def bridge(
     samples: shared.Samples = 3,
     prompt: shared.Prompt = PROMPT,
 ) -> None:
-    """Serve an A2A agent to Tencent Conversational AI, or to any OpenAI client.
+    """Serve an A2A agent to Tencent or any OpenAI client.
 
     Clients need the bearer key that is in ORCHESTRATOR_BRIDGE_KEY.
     """

@@ -19,7 +19,7 @@ DEMO_DB = Address("demo.db")
 def demo(
     db: Annotated[Address, db_option("Record the calls here.")] = DEMO_DB,
 ) -> None:
-    """Record two simulated calls, show their timelines and replay them."""
+    """Record, show and replay two simulated calls."""
     cascade, gemini, heard = run_virtual(_record(db))
     identical = True
     for title, name in (

@@ -73,7 +73,8 @@ def export(
         int | None, typer.Option(metavar="N", help="The scenario's turn. [default: last]")
     ] = None,
     names: Annotated[
-        list[str] | None, typer.Option("--name", help="A name to replace in it. Repeat it.")
+        list[str] | None,
+        typer.Option("--name", metavar="NAME", help="A name to replace in it. Repeatable."),
     ] = None,
 ) -> None:
     """Write a call as JSON Lines, with every word masked unless --raw."""

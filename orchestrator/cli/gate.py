@@ -66,7 +66,9 @@ FirstChars = Annotated[
 
 @gate.command("init")
 def init(
-    file: Annotated[Path, typer.Argument(metavar="FILE")] = Path("scenarios.json"),
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where it goes.")] = Path(
+        "scenarios.json"
+    ),
 ) -> None:
     """Write a starter suite, in Japanese and English."""
     from orchestrator.gates.regression.starter import starter_suite
@@ -106,7 +108,7 @@ def run(
     scenarios: Scenarios,
     bots: Annotated[
         list[str],
-        typer.Option("--bot", metavar="BOT", help="A TOML file or module:attribute. Repeat it."),
+        typer.Option("--bot", metavar="BOT", help="A TOML file or module:attribute. Repeatable."),
     ],
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="F", help="Write the results here.")
@@ -127,7 +129,7 @@ def run(
     junit_file: Junit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the scenarios against each bot through the real core, then judge and compare."""
+    """Run the scenarios against each bot, then judge and compare. Exit 1 on any FAIL."""
     from orchestrator.cli.gate_run import load_candidates, run_with_progress
     from orchestrator.gates.regression.running import Suite
 

@@ -39,7 +39,9 @@ Prompt = Annotated[str, _option("TEXT", "What the probe asks. {nonce} becomes a 
 
 def probe(
     url: Url,
-    protocol: Annotated[Protocol, typer.Option(case_sensitive=False)] = Protocol.a2a,
+    protocol: Annotated[
+        Protocol, typer.Option(case_sensitive=False, help="What the agent speaks.")
+    ] = Protocol.a2a,
     model: Annotated[str, typer.Option(metavar="NAME", help="For --protocol openai.")] = "default",
     api_key_env: KeyEnv = None,
     api_key_header: KeyHeader = None,
@@ -54,7 +56,7 @@ def probe(
     db: Annotated[Address | None, db_option("Record the probe here.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send an agent a few real requests, and say whether it is fit for live voice."""
+    """Say whether an agent is fit for live voice. It is sent a few real requests."""
     settings = ProbeSettings(
         purpose=cast(Purpose, purpose.lower()),
         first_ms=first_ms,

@@ -30,7 +30,7 @@ def replay(
     every: Annotated[bool, typer.Option("--all", help="Replay every session.")] = False,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Try another policy. May be repeated."),
+        typer.Option("--set", metavar="KEY=VALUE", help="Try another policy. Repeatable."),
     ] = None,
     workers: Workers = None,
     dask: Dask = None,

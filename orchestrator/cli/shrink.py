@@ -38,7 +38,7 @@ def shrink(
     ] = Path(),
     as_json: AsJson = False,
 ) -> None:
-    """Cut a call down to the fewest inputs that show its fault, and write a pytest test of it."""
+    """Turn a bad call into a pytest test. Keeps the fewest inputs that show its fault."""
     if not output.is_dir():
         raise ConfigError(f"{output}: not a directory that exists")
     call = open_session(source, session)

@@ -8,6 +8,7 @@ import typer
 
 from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.common import FINDING, AsJson, print_json, printable, replacing
+from orchestrator.cli.render.screen import counted
 from orchestrator.runtime.ports import ConfigError
 from orchestrator.testing.simulation import Result, simulate_call, simulate_one
 from turn_events import export
@@ -68,6 +69,7 @@ def _print_report(
         for problem in result.problems:
             print(f"  {problem.kind}: {printable(problem.message)}")
     shares = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
-    print(f"{kinds.total()} calls ({shares}): {len(failed)} failed")
+    print(f"{counted(kinds.total(), 'call')} ({shares}): {len(failed)} failed")
     for name, limit in limits.items():
-        print(f"known limit {name}: {limit['calls']} calls went past it, {limit['harmed']} harmed")
+        calls = counted(limit["calls"], "call")
+        print(f"known limit {name}: {calls} went past it, {limit['harmed']} harmed")

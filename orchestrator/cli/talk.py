@@ -32,7 +32,7 @@ _PUBLIC = "The https address of a proxy or tunnel in front of this server."
 
 
 def talk(
-    bot: Annotated[str | None, typer.Argument(metavar="[BOT]", help=_BOT)] = None,
+    bot: Annotated[str | None, typer.Argument(metavar="BOT", help=_BOT)] = None,
     port: Annotated[int, typer.Option(metavar="N", help="0 takes a free port.")] = 8765,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     public_url: Annotated[str | None, typer.Option(metavar="URL", help=_PUBLIC)] = None,

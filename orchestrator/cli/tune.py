@@ -38,7 +38,7 @@ _TITLES = ("value", "turns missed", "audio missed", "turns delayed", "delay adde
 def tune(
     sources: Annotated[
         list[Address],
-        typer.Argument(metavar="SOURCE...", parser=Address, help="Databases or exports."),
+        typer.Argument(metavar="SOURCE", parser=Address, help="Databases or exports."),
     ],
     settings: Annotated[
         list[str] | None,
@@ -48,7 +48,7 @@ def tune(
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Sweep the waits over recorded calls: audio missed against delay added."""
+    """Sweep the waits over recorded calls. Shows audio missed against delay added."""
     values = _values(settings) if settings else DEFAULT_VALUES
     batch, calls = Batch(workers, dask), _calls(sources)
     if not calls:

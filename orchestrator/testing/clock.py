@@ -38,6 +38,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         """Let time pass with nothing running, as a blocking call does."""
         self._virtual.now += seconds
 
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        """From Python 3.12 a runner gives a timeout, which this clock would jump straight past."""
+        await super().shutdown_default_executor()
+
 
 def run_virtual(main: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, but sleeps and timeouts take no real time."""

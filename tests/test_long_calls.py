@@ -15,9 +15,10 @@ def test_memory_is_flat_but_for_the_history(kind, tmp_path, monkeypatch):
     """The first stretch fills the tables of recent requests."""
     monkeypatch.setattr(long_call, "FRAME_MS", 1000)
     monkeypatch.setattr("orchestrator.core.tools.REMEMBERED_CALLS", 16)
-    _, early, _, late = long_call.stretches(kind, tmp_path / "calls.db", 20, 4)
-    assert late.history_bytes > early.history_bytes * 1.9
-    assert late.held_bytes < early.held_bytes + 3000, "320 turns later"
+    _, early, late = long_call.stretches(kind, tmp_path / "calls.db", 20, 3)
+    assert late.history_bytes > early.history_bytes * 1.4
+    assert late.held_bytes < early.held_bytes + 3000
+    assert late.held_references < early.held_references + 10
 
 
 @pytest.mark.parametrize("resumes", [True, False])

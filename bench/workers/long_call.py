@@ -32,6 +32,7 @@ class Stretch(NamedTuple):
 
     turn_ms: float
     held_bytes: int
+    held_references: int
     history_bytes: int
 
 
@@ -72,9 +73,11 @@ async def _stretch(session: Session, minutes: int) -> Stretch:
         raise RuntimeError(f"{scenes} scenes had {turns} turns")
     turn_ms = (time.process_time() - began) * 1000 / turns
     seen: set[int] = set()
-    history = _sizes(seen, call.ledger.history, call.ledger.users.messages)
-    held = _sizes(seen, session, asyncio.get_running_loop())
-    return Stretch(turn_ms, sum(held), sum(history))
+    history = _reachable(seen, call.ledger.history, call.ledger.users.messages)
+    held = _reachable(seen, session, asyncio.get_running_loop())
+    references = len(gc.get_referents(*held))  # A table's bytes grow only in steps.
+    held_bytes, history_bytes = (sum(map(sys.getsizeof, it)) for it in (held, history))
+    return Stretch(turn_ms, held_bytes, references, history_bytes)
 
 
 async def _scene(session: Session) -> int:
@@ -161,16 +164,16 @@ PROMPT_BOT = Bot(llm=_acknowledge)
 """It has no voice and no waits, so a run in real time takes only its CPU time."""
 
 
-def _sizes(seen: set[int], *roots: object) -> list[int]:
-    """The bytes of each object that can be reached, and is not yet `seen`."""
-    sizes, unvisited = [], list(roots)
+def _reachable(seen: set[int], *roots: object) -> list[object]:
+    """Each object that can be reached, and is not yet `seen`."""
+    objects, unvisited = [], list(roots)
     while unvisited:
         found = unvisited.pop()
         if id(found) not in seen and not _is_foreign(found):
             seen.add(id(found))
-            sizes.append(sys.getsizeof(found))
+            objects.append(found)
             unvisited += gc.get_referents(found)
-    return sizes
+    return objects
 
 
 def _is_foreign(found: object) -> bool:

@@ -29,7 +29,7 @@ def pytest_configure(config):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("full") and not item.config.getoption("--full"):
-        pytest.skip("needs Chromium or speech models: run tools/test --full")
+        pytest.skip("needs a browser, models, a server or the peers: run tools/test --full")
 
 
 @pytest.hookimpl(tryfirst=True)

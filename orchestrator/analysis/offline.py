@@ -17,9 +17,9 @@ class OfflineCall:
         self.now = 0
         self.speaker_reports = True
         self._observe = observe
-        self._dispatcher = Dispatcher(start, lambda: self.now, self._carry_out)
+        self._dispatcher = Dispatcher(start, self._seconds, self._carry_out)
         self.state = self._dispatcher.state
-        speaker = ClockSpeaker(start.sample_rate, lambda: self.now / 1_000_000)
+        speaker = ClockSpeaker(start.sample_rate, self._seconds)
         self._playout = Playout(speaker, self._report)
 
     def run_until(self, t: int) -> None:
@@ -36,6 +36,9 @@ class OfflineCall:
         if isinstance(event, SessionEnded):
             self._playout.report()
         self._dispatcher.append(event, samples)
+
+    def _seconds(self) -> float:
+        return self.now / 1_000_000
 
     def _meet_deadline(self) -> None:
         self.now = max(self.now, self.state.wake + 1)

@@ -133,8 +133,9 @@ def _print_sweep(total: Sweep, every_row: bool) -> None:
     if chosen := {name: (it.best, it.turns) for name, it in total.curves.items() if it.best}:
         screen.heading("[policy]")
         for name, (best, turns) in chosen.items():
-            only = "only " * (turns < FEW_TURNS)
-            screen.line(f"{name} = {best.value}  # from {only}{counted(turns, 'turn')}")
+            # Too little evidence is shown, but does nothing when pasted.
+            off, only = ("# ", "only ") if turns < FEW_TURNS else ("", "")
+            screen.line(f"{off}{name} = {best.value}  # from {only}{counted(turns, 'turn')}")
 
 
 def _telling(curve: Curve) -> list[Cost]:

@@ -47,5 +47,7 @@ def notify(state: State, turn: int, failure: Failure, reason: Reason) -> None:
 
 def first_output_ms(state: State, turn: Turn) -> int:
     """How long a turn may take to have something to say."""
-    allowed: int = getattr(state.policy, f"{turn.purpose}_ms")
-    return allowed
+    policy = state.policy
+    if turn.purpose == "chat":
+        return policy.chat_ms
+    return policy.search_ms if turn.purpose == "search" else policy.action_ms

@@ -46,20 +46,25 @@ class Ledger:
     def feed(self, events: Iterable[Event]) -> None:
         while self._over:
             del self.turns[self._over.pop()]
-        self.tools.answered.clear()
-        event = None
+        if self.tools.answered:
+            self.tools.answered.clear()
+        event: Any = None
         for event in events:
             self.events += 1
-            if isinstance(event, Input):
-                self._cause = event
-            if handler := _HANDLERS.get(type(event)):
-                try:
+            try:
+                if turn_handler := _TURN_HANDLERS.get(type(event)):
+                    if turn := self.turns.get(event.turn):
+                        turn_handler(self, event, turn)
+                    continue
+                if isinstance(event, Input):
+                    self._cause = event
+                if handler := _HANDLERS.get(type(event)):
                     handler(self, event)
-                except (AttributeError, LookupError, StopIteration):
-                    # Its input is of a kind that this version does not know, or it was edited.
-                    if self._forget:
-                        raise
-                    self.unreadable.append(event.seq)
+            except (AttributeError, LookupError, StopIteration):
+                # Its input is of a kind that this version does not know, or it was edited.
+                if self._forget:
+                    raise
+                self.unreadable.append(event.seq)
         if event is not None:
             self.duration = event.t
 
@@ -261,16 +266,6 @@ class Ledger:
         self.tools.change(event, self._cause)
 
 
-def _of_turn(
-    handler: Callable[[Ledger, Any, TurnRecord], None],
-) -> Callable[[Ledger, d.Decision], None]:
-    def handle(ledger: Ledger, event: d.Decision) -> None:
-        if turn := ledger.turns.get(event.turn):
-            handler(ledger, event, turn)
-
-    return handle
-
-
 _HANDLERS: dict[type[Event], Callable[[Ledger, Any], object]] = {
     Unknown: Ledger._unknown,
     i.SessionEnded: Ledger._session_ended,
@@ -281,22 +276,26 @@ _HANDLERS: dict[type[Event], Callable[[Ledger, Any], object]] = {
     i.UserControl: Ledger._user_control,
     i.Played: Ledger._played,
     d.TurnOpened: Ledger._opened,
-    d.SendRequest: _of_turn(Ledger._sent),
-    d.PassText: _of_turn(Ledger._text),
-    d.QueueSpeech: _of_turn(Ledger._speech),
-    d.PlayAudio: _of_turn(Ledger._audio),
-    d.QueueAudio: _of_turn(Ledger._audio),
-    d.DropAudio: _of_turn(Ledger._audio),
-    d.Note: _of_turn(Ledger._note),
-    d.StartPlayback: _of_turn(Ledger._playback_started),
     d.ClearSpeaker: Ledger._cleared,
-    d.TurnCut: _of_turn(Ledger._cut),
-    d.Notify: _of_turn(Ledger._notify),
-    d.TurnSettled: _of_turn(Ledger._settled),
-    d.TurnEnded: _of_turn(Ledger._ended),
     d.UserJoined: Ledger._joined,
     d.UserCommitted: Ledger._committed,
     d.RunTool: Ledger._tool_run,
     d.ActionChanged: Ledger._action_changed,
     d.AnswerTool: Ledger._tool_answered,
+}
+
+# These are given the record of the decision's turn, if there is one.
+_TURN_HANDLERS: dict[type[Event], Callable[[Ledger, Any, TurnRecord], None]] = {
+    d.SendRequest: Ledger._sent,
+    d.PassText: Ledger._text,
+    d.QueueSpeech: Ledger._speech,
+    d.PlayAudio: Ledger._audio,
+    d.QueueAudio: Ledger._audio,
+    d.DropAudio: Ledger._audio,
+    d.Note: Ledger._note,
+    d.StartPlayback: Ledger._playback_started,
+    d.TurnCut: Ledger._cut,
+    d.Notify: Ledger._notify,
+    d.TurnSettled: Ledger._settled,
+    d.TurnEnded: Ledger._ended,
 }

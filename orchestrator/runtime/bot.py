@@ -86,11 +86,11 @@ class Bot:
     def spoken_language(self) -> Literal["en", "ja"]:
         return "ja" if self.language == "ja" else "en"
 
-    @property
+    @cached_property
     def llms(self) -> list[Llm]:
         return [llm for llm in (self.llm, self.fallback_llm) if llm]
 
-    @property
+    @cached_property
     def voices(self) -> list[Tts]:
         return [tts for tts in (self.tts, self.fallback_tts) if tts]
 

@@ -57,7 +57,7 @@ class Cascade:
             purpose=self._ledger.turns[decision.turn].purpose,
         )
         llm = self._bot.llms[decision.service]
-        reply = _Reply(decision.request, request.id, self._submit, self._bot.moderate)
+        reply = _Reply(decision.request, request.id, self._append, self._submit, self._bot.moderate)
         self._start(decision.request, "LLM", partial(llm, request), reply.take, reply.finish)
 
     def synthesize(self, decision: Synthesize) -> None:
@@ -112,18 +112,20 @@ class _Reply:
         request: int,
         request_id: str,
         append: Callable[[Input], None],
+        submit: Callable[[Input], None],
         moderate: Moderator | None,
     ) -> None:
         self._request = request
         self._id = request_id
         self._append = append
+        self._submit = submit
         self._moderate = moderate
         self._reasoning = ReasoningFilter()
         self._chunker = Chunker()
 
     def take(self, piece: LlmOutput) -> Awaitable[None] | None:
         if isinstance(piece, str):
-            chunks = self._cut(self._reasoning.feed(storable(piece)))
+            chunks = self._cut(self._reasoning.feed(piece if piece.isascii() else storable(piece)))
             return self._release(chunks) if chunks else None
         if isinstance(piece, Tagged):
             if piece.request_id == self._id:
@@ -133,7 +135,7 @@ class _Reply:
             tokens = countable(piece.input_tokens), countable(piece.output_tokens)
             self._append(i.Usage(*tokens, self._request))
         elif isinstance(piece, i.Thinking | i.ToolCall):
-            self._append(replace(piece, request=self._request))
+            self._submit(replace(piece, request=self._request))
         else:
             raise TypeError(f"an LLM yields text, not {type(piece).__name__}")
         return None

@@ -15,13 +15,16 @@ Observer = Callable[[Input, list[Decision], bytes], None]
 class Dispatcher:
     """Stamps each input, folds it and shows the result to `observe`, one input at a time.
 
-    `clock` gives microseconds since the start. Whoever owns the dispatcher calls `append()` with
+    `clock` gives seconds, and reads `began` now. Whoever owns the dispatcher calls `append()` with
     no event once the clock has passed `state.wake`.
     """
 
-    def __init__(self, start: SessionStarted, clock: Callable[[], int], observe: Observer) -> None:
+    def __init__(
+        self, start: SessionStarted, clock: Callable[[], float], observe: Observer
+    ) -> None:
         self.state = initial_state(start)
         self.ended = False
+        self.began = clock()
         self._clock = clock
         self._observe = observe
         self._seq = 0
@@ -37,7 +40,7 @@ class Dispatcher:
         self.busy = True
         try:
             while not self.ended:
-                now = self._clock()
+                now = round((self._clock() - self.began) * 1_000_000)
                 if now > self.state.wake and self._meet_deadlines(now) and event is not None:
                     # What a deadline raised, such as the speaker's position, is older news.
                     self._raised.append((event, samples))

@@ -1,4 +1,4 @@
-"""Feeds the microphone to an ASR, and restarts the ASR when it fails."""
+"""The microphone's way to the log, the provider and the ASR, which is restarted when it fails."""
 
 import asyncio
 from collections import deque
@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Callable
 
 from msgspec.structs import replace
 
-from orchestrator.runtime.ports import Asr
-from orchestrator.runtime.tasks import close_stream, countable, diagnose
+from orchestrator.runtime.link import Link
+from orchestrator.runtime.ports import Asr, Samples
+from orchestrator.runtime.tasks import close_stream, countable, diagnose, loop_clock
 from turn_events.base import Input
 from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, UserText
 
@@ -25,20 +26,45 @@ def is_loud(pcm: bytes) -> bool:
     return bool(pcm[1::2].translate(None, _QUIET_HIGH_BYTES))
 
 
-class MicLog:
-    """Logs the microphone in pieces of about `PIECE_MS`, as frames would be most of a log."""
+class Ear:
+    """Passes each microphone frame on, and logs them in pieces: frames would be most of a log."""
 
-    __slots__ = ("_append", "_clock", "_frames", "_heard_at", "_judge_level", "_rate", "_room")
+    __slots__ = (
+        "_append",
+        "_clock",
+        "_consume",
+        "_frames",
+        "_heard_at",
+        "_judge_level",
+        "_link",
+        "_rate",
+        "_room",
+        "open",
+    )
 
-    def __init__(self, append: Callable[[Input, bytes], None], *, judge_level: bool) -> None:
+    def __init__(
+        self,
+        append: Callable[[Input, bytes], None],
+        link: Link | None,
+        consume: Callable[[bytes], None] | None,
+        *,
+        judge_level: bool,
+    ) -> None:
+        self.open = True
         self._append = append
+        self._link = link
+        self._consume = consume
         self._judge_level = judge_level
         self._frames: list[bytes] = []
         self._rate = self._room = 0
-        self._clock = asyncio.get_running_loop().time
+        self._clock = loop_clock()
         self._heard_at = 0.0
 
-    def add(self, pcm: bytes, rate: int) -> None:
+    def hear(self, pcm: bytes, rate: int) -> None:
+        if not self.open:
+            return
+        if self._link is not None:
+            self._link.send_media(Samples(pcm, rate))
         now = self._clock()
         if rate != self._rate or now - self._heard_at > _PAUSE_S:
             self.flush()
@@ -49,6 +75,8 @@ class MicLog:
         if self._room <= 0:
             self.flush()
             self._room = rate * PIECE_MS // 500
+        if self._consume is not None:
+            self._consume(pcm)
 
     def flush(self) -> None:
         """Log what is held. The next frame is logged at once, so a start is never late."""

@@ -13,10 +13,10 @@ from orchestrator.runtime import ports
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.cascade import Cascade
 from orchestrator.runtime.dispatcher import Dispatcher
-from orchestrator.runtime.hearing import Hearing, MicLog
+from orchestrator.runtime.hearing import Ear, Hearing
 from orchestrator.runtime.link import Link
 from orchestrator.runtime.playout import Playout
-from orchestrator.runtime.tasks import Tasks, storable
+from orchestrator.runtime.tasks import Tasks, loop_clock, storable
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from turn_events import decisions as d
@@ -51,7 +51,6 @@ class LiveCall:
         self.error: Exception | None = None
 
         self._loop = asyncio.get_running_loop()
-        self._began = self._loop.time()
         self._timer: asyncio.TimerHandle | None = None
         self._armed = NEVER
         self._changes = changes
@@ -59,7 +58,7 @@ class LiveCall:
         self._gated = [(n, llm) for n, llm in enumerate(llms) if isinstance(llm, ports.Gated)]
         self._ending: i.SessionEnded | None = None
         self._handles: dict[int, TurnHandle] = {}
-        self.dispatcher = Dispatcher(start, self._now, self._observe)
+        self.dispatcher = Dispatcher(start, loop_clock(), self._observe)
         self.state = self.dispatcher.state
         self._playout = Playout(speaker, self.append)
         self.recording = log.record(start.session, self._recording_failed) if log else None
@@ -68,10 +67,11 @@ class LiveCall:
         )
         self._cascade = Cascade(bot, self.ledger, self.tasks, self.append, self.submit)
         self._hearing = Hearing(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
-        self._mic_log = MicLog(self.append, judge_level=not start.traits.has_ids)
         self._link = None
         if bot.realtime:
             self._link = Link(bot.realtime, self._setup, bot.policy.reconnects, self.submit)
+        consume = self._hearing.feed if self._hearing else None
+        self.ear = Ear(self.append, self._link, consume, judge_level=not start.traits.has_ids)
 
     def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
@@ -92,7 +92,8 @@ class LiveCall:
             self.append(i.HangUp())
             self.append(i.Interrupt())
             return
-        self._mic_log.flush()
+        self.ear.flush()
+        self.ear.open = False
         self._playout.report()
         self.append(self._ending)
 
@@ -132,18 +133,14 @@ class LiveCall:
         if type(event) is i.UserText:
             self._check_admissions()
             if event.audio_ms is not None:  # It is placed by the audio logged so far.
-                self._mic_log.flush()
+                self.ear.flush()
             event.text = storable(event.text)
-            event.verdict = self.bot.listener.judge(
-                event.text,
-                final=event.final,
-                recently_said="" if event.typed else self._recently_said(len(event.text)),
-                previous="" if event.typed else self.ledger.users.last_text,
-            )
+            event.verdict = self._verdict(event)
         elif type(event) is i.UserControl and event.control == "delete_history":
             self._tools.take_notes()
         elif type(event) is i.Mute:
-            self._mic_log.flush()
+            self.ear.flush()
+            self.ear.open = not event.muted and not self.dispatcher.ended
         elif type(event) is i.ToolCall:
             event = self._tools.prepare(event)
         elif type(event) is i.ActionRestored:
@@ -157,15 +154,6 @@ class LiveCall:
         self._handles[id(event)] = handle
         self.append(event)
 
-    def hear(self, pcm: bytes, rate: int) -> None:
-        if self.state.floor.muted or self.dispatcher.ended:
-            return
-        if self._link:
-            self._link.send_media(ports.Samples(pcm, rate))
-        self._mic_log.add(pcm, rate)
-        if self._hearing:
-            self._hearing.feed(pcm)
-
     def see(self, image: ports.Image) -> None:
         if self._link:
             self._link.send_media(image)
@@ -173,7 +161,7 @@ class LiveCall:
 
     def end_audio(self) -> None:
         """No more of this speech is coming: have it transcribed and answered now."""
-        self._mic_log.flush()
+        self.ear.flush()
         self._tell(ports.AudioEnd())
         if self._hearing:
             self._hearing.feed(b"")
@@ -202,14 +190,13 @@ class LiveCall:
             if verdict.admission != self.state.admissions.get(service):
                 self.append(i.Admitted(verdict.admission, verdict.why, service))
 
-    def _now(self) -> int:
-        return round((self._loop.time() - self._began) * 1_000_000)
-
     def _arm(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._armed = self.state.wake
-        self._timer = self._loop.call_at(self._began + (self._armed + 1) / 1_000_000, self._wake)
+        self._timer = self._loop.call_at(
+            self.dispatcher.began + (self._armed + 1) / 1_000_000, self._wake
+        )
 
     def _wake(self) -> None:
         self._armed = NEVER
@@ -236,6 +223,16 @@ class LiveCall:
 
     def _recording_failed(self, detail: str) -> None:
         self.append(i.Fault("recording", storable(detail)))
+
+    def _verdict(self, said: i.UserText) -> i.Verdict:
+        if self.state.floor.confirmed and said.text[:1].isalnum():
+            return "words"  # The utterance already has some, so this can only add to them.
+        if said.typed:
+            return self.bot.listener.judge(said.text, final=said.final)
+        recent, previous = self._recently_said(len(said.text)), self.ledger.users.last_text
+        return self.bot.listener.judge(
+            said.text, final=said.final, recently_said=recent, previous=previous
+        )
 
     def _recently_said(self, chars: int) -> str:
         """What an echo of this length could be of: the words that were played last."""

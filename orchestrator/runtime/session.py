@@ -1,10 +1,10 @@
 """The embedded API: one `Session` is one call."""
 
 import asyncio
-import threading
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from threading import get_ident
 from types import TracebackType
 from typing import Any, Self, get_args
 
@@ -15,6 +15,7 @@ from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import RATES, Bot
+from orchestrator.runtime.hearing import Ear
 from orchestrator.runtime.live import LiveCall, Watcher
 from orchestrator.runtime.ports import ConfigError, Image, ServiceError, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
@@ -61,6 +62,8 @@ class Session:
         self._resumes = resume.start.session if resume else ""
         self._past = [*map(_copy, remembered(history)), *(past_of(resume) if resume else ())]
         self._call: LiveCall | None = None
+        self._ear: Ear | None = None
+        self._mic_rate = bot.hearing_rate
         self._thread = 0
         self._changes = Changes()
         self._early_watchers: list[Watcher] = []
@@ -74,16 +77,15 @@ class Session:
         if len(pcm) & 1 or len(pcm) > MAX_MEDIA_BYTES:
             raise ValueError(f"a frame is whole 16-bit samples, up to {MAX_MEDIA_BYTES} bytes")
         if rate is None:
-            rate = self.bot.hearing_rate
-        elif rate != self.bot.hearing_rate and (rate not in RATES or self.bot.needs_mic_rate):
-            raise ConfigError(f"this bot hears at {self.bot.hearing_rate} Hz, not {rate}")
-        call = self._call
-        if call is None or not pcm:
+            rate = self._mic_rate
+        elif rate != self._mic_rate and (rate not in RATES or self.bot.needs_mic_rate):
+            raise ConfigError(f"this bot hears at {self._mic_rate} Hz, not {rate}")
+        if self._ear is None or not pcm:
             return  # A microphone may run before and after the call.
-        if threading.get_ident() == self._thread:
-            call.hear(pcm, rate)
+        if get_ident() == self._thread:
+            self._ear.hear(pcm, rate)
         else:
-            self._on_loop(call.hear, pcm, rate)
+            self._on_loop(self._ear.hear, pcm, rate)
 
     def end_audio(self) -> None:
         """The microphone has stopped for now, so what was said is to be answered."""
@@ -226,7 +228,7 @@ class Session:
         if self._thread:
             raise SessionClosed("a session is entered only once")
         self._loop = asyncio.get_running_loop()
-        self._thread = threading.get_ident()
+        self._thread = get_ident()
         self._leaving: asyncio.Future[None] = self._loop.create_future()
         ready: asyncio.Future[None] = self._loop.create_future()
         self._life = asyncio.create_task(self._live(ready))
@@ -260,6 +262,7 @@ class Session:
             stack.callback(self._close_watchers)
             await stack.enter_async_context(self.bot.services_open())
             call = self._call = LiveCall(self.bot, start, self._speaker, self._log, self._changes)
+            self._ear = call.ear
             call.watchers = tuple(self._early_watchers)
             stack.push_async_callback(call.close)
             call.begin(self._past)
@@ -290,7 +293,7 @@ class Session:
         return call
 
     def _on_loop(self, action: Callable[..., None], *args: Any) -> None:
-        if threading.get_ident() == self._thread:
+        if get_ident() == self._thread:
             action(*args)
         elif not self._changes.over:
             self._loop.call_soon_threadsafe(action, *args)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Self
 
-from orchestrator.runtime.tasks import Tasks
+from orchestrator.runtime.tasks import Tasks, loop_clock
 
 logger = logging.getLogger("orchestrator")
 
@@ -41,7 +41,7 @@ class ClockSpeaker:
     def _now(self) -> int:
         """The time since this was first called, as bytes of audio."""
         if self._clock is None:
-            self._clock = asyncio.get_running_loop().time
+            self._clock = loop_clock()
         if self._origin is None:
             self._origin = self._clock()
         return round((self._clock() - self._origin) * self.rate) * 2

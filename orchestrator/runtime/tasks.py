@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -66,6 +67,12 @@ def diagnose(error: Exception, service: str) -> tuple[Failure, str]:
 def countable(number: float) -> int:
     """The nearest number that a log can hold as a count."""
     return round(min(max(number, 0), MAX_COUNT))
+
+
+def loop_clock() -> Callable[[], float]:
+    """The running loop's clock, without asyncio's wrapper around it: it is read for every frame."""
+    loop = asyncio.get_running_loop()
+    return time.monotonic if type(loop).time is asyncio.BaseEventLoop.time else loop.time
 
 
 def storable(text: str) -> str:

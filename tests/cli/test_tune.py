@@ -108,7 +108,7 @@ def test_nothing_is_recommended_from_no_evidence(tune, tmp_path):
     assert "1 call swept 1 call left out" in out
     assert "of 1 turn in 1 call, was 450 ms. Recommended: 500." in out
     assert "little evidence: up to 1 in 2" in out
-    assert out.endswith("[policy] reply_ms = 500 # from only 1 turn")
+    assert out.endswith("[policy] # reply_ms = 500 # from only 1 turn")
 
 
 def test_a_value_that_serves_no_turn_is_not_recommended(tune, log):

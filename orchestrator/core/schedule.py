@@ -30,17 +30,20 @@ def on_say(state: State, say: Say) -> None:
 
 def advance(state: State) -> bool:
     """Start the next turn, if nothing is in its way. A reply to the user goes before cues."""
-    waiting = [turn for turn in state.turns if turn.started_at is None and turn.live]
-    if not waiting:
+    turn = None
+    for other in state.turns:
+        waits = other.started_at is None and other.live
+        if waits and (turn is None or (other.answers and not turn.answers)):
+            turn = other
+    if turn is None:
         return False
-    turn = next((turn for turn in waiting if turn.answers), waiting[0])
     reason = _readiness(state, turn)
     if reason in _GO:
         _start(state, turn, reason)
         return True
     _wait(state, turn, reason)
-    for later in waiting:
-        if later is not turn and later.waits is None:
+    for later in state.turns:
+        if later.waits is None and later.started_at is None and later.live:
             _wait(state, later, "earlier_turn")
     return False
 

@@ -156,10 +156,11 @@ class Hearing:
 
 
 def _shifted(heard: SpeechStarted | SpeechEnded | UserText, offset_ms: int) -> Input:
-    """A copy to stamp, with times counted from the call's first frame and not the stream's."""
+    """An input to stamp, with times counted from the call's first frame and not the stream's."""
     if isinstance(heard, SpeechStarted):
         return SpeechStarted()
-    if not isinstance(heard, SpeechEnded | UserText):
+    if not isinstance(heard, (SpeechEnded, UserText)):
         raise TypeError(f"an ASR yields UserText, not {type(heard).__name__}")
-    audio_ms = None if heard.audio_ms is None else countable(heard.audio_ms + offset_ms)
-    return replace(heard, audio_ms=audio_ms)
+    if heard.audio_ms is not None:
+        return replace(heard, audio_ms=countable(heard.audio_ms + offset_ms))
+    return replace(heard)

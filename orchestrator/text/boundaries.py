@@ -33,12 +33,14 @@ _LIST_NUMBER = re.compile(r"\s*\d{1,2}")
 
 _QUOTES = {"「": "」", "『": "』", "“": "”", "｢": "｣"}
 _PARTICLES = "とっのをがはもにや"
-_NEVER_LAST = re.compile(r"mrs?|ms|mx|dr|prof|rev|hon|capt|lt|sgt|st|mt|vs|cf|approx", re.I)
-_SOMETIMES_LAST = re.compile(
-    r"etc|inc|ltd|co|corp|jr|sr|no|vol|fig|pp?|ext|tel|apt|ave|rd|blvd|dept|est|min|hrs?|oz|lbs?|ft"
-    r"|al|jan|feb|mar|apr|ju[nl]|aug|sept?|oct|nov|dec|mon|tues?|wed|thu|thurs|fri|sat|sun",
-    re.I,
+_ALWAYS_SHORT = "mr mrs ms mx dr prof rev hon capt lt sgt st mt vs cf approx"
+_OFTEN_SHORT = (
+    "etc inc ltd co corp jr sr no vol fig p pp ext tel apt ave rd blvd dept est min hr hrs oz lb "
+    "lbs ft al jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri sat "
+    "sun"
 )
+_NEVER_LAST = frozenset(_ALWAYS_SHORT.split())
+_SOMETIMES_LAST = frozenset(_OFTEN_SHORT.split())
 
 Boundary = Literal["sentence", "clause"]
 
@@ -83,14 +85,15 @@ def classify(found: re.Match[str]) -> tuple[Boundary | None, int]:
 
 def _is_shortened(head: str, after: str) -> bool:
     """Whether a full stop after `head` belongs to an abbreviation, an initial or a list number."""
-    if _LIST_NUMBER.fullmatch(head):
-        return True
-    word = _LAST_WORD.search(head, max(0, len(head) - 12))
-    if word is None:
+    if head[-1:].isdigit():
+        return _LIST_NUMBER.fullmatch(head) is not None
+    found = _LAST_WORD.search(head, max(0, len(head) - 12))
+    if found is None:
         return False
-    if _INITIALS.fullmatch(word[0]) or _NEVER_LAST.fullmatch(word[0]):
+    word = found[0].lower()
+    if (len(word) == 1 or "." in word) and _INITIALS.fullmatch(found[0]):
         return True
-    return not after.isupper() and _SOMETIMES_LAST.fullmatch(word[0]) is not None
+    return word in _NEVER_LAST or (word in _SOMETIMES_LAST and not after.isupper())
 
 
 def last_space(text: str) -> int:

@@ -38,7 +38,8 @@ class Chunker:
     def feed(self, text: str) -> list[str]:
         text = self._markdown.feed(text)
         size = len(self._text)
-        if 0 < size == self._scanned < self._horizon - len(text) and not TRIGGER.search(text):
+        plain = (size or text[:1].isalnum()) and not TRIGGER.search(text)
+        if plain and size == self._scanned < self._horizon - len(text):
             self._text += text
             self._scanned += len(text)
             return []

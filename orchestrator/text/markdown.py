@@ -38,6 +38,8 @@ class MarkdownFilter:
         self._emphasis: set[str] = set()
 
     def feed(self, text: str) -> str:
+        if self._line_start and not self._held and text[:1].isalpha():
+            self._line_start = False  # No heading, bullet or rule begins with a letter.
         if self._held or self._line_start or _SPECIAL.search(text):
             return self._strip(self._held + text, final=False)
         if text:

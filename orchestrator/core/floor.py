@@ -64,8 +64,8 @@ def on_speech_ended(state: State, ended: inputs.SpeechEnded) -> None:
     floor.speaking = False
     floor.ended_at = state.active_at = state.now
     # A provider that has the audio needs no transcript, unless the words decide something.
-    needs_words = _bot_has_turn(state) or state.action is not None
-    if state.traits.hears and not state.traits.starts_replies and not needs_words:
+    has_audio = state.traits.hears and not state.traits.starts_replies
+    if has_audio and state.action is None and not _bot_has_turn(state):
         _commit(state, "end_of_turn")
     elif not floor.taken:
         floor.utterance_at = None
@@ -242,10 +242,10 @@ def _commit(state: State, reason: Reason) -> None:
     floor.spoke_since_commit = False
     state.idle_prompts = 0
     release(state)
-    draft = next((turn for turn in state.turns if turn.unconfirmed and not turn.abandoned), None)
-    if draft is not None:
-        draft.unconfirmed = False
-        return
+    for draft in state.turns:
+        if draft.unconfirmed and not draft.abandoned:
+            draft.unconfirmed = False
+            return
     for turn in state.turns:
         if turn.unconfirmed or turn.notice == "idle":
             turns.cut(state, turn, "superseded")

@@ -49,8 +49,9 @@ def advance(state: State) -> bool:
 
 
 def _readiness(state: State, turn: Turn) -> Reason:
-    if any(other.started_at is not None and not other.ended for other in state.turns):
-        return "earlier_turn"
+    for other in state.turns:
+        if other.started_at is not None and not other.ended:
+            return "earlier_turn"
     if state.floor.taken and not turn.unconfirmed:
         return "user_has_floor"
     if turn.fixed or state.lost:

@@ -267,7 +267,10 @@ class State(Struct):
     @property
     def pending_turns(self) -> int:
         """Turns whose delivery has not settled."""
-        return sum(turn.settled is None for turn in self.turns)
+        pending = 0
+        for turn in self.turns:
+            pending += turn.settled is None
+        return pending
 
     @property
     def transcript_due(self) -> int:

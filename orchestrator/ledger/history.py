@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from turn_events.inputs import ToolCall
 
+# A user's message may be empty until its transcript comes, but not this many messages later.
+_AWAITING_WORDS = 8
+
 
 class Message(Struct, omit_defaults=True):
     """One entry of the history.
@@ -26,12 +29,18 @@ class History:
 
     def __init__(self) -> None:
         self._messages: list[Message] = []
+        self._final = 0
+        """So many messages at the start will never move or be empty, and need no looking at."""
         self._places: dict[int, list[tuple[Message, int]]] = {}
         self._callers: dict[int, Message] = {}
         self._erased: set[int] = set()
 
     def messages(self) -> list[Message]:
-        return [message for message in self._messages if message.text or message.calls]
+        messages = self._messages[: self._final]
+        for message in self._messages[self._final :]:
+            if message.text or message.calls:
+                messages.append(message)
+        return messages
 
     def add(self, message: Message) -> Message:
         self._messages.append(message)
@@ -45,7 +54,8 @@ class History:
 
     def keep_place(self, turn: int, speech_so_far: str = "") -> None:
         """Begin a turn's next message. A tool round's request sees what the turn has said."""
-        self.preview(turn, speech_so_far)
+        if speech_so_far:
+            self.preview(turn, speech_so_far)
         self._places.setdefault(turn, []).append(
             (self.add(Message("assistant")), len(speech_so_far))
         )
@@ -61,7 +71,11 @@ class History:
         places = self._places.get(turn)
         if places is None:
             self.keep_place(turn)
-        elif len(places) == 1 and turn not in self._callers:
+        elif (
+            places[0][0] is not self._messages[-1]
+            and len(places) == 1
+            and turn not in self._callers
+        ):
             self._messages.append(self._messages.pop(self._index(places[0][0])))
 
     def settle(self, turn: int, speech: str, heard: str, had_more: bool) -> None:
@@ -79,6 +93,12 @@ class History:
                 del self._messages[self._index(message)]
             end = start
         self._callers.pop(turn, None)
+        while not self._places and self._final < len(self._messages) - _AWAITING_WORDS:
+            message = self._messages[self._final]
+            if message.text or message.calls:
+                self._final += 1
+            else:
+                del self._messages[self._final]
 
     def add_call(self, turn: int, call: ToolCall, result: str) -> Message:
         """Add a call with its result so far, and give the result's message to be updated."""
@@ -104,7 +124,7 @@ class History:
     def erase(self) -> None:
         """Forget everything, and what the turns under way have said too."""
         self._erased = set(self._places)
-        self._messages, self._places, self._callers = [], {}, {}
+        self._messages, self._places, self._callers, self._final = [], {}, {}, 0
 
     def _index(self, message: Message) -> int:
         """Searched from the end, where it nearly always is."""

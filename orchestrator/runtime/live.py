@@ -131,7 +131,8 @@ class LiveCall:
     def submit(self, event: Input, samples: bytes = b"") -> None:
         """Append an input whose words may need a verdict first."""
         if type(event) is i.UserText:
-            self._check_admissions()
+            if self._gated:
+                self._check_admissions()
             if event.audio_ms is not None:  # It is placed by the audio logged so far.
                 self.ear.flush()
             event.text = storable(event.text)

@@ -358,3 +358,13 @@ async def test_repeating_what_the_bot_said_a_while_ago_is_no_echo():
         await call.speak("Item 1 ax", 6000, 6500)
         await call.idle()
     assert call.outcomes == ["interrupted", "completed"]
+
+
+async def test_a_long_history_is_whole_and_in_order():
+    llm = Llm("Yes 1.")
+    async with calling(cascade(llm)) as call:
+        for number in range(30):
+            call.user_said(f"question {number}")
+            await (call.idle() if number % 3 else asyncio.sleep(0.05))
+    answered = lambda number: [("assistant", "Yes 1.")] * bool(number % 3)  # noqa: E731
+    assert call.said == [it for n in range(30) for it in [("user", f"question {n}"), *answered(n)]]

@@ -29,15 +29,15 @@ KEY = uuid.uuid4().hex
 
 
 def measure(trial: Trial) -> Iterator[Row]:
-    with _server("bench.sections.bridge") as agent:
+    with server_process("bench.sections.bridge") as agent:
         options = ("--port", "0", "--db", str(trial.new_file()), "--prompt", "{nonce}")
-        with _server("orchestrator", "bridge", agent, *options) as bridge:
+        with server_process("orchestrator", "bridge", agent, *options) as bridge:
             yield from asyncio.run(_latency(agent, bridge, 30 if trial.quick else 200))
             yield from asyncio.run(_load(bridge, trial))
 
 
 @contextmanager
-def _server(*arguments: str) -> Iterator[str]:
+def server_process(*arguments: str) -> Iterator[str]:
     command, env = [sys.executable, "-m", *arguments], os.environ | {"ORCHESTRATOR_BRIDGE_KEY": KEY}
     with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as child:
         try:

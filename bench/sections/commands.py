@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bench.processes import execute, run_worker
-from bench.sections.bridge import _server
+from bench.sections.bridge import server_process
 from bench.sections.cli import PROGRAM
 from bench.trial import Row, Trial
 
@@ -17,7 +17,7 @@ Commands = dict[str, tuple[object, ...]]
 
 def measure(trial: Trial) -> Iterator[Row]:
     runs: dict[str, dict[str, float | None]] = {}
-    with _server("bench.sections.bridge") as agent:
+    with server_process("bench.sections.bridge") as agent:
         for size, times in (("Usual", 1), ("Ten times", 10)):
             commands = _on_one_call(trial, times) | _on_many(trial, times) | _making(trial, times)
             probing = "--prompt", "{nonce}", "--samples", times

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from itertools import count
 
-from bench.sections.bridge import _server
+from bench.sections.bridge import server_process
 from bench.trial import Row, Trial
 from bench.workers.record import REPLY
 from orchestrator import Bot, Session, open_log
@@ -23,7 +23,7 @@ FRAME_S = 0.02
 
 def measure(trial: Trial) -> Iterator[Row]:
     for name, audio in (("Gemini Live", False), ("OpenAI Realtime", False), ("Gemini Live", True)):
-        with _server(__name__, name) as url:
+        with server_process(__name__, name) as url:
             kind = Gemini if name == "Gemini Live" else OpenAIRealtime
             bot = Bot(realtime=kind("simulated", url=url))
             costs = {f"{n} calls": asyncio.run(_load(trial, bot, n, audio)) for n in SIZES}

@@ -39,7 +39,7 @@ class Tap:
         async with self._provider.connect() as self._socket:
             yield self
 
-    async def send(self, frame: str, /) -> None:
+    async def send(self, frame: str | bytes, /) -> None:
         self._write("sent", frame)
         await self._socket.send(frame)
 

@@ -1,11 +1,12 @@
 """Runs today's core over a recorded call's inputs, and compares the decisions."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
 from orchestrator.core.state import State, initial_state
-from orchestrator.core.step import next_deadline, step
+from orchestrator.core.step import HANDLERS, next_deadline, step
 from turn_events.base import Event, Input, Unknown
 from turn_events.decisions import Decision
 from turn_events.inputs import SessionStarted, Timer
@@ -56,7 +57,7 @@ def replay(session: StoredSession, until: int | None = None) -> Replay:
 
 
 def _compare(
-    state: State, blocks: Iterable[list[Event]], until: int | None
+    state: State, blocks: Iterable[list[Any]], until: int | None
 ) -> tuple[int, Divergence | None]:
     seq = 0
     cause: Input | None = None
@@ -69,7 +70,7 @@ def _compare(
                     return seq, Divergence(seq, "the decisions differ", event, made, cause)
             elif until is not None and seq > until:
                 return seq, None
-            elif isinstance(event, Input) and event.seq == seq and event.t >= state.now:
+            elif type(event) in HANDLERS and event.seq == seq and event.t >= state.now:
                 if event.t > state.wake and (missed := _missed_deadline(state, event, cause)):
                     return seq, missed
                 cause = event

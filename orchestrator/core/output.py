@@ -36,7 +36,7 @@ def attribute(state: State, request: int) -> tuple[Turn | None, Reason | None]:
         if request != turn.reply.request and request != turn.synthesis.request:
             return turn, turn.cut or "old_request"
         return turn, None
-    turn = wire.owner(state)
+    turn = state.wire[0] if len(state.wire) == 1 else wire.owner(state)
     turn.round.last_output = state.now
     if turn.cut is None and turn.outcome is None:
         return turn, "silent_result" if turn.round.hushed else None
@@ -60,7 +60,8 @@ def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
         state.decisions.append(DropAudio(size, reason=refusal or "no_turn"))
         return True
     so_far = turn.round
-    first = so_far.last_audio is None
+    last_audio = so_far.last_audio
+    first = last_audio is None
     if first and turn.guarded:
         if old := wire.old_owner_of_audio(state, turn):
             state.decisions.append(DropAudio(size, True, turn=old.id, reason="within_guard"))
@@ -70,22 +71,20 @@ def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
         turn.synthesis.progress_at = now
         if not turn.uses_tts:
             so_far.last_output = now
-    if first:
+    if last_audio is None:
         so_far.first_audio = now
         so_far.has_speech = so_far.has_speech or not turn.uses_tts
-    elif not chunk.request:
-        so_far.longest_gap = max(so_far.longest_gap, now - (so_far.last_audio or now))
+    elif now - last_audio > so_far.longest_gap:
+        so_far.longest_gap = now - last_audio
     so_far.last_audio = now
     so_far.audio_bytes += size
-    if refusal is None and chunk.rate != state.sample_rate:
-        refusal = _refuse(state, turn, "wrong_format")
     queued = turn.received - turn.played
-    if refusal is None and (queued + size) * 500 > state.policy.max_queued_ms * state.sample_rate:
-        refusal = _refuse(state, turn, "overflow")
-    if refusal is not None:
+    if refusal is not None or chunk.rate != state.sample_rate or queued + size > state.max_queued:
+        fault: Reason = "overflow" if chunk.rate == state.sample_rate else "wrong_format"
+        reason = refusal or _refuse(state, turn, fault)
         guess = not chunk.request and turn.settled is not None
-        state.decisions.append(DropAudio(size, guess, turn=turn.id, reason=refusal))
-        return False
+        state.decisions.append(DropAudio(size, guess, turn=turn.id, reason=reason))
+        return refusal is not None and not first and not guess and len(state.decisions) == 1
     turn.received += size
     speaker = state.playback
     if speaker.turn is not turn or not speaker.flowing:
@@ -110,10 +109,10 @@ def _match(request: int) -> Reason:
 
 
 def on_text(state: State, chunk: inputs.TextChunk) -> bool:
-    if state.wire:
+    if state.wire and state.wire[0].round.complete_at is not None:
         wire.notice_next_reply(state)
     if state.wire:
-        if old := wire.old_owner_of_text(state):
+        if state.wire[0].guarded and (old := wire.old_owner_of_text(state)):
             state.decisions.append(Ignore(turn=old.id, reason="within_guard"))
             return False
         wire.owner(state).round.has_text = True

@@ -222,6 +222,8 @@ class State(Struct):
     read_only: dict[str, bool]
     """Each tool, and whether it is free of side effects."""
     imported: bool
+    max_queued: int
+    """`max_queued_ms`, in bytes."""
 
     now: int = 0
     wake: int = NEVER
@@ -291,8 +293,10 @@ class State(Struct):
 
 def initial_state(start: SessionStarted) -> State:
     """The state before any input, `start` itself included."""
+    policy = read_policy(start.policy)
     return State(
-        policy=read_policy(start.policy),
+        policy=policy,
+        max_queued=policy.max_queued_ms * start.sample_rate // 500,
         traits=start.traits,
         sample_rate=start.sample_rate,
         llms=start.llms,

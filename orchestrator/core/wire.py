@@ -87,8 +87,8 @@ def old_owner_of_audio(state: State, turn: Turn) -> Turn | None:
 
 def old_owner_of_text(state: State) -> Turn | None:
     """The cut turn whose transcript this is: it has had none, or its audio is still coming."""
-    old, turn = state.last_owner, state.wire[0]
-    if not turn.guarded or old is None or old.provider_cut or old.round.last_audio is None:
+    old = state.last_owner
+    if old is None or old.provider_cut or old.round.last_audio is None:
         return None
     ended = old.round.complete_at or 0
     if old.round.has_text and old.round.last_audio <= ended:

@@ -15,9 +15,12 @@ from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, User
 # A minute of 20 ms frames. Past that the oldest are lost.
 MAX_UNREAD_FRAMES = 3000
 RESTART_WAITS_S = (0.1, 0.5, 2.0)
-PIECE_MS = 100
+# With the log's commits 100 ms apart, a killed call still lacks under 250 ms.
+PIECE_MS = 140
+# Where the core listens to the level, it needs to hear of it sooner.
+LEVEL_PIECE_MS = 100
 
-_PAUSE_S = PIECE_MS / 1000
+_PAUSE_S = LEVEL_PIECE_MS / 1000
 _QUIET_HIGH_BYTES = bytes((0, 1, 254, 255))
 
 
@@ -74,7 +77,7 @@ class Ear:
         self._room -= len(pcm)
         if self._room <= 0:
             self.flush()
-            self._room = rate * PIECE_MS // 500
+            self._room = rate * (LEVEL_PIECE_MS if self._judge_level else PIECE_MS) // 500
         if self._consume is not None:
             self._consume(pcm)
 

@@ -194,7 +194,7 @@ async def test_one_sessions_trouble_touches_no_other(part, monkeypatch):
                 session.subscribe(explode)
             turn = session.cue("go")
             for _ in range(30_000 * (part == "unread")):
-                session.hear(bytes(3200))
+                session.hear(bytes(6400))
             if part == "core":
                 monkeypatch.setitem(step.HANDLERS, Flush, explode)
                 session.flush_scene()

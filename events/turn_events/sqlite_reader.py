@@ -64,13 +64,14 @@ def _page(sql: str, place: tuple[int, int], room: int, db: Connection) -> Page:
         raise LogError(FORGOTTEN)
     rows, position = [], place[1]
     for row in db.execute(sql, place):
-        if not (type(row[0]) is type(row[-2]) is int and type(row[-1]) is bytes):
+        last, payload = row[0], row[-1]
+        if not (type(last) is type(row[-2]) is int and type(payload) is bytes):
             raise LogError(f"the database is damaged after event {position}")
-        if row[0] <= position:
+        if last <= position:
             raise LogError(f"the database is damaged: event {position} is repeated")
         rows.append(row)
-        position = row[0]
-        room -= len(row[-1])
+        position = last
+        room -= len(payload)
         if room <= 0:
             return rows, True
     return rows, False

@@ -1,6 +1,8 @@
 """Runs today's core over a recorded call's inputs, and compares the decisions."""
 
+import sys
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -59,29 +61,28 @@ def replay(session: StoredSession, until: int | None = None) -> Replay:
 def _compare(
     state: State, blocks: Iterable[list[Any]], until: int | None
 ) -> tuple[int, Divergence | None]:
-    seq = 0
+    seq, last = 0, sys.maxsize if until is None else until
     cause: Input | None = None
     owed: list[Decision] = []
-    for block in blocks:
-        for event in block:
-            if owed:
-                made = owed.pop()
-                if made != event:
-                    return seq, Divergence(seq, "the decisions differ", event, made, cause)
-            elif until is not None and seq > until:
-                return seq, None
-            elif type(event) in HANDLERS and event.seq == seq and event.t >= state.now:
-                if event.t > state.wake and (missed := _missed_deadline(state, event, cause)):
-                    return seq, missed
-                cause = event
-                try:
-                    owed = step(state, event)
-                except Exception as error:
-                    return seq, Divergence(seq, f"the core raised {error!r}", event, None, None)
-                owed.reverse()
-            else:
-                return seq, Divergence(seq, _misfit(event, seq), event, None, cause)
-            seq += 1
+    for event in chain.from_iterable(blocks):
+        if owed:
+            made = owed.pop()
+            if made != event:
+                return seq, Divergence(seq, "the decisions differ", event, made, cause)
+        elif seq > last:
+            return seq, None
+        elif type(event) in HANDLERS and event.seq == seq and event.t >= state.now:
+            if event.t > state.wake and (missed := _missed_deadline(state, event, cause)):
+                return seq, missed
+            cause = event
+            try:
+                owed = step(state, event)
+            except Exception as error:
+                return seq, Divergence(seq, f"the core raised {error!r}", event, None, None)
+            owed.reverse()
+        else:
+            return seq, Divergence(seq, _misfit(event, seq), event, None, cause)
+        seq += 1
     if owed:
         return seq, Divergence(seq, "the log ends before this decision", None, owed[-1], cause)
     return seq, None

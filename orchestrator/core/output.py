@@ -54,8 +54,8 @@ def accept(state: State, request: int) -> Turn | None:
 
 
 def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
-    size, now = chunk.bytes, state.now
-    turn, refusal = attribute(state, chunk.request)
+    size, request, now = chunk.bytes, chunk.request, state.now
+    turn, refusal = attribute(state, request)
     if turn is None:
         state.decisions.append(DropAudio(size, reason=refusal or "no_turn"))
         return True
@@ -67,7 +67,7 @@ def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
             state.decisions.append(DropAudio(size, True, turn=old.id, reason="within_guard"))
             return False
         turn.guarded = False
-    if chunk.request:
+    if request:
         turn.synthesis.progress_at = now
         if not turn.uses_tts:
             so_far.last_output = now
@@ -82,14 +82,14 @@ def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
     if refusal is not None or chunk.rate != state.sample_rate or queued + size > state.max_queued:
         fault: Reason = "overflow" if chunk.rate == state.sample_rate else "wrong_format"
         reason = refusal or _refuse(state, turn, fault)
-        guess = not chunk.request and turn.settled is not None
+        guess = not request and turn.settled is not None
         state.decisions.append(DropAudio(size, guess, turn=turn.id, reason=reason))
         return refusal is not None and not first and not guess and len(state.decisions) == 1
     turn.received += size
     speaker = state.playback
     if speaker.turn is not turn or not speaker.flowing:
         guess = turn.origin == "straggler"
-        state.decisions.append(QueueAudio(size, guess, turn=turn.id, reason=_match(chunk.request)))
+        state.decisions.append(QueueAudio(size, guess, turn=turn.id, reason=_match(request)))
         return False
     state.decisions.append(PlayAudio(size, turn=turn.id, reason="playing"))
     if queued < 2:

@@ -140,7 +140,7 @@ class HangUp(Input, tag="hang_up"):
 
 
 class MicAudio(Input, tag="mic_audio"):
-    """The microphone's latest frames, a tenth of a second or so of mono PCM16. `loud`: it could hold speech.
+    """The microphone's latest 100 to 140 ms, as mono PCM16. `loud`: it could hold speech.
 
     `ago_ms`: the microphone paused after them, so they ended this long before they were logged.
     """

@@ -75,6 +75,3 @@ class ConsentJudge:
         if self._no.cover(heard):
             return "no"
         return "yes" if self._yes.cover(heard) else "other"
-
-
-judge_consent = ConsentJudge().judge

@@ -1,6 +1,8 @@
 import pytest
 
-from orchestrator.text.consent import NO, POLITE, YES, ConsentJudge, judge_consent
+from orchestrator.text.consent import NO, POLITE, YES, ConsentJudge
+
+judge_consent = ConsentJudge().judge
 
 CASES = {
     "yes": "Yes.|yes please|yeah, go ahead|that's right|That’s right!|sure, book it|ＹＥＳ！|"

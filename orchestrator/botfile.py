@@ -6,14 +6,16 @@ import re
 import sys
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import msgspec
 from msgspec import Struct, field
 
+from orchestrator import providers
 from orchestrator.core.policy import Policy
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import ProbeSettings
+from orchestrator.providers.settings import Settings
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.files import read_text
 from orchestrator.runtime.ports import ConfigError
@@ -22,20 +24,12 @@ from turn_events.base import Notice
 
 MAX_BOT_CHARS = 2_000_000
 
-# Imported on use. A table's keys are the keyword arguments of its provider's class.
-_LLMS = {"openai": "openai_chat:OpenAIChat", "a2a": "a2a:A2AAgent"}
-_VOICES = {
-    "openai": "openai_speech:OpenAISpeech",
-    "cartesia": "cartesia:Cartesia",
-    "piper": "local:Piper",
-}
+# A table's keys are the keyword arguments of its provider's class.
+_LLMS = {"openai": "OpenAIChat", "a2a": "A2AAgent"}
+_VOICES = {"openai": "OpenAISpeech", "cartesia": "Cartesia", "piper": "Piper"}
 _PROVIDERS = {
-    "realtime": {"gemini": "gemini:Gemini", "openai": "openai_realtime:OpenAIRealtime"},
-    "asr": {
-        "openai": "openai_transcription:OpenAITranscription",
-        "deepgram": "deepgram:Deepgram",
-        "whisper": "local:Whisper",
-    },
+    "realtime": {"gemini": "Gemini", "openai": "OpenAIRealtime"},
+    "asr": {"openai": "OpenAITranscription", "deepgram": "Deepgram", "whisper": "Whisper"},
     "llm": _LLMS,
     "fallback_llm": _LLMS,
     "tts": _VOICES,
@@ -47,7 +41,7 @@ _Table = dict[str, Any] | None
 
 class _BotFile(Struct, forbid_unknown_fields=True):
     instructions: str = ""
-    language: str = "en"
+    language: str | None = None
     sample_rate: int = 24_000
     mic_rate: int = 16_000
     backchannels: frozenset[str] = BACKCHANNELS
@@ -62,8 +56,8 @@ class _BotFile(Struct, forbid_unknown_fields=True):
 
 
 def load_bot(name: str) -> Bot:
-    """`name` is a file's path, or `module:attribute` for a module in the current directory."""
-    if re.fullmatch(r"[\w.]+:\w+", name) and not Path(name).exists():
+    """`name` is a TOML file, `path.py:attribute`, or `module:attribute` in this directory."""
+    if re.fullmatch(r"([\w.]+|.+\.py):\w+", name) and not Path(name).exists():
         return _import_bot(name)
     text = read_text(Path(name), MAX_BOT_CHARS)
     try:
@@ -76,52 +70,61 @@ def _build(file: _BotFile) -> Bot:
     if file.realtime is None and file.llm is None:
         raise ConfigError("a bot needs a [realtime] or an [llm] table")
     tables = {role: getattr(file, role) for role in _PROVIDERS}
+    shared: dict[str, Any] = {"sample_rate": file.sample_rate}
+    if file.language is not None:
+        shared["language"] = file.language.strip().lower()
     return Bot(
         instructions=file.instructions,
-        language=file.language.lower(),
-        sample_rate=file.sample_rate,
         mic_rate=file.mic_rate,
         listener=Listener(file.backchannels),
         messages=file.messages,
         policy=file.policy,
-        **{role: _service(role, table) for role, table in tables.items() if table is not None},
+        **shared,
+        **{role: _service(role, it, shared) for role, it in tables.items() if it is not None},
     )
 
 
-def _service(role: str, table: dict[str, Any]) -> Any:
-    options = dict(table)
-    where = _PROVIDERS[role].get(str(options.pop("provider", "")).strip().lower())
-    if where is None:
+def _service(role: str, table: dict[str, Any], shared: dict[str, Any]) -> Any:
+    """`shared` holds the bot's own settings, which a service follows unless it has its own."""
+    settings = dict(table)
+    name = _PROVIDERS[role].get(str(settings.pop("provider", "")).strip().lower())
+    if name is None:
         raise ConfigError(f"[{role}] needs `provider`, one of: {', '.join(_PROVIDERS[role])}")
-    module, _, name = where.partition(":")
-    provider = getattr(importlib.import_module(f"orchestrator.providers.{module}"), name)
+    provider = getattr(providers, name)
     try:
-        if "probe" in options and _PROVIDERS[role] is _LLMS and not issubclass(provider, Gate):
-            settings = msgspec.convert(options.pop("probe"), ProbeSettings)
-            return Gate(provider(**_checked(options, provider)), settings)
-        return provider(**_checked(options, provider))
+        if "probe" in settings and _PROVIDERS[role] is _LLMS and not issubclass(provider, Gate):
+            probe = msgspec.convert(settings.pop("probe"), ProbeSettings)
+            return Gate(_made(provider, settings, shared), probe)
+        return _made(provider, settings, shared)
     except (ConfigError, msgspec.ValidationError) as error:
         raise ConfigError(f"[{role}]: {error}") from None
 
 
-def _checked(options: dict[str, Any], provider: type) -> dict[str, Any]:
-    """Check a table against the signature that it is about to be passed to."""
-    if "api_key" in options:
+def _made(provider: type, settings: dict[str, Any], shared: dict[str, Any]) -> Any:
+    """Check a table against a provider's signature, and pass it."""
+    if "api_key" in settings:
         raise ConfigError("a key does not belong in a file; name its variable in `api_key_env`")
-    fields: list[Any] = [
-        (it.name, it.annotation) if it.default is it.empty else (it.name, it.annotation, it.default)
-        for it in inspect.signature(provider, eval_str=True).parameters.values()
-    ]
+    fields: list[Any] = []
+    for it in inspect.signature(provider).parameters.values():
+        if it.kind is it.VAR_KEYWORD:
+            fields += [(name, kind, None) for name, kind in get_type_hints(Settings).items()]
+        elif it.default is it.empty:
+            fields.append((it.name, it.annotation))
+        else:
+            fields.append((it.name, it.annotation, shared.get(it.name, it.default)))
     table = msgspec.defstruct("Table", fields, kw_only=True, forbid_unknown_fields=True)
-    return msgspec.structs.asdict(msgspec.convert(options, table))
+    return provider(**msgspec.structs.asdict(msgspec.convert(settings, table)))
 
 
 def _import_bot(name: str) -> Bot:
-    module, _, attribute = name.partition(":")
-    sys.path.insert(0, str(Path.cwd()))
+    place, _, attribute = name.rpartition(":")
+    if place.endswith(".py") and not Path(place).is_file():
+        raise ConfigError(f"{place}: there is no such file")
+    folder, module = Path(place).parent.resolve(), Path(place).name.removesuffix(".py")
+    sys.path.insert(0, str(folder))
     try:
-        bot = getattr(importlib.import_module(module.removesuffix(".py")), attribute)
-    except Exception as error:
+        bot = getattr(importlib.import_module(module), attribute)
+    except (Exception, SystemExit) as error:
         raise ConfigError(f"{name}: {type(error).__name__}: {error}") from None
     if not isinstance(bot, Bot):
         raise ConfigError(f"{name}: it is a {type(bot).__name__}, not a Bot")

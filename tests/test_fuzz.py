@@ -18,7 +18,7 @@ import pytest
 from orchestrator import Bot, ConfigError, ServiceError, Session
 from orchestrator.analysis.summary import events_of
 from orchestrator.botfile import load_bot
-from orchestrator.providers import a2a_reply, a2a_wire
+from orchestrator.providers import a2a_reply, a2a_wire, wire
 from orchestrator.providers.cartesia import Cartesia
 from orchestrator.providers.deepgram_codec import DeepgramCodec
 from orchestrator.providers.http import read_documents
@@ -114,7 +114,7 @@ async def a2a(random, cli):
     try:
         for document in await documents(random, events):
             outputs += [] if reply.over else reply.read(document)
-        card = a2a_wire.decode(a2a_wire.CARDS, mutated(random, [traffic.CARD])[0], "a card")
+        card = wire.decoded(a2a_wire.CARDS, mutated(random, [traffic.CARD])[0], "a card")
         assert card.interface()[0].url
     except ServiceError as error:
         outputs.append(error)

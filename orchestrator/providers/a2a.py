@@ -1,7 +1,6 @@
 """An A2A agent as an LLM."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import AsyncGenerator
 from typing import Self
 
@@ -12,6 +11,7 @@ from orchestrator.gates.readiness import Conduct, Manifest, ProbeSettings
 from orchestrator.providers.a2a_endpoint import A2AEndpoint
 from orchestrator.providers.a2a_exchange import Exchange
 from orchestrator.providers.a2a_reply import Reply
+from orchestrator.providers.wire import remember
 from orchestrator.runtime.ports import LlmOutput, Request, ServiceError
 
 MAX_CONVERSATIONS = 10_000
@@ -53,7 +53,7 @@ class _Client:
         self._endpoint = endpoint
         self._users = 0
         self._status_text = status_text
-        self._conversations: OrderedDict[str, _Conversation] = OrderedDict()
+        self._conversations: dict[str, _Conversation] = {}
         self._closing: set[asyncio.Task[Conduct]] = set()
 
     @property
@@ -122,8 +122,5 @@ class _Client:
         conversation.closing.add_done_callback(self._closing.discard)
 
     def _conversation(self, session: str) -> _Conversation:
-        conversation = self._conversations.setdefault(session, _Conversation())
-        self._conversations.move_to_end(session)
-        if len(self._conversations) > MAX_CONVERSATIONS:
-            self._conversations.popitem(last=False)
-        return conversation
+        conversation = self._conversations.pop(session, None) or _Conversation()
+        return remember(self._conversations, session, conversation, MAX_CONVERSATIONS)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import httpx2
 import msgspec
 
-from orchestrator.providers.a2a_wire import CARDS, V1_0, Card, Dialect, KeyPlace, decode
+from orchestrator.providers.a2a_wire import CARDS, V1_0, Card, Dialect, KeyPlace
 from orchestrator.providers.http import HttpService, read_body
 from orchestrator.providers.secrets import resolve_key, safe_url, scrubber
+from orchestrator.providers.wire import decoded
 from orchestrator.runtime.ports import ConfigError, ServiceError
 
 CARD_TIMEOUT_S = 30
@@ -35,7 +36,7 @@ class A2AEndpoint(HttpService):
         self, url: str, api_key: str | None, api_key_env: str | None, api_key_header: str | None
     ) -> None:
         super().__init__(url, None)
-        self._key = resolve_key(api_key, api_key_env, default_env="A2A_API_KEY", url=url)
+        self._key = resolve_key(api_key, api_key_env, url=url)
         if api_key_header is not None and not _TOKEN.fullmatch(api_key_header):
             raise ConfigError("api_key_header must be a header's name, such as X-API-Key")
         self._place = KeyPlace(api_key_header, "header") if api_key_header else None
@@ -80,7 +81,7 @@ class A2AEndpoint(HttpService):
             url, headers = self._signed(self.url.copy_with(path=path), self._place)
             try:
                 async with self.request("GET", url, headers) as response:
-                    return base, decode(CARDS, await read_body(response), "an agent card")
+                    return base, decoded(CARDS, await read_body(response), "agent card")
             except ServiceError as error:
                 if error.failure not in ("service", "malformed"):
                     raise

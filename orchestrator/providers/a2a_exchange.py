@@ -9,8 +9,9 @@ import httpx2
 from orchestrator.gates.readiness import Conduct
 from orchestrator.providers.a2a_endpoint import A2AEndpoint, Route
 from orchestrator.providers.a2a_reply import Reply
-from orchestrator.providers.a2a_wire import RESPONSES, decode
+from orchestrator.providers.a2a_wire import RESPONSES
 from orchestrator.providers.http import media_type, read_body, read_documents
+from orchestrator.providers.wire import decoded
 from orchestrator.runtime.ports import LlmOutput, ServiceError
 from orchestrator.runtime.tasks import diagnose
 
@@ -125,6 +126,6 @@ class Exchange:
         task = {"id": self.reply.task}
         with suppress(ServiceError):
             async with self._endpoint.call(self._route, method, self.reply.request, task) as answer:
-                status = decode(RESPONSES, await read_body(answer), "a task").event.status
+                status = decoded(RESPONSES, await read_body(answer), "task").event.status
                 return status.name if status else ""
         return ""

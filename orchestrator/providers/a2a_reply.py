@@ -3,7 +3,8 @@
 import re
 
 from orchestrator.providers.a2a_text import Channel, NewText
-from orchestrator.providers.a2a_wire import RESPONSES, Content, Event, Response, Status, decode
+from orchestrator.providers.a2a_wire import RESPONSES, Content, Event, Response, Status
+from orchestrator.providers.wire import decoded
 from orchestrator.runtime.ports import LlmOutput, ServiceError, Tagged
 from turn_events.base import Failure
 from turn_events.inputs import Thinking
@@ -57,7 +58,7 @@ class Reply:
         if self.events >= MAX_EVENTS or self._bytes > MAX_REPLY_BYTES:
             limits = f"{MAX_EVENTS} events or {MAX_REPLY_BYTES >> 20} MiB"
             raise ServiceError("malformed", f"the reply has over {limits}")
-        response = decode(RESPONSES, document, "an A2A response")
+        response = decoded(RESPONSES, document, "A2A response")
         event = response.event
         if claimed := self._foreign(response, event, document):
             return [Tagged("", claimed)]

@@ -1,13 +1,11 @@
 """A2A 1.0 and 0.3 over JSON-RPC. One set of types reads both, by the fields that are present."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
 
 from orchestrator.runtime.ports import ServiceError
-
-T = TypeVar("T")
 
 
 class _Wire(Struct, rename="camel"):
@@ -99,13 +97,6 @@ class Response(_Result):
 
 
 RESPONSES = msgspec.json.Decoder(Response)
-
-
-def decode(decoder: msgspec.json.Decoder[T], document: bytes, what: str) -> T:
-    try:
-        return decoder.decode(document)
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise ServiceError("malformed", f"this is not {what} ({error})") from None
 
 
 class Dialect(NamedTuple):

@@ -4,19 +4,18 @@ import asyncio
 import re
 import uuid
 from collections.abc import AsyncGenerator, Iterator
-from typing import Any, Self
+from typing import Self, Unpack
 
 from orchestrator.providers.cartesia_line import Line, Words
-from orchestrator.providers.openai_wire import checked_json
+from orchestrator.providers.settings import Settings
 from orchestrator.providers.websocket_service import WebSocketService
-from orchestrator.providers.wire import to_json
+from orchestrator.providers.wire import merged, to_json
 from orchestrator.runtime.ports import ConfigError
 from turn_events.inputs import WordTiming
 
 VERSION = "2026-08-14"
 RATES = (8000, 16_000, 22_050, 24_000, 44_100, 48_000)
 
-_RESERVED = ("context_id", "transcript", "continue", "output_format", "flush")
 _LONGEST_S = 3600
 # How many characters may go untimed before a word. Further on, it is likely another of its kind.
 _SKIP_CHARS = 24
@@ -27,15 +26,13 @@ _TRAILING_MARKS = re.compile(r"[^\w\s「『（(]*")
 class Cartesia(WebSocketService):
     """A `Tts`. Its calls share one connection, on which each speech chunk is a context.
 
-    The key is `api_key`, or is read from `api_key_env` or `CARTESIA_API_KEY`. With a `url`, a key
-    is optional and `CARTESIA_API_KEY` is not read unless it is named. `options` holds more fields
-    for each request, such as `generation_config`.
+    Its key is in `CARTESIA_API_KEY`, and `options` go into each request.
     """
 
     name = "cartesia"
     default_url = "wss://api.cartesia.ai/tts/websocket"
     default_env = "CARTESIA_API_KEY"
-    key_scheme = "Bearer"
+    reserved = ("model_id", "context_id", "transcript", "continue", "output_format", "flush")
     headers = {"Cartesia-Version": VERSION}  # noqa: RUF012
 
     def __init__(
@@ -43,23 +40,18 @@ class Cartesia(WebSocketService):
         model: str = "sonic-3.5",
         *,
         voice: str,
-        url: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
         language: str = "en",
         sample_rate: int = 24_000,
-        options: dict[str, Any] | None = None,
+        **settings: Unpack[Settings],
     ) -> None:
-        super().__init__(model, url, api_key, api_key_env)
+        super().__init__(model, **settings)
         if not voice.strip():
             raise ConfigError("voice is empty: give the id of one of Cartesia's voices")
         if sample_rate not in RATES:
             raise ConfigError(f"sample_rate must be one of {', '.join(map(str, RATES))}")
-        if taken := [name for name in _RESERVED if name in (options or {})]:
-            raise ConfigError(f"options cannot set {taken[0]}: the provider sets it")
         self.sample_rate = sample_rate
         audio = {"container": "raw", "encoding": "pcm_s16le", "sample_rate": sample_rate}
-        self._fields = {
+        fields = {
             "model_id": self.model,
             "voice": {"mode": "id", "id": voice.strip()},
             "language": language,
@@ -68,8 +60,8 @@ class Cartesia(WebSocketService):
             "max_buffer_delay_ms": 0,
             "add_timestamps": True,
             "use_normalized_timestamps": False,
-            **checked_json(options, "options"),
         }
+        self._fields = merged(fields, self._options, drop_none=True)
         self._users = 0
         self._lines: list[Line] = []
 

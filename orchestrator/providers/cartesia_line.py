@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 
 from msgspec import Struct, json
 
-from orchestrator.providers.wire import UNREADABLE, to_json, unreadable
+from orchestrator.providers.secrets import Scrub
+from orchestrator.providers.wire import decoded, to_json
 from orchestrator.runtime.ports import ServiceError, Socket
 from turn_events.base import Failure
 
@@ -33,7 +33,7 @@ class Message(Struct):
     message: str | None = None
 
 
-_decode = json.Decoder(Message).decode
+_MESSAGES = json.Decoder(Message)
 
 
 class Context:
@@ -69,9 +69,7 @@ class Context:
 class Line:
     """It connects at once. Only its own tasks touch the socket, so cancelling a chunk is safe."""
 
-    def __init__(
-        self, connection: AbstractAsyncContextManager[Socket], scrub: Callable[[str], str]
-    ) -> None:
+    def __init__(self, connection: AbstractAsyncContextManager[Socket], scrub: Scrub) -> None:
         self.usable = True
         self._scrub = scrub
         self._contexts: dict[str, Context] = {}
@@ -119,10 +117,8 @@ class Line:
                 await self._wake.wait()
 
     def _route(self, frame: str | bytes) -> None:
-        try:
-            message = _decode(frame)
-        except UNREADABLE as error:  # It may have been anyone's audio.
-            raise ServiceError("malformed", unreadable("Cartesia", error).detail) from None
+        # An unreadable frame ends the line, as it may have been anyone's audio.
+        message = decoded(_MESSAGES, frame, "Cartesia frame")
         context = self._contexts.get(message.context_id or "")
         if message.type != "error":
             if context:

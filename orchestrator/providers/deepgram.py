@@ -4,52 +4,50 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from urllib.parse import urlencode
+from typing import Unpack
+from urllib.parse import parse_qs
 
 from orchestrator.providers.deepgram_codec import CLOSE_STREAM, FINALIZE, KEEP_ALIVE, DeepgramCodec
-from orchestrator.providers.openai_segmenter import SILENCE_MS, Heard, checked_silence
+from orchestrator.providers.segmenter import SILENCE_MS, Heard, checked_silence
+from orchestrator.providers.settings import Settings, flat_fields
 from orchestrator.providers.websocket import CLOSE_TIMEOUT_S
 from orchestrator.providers.websocket_service import WebSocketService
+from orchestrator.providers.wire import merged
 from orchestrator.runtime.hearing import MAX_UNREAD_FRAMES
 from orchestrator.runtime.ports import ConfigError, Microphone, ServiceError, Socket
 
 # Deepgram hangs up after 10 s with no frame, as while the user is muted.
 KEEP_ALIVE_S = 4
 
-_RESERVED = ("encoding", "sample_rate", "channels", "multichannel", "interim_results")
-
-Options = dict[str, str | bool | int | float | list[str]]
+_STREAM_FORMAT = ("encoding", "sample_rate", "channels", "multichannel", "interim_results")
 
 
 class Deepgram(WebSocketService):
-    """An `Asr` with a connection for each call. `options` holds more query parameters.
+    """An `Asr` with a connection for each call.
 
-    The key is `api_key`, or is read from `api_key_env` or `DEEPGRAM_API_KEY`. With a `url`, a key
-    is optional and `DEEPGRAM_API_KEY` is not read unless it is named.
+    Its key is in `DEEPGRAM_API_KEY`, and `options` go into the query.
     """
 
     name = "deepgram"
     default_url = "wss://api.deepgram.com/v1/listen"
     default_env = "DEEPGRAM_API_KEY"
-    key_scheme = "Token"
+    key_prefix = "Token "
+    reserved = ("model", *_STREAM_FORMAT)
 
     def __init__(
         self,
         model: str = "nova-3",
         *,
-        url: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
         language: str = "en",
         silence_ms: int = SILENCE_MS,
-        options: Options | None = None,
+        **settings: Unpack[Settings],
     ) -> None:
-        super().__init__(model, url, api_key, api_key_env)
+        super().__init__(model, **settings)
         if self.model.startswith("flux"):
             raise ConfigError("Flux models speak another protocol: use one such as nova-3")
-        if taken := [name for name in _RESERVED if name in (options or {})]:
-            raise ConfigError(f"options cannot set {taken[0]}: the provider sets it")
-        query: Options = {
+        if taken := parse_qs(self._url.query).keys() & _STREAM_FORMAT:
+            raise ConfigError(f"url cannot set {min(taken)}: the provider sets it")
+        query = {
             "model": self.model,
             "language": language,
             "encoding": "linear16",
@@ -57,15 +55,13 @@ class Deepgram(WebSocketService):
             "punctuate": True,
             "endpointing": checked_silence(silence_ms),
             "utterance_end_ms": max(1000, silence_ms),
-            **(options or {}),
         }
-        self._query = {k: str(v).lower() if type(v) is bool else v for k, v in query.items()}
+        self._query = flat_fields(merged(query, self._options, drop_none=True))
 
     async def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
         """Listen until closed or cancelled. What was said while connecting is sent too."""
-        query = urlencode({**self._query, "sample_rate": microphone.rate}, doseq=True)
         codec = DeepgramCodec()
-        async with self.connect(query) as socket:
+        async with self.connect({**self._query, "sample_rate": [str(microphone.rate)]}) as socket:
             uplink = _Uplink(socket)
             microphone.pipe(uplink.put)
             sending = asyncio.create_task(uplink.run())
@@ -90,7 +86,6 @@ class Deepgram(WebSocketService):
 
 class _Uplink:
     def __init__(self, socket: Socket) -> None:
-        # The port names only text, but a WebSocket takes bytes too.
         self._send = socket.send
         self._unsent: deque[str | bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
         self._arrived = asyncio.Event()

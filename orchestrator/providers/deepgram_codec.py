@@ -2,7 +2,7 @@
 
 from msgspec import Struct, json
 
-from orchestrator.providers.wire import UNREADABLE, unreadable
+from orchestrator.providers.wire import decoded
 from orchestrator.runtime.ports import ServiceError
 from orchestrator.text.script import join_finals
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
@@ -49,7 +49,7 @@ class _Message(Struct):
     description: str = "no cause was given"
 
 
-_decode = json.Decoder(_Message).decode
+_MESSAGES = json.Decoder(_Message)
 
 
 class DeepgramCodec:
@@ -64,10 +64,7 @@ class DeepgramCodec:
 
     def decode(self, frame: str | bytes) -> list[Output]:
         """What a frame means, in order. A `str` is a frame to send in answer."""
-        try:
-            message = _decode(frame)
-        except UNREADABLE as error:
-            raise ServiceError("malformed", unreadable("Deepgram", error).detail) from None
+        message = decoded(_MESSAGES, frame, "Deepgram frame")
         match message.type, message.channel:
             case "Results", _Channel([best, *_]):
                 return self._result(message, best)

@@ -1,9 +1,9 @@
 """Gemini Live's frames, to and from commands and events. No I/O."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import count, takewhile
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -11,7 +11,7 @@ from orchestrator.providers import gemini_frames as wire
 from orchestrator.providers.gemini_resumption import Resumption, client_content
 from orchestrator.providers.gemini_setup import setup_fields
 from orchestrator.providers.seeding import KnownCalls
-from orchestrator.providers.wire import UNREADABLE, to_json
+from orchestrator.providers.wire import UNREADABLE, Json, Meaning, to_json, unreadable
 from orchestrator.runtime.ports import Ask, AudioEnd, Command, Image, Samples, Setup, ToolAnswer
 from turn_events.base import Input
 from turn_events.inputs import (
@@ -36,7 +36,6 @@ from turn_events.inputs import (
 DEFAULT_MODEL = "gemini-3.1-flash-live-preview"
 
 CueChannel = Literal["client_content", "realtime_input"]
-Meaning = list[Input | Samples | str]
 
 _NO_CONTENT = wire.ServerContent()
 _MAX_REASON_CHARS = 64
@@ -53,12 +52,12 @@ class GeminiCodec:
         *,
         voice: str | None = None,
         cue_channel: CueChannel = "client_content",
-        setup: Mapping[str, Any] | None = None,
+        options: Json | None = None,
     ) -> None:
         self._model = model
         self._voice = voice
         self._cue_channel = cue_channel
-        self._extra_setup = setup or {}
+        self._options = options or {}
         self._text_source: Literal["transcript", "parts"] | None = None
         self._made_up_ids: dict[str, str] = {}
         self._history_is_next = False
@@ -69,7 +68,7 @@ class GeminiCodec:
     # Commands
 
     def encode(self, command: Command) -> list[str]:
-        message: dict[str, Any]
+        message: Json
         match command:
             case Samples():
                 audio = {"data": command.pcm, "mimeType": f"audio/pcm;rate={command.rate}"}
@@ -95,14 +94,14 @@ class GeminiCodec:
                 return []
         return [to_json(message)]
 
-    def _set_up(self, setup: Setup) -> dict[str, Any]:
-        fields = setup_fields(self._model, self._voice, setup, self._extra_setup)
+    def _set_up(self, setup: Setup) -> Json:
+        fields = setup_fields(self._model, self._voice, setup, self._options)
         self._calls = KnownCalls(self._resumption.begin(setup, fields))
         self._text_source, self._late_result_waits = None, False
         self._made_up_ids.clear()
         return {"setup": fields}
 
-    def _cue(self, text: str) -> dict[str, Any]:
+    def _cue(self, text: str) -> Json:
         self._late_result_waits = False
         if self._cue_channel == "realtime_input":
             return {"realtimeInput": {"text": text}}
@@ -114,7 +113,7 @@ class GeminiCodec:
         note = self._calls.late_note(answer)
         return [to_json(client_content([("user", note)], reply=False))] if note else []
 
-    def _answer(self, answer: ToolAnswer) -> dict[str, Any]:
+    def _answer(self, answer: ToolAnswer) -> Json:
         try:
             result = msgspec.json.decode(answer.result)
         except UNREADABLE:
@@ -132,7 +131,7 @@ class GeminiCodec:
         try:
             return self._meaning(wire.parse_server(frame))
         except UNREADABLE as error:
-            return [wire.fault(error)]
+            return [unreadable("Gemini", error)]
 
     def _meaning(self, message: wire.ServerFrame) -> Meaning:
         content = message.server_content or _NO_CONTENT
@@ -177,7 +176,7 @@ class GeminiCodec:
                 try:
                     audio.append(wire.samples(part.inline_data, wire.REPLY_RATE))
                 except wire.BadFrame as error:  # The rest of the frame may end the turn.
-                    audio.append(wire.fault(error))
+                    audio.append(unreadable("Gemini", error))
             elif part.text and self._text_from("parts"):
                 words.append(TextChunk(part.text))
         return words + audio
@@ -214,7 +213,7 @@ class GeminiCodec:
         try:
             return self.read_client(wire.parse_client(frame))
         except UNREADABLE as error:
-            return [wire.fault(error)]
+            return [unreadable("Gemini", error)]
 
     def read_client(self, message: wire.ClientFrame) -> list[Input | Samples]:
         """`read_sent` for a parsed frame. Bad media raises `BadFrame`."""

@@ -7,10 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from orchestrator.providers.wire import unreadable
 from orchestrator.runtime.ports import Samples
 from turn_events.base import Count, Rate
-from turn_events.inputs import Fault
 
 MIC_RATE = 16_000
 REPLY_RATE = 24_000
@@ -227,7 +225,3 @@ def duration_ms(duration: str | None) -> int | None:
     """From the form "1.5s"."""
     found = _DURATION.fullmatch(duration or "")
     return round(float(found[1]) * 1000) if found else None
-
-
-def fault(error: Exception) -> Fault:
-    return unreadable("Gemini", error)

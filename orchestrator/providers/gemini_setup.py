@@ -1,6 +1,5 @@
 """The `setup` frame of Gemini Live, with tools in the dialect of JSON Schema that it takes."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -28,7 +27,7 @@ _PLAIN_KEYWORDS = {
 }
 
 
-def setup_fields(model: str, voice: str | None, setup: Setup, extra: Mapping[str, Any]) -> Json:
+def setup_fields(model: str, voice: str | None, setup: Setup, options: Json) -> Json:
     fields: Json = {
         "model": model if "/" in model else f"models/{model}",
         "generationConfig": {"responseModalities": ["AUDIO"]},
@@ -43,7 +42,7 @@ def setup_fields(model: str, voice: str | None, setup: Setup, extra: Mapping[str
         fields["generationConfig"]["speechConfig"] = speech
     if setup.instructions:
         fields["systemInstruction"] = {"role": "user", "parts": [{"text": setup.instructions}]}
-    fields = merged(fields, camel_keys(dict(extra)), drop_none=True)
+    fields = merged(fields, camel_keys(options), drop_none=True)
     if setup.tools:
         declared = {"functionDeclarations": [_declaration(tool) for tool in setup.tools]}
         fields["tools"] = [declared, *fields.get("tools", ())]

@@ -9,8 +9,9 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
-from orchestrator.providers.network import is_loopback, tls_context
+from orchestrator.providers.network import BAD_KEY, NO_REDIRECTS, is_loopback, tls_context
 from orchestrator.providers.secrets import safe_url, scrubber
+from orchestrator.providers.wire import Cause
 from orchestrator.runtime.ports import ConfigError, ServiceError
 from turn_events.base import Failure
 
@@ -82,9 +83,9 @@ class HttpService:
         status = response.status_code
         failure = _FAILURES.get(status, "service")
         if 300 <= status < 400:
-            failure, cause = "connection", "redirects are not followed; set the final URL"
+            failure, cause = "connection", NO_REDIRECTS
         elif status == 401:  # Such a body often quotes part of the key.
-            cause = "the API key is missing or wrong"
+            cause = BAD_KEY
         else:
             cause = response.reason_phrase
             with suppress(ServiceError, TimeoutError, httpx2.RequestError):
@@ -163,7 +164,7 @@ def _too_long(limit: int) -> ServiceError:
     return ServiceError("malformed", f"the server sent over {limit // 1024} KiB in one piece")
 
 
-def _classify(error: Exception) -> tuple[Failure, str]:
+def _classify(error: Exception) -> Cause:
     match error:
         case ServiceError():
             return error.failure, str(error)

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from functools import cache
 from ipaddress import ip_address
 
+BAD_KEY = "the API key is missing or wrong"
+NO_REDIRECTS = "redirects are not followed; set the final URL"
+
 
 def is_loopback(host: str) -> bool:
     try:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
+from typing import Unpack
 
 import httpx2
 import msgspec
@@ -11,9 +11,11 @@ import msgspec
 from orchestrator.ledger.history import Message
 from orchestrator.providers.http import read_documents
 from orchestrator.providers.openai_chat_stream import Completion
-from orchestrator.providers.openai_endpoint import OpenAIEndpoint, checked_options
+from orchestrator.providers.openai_endpoint import OpenAIEndpoint
 from orchestrator.providers.openai_wire import declare
 from orchestrator.providers.seeding import CUT_MARK, heard_text
+from orchestrator.providers.settings import Settings
+from orchestrator.providers.wire import Json, remember
 from orchestrator.runtime.ports import LlmOutput, Request, ServiceError
 from turn_events.inputs import ToolCall
 
@@ -21,25 +23,16 @@ MAX_SIGNATURES = 4096
 
 _MUST_ALTERNATE = re.compile(r"\balternat(e|ing)\b|successive user", re.IGNORECASE)
 
-Entry = dict[str, Any]
-
 
 class OpenAIChat(OpenAIEndpoint):
-    """An `Llm`. `options` holds more fields for each request's body; `None` removes a field."""
+    """An `Llm`."""
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        url: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
-        options: dict[str, Any] | None = None,
-    ) -> None:
-        super().__init__("/chat/completions", model, url, api_key, api_key_env)
-        fields = {"model": self.model, "stream": True, "stream_options": {"include_usage": True}}
-        fields |= checked_options(options, "model", "messages", "tools", "stream", "n")
-        self._fields = {name: value for name, value in fields.items() if value is not None}
+    path = "/chat/completions"
+    reserved = ("messages", "tools", "stream", "n")
+
+    def __init__(self, model: str, **settings: Unpack[Settings]) -> None:
+        super().__init__(model, **settings)
+        self._fields = self.with_options(stream=True, stream_options={"include_usage": True})
         self._must_alternate = False
         self._signatures: dict[tuple[str, str], msgspec.Raw] = {}
 
@@ -72,7 +65,7 @@ class OpenAIChat(OpenAIEndpoint):
         for output in last:
             yield output
 
-    def _body(self, request: Request, entries: list[Entry]) -> Entry:
+    def _body(self, request: Request, entries: list[Json]) -> Json:
         if request.instructions:
             entries = [{"role": "system", "content": request.instructions}, *entries]
         body = {**self._fields, "messages": entries}
@@ -80,9 +73,9 @@ class OpenAIChat(OpenAIEndpoint):
             body["tools"] = [{"type": "function", "function": declare(t)} for t in request.tools]
         return body
 
-    def _entry(self, session: str, message: Message) -> Entry:
+    def _entry(self, session: str, message: Message) -> Json:
         text = heard_text(message)
-        entry: Entry = {"role": message.role, "content": text}
+        entry: Json = {"role": message.role, "content": text}
         if message.role == "tool":
             entry["tool_call_id"] = message.call
         if message.calls:
@@ -90,9 +83,9 @@ class OpenAIChat(OpenAIEndpoint):
             entry["content"] = text or None
         return entry
 
-    def _call_entry(self, session: str, call: ToolCall) -> Entry:
+    def _call_entry(self, session: str, call: ToolCall) -> Json:
         function = {"name": call.name, "arguments": call.arguments}
-        entry: Entry = {"id": call.call, "type": "function", "function": function}
+        entry: Json = {"id": call.call, "type": "function", "function": function}
         if signature := self._signatures.get((session, call.call)):
             entry["extra_content"] = signature
         return entry
@@ -100,14 +93,12 @@ class OpenAIChat(OpenAIEndpoint):
     def _remember(self, session: str, signatures: dict[str, msgspec.Raw]) -> None:
         """Gemini refuses a history whose tool call lacks the signature that it came with."""
         for call, signature in signatures.items():
-            self._signatures[session, call] = signature
-            if len(self._signatures) > MAX_SIGNATURES:
-                del self._signatures[next(iter(self._signatures))]
+            remember(self._signatures, (session, call), signature, MAX_SIGNATURES)
 
 
-def _alternating(entries: list[Entry]) -> list[Entry]:
+def _alternating(entries: list[Json]) -> list[Json]:
     """The history as strict chat templates want it: the user first, and no role twice running."""
-    merged: list[Entry] = []
+    merged: list[Json] = []
     if entries and entries[0]["role"] != "user":
         merged.append({"role": "user", "content": CUT_MARK})
     for entry in entries:

@@ -8,17 +8,10 @@ import httpx2
 import msgspec
 
 from orchestrator.providers.http import HttpService
-from orchestrator.providers.openai_wire import (
-    Problem,
-    as_error,
-    checked_json,
-    checked_model,
-    find_key,
-    hide_keys,
-)
-from orchestrator.providers.secrets import safe_url
-from orchestrator.providers.wire import UNREADABLE
-from orchestrator.runtime.ports import ConfigError, ServiceError
+from orchestrator.providers.openai_wire import KEY_ENV, Problem, as_error, hide_keys
+from orchestrator.providers.secrets import resolve_key, safe_url
+from orchestrator.providers.settings import checked_model, checked_options
+from orchestrator.providers.wire import UNREADABLE, Json, decoded, merged
 
 DEFAULT_URL = "https://api.openai.com/v1"
 DONE = b"[DONE]"
@@ -34,16 +27,28 @@ A = TypeVar("A", bound=Answer)
 
 
 class OpenAIEndpoint(HttpService):
-    """`url` is the server's base, such as http://127.0.0.1:8080/v1."""
+    """`url` is the server's base, such as http://127.0.0.1:8080/v1. `options` go into requests."""
 
     name = "openai"
+    path: str
+    reserved: tuple[str, ...]
+    """The fields that `options` cannot set."""
 
     def __init__(
-        self, path: str, model: str, url: str | None, api_key: str | None, api_key_env: str | None
+        self,
+        model: str,
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+        options: Json | None = None,
     ) -> None:
         self.model = checked_model(model)
-        super().__init__(url or DEFAULT_URL, find_key(api_key, api_key_env, url))
-        self.url = self.url.copy_with(path=self.url.path.rstrip("/").removesuffix(path) + path)
+        self._options = checked_options(options, ("model", *self.reserved))
+        key = resolve_key(api_key, api_key_env, default_env=KEY_ENV, url=url)
+        super().__init__(url or DEFAULT_URL, key)
+        base = self.url.path.rstrip("/").removesuffix(self.path)
+        self.url = self.url.copy_with(path=base + self.path)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r}, url={safe_url(str(self.url))!r})"
@@ -57,6 +62,10 @@ class OpenAIEndpoint(HttpService):
             error = None
         return str(as_error(error)) if error else hide_keys(super().explain(body))
 
+    def with_options(self, **fields: object) -> Json:
+        """The fields of each request: these, and the user's over them."""
+        return merged({"model": self.model, **fields}, self._options, drop_none=True)
+
     def post_json(
         self, body: Mapping[str, Any], headers: Mapping[str, str] | None = None
     ) -> AbstractAsyncContextManager[httpx2.Response]:
@@ -64,20 +73,8 @@ class OpenAIEndpoint(HttpService):
         return self.request("POST", self.url, headers, content=msgspec.json.encode(body))
 
 
-def checked_options(options: dict[str, Any] | None, *reserved: str) -> dict[str, Any]:
-    """Extra fields for a request's body, none of them `reserved`."""
-    fields = checked_json(options, "options")
-    for name in reserved:
-        if name in fields:
-            raise ConfigError(f"options cannot set {name}: the provider sets it")
-    return fields
-
-
 def read_answer(decoder: msgspec.json.Decoder[A], document: bytes) -> A:
-    try:
-        answer = decoder.decode(document)
-    except UNREADABLE as error:
-        raise ServiceError("malformed", f"the answer is not the JSON expected ({error})") from None
+    answer = decoded(decoder, document, "answer")
     if answer.error:
         raise as_error(answer.error)
     return answer

@@ -9,12 +9,12 @@ import msgspec
 from orchestrator.ledger.history import Message
 from orchestrator.providers import openai_realtime_frames as wire
 from orchestrator.providers.openai_realtime_frames import DEFAULT_TRANSCRIPTION_MODEL, Frame
-from orchestrator.providers.openai_realtime_replies import Meaning, Replies
+from orchestrator.providers.openai_realtime_replies import Replies
 from orchestrator.providers.openai_realtime_speech import UserSpeech
 from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem, declare
-from orchestrator.providers.secrets import scrubber
+from orchestrator.providers.secrets import Scrub, scrubber
 from orchestrator.providers.seeding import KnownCalls, heard_text, recent
-from orchestrator.providers.wire import UNREADABLE, Json, to_json, unreadable
+from orchestrator.providers.wire import UNREADABLE, Json, Meaning, to_json, unreadable
 from orchestrator.runtime.ports import (
     Ask,
     AudioEnd,
@@ -52,11 +52,11 @@ class OpenAIRealtimeCodec:
         *,
         voice: str | None = None,
         transcription_model: str = DEFAULT_TRANSCRIPTION_MODEL,
-        session: Json | None = None,
-        scrub: Callable[[str], str] | None = None,
+        options: Json | None = None,
+        scrub: Scrub | None = None,
     ) -> None:
-        self._session = wire.session_fields(voice, transcription_model, session)
-        self._scrub = scrub or scrubber(None, None)
+        self._session = wire.session_fields(voice, transcription_model, options or {})
+        self._scrub = scrub or scrubber()
         self._connected = False
         self._seed: list[str] = []
         self._calls = KnownCalls()

@@ -1,11 +1,9 @@
 """The frames of OpenAI Realtime, as far as they are read, and the session that is asked for."""
 
-from typing import TypeVar
-
 import msgspec
 from msgspec import Struct
 
-from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem, checked_json
+from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem
 from orchestrator.providers.wire import Json, merged, to_json
 from orchestrator.runtime.ports import ConfigError
 from turn_events.base import Count
@@ -13,9 +11,6 @@ from turn_events.base import Count
 BYTES_PER_MS = 2 * SAMPLE_RATE // 1000
 DEFAULT_TRANSCRIPTION_MODEL = "gpt-realtime-whisper"
 MAX_REMEMBERED = 64
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 _PCM = {"type": "audio/pcm", "rate": SAMPLE_RATE}
 # The core decides when a reply starts and when it is cut.
@@ -135,15 +130,7 @@ def unbase64(text: str) -> bytes:
     return msgspec.convert(text, bytes)
 
 
-def remember(recent: dict[K, V], key: K, value: V) -> V:
-    """Add to a table that holds only its latest entries."""
-    recent[key] = value
-    if len(recent) > MAX_REMEMBERED:
-        del recent[next(iter(recent))]
-    return value
-
-
-def session_fields(voice: str | None, transcription_model: str, extra: Json | None) -> Json:
+def session_fields(voice: str | None, transcription_model: str, options: Json) -> Json:
     """The session to ask for, but for its instructions and tools."""
     listening = {
         "turn_detection": {"type": "server_vad"},
@@ -151,10 +138,10 @@ def session_fields(voice: str | None, transcription_model: str, extra: Json | No
     }
     audio = {"input": listening, "output": {"voice": voice} if voice else {}}
     ours = merged({"type": "realtime", "audio": audio}, _REQUIRED)
-    fields = merged(ours, checked_json(extra, "session"))
-    if merged(fields, _REQUIRED) != fields or fields.keys() & {"instructions", "tools"}:
+    fields = merged(ours, options)
+    if merged(fields, _REQUIRED) != fields:
         raise ConfigError(
-            "session cannot set instructions, tools, output_modalities, an audio format, "
+            "options cannot set output_modalities, an audio format, "
             "create_response or interrupt_response, or switch turn_detection off"
         )
     return fields

@@ -1,13 +1,14 @@
 """Ties OpenAI Realtime's responses to requests, and keeps its history to what was heard."""
 
-from collections.abc import Callable
 from itertools import count
 
 from msgspec import Struct
 
 from orchestrator.providers import openai_realtime_frames as wire
-from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Frame, remember
+from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, MAX_REMEMBERED, Frame
 from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem, checked_arguments
+from orchestrator.providers.secrets import Scrub
+from orchestrator.providers.wire import Meaning, remember
 from orchestrator.runtime.ports import Samples, ServiceError
 from turn_events.base import Failure, Input
 from turn_events.inputs import (
@@ -22,8 +23,6 @@ from turn_events.inputs import (
 
 MAX_TRIES = 4
 BUSY = "conversation_already_has_active_response"
-
-Meaning = list[Input | Samples | str]
 
 _REQUEST_KEY = "turn_request"
 
@@ -58,7 +57,7 @@ class _Reply(Struct):
 class Replies:
     """The latest replies on the present connection."""
 
-    def __init__(self, scrub: Callable[[str], str]) -> None:
+    def __init__(self, scrub: Scrub) -> None:
         self._scrub = scrub
         self._by_request: dict[int, _Reply] = {}
         self._by_response: dict[str | None, _Reply] = {}
@@ -69,7 +68,7 @@ class Replies:
         self._by_response.clear()
 
     def ask(self, request: int) -> str:
-        return _create(remember(self._by_request, request, _Reply(request)))
+        return _create(remember(self._by_request, request, _Reply(request), MAX_REMEMBERED))
 
     def cancel(self, request: int) -> list[str]:
         reply = self._by_request.get(request)
@@ -101,9 +100,9 @@ class Replies:
         reply = self._awaited((response.metadata or {}).get(_REQUEST_KEY))
         if reply is None:
             request = next(self._unasked)
-            reply = remember(self._by_request, request, _Reply(request))
+            reply = remember(self._by_request, request, _Reply(request), MAX_REMEMBERED)
         reply.response, reply.awaited, reply.running = response.id, False, True
-        remember(self._by_response, response.id, reply)
+        remember(self._by_response, response.id, reply, MAX_REMEMBERED)
         meaning: Meaning = [ReplyStarted(reply.request)]
         if reply.cancelled:  # The first cancel may have found nothing to stop.
             meaning.append(wire.frame("response.cancel", response_id=response.id))

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from orchestrator.providers import openai_realtime_frames as wire
-from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, Frame, remember
-from orchestrator.providers.openai_realtime_replies import Meaning
+from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, MAX_REMEMBERED, Frame
+from orchestrator.providers.wire import Meaning, remember
 from orchestrator.runtime.tasks import countable
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
@@ -45,7 +45,7 @@ class UserSpeech:
 
     def started(self, frame: Frame) -> Meaning:
         self._speaking = frame.item_id
-        remember(self._items, frame.item_id, _Utterance(self._call_ms(frame.audio_start_ms)))
+        self._add(frame, _Utterance(self._call_ms(frame.audio_start_ms)))
         return [SpeechStarted()]
 
     def stopped(self, frame: Frame) -> Meaning:
@@ -80,4 +80,7 @@ class UserSpeech:
         return ms
 
     def _of(self, frame: Frame) -> _Utterance:
-        return self._items.get(frame.item_id) or remember(self._items, frame.item_id, _Utterance())
+        return self._items.get(frame.item_id) or self._add(frame, _Utterance())
+
+    def _add(self, frame: Frame, utterance: _Utterance) -> _Utterance:
+        return remember(self._items, frame.item_id, utterance, MAX_REMEMBERED)

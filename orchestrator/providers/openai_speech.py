@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import Unpack
 
 import httpx2
 
 from orchestrator.providers.http import media_type, read_body
-from orchestrator.providers.openai_endpoint import OpenAIEndpoint, checked_options
+from orchestrator.providers.openai_endpoint import OpenAIEndpoint
 from orchestrator.providers.openai_wire import SAMPLE_RATE
+from orchestrator.providers.settings import Settings
 from orchestrator.runtime.ports import ServiceError
 
 _OTHER_TYPE = re.compile(r"^text/|mpeg|mp3|mp4|aac|ogg|opus|flac|webm|law$|pcm[au]$")
@@ -21,25 +22,15 @@ _START_BYTES = 16
 
 
 class OpenAISpeech(OpenAIEndpoint):
-    """A `Tts`. `options` holds more fields for each request's body, such as `speed`."""
+    """A `Tts`."""
 
+    path = "/audio/speech"
+    reserved = ("input", "response_format", "stream_format")
     sample_rate = SAMPLE_RATE
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        url: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
-        voice: str = "alloy",
-        options: dict[str, Any] | None = None,
-    ) -> None:
-        super().__init__("/audio/speech", model, url, api_key, api_key_env)
-        self._fields = {"model": self.model, "voice": voice, "response_format": "pcm"}
-        self._fields |= checked_options(
-            options, "model", "input", "response_format", "stream_format"
-        )
+    def __init__(self, model: str, *, voice: str = "alloy", **settings: Unpack[Settings]) -> None:
+        super().__init__(model, **settings)
+        self._fields = self.with_options(voice=voice, response_format="pcm")
 
     async def __call__(self, text: str) -> AsyncGenerator[bytes]:
         """Mono PCM16 as it arrives. A piece may end in the middle of a sample."""

@@ -1,23 +1,24 @@
 """An ASR behind an OpenAI-compatible /audio/transcriptions."""
 
-import asyncio
 import io
 import wave
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
+from typing import Unpack
 
 import msgspec
 
 from orchestrator.providers.http import read_documents
 from orchestrator.providers.openai_endpoint import DONE, Answer, OpenAIEndpoint, read_answer
-from orchestrator.providers.openai_segmenter import (
+from orchestrator.providers.segmenter import (
     SILENCE_MS,
     Heard,
     Segmenter,
     Utterances,
     checked_silence,
 )
+from orchestrator.providers.settings import Settings, flat_fields
 from orchestrator.runtime.ports import Microphone, ServiceError
 
 UPLOAD_TIMEOUT_S = 20
@@ -34,41 +35,34 @@ _DECODER = msgspec.json.Decoder(_Transcript)
 class OpenAITranscription(OpenAIEndpoint):
     """An `Asr` that uploads each utterance once `silence_ms` of quiet has ended it."""
 
+    path = "/audio/transcriptions"
+    reserved = ("file", "response_format")
+
     def __init__(
         self,
         model: str,
         *,
-        url: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
         language: str | None = None,
         silence_ms: int = SILENCE_MS,
+        **settings: Unpack[Settings],
     ) -> None:
-        super().__init__("/audio/transcriptions", model, url, api_key, api_key_env)
+        super().__init__(model, **settings)
         self._silence_ms = checked_silence(silence_ms)
-        self._fields = {"model": self.model, "response_format": "json"}
-        if language:
-            takes_a_list = self.model.startswith("gpt-transcribe")
-            self._fields["languages[]" if takes_a_list else "language"] = language
+        key = "languages[]" if self.model.startswith("gpt-transcribe") else "language"
+        named = {key: language} if language else {}
+        self._fields = flat_fields(self.with_options(response_format="json", **named))
 
     async def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
         """Listen until closed or cancelled. Each utterance gets one final, in spoken order."""
         segmenter, utterances = Segmenter(microphone.rate, self._silence_ms), Utterances()
         microphone.pipe(lambda frame: utterances.add(segmenter.feed(frame)))
         transcribe = partial(self._transcribe, microphone.rate)
-        async with aclosing(utterances.transcribed(transcribe)) as stream:
+        async with aclosing(utterances.transcribed(transcribe, UPLOAD_TIMEOUT_S)) as stream:
             async for heard in stream:
                 yield heard
 
     async def _transcribe(self, rate: int, pcm: bytes) -> str:
-        try:
-            async with asyncio.timeout(UPLOAD_TIMEOUT_S):
-                return await self._upload(_as_wav(pcm, rate))
-        except TimeoutError:
-            raise ServiceError("timeout", f"no transcript within {UPLOAD_TIMEOUT_S} s") from None
-
-    async def _upload(self, wav: bytes) -> str:
-        files = {"file": ("speech.wav", wav, "audio/wav")}
+        files = {"file": ("speech.wav", _as_wav(pcm, rate), "audio/wav")}
         text = None
         async with (
             self.request("POST", self.url, data=self._fields, files=files) as response,

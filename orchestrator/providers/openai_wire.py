@@ -5,13 +5,15 @@ from typing import Any
 
 import msgspec
 
-from orchestrator.providers.secrets import HIDDEN, resolve_key
+from orchestrator.providers.network import BAD_KEY
+from orchestrator.providers.secrets import HIDDEN
 from orchestrator.providers.wire import UNREADABLE
-from orchestrator.runtime.ports import ConfigError, ServiceError
+from orchestrator.runtime.ports import ServiceError
 from turn_events.base import Failure
 from turn_events.inputs import ToolDeclaration
 
 SAMPLE_RATE = 24_000
+KEY_ENV = "OPENAI_API_KEY"
 
 # OpenAI quotes a refused key with its middle starred out, so an exact match would miss it.
 _KEY = re.compile(r"\b(sk-|ek_)[\w*.-]+")
@@ -38,7 +40,7 @@ class Problem(msgspec.Struct):
     @property
     def detail(self) -> str:
         if self.failure == "auth":
-            return "the API key is missing or wrong"
+            return BAD_KEY
         return hide_keys(self.message or str(self.code or self.type or "no cause was given"))
 
 
@@ -50,24 +52,6 @@ def as_error(problem: Problem | str) -> ServiceError:
 
 def hide_keys(text: str) -> str:
     return _KEY.sub(HIDDEN, text)
-
-
-def find_key(api_key: str | None, api_key_env: str | None, url: str | None) -> str | None:
-    return resolve_key(api_key, api_key_env, default_env="OPENAI_API_KEY", url=url)
-
-
-def checked_model(model: str) -> str:
-    if not model.strip():
-        raise ConfigError("model is empty: name one that the server offers")
-    return model.strip()
-
-
-def checked_json(fields: dict[str, Any] | None, setting: str) -> dict[str, Any]:
-    try:
-        msgspec.json.encode(fields)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ConfigError(f"{setting} cannot be sent as JSON: {error}") from None
-    return dict(fields or {})
 
 
 def declare(tool: ToolDeclaration) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from orchestrator.runtime.ports import ConfigError
 MAX_MESSAGE_CHARS = 400
 HIDDEN = "[hidden]"
 
+Scrub = Callable[[str], str]
+
 # Names that are safe to show. Keys have mixed case, hyphens or long unbroken runs.
 _PLAIN_NAME = re.compile(r"[A-Z0-9]{1,15}(_+[A-Z0-9]{1,15})*|[a-z]{1,15}(_[a-z]{1,15})*")
 _HEADER_VALUE = re.compile(r"[!-~]+")
@@ -19,7 +21,7 @@ _WORD_CHARS = 6
 
 
 def resolve_key(
-    api_key: str | None, api_key_env: str | None, *, default_env: str, url: str | None
+    api_key: str | None, api_key_env: str | None, *, default_env: str = "", url: str | None
 ) -> str | None:
     """The key to send. `url` is the user's own, if any: such a server may need no key.
 
@@ -63,7 +65,7 @@ def safe_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def scrubber(key: str | None, url: str | None) -> Callable[[str], str]:
+def scrubber(key: str | None = None, url: str | None = None) -> Scrub:
     """A function that makes any text fit to log: no secrets, one line, a bounded length."""
     found = [key or "", *_url_secrets(url or "")]
     forms = {form for text in found for form in (text, unquote(text), quote(text, safe=""))}

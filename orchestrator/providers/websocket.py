@@ -12,19 +12,20 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.frames import CloseCode
 from websockets.uri import parse_uri
 
-from orchestrator.providers.network import is_loopback, tls_context
-from orchestrator.providers.secrets import safe_url
+from orchestrator.providers.network import BAD_KEY, NO_REDIRECTS, is_loopback, tls_context
+from orchestrator.providers.secrets import Scrub, safe_url
+from orchestrator.providers.wire import Cause
 from orchestrator.runtime.ports import ServiceError, Socket
-from turn_events.base import Failure
 
 MAX_FRAME_BYTES = 16 * 2**20
 OPEN_TIMEOUT_S = 10
 SEND_TIMEOUT_S = 20
 CLOSE_TIMEOUT_S = 0.5
+LOST = "the connection was lost, with no close frame (1006)"
 _WRITE_BUFFER_BYTES = 2**16
 
-_STATUSES: dict[int, tuple[Failure, str]] = {
-    401: ("auth", "the API key is missing or wrong"),
+_STATUSES: dict[int, Cause] = {
+    401: ("auth", BAD_KEY),
     403: ("auth", "the API key is wrong or may not use this service"),
     404: ("service", "check the URL's path and the model's name"),
     429: ("service", "a rate limit or quota was reached"),
@@ -34,7 +35,6 @@ _STATUSES: dict[int, tuple[Failure, str]] = {
 _logger = logging.getLogger(__name__)
 _logger.setLevel(logging.INFO)
 
-Scrub = Callable[[str], str]
 ExplainClose = Callable[[int, str], ServiceError]
 
 
@@ -90,10 +90,10 @@ async def _close(connection: ClientConnection) -> None:
     await connection.wait_closed()
 
 
-def _why_not_open(error: Exception) -> tuple[Failure, str]:
+def _why_not_open(error: Exception) -> Cause:
     match error:
         case exceptions.InvalidStatus():
-            return _why_refused(error.response.status_code)
+            return why_refused(error.response.status_code)
         case TimeoutError():
             return "timeout", f"no answer within {OPEN_TIMEOUT_S} s"
         case ConnectionRefusedError():
@@ -115,9 +115,9 @@ def _why_not_open(error: Exception) -> tuple[Failure, str]:
     return "connection", cause
 
 
-def _why_refused(status: int) -> tuple[Failure, str]:
+def why_refused(status: int) -> Cause:
     if 300 <= status < 400:
-        return "connection", f"HTTP {status}: redirects are not followed; set the final URL"
+        return "connection", f"HTTP {status}: {NO_REDIRECTS}"
     failure, cause = _STATUSES.get(status, ("service", "the server did not open a WebSocket"))
     return failure, f"HTTP {status}: {cause}"
 
@@ -164,4 +164,4 @@ class _WebSocket:
                 return ServiceError("timeout", "the server stopped answering pings")
             case CloseCode.NORMAL_CLOSURE:
                 return ServiceError("connection", "the connection was closed")
-        return ServiceError("connection", "the connection was lost, with no close frame (1006)")
+        return ServiceError("connection", LOST)

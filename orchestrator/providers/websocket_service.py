@@ -1,49 +1,81 @@
-"""What the speech services behind a WebSocket share: the address, the key and the errors."""
+"""What the services behind a WebSocket share: the address, the key and the errors."""
 
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from orchestrator.providers.secrets import resolve_key, safe_url, scrubber
-from orchestrator.providers.websocket import open_websocket
+from orchestrator.providers.settings import Query, checked_model, checked_options
+from orchestrator.providers.wire import Cause, Json
 from orchestrator.runtime.ports import ConfigError, ServiceError, Socket
+
+_CLOSE_CAUSES: dict[int, Cause] = {
+    1000: ("connection", "the service ended the session"),
+    1001: ("connection", "the service is going away"),
+    1007: ("service", "the service refused a frame"),
+    1008: ("service", "the service refused a frame or a setting"),
+    1009: ("service", "a frame was too large"),
+    1011: ("service", "the service failed or is overloaded; try again"),
+}
+
+
+def closed_by(vendor: str, code: int, reason: str, cause: Cause | None = None) -> ServiceError:
+    """A close frame as an error that names its `cause`, or else the usual one for its code."""
+    failure, hint = cause or _CLOSE_CAUSES.get(code, ("connection", "the cause is not known"))
+    said = f"{code}: {reason}" if reason else code
+    return ServiceError(failure, f"{vendor} closed the connection ({said}): {hint}")
 
 
 class WebSocketService:
-    """A `url` with no path gets that of `default_url`."""
+    """A `url` with no path gets that of `default_url`. A simulator replaces `open_socket`."""
 
     name: str
     default_url: str
     default_env: str
-    key_scheme: str
+    key_header = "Authorization"
+    key_prefix = "Bearer "
     headers: Mapping[str, str] = {}
+    reserved: tuple[str, ...] = ()
+    """The fields that `options` cannot set."""
 
     def __init__(
-        self, model: str, url: str | None, api_key: str | None, api_key_env: str | None
+        self,
+        model: str,
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+        options: Json | None = None,
     ) -> None:
-        self.model = model.strip()
-        if not self.model:
-            raise ConfigError("model is empty: name one that the service offers")
+        # Reading a recording needs a provider's codec, but not the websockets library.
+        from orchestrator.providers.websocket import open_websocket
+
+        self.open_socket = open_websocket
+        self.model = checked_model(model)
+        self._options = checked_options(options, self.reserved)
         given = (url or self.default_url).strip()
         if not safe_url(given).startswith(("ws://", "wss://")):
-            raise ConfigError(f"url must look like {self.default_url}, not {safe_url(given)}")
+            raise ConfigError(f"url must look like wss://host/path, not {safe_url(given)}")
         parts = urlsplit(given)
         path = parts.path if parts.path.strip("/") else urlsplit(self.default_url).path
         self._url = parts._replace(path=path, fragment="")
-        self._key = resolve_key(api_key, api_key_env, default_env=self.default_env, url=url)
-        self.scrub = scrubber(self._key, url)
+        key = resolve_key(api_key, api_key_env, default_env=self.default_env, url=url)
+        signed = {self.key_header: self.key_prefix + key} if key else {}
+        self._headers = {**self.headers, **signed}
+        self.scrub = scrubber(key, url)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r}, url={safe_url(self._url.geturl())!r})"
 
-    def connect(self, query: str = "") -> AbstractAsyncContextManager[Socket]:
-        url = self._url._replace(query="&".join(filter(None, (self._url.query, query)))).geturl()
-        headers = dict(self.headers)
-        if self._key:
-            headers["Authorization"] = f"{self.key_scheme} {self._key}"
-        return open_websocket(url, headers, scrub=self.scrub, explain_close=self.explain_close)
+    def connect(self, query: Query | None = None) -> AbstractAsyncContextManager[Socket]:
+        """A parameter that the URL already has is left as it is."""
+        given = parse_qs(self._url.query)
+        added = {name: values for name, values in (query or {}).items() if name not in given}
+        whole = "&".join(filter(None, (self._url.query, urlencode(added, doseq=True))))
+        url = self._url._replace(query=whole).geturl()
+        return self.open_socket(
+            url, self._headers, scrub=self.scrub, explain_close=self.explain_close
+        )
 
     def explain_close(self, code: int, reason: str) -> ServiceError:
-        said = f"{code}: {reason}" if reason else code
-        failed = f"{self.name.title()} closed the connection ({said})"
-        return ServiceError("connection" if code in (1000, 1001) else "service", failed)
+        return closed_by(self.name.title(), code, reason)

@@ -1,13 +1,21 @@
 """What the JSON protocols of all providers share."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+from orchestrator.runtime.ports import Samples, ServiceError
+from turn_events.base import Failure, Input
 from turn_events.inputs import Fault
 
+K = TypeVar("K")
+V = TypeVar("V")
+
 Json = dict[str, Any]
+Cause = tuple[Failure, str]
+Meaning = list[Input | Samples | str]
+"""What a frame means, in order. A `str` is a frame to send in answer."""
 
 UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
 """What reading bad JSON raises."""
@@ -30,12 +38,31 @@ def merged(base: Mapping[str, Any], extra: Mapping[str, Any], *, drop_none: bool
     return out
 
 
+def remember(recent: dict[K, V], key: K, value: V, most: int) -> V:
+    """Add to a table that holds only its latest entries."""
+    recent[key] = value
+    if len(recent) > most:
+        del recent[next(iter(recent))]
+    return value
+
+
+def decoded(decoder: msgspec.json.Decoder[V], document: str | bytes, what: str) -> V:
+    """For a stream that cannot go on after an unreadable document."""
+    try:
+        return decoder.decode(document)
+    except UNREADABLE as error:
+        raise ServiceError("malformed", f"unreadable {what}: {_why(error)}") from None
+
+
 def unreadable(provider: str, error: Exception) -> Fault:
-    """Say what was wrong with a frame. msgspec names places and types, never values."""
+    """For a call that goes on after an unreadable frame."""
+    return Fault("frame", f"unreadable {provider} frame: {_why(error)}")
+
+
+def _why(error: Exception) -> str:
+    """msgspec names places and types, never values."""
     if isinstance(error, RecursionError):
-        why = "it is nested too deeply"
-    elif isinstance(error, UnicodeError):
-        why = "it is not UTF-8"
-    else:
-        why = str(error) if isinstance(error, msgspec.MsgspecError) else type(error).__name__
-    return Fault("frame", f"unreadable {provider} frame: {why}")
+        return "it is nested too deeply"
+    if isinstance(error, UnicodeError):
+        return "it is not UTF-8"
+    return str(error) if isinstance(error, msgspec.MsgspecError) else type(error).__name__

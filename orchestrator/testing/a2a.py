@@ -3,14 +3,15 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from orchestrator.providers.wire import Json
 from orchestrator.testing.http import Exchange, serve_http
 
-Json = dict[str, Any]
+__all__ = ["SimulatedAgent"]
 
 
 def _greeting(text: str) -> Sequence[str]:

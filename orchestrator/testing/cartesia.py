@@ -2,18 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
 
 from orchestrator.providers.cartesia import Cartesia
 from orchestrator.providers.wire import UNREADABLE, Json, to_json
-from orchestrator.runtime.ports import Socket
-from orchestrator.testing.keyed_server import KeyedServer
-from orchestrator.testing.script import Script, tokens
-from orchestrator.testing.serving import NORMAL_CLOSE, Close, Peer
+from orchestrator.testing.script import Script, check_timing, tokens
+from orchestrator.testing.serving import NORMAL_CLOSE, Close, Peer, SimulatedServer
 from orchestrator.testing.voice import voice
 
 __all__ = ["SimulatedCartesia", "Speech"]
@@ -26,6 +23,9 @@ class Speech(Struct, frozen=True, kw_only=True):
     """How much faster than real time the audio is delivered."""
     error: str = ""
     """Fail with this message instead."""
+
+    def __post_init__(self) -> None:
+        check_timing(self, "speed")
 
 
 class _Format(Struct):
@@ -41,24 +41,23 @@ class _Input(Struct):
     output_format: _Format | None = None
 
 
-class SimulatedCartesia(KeyedServer):
+class SimulatedCartesia(SimulatedServer[Cartesia]):
     """Speaks a context once its text is complete. Context number n speaks `voice(n, ...)`.
 
     `speech` is a function of the text, or a sequence whose last entry is repeated. As on the real
     service, a cancel stops only a context whose audio has not begun. Frames are kept in `received`.
     """
 
+    provider_type = Cartesia
+    provider_defaults = {"voice": "simulated"}  # noqa: RUF012
+
     def __init__(
         self, speech: Sequence[Speech] | Callable[[str], Speech] = (), *, api_key: str | None = None
     ) -> None:
-        super().__init__("Bearer", api_key)
+        super().__init__(api_key)
         self._script = Script(speech, Speech())
         self._contexts = 0
         self.received: list[Json] = []
-
-    def provider(self, **settings: Any) -> Cartesia:
-        """The real provider, connected to this server in memory."""
-        return _InMemory(self, settings)
 
     async def _converse(self, peer: Peer) -> Close:
         texts: dict[str, str] = {}
@@ -118,12 +117,3 @@ class SimulatedCartesia(KeyedServer):
 
 def _error(message: str) -> Json:
     return {"type": "error", "done": True, "status_code": 400, "message": message}
-
-
-class _InMemory(Cartesia):
-    def __init__(self, server: SimulatedCartesia, settings: dict[str, Any]) -> None:
-        super().__init__(url="ws://simulated.invalid", voice="simulated", **settings)
-        self._server = server
-
-    def connect(self, query: str = "") -> AbstractAsyncContextManager[Socket]:
-        return self._server.connect_in_memory(self.explain_close)

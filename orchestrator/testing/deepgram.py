@@ -2,18 +2,16 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, Literal
-from urllib.parse import parse_qs, urlsplit
+from contextlib import suppress
+from typing import Literal
 
 import msgspec
 
 from orchestrator.providers.deepgram import Deepgram
+from orchestrator.providers.settings import Query
 from orchestrator.providers.wire import UNREADABLE, Json, to_json
-from orchestrator.runtime.ports import Socket
-from orchestrator.testing.keyed_server import KeyedServer
-from orchestrator.testing.script import tokens, transcript
-from orchestrator.testing.serving import NORMAL_CLOSE, Close, Peer, holds_speech
+from orchestrator.testing.script import HEARD, tokens, transcript
+from orchestrator.testing.serving import NORMAL_CLOSE, Close, Peer, SimulatedServer, holds_speech
 
 __all__ = ["SimulatedDeepgram"]
 
@@ -28,35 +26,32 @@ _MODEL = {"name": "simulated", "version": "1", "arch": "simulated"}
 _METADATA = {"request_id": "simulated", "model_info": _MODEL, "model_uuid": "simulated"}
 
 
-class SimulatedDeepgram(KeyedServer):
+class SimulatedDeepgram(SimulatedServer[Deepgram]):
     """Takes loud audio for speech. Utterance n is heard as `heard[n - 1]`, or as the last entry.
 
     `ending` is how it ends one: with `speech_final`; with a plain final and `UtteranceEnd`, as in
     noise; or only on `Finalize`. What arrived is kept in `queries`, `controls` and `mic_bytes`.
     """
 
+    provider_type = Deepgram
+
     def __init__(
         self,
-        heard: str | Sequence[str] = "Can you hear me?",
+        heard: str | Sequence[str] = HEARD,
         *,
         ending: Ending = "speech_final",
         api_key: str | None = None,
     ) -> None:
-        super().__init__("Token", api_key)
+        super().__init__(api_key)
         self.heard = heard
         self.ending = ending
-        self.queries: list[dict[str, list[str]]] = []
+        self.queries: list[Query] = []
         self.controls: list[Json] = []
         self.mic_bytes = 0
         self.utterances = 0
 
-    def provider(self, **settings: Any) -> Deepgram:
-        """The real provider, connected to this server in memory."""
-        return _InMemory(self, settings)
-
     async def _converse(self, peer: Peer) -> Close:
-        if peer.request:
-            self.queries.append(parse_qs(urlsplit(peer.request.path).query))
+        self.queries.append(peer.handshake.query)
         stream = _Stream(self, {name: values[-1] for name, values in self.queries[-1].items()})
         with suppress(peer.closed):
             while not stream.closed:
@@ -171,13 +166,3 @@ class _Stream:
 
     def _is_on(self, feature: str) -> bool:
         return self._query.get(feature) == "true"
-
-
-class _InMemory(Deepgram):
-    def __init__(self, server: SimulatedDeepgram, settings: dict[str, Any]) -> None:
-        super().__init__(url="ws://simulated.invalid", **settings)
-        self._server = server
-
-    def connect(self, query: str = "") -> AbstractAsyncContextManager[Socket]:
-        self._server.queries.append(parse_qs(query))
-        return self._server.connect_in_memory(self.explain_close)

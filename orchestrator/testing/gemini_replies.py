@@ -6,16 +6,15 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from orchestrator.providers.wire import Json
 from orchestrator.runtime.ports import ConfigError
-from orchestrator.testing.script import spread
-from orchestrator.testing.voice import RATE, voice
+from orchestrator.testing.script import check_timing, spread
+from orchestrator.testing.voice import BYTES_PER_MS, RATE, voice
 
 Completion = Literal["late", "prompt", "early", "doubled", "missing"]
-Frame = dict[str, Any]
 
-GENERATION_COMPLETE: Frame = {"serverContent": {"generationComplete": True}}
+GENERATION_COMPLETE: Json = {"serverContent": {"generationComplete": True}}
 
-_BYTES_PER_MS = 2 * RATE // 1000
 _MS_PER_TOKEN = 40
 _PROMPT_TOKENS = 100
 
@@ -49,23 +48,20 @@ class Reply(Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.complete not in get_args(Completion):
             raise ConfigError(f"a reply's complete must be one of {get_args(Completion)}")
-        if self.chunk_ms <= 0 or self.speed <= 0:
-            raise ConfigError("a reply's chunk_ms and speed must be above 0")
-        if min(self.audio_ms, self.first_audio_ms, self.early_ms, self.doubled_ms) < 0:
-            raise ConfigError("a reply's times must not be negative")
+        check_timing(self, "chunk_ms", "speed")
 
 
-def turn_complete(audio_ms: int = 0) -> Frame:
+def turn_complete(audio_ms: int = 0) -> Json:
     """As on the real service, only a turn with audio counts response tokens."""
     tokens = ceil(audio_ms / _MS_PER_TOKEN)
-    usage: Frame = {"promptTokenCount": _PROMPT_TOKENS, "totalTokenCount": _PROMPT_TOKENS + tokens}
+    usage: Json = {"promptTokenCount": _PROMPT_TOKENS, "totalTokenCount": _PROMPT_TOKENS + tokens}
     if tokens:
         usage["responseTokenCount"] = tokens
         usage["responseTokensDetails"] = [{"modality": "AUDIO", "tokenCount": tokens}]
     return {"serverContent": {"turnComplete": True}, "usageMetadata": usage}
 
 
-def script(reply: Reply, number: int) -> Iterator[tuple[float, Frame]]:
+def script(reply: Reply, number: int) -> Iterator[tuple[float, Json]]:
     """Each frame of reply `number`, in order, with its time in milliseconds."""
     audio_ms = 0 if reply.silent else reply.audio_ms
     pcm = voice(reply.mark or number, audio_ms)
@@ -91,12 +87,12 @@ def script(reply: Reply, number: int) -> Iterator[tuple[float, Frame]]:
         yield at + reply.doubled_ms, complete
 
 
-def _transcript(text: str) -> Frame:
+def _transcript(text: str) -> Json:
     return {"serverContent": {"outputTranscription": {"text": text}} if text else {}}
 
 
-def _speech(reply: Reply, pcm: bytes, text: str, first_ms: int) -> Iterator[tuple[float, Frame]]:
-    size = reply.chunk_ms * _BYTES_PER_MS
+def _speech(reply: Reply, pcm: bytes, text: str, first_ms: int) -> Iterator[tuple[float, Json]]:
+    size = reply.chunk_ms * BYTES_PER_MS
     for index, said in enumerate(spread(text, ceil(len(pcm) / size))):
         frame = _transcript(said)
         blob = {

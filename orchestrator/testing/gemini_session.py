@@ -9,9 +9,9 @@ import msgspec
 
 from orchestrator.providers import gemini_frames as wire
 from orchestrator.providers.gemini import GeminiCodec
-from orchestrator.providers.wire import UNREADABLE
+from orchestrator.providers.wire import UNREADABLE, Json
 from orchestrator.runtime.ports import Samples
-from orchestrator.testing.gemini_replies import Frame, Reply, script, turn_complete
+from orchestrator.testing.gemini_replies import Reply, script, turn_complete
 from orchestrator.testing.gemini_service import Conversation, ReceivedCue, Service
 from orchestrator.testing.script import transcript
 from orchestrator.testing.serving import (
@@ -97,7 +97,7 @@ class SimulatedSession:
             if self._tasks:
                 await asyncio.wait(self._tasks)
 
-    async def _send(self, frame: Frame) -> None:
+    async def _send(self, frame: Json) -> None:
         await self._peer.send(msgspec.json.encode(frame))
 
     def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:

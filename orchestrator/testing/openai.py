@@ -9,13 +9,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS
 from orchestrator.providers.wire import Json, to_json
 from orchestrator.testing.http import Exchange, serve_http
-from orchestrator.testing.script import Script, ToolUse, tokens
-from orchestrator.testing.voice import voice
+from orchestrator.testing.script import HEARD, Script, ToolUse, check_timing, tokens
+from orchestrator.testing.voice import BYTES_PER_MS, voice
 
-__all__ = ["ChatReply", "Received", "SimulatedOpenAI", "SpeechReply", "Transcript"]
+__all__ = ["ChatReply", "SimulatedOpenAI", "SpeechReply", "Transcript"]
 
 MS_PER_CHAR = 60
 
@@ -28,6 +27,9 @@ class _Scripted(Struct, frozen=True, kw_only=True):
     error: str = "The simulated server failed."
     keeps_going: bool = False
     """Run to the end even after the client has hung up."""
+
+    def __post_init__(self) -> None:
+        check_timing(self, "chunk_ms", "speed")
 
 
 class ChatReply(_Scripted, frozen=True):
@@ -48,7 +50,7 @@ class SpeechReply(_Scripted, frozen=True):
 
 
 class Transcript(_Scripted, frozen=True):
-    text: str = "Can you hear me?"
+    text: str = HEARD
     streamed: bool = False
 
 

@@ -10,11 +10,10 @@ from typing import Literal
 from msgspec import Struct
 
 from orchestrator.providers import openai_realtime_frames as wire
-from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS
 from orchestrator.providers.wire import Json, to_json
-from orchestrator.testing.script import ToolUse, spread
+from orchestrator.testing.script import ToolUse, check_timing, spread
 from orchestrator.testing.serving import call_prefix
-from orchestrator.testing.voice import voice
+from orchestrator.testing.voice import BYTES_PER_MS, voice
 
 
 class Reply(Struct, frozen=True):
@@ -37,6 +36,9 @@ class Reply(Struct, frozen=True):
     """The mark of its voice, in place of the reply's number."""
     then: "Callable[[str], Reply] | None" = None
     """Given the JSON result of one of `tools`, the next reply. It takes no entry of the script."""
+
+    def __post_init__(self) -> None:
+        check_timing(self, "chunk_ms", "speed")
 
 
 class Item(Struct):

@@ -6,8 +6,15 @@ from itertools import pairwise
 from math import ceil
 from typing import Any, Generic, TypeVar
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from orchestrator.runtime.ports import ConfigError
+
 A = TypeVar("A")
 R = TypeVar("R")
+
+HEARD = "Can you hear me?"
 
 ToolUse = tuple[str, dict[str, Any] | str]
 """A tool's name and arguments. Arguments given as text are sent as they are, valid or not."""
@@ -19,6 +26,8 @@ class Script(Generic[A, R]):
     """A function of the request, or a sequence whose last entry is repeated."""
 
     def __init__(self, entries: Sequence[R] | Callable[[A], R], default: R) -> None:
+        if not callable(entries) and not isinstance(entries, Sequence):
+            raise ConfigError(f"a script is a list or a function, not a {type(entries).__name__}")
         self._entries = entries or (default,)
 
     def entry(self, number: int, request: A) -> R:
@@ -28,11 +37,20 @@ class Script(Generic[A, R]):
         return self._entries[min(number, len(self._entries)) - 1]
 
 
+def check_timing(entry: Struct, *above_zero: str) -> None:
+    """An entry that cannot be played would fail inside the server, far from its cause."""
+    for name, value in asdict(entry).items():
+        if name in above_zero and value <= 0:
+            raise ConfigError(f"{name} must be above 0")
+        if name.endswith("_ms") and (value or 0) < 0:
+            raise ConfigError(f"{name} must not be negative")
+
+
 def transcript(heard: str | Sequence[str | None], number: int) -> str | None:
     """What spoken turn `number` is heard as."""
     if isinstance(heard, str):
         return heard
-    return Script[None, str | None](heard, "Can you hear me?").entry(number, None)
+    return Script[None, str | None](heard, HEARD).entry(number, None)
 
 
 def spread(text: str, chunks: int) -> list[str]:

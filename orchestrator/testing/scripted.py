@@ -5,7 +5,8 @@ import re
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from orchestrator.runtime.ports import LlmOutput, Request
-from orchestrator.testing.voice import voice
+from orchestrator.testing.script import Script
+from orchestrator.testing.voice import RATE, voice
 
 WORD_MS = 300
 UNMARKED = 99
@@ -23,7 +24,8 @@ class ScriptedLlm:
     def __init__(
         self, *answers: str | Sequence[Piece], first_ms: int = 100, stubborn: bool = False
     ) -> None:
-        self.answers, self.first_ms, self.stubborn = answers, first_ms, stubborn
+        self.first_ms, self.stubborn = first_ms, stubborn
+        self._script = Script[Request, str | Sequence[Piece]](answers, "Hello there.")
         self.requests: list[Request] = []
 
     @property
@@ -33,7 +35,7 @@ class ScriptedLlm:
 
     async def __call__(self, request: Request) -> AsyncIterator[LlmOutput]:
         self.requests.append(request)
-        answer = self.answers[min(len(self.requests), len(self.answers)) - 1]
+        answer = self._script.entry(len(self.requests), request)
         pieces: Sequence[Piece] = [self.first_ms, answer] if isinstance(answer, str) else answer
         for piece in pieces:
             if isinstance(piece, int):
@@ -47,7 +49,15 @@ class ScriptedLlm:
 class ScriptedTts:
     """Speaks each word for 300 ms, in the voice of the first number in the chunk (or 99)."""
 
-    def __init__(self, first_ms: int = 100, gap_ms: int = 20, stubborn: bool = False) -> None:
+    def __init__(
+        self,
+        first_ms: int = 100,
+        gap_ms: int = 20,
+        stubborn: bool = False,
+        *,
+        sample_rate: int = RATE,
+    ) -> None:
+        self.sample_rate = sample_rate
         self.first_ms, self.gap_ms, self.stubborn = first_ms, gap_ms, stubborn
         self.texts: list[str] = []
 
@@ -56,7 +66,7 @@ class ScriptedTts:
         number = re.search(r"\d{1,4}", text)
         for index, _ in enumerate(text.split()):
             await pause(self.gap_ms if index else self.first_ms, self.stubborn)
-            yield voice(int(number[0]) if number else UNMARKED, WORD_MS)
+            yield voice(int(number[0]) if number else UNMARKED, WORD_MS, self.sample_rate)
 
 
 async def pause(ms: float, stubborn: bool) -> None:

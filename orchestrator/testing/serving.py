@@ -1,22 +1,34 @@
-"""What the simulated realtime servers share: listening, connecting in memory, and outages."""
+"""What the simulated WebSocket servers share: listening, connecting in memory, and outages."""
 
 import asyncio
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING
+from ssl import SSLContext
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qs, urlsplit
 
 from msgspec import Struct
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
 
+from orchestrator.providers.secrets import Scrub
+from orchestrator.providers.settings import Query
+from orchestrator.providers.websocket import (
+    CLOSE_TIMEOUT_S,
+    LOST,
+    MAX_FRAME_BYTES,
+    ExplainClose,
+    why_refused,
+)
+from orchestrator.providers.websocket_service import WebSocketService
+from orchestrator.providers.wire import Json
 from orchestrator.runtime.ports import ServiceError, Socket
 from orchestrator.testing.sockets import MemorySocket
 
-if TYPE_CHECKING:
-    from ssl import SSLContext
-
-    from websockets.asyncio.server import ServerConnection
-    from websockets.http11 import Request, Response
+P = TypeVar("P", bound=WebSocketService)
 
 LOUD_LEVEL = 500
 END_OF_SPEECH_MS = 500
@@ -36,26 +48,43 @@ class Connection(Struct):
     resumed: bool = False
 
 
+class Handshake(Struct, frozen=True):
+    """What a client asked for. The names of its headers are in lower case."""
+
+    headers: dict[str, str]
+    query: Query
+
+
 class Peer(Struct, frozen=True):
-    """A client. `send` and `recv` raise `closed` once it has gone. In memory it has no request."""
+    """A client. `send` and `recv` raise `closed` once it has gone."""
 
     send: Callable[[str | bytes], Awaitable[None]]
     recv: Callable[[], Awaitable[str | bytes]]
     closed: type[Exception]
     connection: Connection
-    request: "Request | None" = None
+    handshake: Handshake
 
 
-class SimulatedServer(ABC):
+class SimulatedServer(ABC, Generic[P]):
     """`connections` has each accepted connection, and `refused` the time of each refused one."""
 
+    provider_type: type[P]
+    provider_defaults: Mapping[str, str] = {}
     base_path = ""
 
-    def __init__(self) -> None:
+    def __init__(self, api_key: str | None) -> None:
         self.connections: list[Connection] = []
         self.refused: list[float] = []
+        self._api_key = api_key
         self._to_refuse = 0
         self._aborts: set[Callable[[], None]] = set()
+
+    def provider(self, **settings: Any) -> P:
+        """The real provider with these settings, connected to this server in memory."""
+        ours: Json = {"url": "ws://simulated.invalid", "api_key": self._api_key}
+        provider = self.provider_type(**{**ours, **self.provider_defaults, **settings})
+        provider.open_socket = self._open_in_memory
+        return provider
 
     def drop(self) -> None:
         """Cut every live connection, with no close frame."""
@@ -67,12 +96,8 @@ class SimulatedServer(ABC):
         self._to_refuse = count
 
     @asynccontextmanager
-    async def serve(self, ssl: "SSLContext | None" = None) -> AsyncIterator[str]:
+    async def serve(self, ssl: SSLContext | None = None) -> AsyncIterator[str]:
         """Listen on a free loopback port, and give its URL. Any path is served."""
-        from websockets.asyncio.server import serve
-
-        from orchestrator.providers.websocket import CLOSE_TIMEOUT_S, MAX_FRAME_BYTES
-
         async with serve(
             self._handle,
             "127.0.0.1",
@@ -89,23 +114,25 @@ class SimulatedServer(ABC):
             yield f"{'wss' if ssl else 'ws'}://127.0.0.1:{port}{self.base_path}"
 
     @asynccontextmanager
-    async def connect_in_memory(
-        self, explain_close: Callable[[int, str], ServiceError]
+    async def _open_in_memory(
+        self, url: str, headers: Mapping[str, str], *, scrub: Scrub, explain_close: ExplainClose
     ) -> AsyncIterator[Socket]:
-        if self._refuses():
-            raise ServiceError("service", "cannot connect to the simulator: HTTP 503")
+        handshake = _handshake(url, headers.items())
+        if status := self._refusal(handshake):
+            failure, cause = why_refused(status)
+            raise ServiceError(failure, f"cannot connect to the simulator: {cause}")
         near, far = MemorySocket.pair()
-        lost = ServiceError("connection", "the connection was lost, with no close frame (1006)")
 
         async def answer(connection: Connection) -> None:
-            close = 1011, ""
+            code, reason = 1011, ""
             try:
-                close = await self._converse(Peer(far.send, far.recv, ServiceError, connection))
+                peer = Peer(far.send, far.recv, ServiceError, connection, handshake)
+                code, reason = await self._converse(peer)
             finally:
-                far.close(explain_close(*close))
+                far.close(explain_close(code, scrub(reason)))
 
         def abort() -> None:
-            far.close(lost)
+            far.close(ServiceError("connection", LOST))
             answering.cancel()
 
         with self._accepted(abort) as connection:
@@ -122,21 +149,33 @@ class SimulatedServer(ABC):
     async def _converse(self, peer: Peer) -> Close:
         """Serve one connection until the client goes or it is to be closed."""
 
-    def _screen(self, socket: "ServerConnection", request: "Request") -> "Response | None":
-        return socket.respond(503, "The service is unavailable.") if self._refuses() else None
+    def _has_key(self, handshake: Handshake) -> bool:
+        kind = self.provider_type
+        sent = handshake.headers.get(kind.key_header.lower())
+        return not self._api_key or sent == kind.key_prefix + self._api_key
 
-    def _refuses(self) -> bool:
+    def _lets_in(self, handshake: Handshake) -> bool:
+        return self._has_key(handshake)
+
+    def _refusal(self, handshake: Handshake) -> int | None:
+        """The HTTP status with which an attempt to connect fails, if it does."""
+        if not self._lets_in(handshake):
+            return 401
         if self._to_refuse <= 0:
-            return False
+            return None
         self._to_refuse -= 1
         self.refused.append(asyncio.get_running_loop().time())
-        return True
+        return 503
 
-    async def _handle(self, socket: "ServerConnection") -> None:
-        from websockets.exceptions import ConnectionClosed
+    def _screen(self, socket: ServerConnection, request: Request) -> Response | None:
+        status = self._refusal(_handshake(request.path, request.headers.raw_items()))
+        return socket.respond(status, "The simulator refused.") if status else None
 
+    async def _handle(self, socket: ServerConnection) -> None:
+        assert socket.request
+        handshake = _handshake(socket.request.path, socket.request.headers.raw_items())
         with self._accepted(socket.transport.abort) as connection:
-            peer = Peer(socket.send, socket.recv, ConnectionClosed, connection, socket.request)
+            peer = Peer(socket.send, socket.recv, ConnectionClosed, connection, handshake)
             code, reason = await self._converse(peer)
         await socket.close(code, reason.encode("ascii", "replace")[:_MAX_REASON_BYTES].decode())
 
@@ -150,6 +189,11 @@ class SimulatedServer(ABC):
         finally:
             self._aborts.discard(abort)
             connection.closed_at = now()
+
+
+def _handshake(url: str, headers: Iterable[tuple[str, str]]) -> Handshake:
+    lowered = {name.lower(): value for name, value in headers}
+    return Handshake(lowered, parse_qs(urlsplit(url).query))
 
 
 def holds_speech(pcm: bytes) -> bool:

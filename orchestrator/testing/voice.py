@@ -4,6 +4,7 @@ from array import array
 from itertools import groupby
 
 RATE = 24_000
+BYTES_PER_MS = 2 * RATE // 1000
 _BASE_LEVEL = 2000
 _HALF_PERIOD = 48
 

@@ -207,7 +207,7 @@ async def test_the_card_is_found(given, card_path, target):
 @pytest.mark.parametrize(
     ("card", "cause"),
     [
-        ([], "not an agent card"),
+        ([], "unreadable agent card"),
         ({"name": "a", "url": "/", "preferredTransport": "GRPC"}, "no JSON-RPC interface"),
         (card_for("http://127.0.0.1:port/"), "URL is not valid"),
     ],

@@ -61,9 +61,9 @@ def test_another_server_gets_the_standard_path_but_not_the_key(target):
         ({"url": f"https://127.0.0.1?key={KEY}"}, "must look like wss://"),
         ({"url": f"127.0.0.1:9?key={KEY}"}, "must look like wss://"),
         ({"api_key": KEY, "cue_channel": "text"}, "cue_channel"),
-        ({"api_key": KEY, "setup": {"tools": "search"}}, r"setup\.tools"),
-        ({"api_key": KEY, "setup": {"labels": object()}}, "setup is not valid"),
-        ({"api_key": KEY, "setup": {"session_resumption": {"handle": KEY}}}, "cannot set a res"),
+        ({"api_key": KEY, "options": {"tools": "search"}}, r"setup\.tools"),
+        ({"api_key": KEY, "options": {"labels": object()}}, "cannot be sent as JSON"),
+        ({"api_key": KEY, "options": {"session_resumption": {"handle": KEY}}}, "cannot set a res"),
     ],
 )
 def test_bad_settings(options, message, monkeypatch):
@@ -79,7 +79,7 @@ def test_extra_setup_is_merged():
         "contextWindowCompression": None,
         "tools": [{"google_search": {}}],
     }
-    setup = setup_of(GeminiCodec(setup=extra), tools=[ToolDeclaration("f")])
+    setup = setup_of(GeminiCodec(options=extra), tools=[ToolDeclaration("f")])
     assert setup["generationConfig"] == {"responseModalities": ["AUDIO"], "temperature": 0.5}
     assert "contextWindowCompression" not in setup
     assert [list(tool) for tool in setup["tools"]] == [["functionDeclarations"], ["googleSearch"]]

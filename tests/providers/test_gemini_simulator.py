@@ -17,7 +17,8 @@ from orchestrator.runtime.ports import (
     Setup,
     ToolAnswer,
 )
-from orchestrator.testing.gemini import ReceivedCue, Reply, SimulatedGemini
+from orchestrator.testing.gemini import Reply, SimulatedGemini
+from orchestrator.testing.gemini_service import ReceivedCue
 from orchestrator.testing.voice import voice, voices_in
 from turn_events import inputs as ev
 
@@ -93,7 +94,7 @@ async def test_when_turn_complete_comes(complete, first_audio, completions):
 )
 async def test_a_second_cue(mode, complete, second_at, first_ms, cuts, completions):
     sim = SimulatedGemini([Reply(complete=complete), Reply()], mode)
-    async with connected(sim.provider("realtime_input")) as client:
+    async with connected(sim.provider(cue_channel="realtime_input")) as client:
         await client.send(Ask(1, "One"), then_ms=second_at)
         await client.send(Ask(2, "Two"))
     assert client.voices() == [(1, first_ms)] * bool(first_ms) + [(2, 1200)]

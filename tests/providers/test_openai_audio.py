@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.providers.openai_segmenter import Segmenter, Utterance
 from orchestrator.providers.openai_speech import OpenAISpeech
 from orchestrator.providers.openai_transcription import OpenAITranscription
+from orchestrator.providers.segmenter import Segmenter, Utterance
 from orchestrator.runtime.ports import ServiceError
 from orchestrator.testing.http import serve_http
 from orchestrator.testing.openai import SimulatedOpenAI, SpeechReply, Transcript

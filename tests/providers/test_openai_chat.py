@@ -188,7 +188,7 @@ async def test_dialects_and_endings(events, expected):
 @pytest.mark.parametrize("line", ["{", "[]", '{"choices":3}', '{"x":' + "[" * 50_000])
 async def test_unreadable_events_are_malformed(line):
     (failure,) = await answer_to(f"data: {line}")
-    assert failure.startswith("malformed: the answer is not the JSON expected")
+    assert failure.startswith("malformed: unreadable answer")
 
 
 async def test_a_lost_connection_fails_only_an_unfinished_reply():

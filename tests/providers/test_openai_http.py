@@ -161,7 +161,7 @@ async def test_a_local_server_gets_neither_the_vendors_key_nor_a_proxy(monkeypat
         (lambda: OpenAIRealtime("m", url=LOCAL), "url must look like wss://"),
         (
             lambda: OpenAIRealtime(
-                "m", url="ws://127.0.0.1:1", session={"audio": {"input": {"turn_detection": None}}}
+                "m", url="ws://127.0.0.1:1", options={"audio": {"input": {"turn_detection": None}}}
             ),
             "switch turn_detection off",
         ),

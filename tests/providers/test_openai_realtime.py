@@ -85,7 +85,7 @@ async def test_a_tool_round_over_a_real_socket():
     server = SimulatedRealtime(replies, api_key="Tok3n")
     semantic = {"audio": {"input": {"turn_detection": {"type": "semantic_vad"}}}}
     async with server.serve() as url:
-        provider = OpenAIRealtime("m", url=url, api_key="Tok3n", voice="marin", session=semantic)
+        provider = OpenAIRealtime("m", url=url, api_key="Tok3n", voice="marin", options=semantic)
         async with calling(
             provider, instructions="Hi", tools=[i.ToolDeclaration("weather")]
         ) as call:

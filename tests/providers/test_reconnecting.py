@@ -141,12 +141,12 @@ def test_only_a_resumable_handle_is_kept_and_fresh_drops_it():
             assert codec.decode(json.dumps({"sessionResumptionUpdate": update})) == []
         return json.loads(codec.encode(Setup(**setup))[0])["setup"].get("sessionResumption")
 
-    codec = GeminiCodec(setup={"sessionResumption": {"handle": None}})
+    codec = GeminiCodec(options={"sessionResumption": {"handle": None}})
     assert resumption(codec) == {}
     assert resumption(codec, ("a", True), ("b", True), ("c", False), ("", True)) == {"handle": "b"}
     assert resumption(codec) == {"handle": "b"}
     assert resumption(codec, fresh=True) == resumption(codec) == {}
-    assert resumption(GeminiCodec(setup={"sessionResumption": None}), ("a", True)) is None
+    assert resumption(GeminiCodec(options={"sessionResumption": None}), ("a", True)) is None
 
 
 @pytest.mark.parametrize("turn", [("user", "One"), ("model", "Anything")])

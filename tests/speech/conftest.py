@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from orchestrator.providers.local import Piper, Whisper
+from orchestrator.providers import Piper, Whisper
 from tests.speech.microphone import RATE
 
 

@@ -7,7 +7,8 @@ from contextlib import aclosing
 import pytest
 
 from orchestrator import ConfigError, ServiceError, Session
-from orchestrator.providers.local import Piper, Whisper, default_bot
+from orchestrator.providers import Piper, Whisper
+from orchestrator.providers.local import default_bot
 from orchestrator.providers.local.alignment import word_timings
 from orchestrator.providers.local.default import MODEL_ENV, URL_ENV, named_llm
 from orchestrator.testing.memory_log import MemoryLog

@@ -27,5 +27,5 @@ def loading(name: str, kind: str) -> Iterator[None]:
     except ConfigError:
         raise
     except Exception as error:
-        cause = scrubber(None, None)(f"{type(error).__name__}: {error}")
+        cause = scrubber()(f"{type(error).__name__}: {error}")
         raise ConfigError(f"{name} cannot be loaded as a {kind} ({cause})") from None

@@ -8,7 +8,7 @@ import soxr
 from faster_whisper.vad import get_vad_model
 
 from orchestrator.providers.local.whisper_model import RATE, as_floats
-from orchestrator.providers.openai_segmenter import Segmenter, Utterance
+from orchestrator.providers.segmenter import Segmenter, Utterance
 from turn_events.inputs import SpeechStarted
 
 # Speech must be likelier to begin than to go on, or a soft syllable would end it.

@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 
-from orchestrator.providers.openai_segmenter import SILENCE_MS, Heard, Utterances, checked_silence
+from orchestrator.providers.segmenter import SILENCE_MS, Heard, Utterances, checked_silence
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.ports import Microphone, ServiceError
+from orchestrator.runtime.ports import Microphone
 
 DEFAULT_MODEL = "openai/whisper-base"
 TRANSCRIBE_TIMEOUT_S = 120
@@ -49,7 +49,8 @@ class Whisper:
         utterances = Utterances()
         detecting = asyncio.create_task(self._detect(microphone, utterances))
         try:
-            async with aclosing(utterances.transcribed(self._transcribe)) as stream:
+            stream = utterances.transcribed(self._transcribe, TRANSCRIBE_TIMEOUT_S)
+            async with aclosing(stream):
                 async for heard in stream:
                     yield heard
         finally:
@@ -66,9 +67,4 @@ class Whisper:
             utterances.fail(error)
 
     async def _transcribe(self, pcm: bytes) -> str:
-        try:
-            async with asyncio.timeout(TRANSCRIBE_TIMEOUT_S):
-                return await asyncio.wrap_future(self._transcribing.submit(self._transcriber, pcm))
-        except TimeoutError:
-            detail = f"no transcript within {TRANSCRIBE_TIMEOUT_S} s: try a smaller model"
-            raise ServiceError("timeout", detail) from None
+        return await asyncio.wrap_future(self._transcribing.submit(self._transcriber, pcm))

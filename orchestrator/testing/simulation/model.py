@@ -14,8 +14,6 @@ NOTICE = 9000
 """The mark of the bot's fixed messages."""
 WORD = re.compile(r"R(\d+)w(\d+)")
 
-ToolUse = tuple[str, dict[str, int]]
-
 
 class Model:
     def __init__(self, truth: Truth) -> None:
@@ -48,7 +46,7 @@ class Model:
         prompts = (it for it in reversed(self._truth.prompts) if it.text)
         return next((prompt for prompt in prompts if asked.endswith(prompt.text)), None)
 
-    def tool_for(self, speech: Speech) -> ToolUse | None:
+    def tool_for(self, speech: Speech) -> tuple[str, dict[str, int]] | None:
         """The tool that is called before `speech`, which only a request to book makes certain."""
         books = speech.prompt is not None and "Book" in speech.prompt.text
         if not books and not self._truth.chance(0.2):

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from math import ceil, hypot, sqrt
-from typing import Any, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -25,6 +25,7 @@ _NEVER_SPEECH = 300
 _ALWAYS_SPEECH = 1800
 
 Heard = SpeechStarted | SpeechEnded | UserText
+Transcribe = Callable[[bytes], Awaitable[str]]
 
 
 class Utterance(Struct, frozen=True):
@@ -150,9 +151,7 @@ class Utterances:
         self._error = error
         self._changed.set()
 
-    async def transcribed(
-        self, transcribe: Callable[[bytes], Coroutine[Any, Any, str]]
-    ) -> AsyncGenerator[Heard]:
+    async def transcribed(self, transcribe: Transcribe, timeout_s: int) -> AsyncGenerator[Heard]:
         """Run until closed or cancelled. Each utterance gets one final, in spoken order."""
         work: asyncio.Task[str] | None = None
         start_ms = 0
@@ -168,7 +167,7 @@ class Utterances:
                 elif self._waiting and not work:
                     utterance = self._waiting.popleft()
                     start_ms = utterance.start_ms
-                    work = asyncio.create_task(transcribe(utterance.pcm))
+                    work = asyncio.create_task(_in_time(transcribe, utterance.pcm, timeout_s))
                     work.add_done_callback(lambda _: self._changed.set())
                 else:
                     self._changed.clear()
@@ -177,3 +176,12 @@ class Utterances:
             if work:
                 work.cancel()
                 await asyncio.gather(work, return_exceptions=True)
+
+
+async def _in_time(transcribe: Transcribe, pcm: bytes, timeout_s: int) -> str:
+    try:
+        async with asyncio.timeout(timeout_s):
+            return await transcribe(pcm)
+    except TimeoutError:
+        detail = f"no transcript within {timeout_s} s: try a faster model"
+        raise ServiceError("timeout", detail) from None

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from orchestrator import Bot
 from orchestrator.analysis.check import Checker, check
 from orchestrator.analysis.check.findings import DIAGNOSES, VIOLATIONS
+from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.simulation import simulate_call
+from tests.calls.harness import calling
 from tests.conftest import captures
 from turn_events import Decision, Input, Traits, Unknown, export, masked
 from turn_events import decisions as d
@@ -67,6 +69,9 @@ SETTLE = i.Timer("quiet"), d.TurnSettled(0, turn=1, reason="quiet")
 CALL = i.ToolCall("c", "look", "{}")
 RUN = d.RunTool("c", turn=1, reason="tool_call")
 ANSWER = d.AnswerTool("c", turn=1, reason="tool_result")
+PLAYS_ON = *cue(), *audio(5), *CUT, 5000
+GUARD = audio()[0], d.DropAudio(SECOND, True, turn=1, reason="within_guard")
+FLUSHED = *cue(), *CUT, *ended("flushed"), *cue(2, 2)
 IDS = Traits(has_ids=True, can_truncate=True)
 
 CASES = [
@@ -77,6 +82,9 @@ CASES = [
     ("stale_output", log(*cue(), d.CancelRequest(1, reason="retry"), *audio(request=1))),
     ("speaker_not_cleared", log(*cue(), *audio(5), *CUT, 900, i.Timer("x"), CLEAR)),
     ("speaker_not_cleared", log(*cue(), *audio(5), *CUT, *ended("interrupted", 0, 5))),
+    ("speaker_not_cleared", log(*PLAYS_ON, i.Played(1, 5 * SECOND), *ended("interrupted", 5))),
+    ("speaker_not_cleared", log(*PLAYS_ON, i.Played(1, 5 * SECOND), CLEAR)),
+    ("speaker_not_cleared", log(*PLAYS_ON, i.Played(1, 4 * SECOND, cleared=True))),
     ("two_turns_audible", log(*cue(), *audio(), 500, *cue(2, 2), *audio(turn=2))),
     ("started_over_user", log(*cue(), i.SpeechStarted(), *audio())),
     (
@@ -119,6 +127,11 @@ CASES = [
         "audio_after_settling",
         log(*cue(), *SETTLE, 900, *audio(request=1, kind=d.DropAudio), traits=IDS),
     ),
+    ("clipped_by_guard", log(*FLUSHED, *GUARD, *text("Hi.", 2), *ended("silent", turn=2))),
+    (
+        "clipped_by_guard",
+        log(*FLUSHED, *text("It is", 2), *GUARD, *audio(turn=2), *ended(played=1, turn=2)),
+    ),
     ("provider_cut_off", log(*cue(), *text("It goes to the"), *audio(), *ended(played=1))),
     ("dead_air", log(*asked(), 4500, *audio())),
     ("dead_air", log(*cue(), *audio(), 5500, *audio())),
@@ -145,6 +158,33 @@ def test_another_host_may_stop_a_moment_later_and_end_at_turn_complete_if_nothin
     assert check(log(*cue(), *audio(5), *stop, policy={})) == []
     whole = *audio(), *COMPLETE, *SETTLE, 1000, *ended(played=1), END
     assert check(log(*cue(), *whole, policy={})) == []
+
+
+def test_a_cut_turn_whose_audio_had_all_but_run_out_needed_no_clearing():
+    reported_late = 4900, *CUT, 7000, i.Played(1, 5 * SECOND), *ended("interrupted", 5)
+    assert check(log(*cue(), *audio(5), *reported_late)) == []
+
+
+def test_a_tail_that_is_dropped_before_the_next_reply_begins_clips_nothing():
+    reply = *text("Hi.", 2), *audio(turn=2), *ended(played=1, turn=2)
+    assert check(log(*FLUSHED, *GUARD, *reply)) == []
+
+
+@pytest.mark.parametrize(
+    ("first_audio_ms", "audio_ms", "lost"),
+    [(100, 200, "0.20"), (100, 2000, "0.44"), (400, 200, "")],
+)
+async def test_a_quick_reply_that_the_guard_clips_is_not_blamed_on_the_service(
+    first_audio_ms, audio_ms, lost
+):
+    server = SimulatedGemini([Reply("Old.", 4000), Reply("New.", audio_ms, first_audio_ms)])
+    async with calling(Bot(realtime=server.provider())) as call:
+        call.cue("old")
+        await call.at(600)
+        call.flush_scene()
+        await call.cue("new").finished()
+    found = [(it.kind, it.message[:4]) for it in check(call.stored) if it.kind != "dead_air"]
+    assert found == ([("clipped_by_guard", lost)] if lost else [])
 
 
 def test_a_fault_that_repeats_is_one_finding_with_a_few_events():

@@ -6,6 +6,7 @@ from orchestrator.analysis.check.call import MS, Call, Rules, Turn, seconds
 from orchestrator.analysis.check.facts import given_up
 from turn_events import decisions as d
 from turn_events import inputs as i
+from turn_events.base import Event
 
 # A host that stops its speaker from another task gets this long to do so.
 CLEAR_WITHIN = 250 * MS
@@ -17,10 +18,22 @@ rules = Rules()
 
 @rules.on_turn(d.ClearSpeaker, d.TurnEnded)
 def _cut_clears_the_speaker(call: Call, event: d.Decision, turn: Turn) -> None:
-    if turn.cut is None or not turn.flowing:
-        return
-    stopped = min(turn.plays_until, event.t) if type(event) is d.ClearSpeaker else turn.plays_until
-    if stopped - turn.cut.t > CLEAR_WITHIN and turn.audible(turn.cut.t):
+    _stops_in_time(
+        call, event, turn, event.t if type(event) is d.ClearSpeaker else turn.plays_until
+    )
+
+
+@rules.on(i.Played)
+def _cut_turn_does_not_play_out(call: Call, event: i.Played) -> None:
+    """After this report nothing is left to clear, so a later decision cannot show the fault."""
+    turn = call.open.get(event.turn)
+    if turn is not None and (event.cleared or event.bytes >= turn.accepted & ~1):
+        _stops_in_time(call, event, turn, event.t)
+
+
+def _stops_in_time(call: Call, event: Event, turn: Turn, stopped: int) -> None:
+    stopped = min(stopped, turn.plays_until)
+    if turn.cut and stopped - turn.cut.t > CLEAR_WITHIN and turn.audible(turn.cut.t):
         message = f"The speaker had it for {seconds(stopped - turn.cut.t)} after it was cut."
         call.report("speaker_not_cleared", turn.id, message, turn.cut, event)
 

@@ -15,9 +15,15 @@ rules = Rules()
 
 @rules.on_turn(d.TurnEnded)
 def _how_it_ended(call: Call, event: d.TurnEnded, turn: Turn) -> None:
-    if turn.cut or not turn.text_chars:
+    if _lost_its_start(turn):
+        message = (
+            f"{seconds(call.duration(turn.guarded_bytes))} of audio that was probably its own "
+            "came within guard_ms of a cut turn, and was dropped as that turn's tail."
+        )
+        call.report("clipped_by_guard", turn.id, message, turn.guarded, event)
+    elif turn.cut or not turn.text_chars:
         return
-    if event.voiced and not turn.accepted:
+    elif event.voiced and not turn.accepted:
         message = f"It has {turn.text_chars} characters of text, and 0 bytes of audio."
         call.report("transcript_without_audio", turn.id, message, turn.complete, event)
     elif event.outcome == "completed" and ends_mid_sentence(turn.text_tail.strip()):
@@ -26,6 +32,12 @@ def _how_it_ended(call: Call, event: d.TurnEnded, turn: Turn) -> None:
             f"All {turn.accepted} bytes of its audio were played."
         )
         call.report("provider_cut_off", turn.id, message, turn.complete, event)
+
+
+def _lost_its_start(turn: Turn) -> bool:
+    """Its reply had begun when the guard dropped audio, or it came and had no other audio."""
+    answered_without_audio = (turn.text_chars or turn.complete) and not (turn.accepted or turn.cut)
+    return bool(turn.guarded and (turn.guarded_after_text or answered_without_audio))
 
 
 @rules.on_turn(d.TurnSettled)

@@ -129,6 +129,17 @@ def _dropped(call: Call, event: d.DropAudio, turn: Turn) -> None:
     turn.last_audio = event.t
 
 
+@facts.on(d.DropAudio)
+def _guarded(call: Call, event: d.DropAudio) -> None:
+    if event.reason != "within_guard":
+        return
+    waiting = (it for it in call.open.values() if not (it.cut or it.fixed or it.accepted))
+    if turn := next(waiting, None):
+        turn.guarded = turn.guarded or event
+        turn.guarded_bytes += event.bytes
+        turn.guarded_after_text = turn.text_chars > 0
+
+
 @facts.on_turn(d.QueueAudio)
 def _queued(call: Call, event: d.QueueAudio, turn: Turn) -> None:
     turn.accepted += event.bytes

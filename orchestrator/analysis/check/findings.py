@@ -48,6 +48,7 @@ DIAGNOSES = {
     "transcript_without_audio": "The service sent no audio. Ask again, or raise silent_ms.",
     "early_turn_complete": "Keep quiet_ms above the gaps, and never stop reading at turnComplete.",
     "audio_after_settling": "Raise quiet_ms or silent_ms; `tune` shows by how much.",
+    "clipped_by_guard": "Lower guard_ms; `tune` shows what each value would miss.",
     "provider_cut_off": "Waiting longer will not help. Look at the provider's limits and filters.",
     "dead_air": "Find the slow stage with `show`. With a TTS, waiting_ms fills the gap.",
     "talking_over_user": "Pause playback when the user starts to speak: switch barge_in on.",

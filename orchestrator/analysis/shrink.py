@@ -1,6 +1,6 @@
 """Cuts a call down to the fewest inputs that still show what went wrong in it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from orchestrator.analysis.check import Finding, check
 from orchestrator.analysis.check.findings import DIAGNOSES, VIOLATIONS
-from orchestrator.analysis.replay import replay
+from orchestrator.analysis.replay import refuse_hosted, replay
 from orchestrator.analysis.shrink_divergence import shrink_divergence
 from orchestrator.analysis.shrink_rerun import EventList, Step, run_steps, steps_of
 from orchestrator.analysis.summary import events_of
@@ -43,6 +43,7 @@ def shrink(session: StoredSession, kind: str | None = None) -> Shrunk:
     """Without `kind`: a crash or violation of today's core, else a divergence, else a diagnosis."""
     if kind not in (None, DIVERGENCE, CRASH, *VIOLATIONS, *DIAGNOSES):
         raise ConfigError(f"there is no finding called {kind}; `check` prints the names")
+    refuse_hosted(session.start)
     recorded = EventList(map(masked, events_of(session)))
     diverges = not replay(recorded).identical  # This also refuses a policy that cannot be read.
     steps = list(steps_of(recorded.events))
@@ -96,9 +97,23 @@ class _Search:
         """The cheap and likely cuts come first, so that the thorough search has little to do."""
         steps = self._first(steps, iter([[step for step in steps if step.event.t <= shown_at]]))
         steps = self._first(steps, _endings(steps))
-        steps = _without_needless(steps, self._shows)
-        steps = _without_needless(self._first(steps, _audio_joined(steps)), self._shows)
+        steps = self._without_needless(steps)
+        steps = self._without_needless(self._first(steps, _audio_joined(steps)))
         return self._first(steps, _brought_forward(steps))
+
+    def _without_needless(self, steps: list[Step]) -> list[Step]:
+        """Delta debugging: drop ever smaller runs, until no single input can go."""
+        size = max(1, len(steps) // 2)
+        while True:
+            count, at = len(steps), 0
+            while at < len(steps) and self._work <= MAX_WORK:
+                if self._shows(rest := steps[:at] + steps[at + size :]):
+                    steps = rest
+                else:
+                    at += size
+            if size == 1 and len(steps) == count:
+                return steps
+            size = max(1, size // 2)
 
     def _first(self, steps: list[Step], smaller: Iterator[list[Step]]) -> list[Step]:
         return next(filter(self._shows, smaller), steps)
@@ -117,21 +132,6 @@ def _endings(steps: list[Step]) -> Iterator[list[Step]]:
         set_up = {type(step.event): step for step in steps[:-size] if type(step.event) in _SETS_UP}
         yield sorted(set_up.values(), key=lambda step: step.event.seq) + steps[-size:]
         size *= 2
-
-
-def _without_needless(steps: list[Step], shows: Callable[[list[Step]], bool]) -> list[Step]:
-    """Delta debugging: drop ever smaller runs, until no single input can go."""
-    size = max(1, len(steps) // 2)
-    while True:
-        count, at = len(steps), 0
-        while at < len(steps):
-            if shows(rest := steps[:at] + steps[at + size :]):
-                steps = rest
-            else:
-                at += size
-        if size == 1 and len(steps) == count:
-            return steps
-        size = max(1, size // 2)
 
 
 def _audio_joined(steps: list[Step]) -> Iterator[list[Step]]:

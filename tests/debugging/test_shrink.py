@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from orchestrator import Bot, Session
 from orchestrator.analysis import shrink as shrinks
@@ -14,7 +15,7 @@ from orchestrator.analysis.shrink import shrink
 from orchestrator.core import output, step
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.gemini import Reply, SimulatedGemini
-from orchestrator.testing.memory_log import MemoryLog
+from orchestrator.testing.memory_log import MemoryCall, MemoryLog
 from orchestrator.testing.pytest_helper import assert_no_violation, assert_replays
 from orchestrator.testing.simulation import simulate_call
 from tests.calls.harness import Llm, Tts, cascade
@@ -158,8 +159,12 @@ def test_a_diagnosis_shrinks_to_a_test_that_keeps_todays_handling_of_it(monkeypa
 
 
 def test_a_search_that_runs_out_of_work_gives_what_it_has(monkeypatch):
+    tried = []
     monkeypatch.setattr(shrinks, "MAX_WORK", 0)
+    shows = shrinks._Search._shows
+    monkeypatch.setattr(shrinks._Search, "_shows", lambda *it: tried.append(it) or shows(*it))
     shrunk = shrink(record(gemini(complete="early"), 1, change_scene))
+    assert len(tried) < 20  # Each try copies the call, even one that is not run.
     assert shrunk.kind in {finding.kind for finding in check(shrunk.call)}
 
 
@@ -171,10 +176,12 @@ def test_what_cannot_be_shrunk_is_refused_in_one_line(command, tmp_path, monkeyp
         assert (code, out, err.count("\n")) == (2, "", 1)
         return err
 
-    good = record(gemini(), 1, change_scene)
+    good = record(gemini(first_audio_ms=400), 1, change_scene)
     assert "nothing to shrink" in refusal(good)
     assert "no finding called stail" in refusal(good, "--finding", "Stail")
     assert "no divergence" in refusal(good, "--finding", "divergence")
+    hosted = MemoryCall([replace(good.start, host="pipecat"), *good.events[1:]])
+    assert "what pipecat decided, and that logic cannot be re-run" in refusal(hosted)
     with monkeypatch.context() as patch:
         bugs.count_unheard_text_as_heard(patch)
         bad = record(gemini(), 1, change_scene)

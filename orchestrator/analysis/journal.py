@@ -7,6 +7,7 @@ from itertools import islice
 from msgspec import Struct
 
 from orchestrator.analysis.check import Checker, Finding
+from orchestrator.analysis.replay import refuse_hosted
 from orchestrator.analysis.selection import Folder, Run, Selection, Step, Steps, span
 from orchestrator.analysis.why import Causes, Node, Snapshot, snapshot
 from orchestrator.core.state import initial_state
@@ -209,8 +210,9 @@ class _Core:
         self.problem = ""
         self._last: Snapshot | None = None
         try:
+            refuse_hosted(start)
             self._state = initial_state(start)
-        except ValueError as error:
+        except (LogError, ValueError) as error:
             self.problem = f"today's core cannot replay this call ({error})"
 
     def follow(self, step: Step) -> None:

@@ -56,6 +56,7 @@ class Marks(Struct):
     events: list[int] = []
     """When its first two pieces of output came."""
     first_audio: int | None = None
+    cut: bool = False
     last_stale: int | None = None
     admission: Admission | None = None
     late_stages: set[str] = set()
@@ -109,7 +110,6 @@ class Meter:
         self._output = (*_MODEL_OUTPUT, i.AudioChunk) if start.traits.speaks else _MODEL_OUTPUT
         self._cause: Event = start
         self._admissions: dict[int, Admission] = {}
-        self._cut: set[int] = set()
         self._late_transcript = -1
 
     def feed(self, events: Iterable[Event]) -> None:
@@ -142,11 +142,11 @@ class Meter:
         if isinstance(event, _FATES) and isinstance(cause, (*_MODEL_OUTPUT, i.AudioChunk)):
             self._output_came(event, marks)
         elif type(event) is d.TurnCut:
-            self._cut.add(event.turn)
+            marks.cut = True
         elif type(event) is d.SendRequest:
             marks.admission = self._admissions.get(event.service)
         if type(cause) is i.Timer and event.reason in _LATE_STAGES:
-            if event.turn not in self._cut:
+            if not marks.cut:
                 marks.late_stages.add(_LATE_STAGES[event.reason])
         elif event.reason == "speaker_stalled":
             marks.late_stages.add("speaker")
@@ -155,7 +155,7 @@ class Meter:
 
     def _output_came(self, event: d.Decision, marks: Marks) -> None:
         if isinstance(event, d.DropAudio | d.Ignore):
-            marks.last_stale = event.t if event.turn in self._cut else None
+            marks.last_stale = event.t if marks.cut else None
             return
         if marks.first_audio is None and isinstance(event, d.PlayAudio | d.QueueAudio):
             marks.first_audio = event.t

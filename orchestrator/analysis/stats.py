@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from orchestrator.analysis.stats_turns import LATENCIES, measure_call
+from orchestrator.analysis.stats_turns import LATENCIES, TurnMeasures, measure_call
 from turn_events.store import StoredSession
 
 
@@ -40,15 +40,30 @@ class Stats(Struct, frozen=True):
     output_tokens: int
 
 
+class Measured(Struct, frozen=True):
+    """One call's part, for `combine`."""
+
+    untimed: bool
+    turns: list[TurnMeasures]
+
+
 def gather(sessions: Iterable[StoredSession]) -> Stats:
+    return combine(map(measured, sessions))
+
+
+def measured(session: StoredSession) -> Measured:
+    return Measured(session.start.estimated_times, measure_call(session))
+
+
+def combine(parts: Iterable[Measured]) -> Stats:
     latencies = {name: array("q") for name in LATENCIES}
     outcomes, admissions, late = Counter[str](), Counter[str](), Counter[str]()
     calls = untimed = input_tokens = output_tokens = 0
-    for session in sessions:
+    for part in parts:
         calls += 1
-        untimed += session.start.estimated_times
-        for turn in measure_call(session):
-            for name, latency in () if session.start.estimated_times else turn.latencies.items():
+        untimed += part.untimed
+        for turn in part.turns:
+            for name, latency in () if part.untimed else turn.latencies.items():
                 latencies[name].append(latency)
             outcomes[turn.outcome or "open"] += 1
             admissions.update([turn.admission] if turn.admission else [])

@@ -6,29 +6,35 @@ import msgspec
 import typer
 
 from orchestrator.analysis import actions as analysis
-from orchestrator.cli.common import FINDING, AsJson, Database, complain, print_json, printable
+from orchestrator.cli.arguments import AsJson, Database, OnlySession
+from orchestrator.cli.batch import Batch
+from orchestrator.cli.output import FINDING, complain, print_json, printable
+from orchestrator.runtime.ports import ConfigError
 
 
 def actions(
     db: Database,
-    session: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only the session whose id begins so.")
-    ] = None,
+    session: OnlySession = None,
     stop: Annotated[
         str | None,
         typer.Option(metavar="KEY", help="Stop this pending action, in a live call too."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List actions and their states. Exit 1 if --stop comes too late."""
-    stopped = True
+    """List actions and their states.
+
+    Exit 1 if --stop comes too late.
+    """
+    if session and stop is not None:
+        raise ConfigError("--stop takes no --session: a key begins with its call's id")
+    batch, stopped = Batch(1, None), True
     if stop is None:
-        found = analysis.list_actions(db, session)
+        found = analysis.list_actions(db, session, batch.calls)
     else:
-        action, stopped = analysis.stop(db, stop)
+        action, stopped = analysis.stop(db, stop, batch.calls)
         found = [action]
     if as_json:
-        print_json({"actions": found})
+        print_json({"actions": found, "failed": batch.failed})
     else:
         print(f"{'KEY':<12} {'STATE':<10} {'WHY':<18} CALL" if found else "No actions.")
         for action in found:
@@ -36,6 +42,8 @@ def actions(
             call = f"{action['tool']} {msgspec.json.encode(action['arguments']).decode()}"
             key = f"{origin[:8]}-{number}"
             print(printable(f"{key:<12} {action['state']:<10} {action['reason']:<18} {call}"))
-    if not stopped:
+    if stop is None:
+        batch.exit_if_failed()
+    elif not stopped:
         complain(f"too late to stop {stop}: it is {found[0]['state']}")
         raise typer.Exit(FINDING)

@@ -5,15 +5,13 @@ import logging
 import os
 import sys
 from importlib import import_module
-from typing import Any
 
 import typer
-from typer.core import TyperGroup
 
-from orchestrator.cli.common import BAD_INPUT, FINDING, complain
+from orchestrator.cli.output import BAD_INPUT, FINDING, complain
+from orchestrator.cli.usage import Command, Group
 from orchestrator.runtime.ports import ConfigError, ServiceError
 from orchestrator.version import VERSION
-from turn_events.address import hide_urls
 from turn_events.store import LogError
 
 INTERRUPTED = 130
@@ -27,12 +25,12 @@ COMMANDS = {
     "show": "show:show",
     "view": "view:view",
     "stats": "stats:stats",
-    "tune": "tune:tune",
     "actions": "actions:actions",
     "replay": "replay:replay",
     "check": "check:check",
-    "simulate": "simulate:simulate",
+    "tune": "tune:tune",
     "shrink": "shrink:shrink",
+    "simulate": "simulate:simulate",
     "import": "exchange:import_frames",
     "export": "exchange:export",
     "forget": "forget:forget",
@@ -43,23 +41,10 @@ COMMANDS = {
 }
 
 
-class _Commands(TyperGroup):
-    """A usage error quotes the argument at fault, which may be a URL with a password."""
-
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except Exception as error:
-            if hasattr(error, "message"):
-                error.message = hide_urls(str(error.message))
-            raise
-
-
 def build_app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(
-        cls=_Commands,
+        cls=Group,
         add_completion=False,
-        no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -78,7 +63,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=Command)(command)
     return app
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from orchestrator.analysis.executors import Executor, Failed
-from orchestrator.cli.common import BAD_INPUT, complain
+from orchestrator.cli.output import BAD_INPUT, complain
 from orchestrator.runtime.ports import ConfigError
 from turn_events import LogError, open_session, open_sessions
 from turn_events.address import Address
@@ -22,7 +22,10 @@ MAX_WORKERS = 1024
 Workers = Annotated[
     int | None,
     typer.Option(
-        metavar="N", min=1, max=MAX_WORKERS, help="Processes. [default: all cores, for a long job]"
+        metavar="N",
+        min=1,
+        max=MAX_WORKERS,
+        help="How many processes. [default: all cores, for a long job]",
     ),
 ]
 Dask = Annotated[
@@ -44,7 +47,10 @@ class Batch:
         self, work: Callable[[T], R], items: Sequence[T], noun: str, name: Callable[[T], str] = str
     ) -> Iterator[R]:
         """The results of the items that did not fail, in order."""
-        with closing(self._executor.map(work, items)) as results, _bar(noun, len(items)) as advance:
+        with (
+            closing(self._executor.map(work, items)) as results,
+            progress_bar(noun, len(items)) as advance,
+        ):
             for item, result in zip(items, results, strict=True):
                 advance()
                 if isinstance(result, Failed):
@@ -70,7 +76,8 @@ def chosen_calls(source: Address, session: str | None, every: bool) -> list[List
 
 
 @contextmanager
-def _bar(noun: str, total: int) -> Iterator[Callable[[], None]]:
+def progress_bar(noun: str, total: int) -> Iterator[Callable[[], None]]:
+    """Gives the way to move it on by one. It is drawn only on a terminal."""
     if total < 2 or not sys.stderr.isatty():
         yield lambda: None
         return

@@ -4,19 +4,20 @@ import asyncio
 import os
 import sys
 from contextlib import suppress
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli import probe as shared
-from orchestrator.cli.common import db_option, printable
+from orchestrator.cli import agent_options as shared
+from orchestrator.cli.arguments import Host, Port, db_option
+from orchestrator.cli.files import optional_log
+from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import cancel_on_signals
 from orchestrator.gates.admission import Gate
-from orchestrator.gates.readiness import PROMPT, ProbeSettings
+from orchestrator.gates.readiness import PROMPT
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
-from turn_events.base import Purpose
 
 KEY_VARIABLE = "ORCHESTRATOR_BRIDGE_KEY"
 
@@ -27,11 +28,13 @@ _MODES = (
 
 def bridge(
     url: shared.Url,
-    port: Annotated[int, typer.Option(metavar="N", help="0 takes a free port.")] = 8080,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
-    mode: Annotated[str, typer.Option("--mode", metavar="NAME", help=_MODES)] = "voice",
-    language: Annotated[str, typer.Option(metavar="en|ja", help="Of fixed sentences.")] = "en",
-    db: Annotated[Address | None, db_option("Record calls and probes.")] = None,
+    port: Port = 8080,
+    host: Host = "127.0.0.1",
+    mode: Annotated[str, typer.Option(metavar="voice|waiting|text", help=_MODES)] = "voice",
+    language: Annotated[
+        str, typer.Option(metavar="en|ja", help="The language of fixed messages.")
+    ] = "en",
+    db: Annotated[Address | None, db_option("calls and probes")] = None,
     api_key_env: shared.KeyEnv = None,
     api_key_header: shared.KeyHeader = None,
     status_text: shared.StatusText = True,
@@ -56,13 +59,8 @@ def bridge(
         api_key_env=api_key_env,
         api_key_header=api_key_header,
         status_text=status_text,
-        probe=ProbeSettings(
-            purpose=cast(Purpose, purpose.lower()),
-            first_ms=first_ms,
-            second_ms=second_ms,
-            timeout_ms=timeout_ms,
-            samples=samples,
-            prompt=prompt,
+        probe=shared.probe_settings(
+            purpose, first_ms, second_ms, timeout_ms, samples=samples, prompt=prompt
         ),
     )
     with suppress(asyncio.CancelledError):
@@ -78,7 +76,7 @@ async def _serve(agent: Gate, key: str, db: Address | None, **options: Any) -> N
     from orchestrator.transports.bridge.app import serve_bridge
 
     cancel_on_signals()
-    async with shared.optional_log(db) as log, serve_bridge(agent, key, log=log, **options) as url:
+    async with optional_log(db) as log, serve_bridge(agent, key, log=log, **options) as url:
         admission = agent.admitted().admission
         if admission == "TEXT_ONLY" and options["mode"] == "voice":
             print("It gets no request until it is VOICE_READY; see --mode.", file=sys.stderr)

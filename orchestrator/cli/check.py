@@ -1,24 +1,26 @@
 """`check`: did a call keep its invariants, and what would a listener have noticed?"""
 
-from typing import Annotated
-
 import typer
 
 from orchestrator.analysis import check as checks
+from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Source
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
-from orchestrator.cli.common import FINDING, AsJson, SessionPrefix, Source, print_json, printable
+from orchestrator.cli.output import FINDING, print_json, printable
 from turn_events import StoredSession
 
 
 def check(
     source: Source,
     session: SessionPrefix = None,
-    every: Annotated[bool, typer.Option("--all", help="Check every session.")] = False,
+    every: EverySession = False,
     workers: Workers = None,
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test a recorded call's invariants, and diagnose what went wrong. Exit 1 on a violation."""
+    """Test a recorded call's invariants, and diagnose what went wrong.
+
+    Exit 1 on a violation.
+    """
     batch, reports = Batch(workers, dask), []
     for name, findings in batch.calls(_check, chosen_calls(source, session, every)):
         violations = sum(finding.severity == "violation" for finding in findings)

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from orchestrator.analysis.replay import replay
-from orchestrator.cli.common import FINDING, db_option, printable
+from orchestrator.cli.arguments import db_option
+from orchestrator.cli.output import FINDING, printable
 from orchestrator.cli.show import print_call
 from orchestrator.testing import tour
 from orchestrator.testing.clock import run_virtual
@@ -17,7 +18,7 @@ DEMO_DB = Address("demo.db")
 
 
 def demo(
-    db: Annotated[Address, db_option("Record the calls here.")] = DEMO_DB,
+    db: Annotated[Address, db_option("the calls")] = DEMO_DB,
 ) -> None:
     """Record, show and replay two simulated calls."""
     cascade, gemini, heard = run_virtual(_record(db))

@@ -9,17 +9,17 @@ import msgspec
 import typer
 
 import turn_events
-from orchestrator.cli.common import (
+from orchestrator.cli.arguments import (
     CALLS_DB,
     AsJson,
     SessionPrefix,
     Source,
-    check_output,
-    complain,
+    StoreAudio,
     db_option,
-    print_json,
-    replacing,
 )
+from orchestrator.cli.files import check_output, replacing
+from orchestrator.cli.output import complain, print_json
+from orchestrator.cli.render.screen import counted
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 
 def import_frames(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A frame log, or a .har file.")],
-    provider: Annotated[str, typer.Option("--from", metavar="gemini|openai", help="Whose frames.")],
-    db: Annotated[Address, db_option("Store the call here.")] = CALLS_DB,
-    audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
+    provider: Annotated[str, typer.Option("--from", metavar="gemini|openai", help="The service.")],
+    db: Annotated[Address, db_option("the call")] = CALLS_DB,
+    audio: StoreAudio = False,
     as_json: AsJson = False,
 ) -> None:
     """Turn another client's recorded WebSocket traffic into a call."""
@@ -43,7 +43,8 @@ def import_frames(
         for problem in dict.fromkeys(fault.detail for fault in ledger.faults):
             complain(f"{file}: {problem}")
         if not as_json:
-            print(f"{ledger.start.session[:8]}: {len(ledger.turns)} turns, {ledger.events} events")
+            counts = counted(len(ledger.turns), "turn"), counted(ledger.events, "event")
+            print(f"{ledger.start.session[:8]}: {', '.join(counts)}")
     if as_json:
         print_json(ledgers[-1].report() | {"sessions": [it.start.session for it in ledgers]})
 
@@ -58,13 +59,15 @@ async def _store(calls: "list[Traffic]", db: Address, audio: bool) -> list[Ledge
 def export(
     source: Source,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="F", help="The file, or - for stdout.")
+        Path, typer.Option("-o", "--output", metavar="FILE", help="Write it here. - is stdout.")
     ] = Path("-"),
     session: SessionPrefix = None,
     raw: Annotated[bool, typer.Option("--raw", help="Keep the words and stored audio.")] = False,
     wav: Annotated[
         Path | None,
-        typer.Option("--wav", metavar="F", help="Write the audio as heard: user left, bot right."),
+        typer.Option(
+            "--wav", metavar="FILE", help="Write the audio as heard: user left, bot right."
+        ),
     ] = None,
     scenario: Annotated[
         bool, typer.Option("--scenario", help="Write one turn as a scenario for `gate`.")
@@ -90,8 +93,6 @@ def export(
 
         export_scenario(call, output, turn, names or [])
         return
-    if output.is_file() and output.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
-        raise ConfigError(f"{output}: an export would overwrite this database")
     with replacing(output) as file:
         if wav:
             from orchestrator.analysis.heard_audio_wav import write_wav

@@ -8,7 +8,9 @@ from typing import Annotated
 import typer
 
 import turn_events
-from orchestrator.cli.common import AsJson, Database, print_json, printable
+from orchestrator.cli.arguments import SESSION_HELP, AsJson, Database, EverySession
+from orchestrator.cli.output import print_json, printable
+from orchestrator.cli.render.screen import counted
 from orchestrator.runtime.ports import ConfigError
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -16,16 +18,16 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 
 def forget(
     db: Database,
-    session: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="The start of one session's id.")
-    ] = None,
+    session: Annotated[list[str] | None, typer.Option(metavar="ID", help=SESSION_HELP)] = None,
     user: Annotated[list[str] | None, typer.Option(metavar="ID", help="A user's whole id.")] = None,
     older_than: Annotated[
         list[str] | None,
         typer.Option(metavar="AGE", help="Calls that began longer ago, such as 12h, 30d or 8w."),
     ] = None,
-    audio_only: Annotated[bool, typer.Option("--audio-only", help="Keep the events.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Every call.")] = False,
+    audio_only: Annotated[
+        bool, typer.Option("--audio-only", help="Erase only stored audio.")
+    ] = False,
+    everything: EverySession = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List them; erase nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -50,7 +52,7 @@ def forget(
     for each in ids:
         print(printable(each))
     verb = "Would forget" if dry_run else "Forgot"
-    what = f"{'the audio of ' * audio_only}{len(ids)} session{'s' * (len(ids) != 1)}"
+    what = "the audio of " * audio_only + counted(len(ids), "session")
     print(f"{verb} {what}", file=sys.stderr)
     if db.url and ids and not dry_run:
         print("The rows are deleted. The server's files may still hold them.", file=sys.stderr)

@@ -7,16 +7,11 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.common import (
-    FINDING,
-    AsJson,
-    check_output,
-    complain,
-    db_option,
-    print_json,
-    replacing,
-)
+from orchestrator.cli.arguments import BOT_HELP, AsJson, db_option
+from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.gate_tables import print_comparison, print_verdict
+from orchestrator.cli.output import FINDING, complain, print_json
+from orchestrator.cli.usage import Command, Group
 from orchestrator.gates.regression import (
     Limits,
     Verdict,
@@ -32,7 +27,7 @@ from orchestrator.gates.regression.junit import junit
 from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
 
-gate = typer.Typer(help="Release a model on conversation contracts.", no_args_is_help=True)
+gate = typer.Typer(help="Release a model on conversation contracts.", cls=Group)
 
 _USUAL = Limits()
 GATE_DB = Address("gate.db")
@@ -40,9 +35,11 @@ GATE_DB = Address("gate.db")
 Scenarios = Annotated[Path, typer.Argument(metavar="SCENARIOS", help="A JSON array of scenarios.")]
 Results = Annotated[Path, typer.Argument(metavar="RESULTS", help="A JSON array of results.")]
 Deployments = Annotated[
-    Path | None, typer.Option(metavar="F", help="What each candidate is. Each owes results.")
+    Path | None, typer.Option(metavar="FILE", help="What each candidate is. Each owes results.")
 ]
-Junit = Annotated[Path | None, typer.Option("--junit", metavar="F", help="Write JUnit XML here.")]
+Junit = Annotated[
+    Path | None, typer.Option("--junit", metavar="FILE", help="Write JUnit XML here.")
+]
 FirstMs = Annotated[
     float,
     typer.Option(
@@ -64,9 +61,9 @@ FirstChars = Annotated[
 ]
 
 
-@gate.command("init")
+@gate.command("init", cls=Command)
 def init(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where it goes.")] = Path(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Write it here.")] = Path(
         "scenarios.json"
     ),
 ) -> None:
@@ -78,10 +75,12 @@ def init(
         raise ConfigError(f"{file}: it exists already; name another file")
     scenarios = starter_suite()
     _write(file, to_json(scenarios))
-    print(f"{len(scenarios)} scenarios. Next: gate run {file} --bot BOT", file=sys.stderr)
+    print(
+        f"{len(scenarios)} scenarios. Next: orchestrator gate run {file} --bot BOT", file=sys.stderr
+    )
 
 
-@gate.command("check")
+@gate.command("check", cls=Command)
 def check_results(
     scenarios: Scenarios,
     results: Results,
@@ -91,7 +90,10 @@ def check_results(
     junit_file: Junit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Judge results by the rules. Exit 1 on any FAIL."""
+    """Judge results by the rules.
+
+    Exit 1 on any FAIL.
+    """
     _check_outputs([junit_file], [scenarios, results, deployments])
     verdict = _judge(scenarios, results, deployments, _limits(first_ms, first_chars))
     if junit_file:
@@ -103,20 +105,22 @@ def check_results(
     _exit_on_failure(verdict)
 
 
-@gate.command("run")
+@gate.command("run", cls=Command)
 def run(
     scenarios: Scenarios,
     bots: Annotated[
         list[str],
-        typer.Option("--bot", metavar="BOT", help="A TOML file or module:attribute. Repeatable."),
+        typer.Option("--bot", metavar="BOT", help=f"{BOT_HELP} Repeatable."),
     ],
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="F", help="Write the results here.")
+        Path, typer.Option("-o", "--output", metavar="FILE", help="Write the results here.")
     ] = Path("gate-results.json"),
-    db: Annotated[Address, db_option("Record each run here.")] = GATE_DB,
-    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each scenario.")] = 1,
+    db: Annotated[Address, db_option("each run")] = GATE_DB,
+    repeats: Annotated[
+        int, typer.Option(metavar="N", min=1, help="How many runs of each scenario.")
+    ] = 1,
     concurrency: Annotated[
-        int, typer.Option(metavar="N", min=1, max=256, help="Runs at once.")
+        int, typer.Option(metavar="N", min=1, max=256, help="How many runs at once.")
     ] = CONCURRENCY,
     deadline_ms: Annotated[
         int, typer.Option(metavar="MS", min=1, max=600_000, help="Give up on a silent model.")
@@ -129,14 +133,15 @@ def run(
     junit_file: Junit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the scenarios against each bot, then judge and compare. Exit 1 on any FAIL."""
+    """Run the scenarios against each bot, then judge and compare.
+
+    Exit 1 on any FAIL.
+    """
     from orchestrator.cli.gate_run import load_candidates, run_with_progress
     from orchestrator.gates.regression.running import Suite
 
     limits = _limits(first_ms, first_chars)
-    _check_outputs(
-        [output, None if db.url else Path(db), junit_file], [scenarios, *map(Path, bots)]
-    )
+    _check_outputs([output, junit_file], [scenarios, *map(Path, bots), Path(db)])
     cases, candidates = read_scenarios(scenarios), load_candidates(bots, own_prompts)
     suite = Suite(
         cases, candidates, repeats=repeats, deadline_ms=deadline_ms, own_prompts=own_prompts
@@ -152,29 +157,33 @@ def run(
         print_comparison(compare(verdict))
         print()
         print_verdict(verdict)
-    print(f"Results are in {output}. Open a run: show {db} --session ID", file=sys.stderr)
+    print(f"{len(results)}/{suite.runs} results are in {output}.", file=sys.stderr)
+    print(f"Open a run: orchestrator show {db} --session ID", file=sys.stderr)
     _exit_on_failure(verdict)
 
 
-@gate.command("compare")
+@gate.command("compare", cls=Command)
 def compare_results(
     scenarios: Scenarios,
     results: Results,
     baseline: Annotated[
-        Path | None, typer.Option(metavar="F", help="Earlier results to show the change from.")
+        Path | None, typer.Option(metavar="FILE", help="Earlier results to show the change from.")
     ] = None,
     page: Annotated[
-        Path | None, typer.Option(metavar="F", help="Write a blind side-by-side page here.")
+        Path | None, typer.Option(metavar="FILE", help="Write a blind side-by-side page here.")
     ] = None,
     key: Annotated[
-        Path | None, typer.Option(metavar="F", help="The page's key. [default: PAGE.key.json]")
+        Path | None, typer.Option(metavar="FILE", help="The page's key. [default: PAGE.key.json]")
     ] = None,
     deployments: Deployments = None,
     first_ms: FirstMs = _USUAL.first_chunk_ms,
     first_chars: FirstChars = _USUAL.first_chunk_chars,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the candidates that pass. Exit 1 if none does."""
+    """Compare the candidates that pass.
+
+    Exit 1 if none does.
+    """
     from orchestrator.gates.regression.blind import blind_page
 
     if key and not page:

@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from orchestrator.cli.common import printable, replacing
+from orchestrator.cli.files import replacing
+from orchestrator.cli.output import printable
 from orchestrator.gates.regression.files import to_json
 from orchestrator.gates.regression.recorded import scenario_of
 from orchestrator.runtime.ports import ConfigError

@@ -3,11 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
 from orchestrator.botfile import load_bot
-from orchestrator.cli.common import complain
+from orchestrator.cli.batch import progress_bar
+from orchestrator.cli.output import complain
 from orchestrator.gates.regression.formats import Result
 from orchestrator.gates.regression.running import Suite
 from orchestrator.runtime.bot import Bot
@@ -31,13 +29,9 @@ def load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:
 
 
 def run_with_progress(suite: Suite, db: Address, concurrency: int) -> list[Result]:
-    columns = "Runs", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-    bar = progress.add_task("", total=suite.runs)
-
     async def record() -> list[Result]:
         async with open_log(db) as log:
-            with progress:
-                return await suite.run(log, concurrency, lambda _: progress.advance(bar))
+            with progress_bar("run", suite.runs) as advance:
+                return await suite.run(log, concurrency, lambda _: advance())
 
     return asyncio.run(record())

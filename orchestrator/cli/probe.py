@@ -1,19 +1,19 @@
 """`probe`: whether an agent is fit for live voice."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, nullcontext
 from enum import StrEnum
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
-from orchestrator.cli.common import FINDING, AsJson, db_option, print_json, printable
+from orchestrator.cli import agent_options as shared
+from orchestrator.cli.arguments import AsJson, db_option
+from orchestrator.cli.files import optional_log
+from orchestrator.cli.output import FINDING, print_json, printable
 from orchestrator.gates import probe as probing
 from orchestrator.gates.readiness import PROMPT, ProbeSettings, Report
 from orchestrator.runtime.ports import ConfigError, Llm
-from turn_events import Log, open_log
 from turn_events.address import Address
-from turn_events.base import Purpose
 
 
 class Protocol(StrEnum):
@@ -21,47 +21,39 @@ class Protocol(StrEnum):
     openai = "openai"
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
-
-
-Url = Annotated[str, typer.Argument(metavar="URL", help="The agent's base URL.")]
-KeyEnv = Annotated[str | None, _option("NAME", "The variable that holds the agent's key.")]
-KeyHeader = Annotated[str | None, _option("NAME", "The header for that key, if not the card's.")]
-StatusText = Annotated[bool, typer.Option(help="Speak the messages of a task that is working.")]
-Profile = Annotated[str, _option("NAME", "The budgets: chat (the default), search or action.")]
-FirstMs = Annotated[int | None, _option("N", "The budget for the first piece of text (800).")]
-SecondMs = Annotated[int | None, _option("N", "The budget from there to the second (800).")]
-TimeoutMs = Annotated[int | None, _option("N", "The longest silence (5000).")]
-Samples = Annotated[int, typer.Option(metavar="N", help="How many requests are timed.")]
-Prompt = Annotated[str, _option("TEXT", "What the probe asks. {nonce} becomes a random code.")]
-
-
 def probe(
-    url: Url,
+    url: shared.Url,
     protocol: Annotated[
-        Protocol, typer.Option(case_sensitive=False, help="What the agent speaks.")
+        Protocol,
+        typer.Option(metavar="a2a|openai", case_sensitive=False, help="What the agent speaks."),
     ] = Protocol.a2a,
-    model: Annotated[str, typer.Option(metavar="NAME", help="For --protocol openai.")] = "default",
-    api_key_env: KeyEnv = None,
-    api_key_header: KeyHeader = None,
-    status_text: StatusText = True,
-    purpose: Profile = "chat",
-    first_ms: FirstMs = None,
-    second_ms: SecondMs = None,
-    timeout_ms: TimeoutMs = None,
-    samples: Samples = 3,
-    prompt: Prompt = PROMPT,
-    environment: Annotated[str, _option("NAME", "A label, such as staging.")] = "unspecified",
-    db: Annotated[Address | None, db_option("Record the probe here.")] = None,
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="The model, for --protocol openai.")
+    ] = "default",
+    api_key_env: shared.KeyEnv = None,
+    api_key_header: shared.KeyHeader = None,
+    status_text: shared.StatusText = True,
+    purpose: shared.Profile = "chat",
+    first_ms: shared.FirstMs = None,
+    second_ms: shared.SecondMs = None,
+    timeout_ms: shared.TimeoutMs = None,
+    samples: shared.Samples = 3,
+    prompt: shared.Prompt = PROMPT,
+    environment: Annotated[
+        str, typer.Option(metavar="NAME", help="A label, such as staging.")
+    ] = "unspecified",
+    db: Annotated[Address | None, db_option("the probe")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether an agent is fit for live voice. It is sent a few real requests."""
-    settings = ProbeSettings(
-        purpose=cast(Purpose, purpose.lower()),
-        first_ms=first_ms,
-        second_ms=second_ms,
-        timeout_ms=timeout_ms,
+    """Say whether an agent is fit for live voice.
+
+    It is sent a few real requests. Exit 1 unless it is VOICE_READY.
+    """
+    settings = shared.probe_settings(
+        purpose,
+        first_ms,
+        second_ms,
+        timeout_ms,
         samples=samples,
         prompt=prompt,
         environment=environment,
@@ -86,10 +78,6 @@ def probe(
         print("\n".join(map(printable, _lines(report))))
     if report.admission != "VOICE_READY":
         raise typer.Exit(FINDING)
-
-
-def optional_log(db: Address | None) -> AbstractAsyncContextManager[Log | None]:
-    return open_log(db) if db else nullcontext()
 
 
 async def _probe(llm: Llm, settings: ProbeSettings, db: Address | None) -> Report:

@@ -8,16 +8,9 @@ import typer
 
 from orchestrator.analysis import replay as replays
 from orchestrator.analysis.what_if import what_if
+from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Source, policy_field
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
-from orchestrator.cli.common import (
-    FINDING,
-    AsJson,
-    SessionPrefix,
-    Source,
-    complain,
-    print_json,
-    printable,
-)
+from orchestrator.cli.output import FINDING, complain, print_json, printable
 from orchestrator.core.policy import read_policy
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.ports import ConfigError
@@ -27,7 +20,7 @@ from turn_events import Event, LogError, StoredSession
 def replay(
     source: Source,
     session: SessionPrefix = None,
-    every: Annotated[bool, typer.Option("--all", help="Replay every session.")] = False,
+    every: EverySession = False,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Try another policy. Repeatable."),
@@ -36,12 +29,15 @@ def replay(
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run today's turn rules over a recorded call. Exit 1 at the first decision that differs."""
+    """Run today's turn rules over a recorded call.
+
+    Exit 1 at the first decision that differs.
+    """
     changes = dict(map(_setting, settings or ()))
     try:
         read_policy(changes)
     except ValueError as error:
-        raise ConfigError(str(error)) from None
+        raise ConfigError(f"--set: {error}") from None
     batch, reports, skipped = Batch(workers, dask), [], []
     calls = chosen_calls(source, session, every)
     for report, ledger in batch.calls(partial(_replay, changes, every), calls):
@@ -70,7 +66,7 @@ def _setting(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
         raise ConfigError(f"--set {text}: write it as KEY=VALUE, such as quiet_ms=800")
-    return key.strip().lower().removeprefix("policy."), value.strip().lower()
+    return policy_field(key), value.strip().lower()
 
 
 def _replay(

@@ -8,15 +8,9 @@ from typing import Annotated
 import typer
 
 from orchestrator.botfile import load_bot
-from orchestrator.cli.common import (
-    CALLS_DB,
-    FINDING,
-    AsJson,
-    check_output,
-    complain,
-    db_option,
-    print_json,
-)
+from orchestrator.cli.arguments import BOT_HELP, CALLS_DB, AsJson, StoreAudio, db_option
+from orchestrator.cli.files import check_output
+from orchestrator.cli.output import FINDING, complain, print_json
 from orchestrator.cli.render.turns import print_turns
 from orchestrator.cli.stopping import cancel_on_signals
 from orchestrator.ledger.ledger import Ledger
@@ -28,14 +22,19 @@ from turn_events.address import Address
 
 
 def run(
-    bot: Annotated[str, typer.Argument(metavar="BOT", help="A TOML file, or module:attribute.")],
+    bot: Annotated[str, typer.Argument(metavar="BOT", help=BOT_HELP)],
     sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="What happens, in JSON Lines.")],
-    db: Annotated[Address, db_option("Record the call here.")] = CALLS_DB,
-    wav: Annotated[Path | None, typer.Option(metavar="F", help="Write what was heard.")] = None,
-    audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
+    db: Annotated[Address, db_option("the call")] = CALLS_DB,
+    wav: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write what was heard here.")
+    ] = None,
+    audio: StoreAudio = False,
     as_json: AsJson = False,
 ) -> None:
-    """Play a cue sheet against a bot, and record the call."""
+    """Play a cue sheet against a bot, and record the call.
+
+    Exit 1 if a turn or the connection fails.
+    """
     loaded, lines = read_sheet(sheet, load_bot(bot))
     if wav is not None:
         check_output(wav, db, sheet, Path(bot), *(line.file for line in lines if line.file))

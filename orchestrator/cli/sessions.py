@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from orchestrator.cli.common import AsJson, Source, print_json, printable
+from orchestrator.cli.arguments import AsJson, Source
+from orchestrator.cli.output import print_json, printable
 from orchestrator.cli.render.screen import Screen, clock, date, fit, service
 from orchestrator.text.prefix import shared_prefix
 from turn_events.reader import list_sessions
@@ -24,7 +25,7 @@ def sessions(source: Source, as_json: AsJson = False) -> None:
     elif infos:
         _print_table(infos)
     else:
-        print("No sessions")
+        print("No sessions.")
 
 
 def _report(info: SessionInfo) -> dict[str, object]:

@@ -15,16 +15,10 @@ import typer
 from orchestrator.analysis.selection import Folder, Selection, Step, Steps, event_types
 from orchestrator.analysis.summary import events_of, summarize
 from orchestrator.analysis.why import explain
-from orchestrator.cli.common import (
-    AsJson,
-    SessionPrefix,
-    Source,
-    check_output,
-    complain,
-    print_json,
-    replacing,
-)
-from orchestrator.cli.render.events import EventList
+from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
+from orchestrator.cli.files import check_output, replacing
+from orchestrator.cli.output import complain, print_json
+from orchestrator.cli.render.events import EventRows
 from orchestrator.cli.render.turns import print_title, print_turns
 from orchestrator.cli.render.waterfall import print_waterfall
 from orchestrator.cli.render.why import print_why
@@ -59,12 +53,10 @@ def show(
     ] = None,
     since: Annotated[
         str | None,
-        typer.Option("--from", "--since", metavar="T", help="From a time: 1500 (ms), 1.5s, 1:30."),
+        typer.Option(metavar="TIME", help="From a time: 1500 (ms), 1.5s, 1:30."),
     ] = None,
-    until: Annotated[
-        str | None, typer.Option("--to", "--until", metavar="T", help="Up to a time.")
-    ] = None,
-    whole: Annotated[bool, typer.Option("--all", help="Fold and shorten nothing.")] = False,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to a time.")] = None,
+    whole: Annotated[bool, typer.Option("--whole", help="Fold and shorten nothing.")] = False,
     no_events: Annotated[bool, typer.Option("--no-events", help="Leave out the events.")] = False,
     follow: Annotated[
         bool, typer.Option("--follow", help="Print a live call's events until it ends.")
@@ -74,7 +66,8 @@ def show(
         typer.Option("--why", metavar="SEQ", help="An event's causes, and the state after it."),
     ] = None,
     html: Annotated[
-        Path | None, typer.Option("--html", metavar="F", help="Write a page with a timeline.")
+        Path | None,
+        typer.Option("--html", metavar="FILE", help="Write a page with a timeline here."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -114,7 +107,7 @@ def print_call(
     print_waterfall(ledger, turns)
     if not events:
         return
-    rows = EventList(session.start, ledger.events - 1, ledger.duration, whole)
+    rows = EventRows(session.start, ledger.events - 1, ledger.duration, whole)
     rows.print_heading("Events")
     sys.stdout.flush()
     steps, folder = selection.steps(_steps(session, ledger)), Folder()
@@ -145,12 +138,12 @@ def _selection(
     selection = Selection(
         frozenset(turns),
         event_types(filter(None, names)),
-        0 if since is None else _time("--from", since),
+        0 if since is None else _time("--since", since),
         # Times are shown in whole milliseconds, so one that is copied includes its event.
-        None if until is None else _time("--to", until) // 1000 * 1000 + 999,
+        None if until is None else _time("--until", until) // 1000 * 1000 + 999,
     )
     if selection.is_past(selection.since):
-        raise ConfigError(f"--from {since} is later than --to {until}")
+        raise ConfigError(f"--since {since} is later than --until {until}")
     return selection
 
 
@@ -201,7 +194,7 @@ def _print_report(session: StoredSession, selection: Selection, with_events: boo
 
 def _follow(session: StoredSession, selection: Selection, whole: bool) -> None:
     ledger, folder = Ledger(session.start), Folder()
-    rows = EventList(session.start, *_FOLLOWED_SIZE, whole)
+    rows = EventRows(session.start, *_FOLLOWED_SIZE, whole)
     print_title(rows.screen, session.start)
     rows.print_heading("Events")
     with suppress(KeyboardInterrupt):

@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from orchestrator.analysis import shrink as shrinks
-from orchestrator.cli.common import AsJson, SessionPrefix, Source, print_json, printable
+from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
+from orchestrator.cli.files import check_directory
+from orchestrator.cli.output import print_json, printable
 from orchestrator.runtime.ports import ConfigError
 from turn_events import export, open_session
 
@@ -31,16 +33,22 @@ def shrink(
     session: SessionPrefix = None,
     finding: Annotated[
         str | None,
-        typer.Option(metavar="KIND", help="A kind that `check` names, or divergence."),
+        typer.Option(
+            metavar="KIND",
+            help="A kind that `check` names, crash or divergence. [default: the worst]",
+        ),
     ] = None,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="Where the two files go.")
+        Path,
+        typer.Option("-o", "--output", metavar="DIR", help="Write the test and its fixture here."),
     ] = Path(),
     as_json: AsJson = False,
 ) -> None:
-    """Turn a bad call into a pytest test. Keeps the fewest inputs that show its fault."""
-    if not output.is_dir():
-        raise ConfigError(f"{output}: not a directory that exists")
+    """Turn a bad call into a pytest test.
+
+    It keeps the fewest inputs that show the fault.
+    """
+    check_directory(output)
     call = open_session(source, session)
     try:
         shrunk = shrinks.shrink(call, finding and finding.strip().lower())

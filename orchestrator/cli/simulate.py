@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli.arguments import AsJson
 from orchestrator.cli.batch import Batch, Dask, Workers
-from orchestrator.cli.common import FINDING, AsJson, print_json, printable, replacing
+from orchestrator.cli.files import check_directory, replacing
+from orchestrator.cli.output import FINDING, print_json, printable
 from orchestrator.cli.render.screen import counted
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.testing.simulation import Result, simulate_call, simulate_one
 from turn_events import export
 
@@ -21,17 +22,19 @@ def simulate(
     seeds: Annotated[
         int, typer.Option(min=1, max=MAX_SEEDS, metavar="N", help="How many calls.")
     ] = 1000,
-    start: Annotated[int, typer.Option(min=0, metavar="S", help="The first seed.")] = 0,
+    start: Annotated[int, typer.Option(min=0, metavar="SEED", help="The first seed.")] = 0,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="Where failed calls' logs go.")
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Write failed calls' logs here.")
     ] = Path(),
     workers: Workers = None,
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run simulated calls of every kind of bot, with faults. Exit 1 if any goes wrong."""
-    if not output.is_dir():
-        raise ConfigError(f"{output}: not a directory that exists")
+    """Run simulated calls of every kind of bot, with faults.
+
+    Exit 1 if any goes wrong.
+    """
+    check_directory(output)
     kinds, past_limit, harmed = Counter[str](), Counter[str](), Counter[str]()
     failed: list[Result] = []
     logs: dict[int, str] = {}

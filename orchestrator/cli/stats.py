@@ -1,32 +1,29 @@
 """`stats`: latencies, outcomes and tokens over a log's calls."""
 
-from typing import Annotated
+from msgspec.structs import asdict
 
-import typer
-
-from orchestrator.analysis.stats import Share, Spread, Stats, gather
-from orchestrator.cli.common import AsJson, Source, print_json
+from orchestrator.analysis.stats import Share, Spread, Stats, combine, measured
+from orchestrator.cli.arguments import AsJson, OnlySession, Source
+from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
+from orchestrator.cli.output import print_json
 from orchestrator.cli.render.screen import Screen, counted
-from turn_events.reader import open_session, open_sessions
-from turn_events.store import LogError
 
 
 def stats(
     source: Source,
-    session: Annotated[
-        str | None,
-        typer.Option("--session", metavar="ID", help="The start of a session's id. [default: all]"),
-    ] = None,
+    session: OnlySession = None,
+    workers: Workers = None,
+    dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Latency percentiles, outcomes, missed deadlines and tokens."""
-    found = gather([open_session(source, session)] if session else open_sessions(source))
-    if not found.calls:
-        raise LogError(f"{source}: holds no sessions")
+    """Report latencies, outcomes, missed deadlines and tokens."""
+    batch, calls = Batch(workers, dask), chosen_calls(source, session, every=not session)
+    found = combine(batch.calls(measured, calls))
     if as_json:
-        print_json(found)
-    else:
+        print_json(asdict(found) | {"failed": batch.failed})
+    elif found.calls:
         _print_stats(found)
+    batch.exit_if_failed()
 
 
 def _print_stats(found: Stats) -> None:

@@ -6,18 +6,19 @@ import secrets
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orchestrator.botfile import load_bot
-from orchestrator.cli.common import CALLS_DB, db_option, printable
+from orchestrator.cli.arguments import BOT_HELP, CALLS_DB, Host, Port, StoreAudio, db_option
+from orchestrator.cli.files import optional_log
+from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import cancel_on_signals
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import ConfigError
-from turn_events import open_log
 from turn_events.address import Address
 from turn_events.store import Log
 
@@ -27,27 +28,29 @@ if TYPE_CHECKING:
 TOKEN_VARIABLE = "ORCHESTRATOR_TALK_TOKEN"
 TWILIO_VARIABLE = "TWILIO_AUTH_TOKEN"
 
-_BOT = "A TOML file, or module:attribute. [default: a bot that runs on this machine]"
+_BOT = f"{BOT_HELP} [default: a bot that runs on this machine]"
 _PUBLIC = "The https address of a proxy or tunnel in front of this server."
 
 
 def talk(
     bot: Annotated[str | None, typer.Argument(metavar="BOT", help=_BOT)] = None,
-    port: Annotated[int, typer.Option(metavar="N", help="0 takes a free port.")] = 8765,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Port = 8765,
+    host: Host = "127.0.0.1",
     public_url: Annotated[str | None, typer.Option(metavar="URL", help=_PUBLIC)] = None,
     twilio: Annotated[bool, typer.Option("--twilio", help="Answer phone calls too.")] = False,
-    db: Annotated[Address, db_option("Record calls here.")] = CALLS_DB,
-    audio: Annotated[bool, typer.Option("--audio", help="Store the audio in the log.")] = False,
+    db: Annotated[Address, db_option("calls")] = CALLS_DB,
+    audio: StoreAudio = False,
     no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
-    max_calls: Annotated[int, typer.Option(metavar="N", min=1, help="Calls at once.")] = 100,
+    max_calls: Annotated[
+        int, typer.Option(metavar="N", min=1, help="How many calls at once.")
+    ] = 100,
 ) -> None:
     """Talk to a bot in a browser, or by phone.
 
     The page's token is new each time, unless ORCHESTRATOR_TALK_TOKEN is set. --twilio needs
     TWILIO_AUTH_TOKEN.
     """
-    need_extra("talk", "talk", "starlette", "uvicorn", "soxr")
+    need_extra("talk" if bot else "talk,local", "talk", "starlette", "uvicorn", "soxr")
     from starlette.routing import Mount, Router
 
     from orchestrator.transports.serving import listen
@@ -109,8 +112,11 @@ async def _serve(
     from orchestrator.transports.talk.serving import serve_calls
 
     cancel_on_signals()
-    recording = open_log(db, audio=audio) if db else nullcontext()
-    async with recording as log, bot.services_open(), serve_calls(build(log), listener):
+    async with (
+        optional_log(db, audio) as log,
+        bot.services_open(),
+        serve_calls(build(log), listener),
+    ):
         print(*lines, sep="\n", flush=True)
         kept = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
         print(printable(kept if db else "Nothing is recorded."), "Ctrl+C stops.", file=sys.stderr)

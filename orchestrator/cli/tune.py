@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from orchestrator.analysis.tune import DEFAULT_VALUES, Cost, Curve, Sweep, Values, combine, sweep
+from orchestrator.cli.arguments import AsJson, policy_field
 from orchestrator.cli.batch import Batch, Dask, Workers
-from orchestrator.cli.common import AsJson, print_json
+from orchestrator.cli.output import print_json
 from orchestrator.cli.render.screen import Screen, counted, millis
 from orchestrator.core.policy import read_policy
 from orchestrator.runtime.ports import ConfigError
@@ -38,7 +39,11 @@ _TITLES = ("value", "turns missed", "audio missed", "turns delayed", "delay adde
 def tune(
     sources: Annotated[
         list[Address],
-        typer.Argument(metavar="SOURCE", parser=Address, help="Databases or exports."),
+        typer.Argument(
+            metavar="SOURCE",
+            parser=Address,
+            help="Databases' files or URLs, or exported .jsonl files.",
+        ),
     ],
     settings: Annotated[
         list[str] | None,
@@ -48,7 +53,10 @@ def tune(
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Sweep the waits over recorded calls. Shows audio missed against delay added."""
+    """Sweep the waits over recorded calls.
+
+    It shows the audio that each value would miss, and the delay that it would add.
+    """
     values = _values(settings) if settings else DEFAULT_VALUES
     batch, calls = Batch(workers, dask), _calls(sources)
     if not calls:
@@ -65,7 +73,7 @@ def _values(settings: list[str]) -> Values:
     values: dict[str, list[int]] = {}
     for text in settings:
         key, equals, listed = text.partition("=")
-        name = key.strip().lower().removeprefix("policy.")
+        name = policy_field(key)
         if name not in DEFAULT_VALUES:
             raise ConfigError(f"--set {text}: tune sweeps {', '.join(DEFAULT_VALUES)}")
         try:

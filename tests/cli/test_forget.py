@@ -1,8 +1,8 @@
 import json
+from functools import partial
 
 import pytest
 
-from orchestrator.cli.app import main
 from tests.log.calls import exported, record
 from turn_events import list_sessions
 
@@ -16,13 +16,8 @@ def path(tmp_path):
 
 
 @pytest.fixture
-def forget(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(["forget", *map(str, arguments)])
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+def forget(cli):
+    return partial(cli, "forget")
 
 
 def kept(path):

@@ -55,7 +55,7 @@ def test_the_page_is_private_and_holds_only_the_audio_that_was_heard(html, log):
 
 def test_filters_narrow_the_events_the_findings_and_the_audio(html, log):
     assert [it["kind"] for it in data_of(html(log))["findings"]] == ["early_turn_complete"]
-    page = html(log, "--turn", 2, "--from", 3500)
+    page = html(log, "--turn", 2, "--since", 3500)
     data = data_of(page)
     assert ([turn["id"] for turn in data["turns"]], data["findings"]) == ([2], [])
     assert min(entry[1] for entry in data["entries"]) == data["start"] == 3_500_000
@@ -186,7 +186,7 @@ def test_hostile_words_show_as_text(visit, tmp_path):
 @pytest.mark.full
 def test_a_page_with_nothing_to_show_fits_a_phone(visit, tmp_path):
     path = write_call(tmp_path / "c", [])
-    for options in ([], ["--type", "cue"], ["--from", "9s"]):
+    for options in ([], ["--type", "cue"], ["--since", "9s"]):
         page = visit(path, *options, viewport=PHONE)
         page.click("#timeline")
         page.keyboard.type(" cn+")

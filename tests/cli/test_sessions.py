@@ -3,21 +3,18 @@ import json
 import pytest
 from rich.cells import cell_len
 
-from orchestrator.cli.app import main
 from orchestrator.testing.clock import run_virtual
 from tests.log.calls import Call, exported, record
 from turn_events import SessionEnded, open_log
 
 
 @pytest.fixture
-def sessions(capsys, monkeypatch):
+def sessions(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
 
     def run(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main(["sessions", *map(str, arguments)])
-        out, err = capsys.readouterr()
-        return stopped.value.code, out + err
+        code, out, err = cli("sessions", *arguments)
+        return code, out + err
 
     return run
 

@@ -104,7 +104,7 @@ def test_turns_of_a_long_call_get_their_own_axes(show, call):
 
 
 @pytest.mark.parametrize("columns", [40, 64, 72, 80, 132])
-@pytest.mark.parametrize("options", [(), ("--all",), ("--why", 200), ("--follow",)])
+@pytest.mark.parametrize("options", [(), ("--whole",), ("--why", 200), ("--follow",)])
 def test_no_line_is_wider_than_the_terminal(show, call, monkeypatch, columns, options):
     monkeypatch.setenv("COLUMNS", str(columns))
     out = show(call(commentary(), model="m" * 200), *options)
@@ -118,7 +118,7 @@ def test_wrapping_fits_and_loses_only_spaces(text, room):
     assert "".join(lines).replace(" ", "") == text.replace(" ", "")
 
 
-@pytest.mark.parametrize("options", [(), ("--all",), ("--why", 2), ("--json", "--all")])
+@pytest.mark.parametrize("options", [(), ("--whole",), ("--why", 2), ("--json", "--whole")])
 def test_stored_text_cannot_steer_the_terminal(show, call, options):
     timed = [(0, e.Cue(HOSTILE)), (1, e.TextChunk(HOSTILE)), (2, e.ToolCall(*[HOSTILE] * 3))]
     ends = [(3, e.TurnComplete(why=HOSTILE)), (4, e.Fault("app", HOSTILE))]
@@ -160,7 +160,7 @@ def test_a_change_of_fate_ends_a_run(show, call):
 
 def test_all_lists_every_event_in_order(show, call):
     path = call(commentary())
-    seqs = re.findall(r"(?m)^ {0,3}(\d+) ", show(path, "--all").split("Events")[1])
+    seqs = re.findall(r"(?m)^ {0,3}(\d+) ", show(path, "--whole").split("Events")[1])
     assert list(map(int, seqs)) == list(range(summarize(e.open_session(path)).events))
 
 
@@ -181,7 +181,7 @@ def test_json_is_the_ledgers_report(show, call):
     report = summarize(e.open_session(path)).report()
     assert json.loads(show(path, "--json")) == report
     assert json.loads(show(path, "--json", "--turn", 2)) == report | {"turns": report["turns"][1:]}
-    listed = json.loads(show(path, "--json", "--all"))
+    listed = json.loads(show(path, "--json", "--whole"))
     assert listed.pop("event_list") == list(map(json.loads, path.read_text().splitlines()))
     assert listed == report
 
@@ -192,9 +192,9 @@ def test_json_is_the_ledgers_report(show, call):
         (["--type", "CUE"], [0, 3000]),
         (["--type", "turnComplete, flush", "--type", "turn-cut"], [100, 4005, 4005, 4500]),
         (["--type", "cue,flush", "--turn", "2"], [3000, 4005]),
-        (["--type", "cue,flush", "--from", "3000", "--to", "4.004s"], [3000]),
+        (["--type", "cue,flush", "--since", "3000", "--until", "4.004s"], [3000]),
         (["--type", "cue,flush", "--since", "0:03.001", "--until", "0:00:04.005"], [4005]),
-        (["--from", "1:30"], []),
+        (["--since", "1:30"], []),
     ],
 )
 def test_filters(show, call, options, times):
@@ -203,7 +203,7 @@ def test_filters(show, call, options, times):
 
 
 def test_a_selected_decision_is_shown_with_its_input(show, call):
-    out = show(call(commentary()), "--type", "turn_cut", "--from", "3s")
+    out = show(call(commentary()), "--type", "turn_cut", "--since", "3s")
     assert "Turns (1 of 2)" in out
     assert re.search(r'event \d+ 0:04.005 2 flush \S+ time" \d+ 2 → turn_cut \(flush\)$', flat(out))
 
@@ -212,9 +212,9 @@ def test_a_selected_decision_is_shown_with_its_input(show, call):
     ("options", "message"),
     [
         (["--type", "audio_chnk"], "close ones are audio_chunk"),
-        (["--from", "soon"], "--from: 'soon' is not a time"),
-        (["--to", "nan"], "--to: 'nan' is not a time"),
-        (["--from", "2s", "--to", "1s"], "is later than"),
+        (["--since", "soon"], "--since: 'soon' is not a time"),
+        (["--until", "nan"], "--until: 'nan' is not a time"),
+        (["--since", "2s", "--until", "1s"], "is later than"),
         (["--turn", "9"], "no turn 9: this call has turns 1 to 2"),
         (["--why", "99999"], "no event 99999"),
         (["--why", "3", "--follow"], "no --follow"),

@@ -7,6 +7,7 @@ import turn_events as e
 from orchestrator.analysis.stats_turns import measure_call
 from orchestrator.testing.memory_log import MemoryCall
 from tests.cli.timed import CASCADE, audio, flat, run_command, write_call
+from tests.fleet.calls import damage, record_calls
 
 
 @pytest.fixture
@@ -133,3 +134,11 @@ def test_estimated_times_give_no_latencies(stats, log):
 def test_one_session_can_be_chosen(stats, log):
     assert stats(log, "--session", "sh").startswith("1 call, 1 turn\n")
     assert "no session id begins with 'x'" in stats(log, "--session", "x", code=2)
+
+
+def test_a_damaged_call_hides_no_other_in_any_number_of_processes(cli):
+    ids = record_calls("calls.db", 3)
+    damage("calls.db", ids[1])
+    one, two = (cli("stats", "calls.db", "--json", "--workers", count) for count in (1, 2))
+    assert one == two and (one.code, one.json["calls"], one.json["turns"]) == (2, 2, 2)
+    assert [it["session"] for it in one.json["failed"]] == [ids[1]]

@@ -198,3 +198,10 @@ def test_it_needs_a_terminal_and_its_extra(log, capsys, monkeypatch):
     assert "needs a terminal" in run_command(capsys, "view", log, code=2)
     monkeypatch.setattr("orchestrator.runtime.extras.find_spec", lambda name: None)
     assert 'pip install ".[view]"' in run_command(capsys, "view", log, code=2)
+
+
+def test_a_recorders_log_is_not_said_to_diverge_from_the_core(tmp_path):
+    journal = Journal(e.open_session(write_call(tmp_path / "c.jsonl", match(), host="pipecat")))
+    journal.read()
+    assert "what pipecat decided" in journal.no_state
+    assert {entry.state is None for entry in journal.entries} == {True}

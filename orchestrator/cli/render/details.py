@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from orchestrator.analysis.journal import Entry, Journal
 from orchestrator.analysis.why import meaning
-from orchestrator.cli.common import printable
+from orchestrator.cli.output import printable
 from orchestrator.cli.render.events import describe, style_of
 from orchestrator.cli.render.turns import Row
 from orchestrator.cli.render.why import state_rows

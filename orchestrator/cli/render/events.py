@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from orchestrator.analysis.selection import RUN_TEXT_CHARS, Run, Step, turn_of
-from orchestrator.cli.common import printable
+from orchestrator.cli.output import printable
 from orchestrator.cli.render.screen import Screen, Style, clock, counted
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -104,7 +104,7 @@ def _clip(text: str, whole: bool) -> str:
     return text if whole or len(text) <= VALUE_CHARS else text[:VALUE_CHARS] + "…"
 
 
-class EventList:
+class EventRows:
     """Rows of seq, time, turn and event, in columns that fit the call's `last_seq` and `last_t`."""
 
     def __init__(self, start: i.SessionStarted, last_seq: int, last_t: int, whole: bool) -> None:

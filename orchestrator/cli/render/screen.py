@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from orchestrator.cli.common import printable
+from orchestrator.cli.output import printable
 
 MIN_WIDTH = 40
 
@@ -97,7 +97,7 @@ def _fitting(text: str, room: int) -> str:
 
 
 def clock(t: int) -> str:
-    """Microseconds as `m:ss.mmm`, which `--from` and `--to` read."""
+    """Microseconds as `m:ss.mmm`, which `--since` and `--until` read."""
     ms = t // 1000
     return f"{ms // 60_000}:{ms // 1000 % 60:02}.{ms % 1000:03}"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.analysis.why import Explanation, Snapshot, meaning
-from orchestrator.cli.render.events import EventList
+from orchestrator.cli.render.events import EventRows
 from orchestrator.cli.render.screen import clock
 from orchestrator.cli.render.turns import print_title
 from turn_events.inputs import SessionStarted
@@ -11,7 +11,7 @@ from turn_events.inputs import SessionStarted
 
 def print_why(start: SessionStarted, why: Explanation, whole: bool) -> None:
     asked = why.chain[0].event
-    rows = EventList(start, asked.seq + len(why.decisions), asked.t, whole)
+    rows = EventRows(start, asked.seq + len(why.decisions), asked.t, whole)
     screen = rows.screen
     print_title(screen, start)
     rows.print_heading(f"Why {asked.seq} (each cause follows its effect)")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.common import SessionPrefix, Source
+from orchestrator.cli.arguments import SessionPrefix, Source
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import ConfigError
 from turn_events.reader import open_session

@@ -13,7 +13,7 @@ from textual.widgets import Footer, Input, Static
 
 from orchestrator.analysis.check import Finding
 from orchestrator.analysis.journal import Journal
-from orchestrator.cli.common import printable
+from orchestrator.cli.output import printable
 from orchestrator.cli.render.details import searched_words
 from orchestrator.cli.render.events import describe_entry
 from orchestrator.cli.render.screen import counted

@@ -12,7 +12,7 @@ from orchestrator.analysis.check import Finding
 from orchestrator.analysis.journal import Entry, Journal
 from orchestrator.analysis.selection import span
 from orchestrator.analysis.timeline import LANES, MARKS, lanes
-from orchestrator.cli.common import printable
+from orchestrator.cli.output import printable
 from orchestrator.cli.render.details import about, cause_rows, state_of
 from orchestrator.cli.render.events import describe_entry
 from orchestrator.cli.render.screen import Style, clock, date, fit

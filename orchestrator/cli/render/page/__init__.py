@@ -51,7 +51,7 @@ def _write_audio(journal: Journal, file: BinaryIO) -> str:
             parts.close()
             reached = clock(clip.at * 1_000_000 // clip.rate)
             limit = f"{MAX_AUDIO_BYTES // 1_000_000} MB"
-            return f"the page's audio stops near {reached}, at {limit}: --from gives the rest"
+            return f"the page's audio stops near {reached}, at {limit}: --since gives the rest"
         parts.add(clip)
     parts.close()
     return ""

@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator.analysis.journal import Entry, Journal
 from orchestrator.analysis.selection import span
 from orchestrator.analysis.timeline import MARKS, lanes
-from orchestrator.cli.common import printable
+from orchestrator.cli.output import printable
 from orchestrator.cli.render.details import about, cause_rows, searched_words, state_of
 from orchestrator.cli.render.events import describe_entry
 from orchestrator.cli.render.turns import Row, origin, outcome_style, totals, turn_rows

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import httpx2
 import msgspec
 
 from orchestrator.providers.http import HttpService
 from orchestrator.providers.openai_wire import KEY_ENV, Problem, as_error, hide_keys
-from orchestrator.providers.secrets import resolve_key, safe_url
-from orchestrator.providers.settings import checked_model, checked_options
+from orchestrator.providers.secrets import safe_url
+from orchestrator.providers.settings import Settings, checked
 from orchestrator.providers.wire import UNREADABLE, Json, decoded, merged
 
 DEFAULT_URL = "https://api.openai.com/v1"
@@ -34,18 +34,9 @@ class OpenAIEndpoint(HttpService):
     reserved: tuple[str, ...]
     """The fields that `options` cannot set."""
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        url: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
-        options: Json | None = None,
-    ) -> None:
-        self.model = checked_model(model)
-        self._options = checked_options(options, ("model", *self.reserved))
-        key = resolve_key(api_key, api_key_env, default_env=KEY_ENV, url=url)
+    def __init__(self, model: str, **settings: Unpack[Settings]) -> None:
+        reserved = ("model", *self.reserved)
+        self.model, url, key, self._options = checked(model, KEY_ENV, reserved, settings)
         super().__init__(url or DEFAULT_URL, key)
         base = self.url.path.rstrip("/").removesuffix(self.path)
         self.url = self.url.copy_with(path=base + self.path)

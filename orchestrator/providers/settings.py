@@ -1,10 +1,11 @@
 """The settings that every service on a network takes, and their checks."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
+from orchestrator.providers.secrets import resolve_key
 from orchestrator.providers.wire import Json
 from orchestrator.runtime.ports import ConfigError
 
@@ -22,13 +23,25 @@ class Settings(TypedDict, total=False):
     """More of the service's own fields, merged over those that are sent anyway."""
 
 
-def checked_model(model: str) -> str:
+class Checked(NamedTuple):
+    model: str
+    url: str | None
+    key: str | None
+    options: Json
+
+
+def checked(model: str, default_env: str, reserved: Collection[str], settings: Settings) -> Checked:
+    """`reserved` names the fields that `options` cannot set."""
+    if unknown := settings.keys() - Settings.__optional_keys__:
+        raise ConfigError(f"there is no setting called {min(unknown)}")
     if not model.strip():
         raise ConfigError("model is empty: name one that the service offers")
-    return model.strip()
+    url, named = settings.get("url"), settings.get("api_key_env")
+    key = resolve_key(settings.get("api_key"), named, default_env=default_env, url=url)
+    return Checked(model.strip(), url, key, _checked_options(settings.get("options"), reserved))
 
 
-def checked_options(options: Mapping[str, Any] | None, reserved: Collection[str]) -> Json:
+def _checked_options(options: Mapping[str, Any] | None, reserved: Collection[str]) -> Json:
     fields = dict(options or {})
     if taken := [name for name in reserved if name in fields]:
         raise ConfigError(f"options cannot set {taken[0]}: the provider sets it")

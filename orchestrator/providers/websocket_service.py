@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
+from typing import Unpack
 from urllib.parse import parse_qs, urlencode, urlsplit
 
-from orchestrator.providers.secrets import resolve_key, safe_url, scrubber
-from orchestrator.providers.settings import Query, checked_model, checked_options
-from orchestrator.providers.wire import Cause, Json
+from orchestrator.providers.secrets import safe_url, scrubber
+from orchestrator.providers.settings import Query, Settings, checked
+from orchestrator.providers.wire import Cause
 from orchestrator.runtime.ports import ConfigError, ServiceError, Socket
 
 _CLOSE_CAUSES: dict[int, Cause] = {
@@ -38,28 +39,20 @@ class WebSocketService:
     reserved: tuple[str, ...] = ()
     """The fields that `options` cannot set."""
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        url: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
-        options: Json | None = None,
-    ) -> None:
+    def __init__(self, model: str, **settings: Unpack[Settings]) -> None:
         # Reading a recording needs a provider's codec, but not the websockets library.
         from orchestrator.providers.websocket import open_websocket
 
         self.open_socket = open_websocket
-        self.model = checked_model(model)
-        self._options = checked_options(options, self.reserved)
+        self.model, url, key, self._options = checked(
+            model, self.default_env, self.reserved, settings
+        )
         given = (url or self.default_url).strip()
         if not safe_url(given).startswith(("ws://", "wss://")):
             raise ConfigError(f"url must look like wss://host/path, not {safe_url(given)}")
         parts = urlsplit(given)
         path = parts.path if parts.path.strip("/") else urlsplit(self.default_url).path
         self._url = parts._replace(path=path, fragment="")
-        key = resolve_key(api_key, api_key_env, default_env=self.default_env, url=url)
         signed = {self.key_header: self.key_prefix + key} if key else {}
         self._headers = {**self.headers, **signed}
         self.scrub = scrubber(key, url)

@@ -76,6 +76,8 @@ def test_the_shared_settings_mean_the_same_everywhere(provider):
     assert made.model == "m"
     assert repr(made).startswith(f"{provider.__name__}('m', url='{needed['url']}/")
     assert made.scrub(KEY) == "[hidden]"
+    with pytest.raises(ConfigError, match="no setting called apikey"):
+        provider("m", apikey=KEY, **needed)
     with pytest.raises(ConfigError, match="model is empty"):
         provider(" ", **needed)
     with pytest.raises(ConfigError, match="options cannot set model"):

@@ -47,16 +47,17 @@ class Transcript:
         if turn is None or turn.id != self._turn:
             return
         counted = heard(state, replace(turn, played=self._speaker.position() - self._origin))
-        text = self._text(self._call.ledger.turns[turn.id])
-        heard_chars = len(heard_prefix(text, counted.chars, counted.estimated))
-        text = text.lstrip()
+        record = self._call.ledger.turns[turn.id]
+        text = self._text(record)
+        said = heard_prefix(record.speech, counted.chars, counted.estimated)
+        heard_chars = len(record.readable(said))
         if (len(text), heard_chars) != self._shown:
             self._send(m.Reply(turn.id, text[self._shown[0] :], heard_chars))
             self._shown = len(text), heard_chars
 
     def _text(self, turn: TurnRecord) -> str:
         """An LLM's own text may hold what moderation vetoed, so only its chunks are shown."""
-        return "".join(turn.chunks) if self._call.bot.llm else turn.speech
+        return turn.readable("".join(turn.chunks) if self._call.bot.llm else turn.speech)
 
     def _what_goes_on(self) -> m.Activity:
         state = self._call.state
@@ -89,7 +90,7 @@ class Transcript:
 
     def _ended(self, event: d.TurnEnded) -> None:
         turn = self._call.ledger.turns[event.turn]
-        text = self._text(turn).strip()
+        text = self._text(turn)
         was_shown = event.turn == self._turn
         withdrawn = turn.timings.cut is not None and event.outcome in ("interrupted", "flushed")
         if was_shown or (text and not withdrawn and turn.notice is None):

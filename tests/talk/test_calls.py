@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from orchestrator import Bot, ServiceError
+from orchestrator import Bot, ServiceError, tool
 from orchestrator.analysis.summary import summarize
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.memory_log import MemoryCall
@@ -13,7 +13,7 @@ from orchestrator.transports.talk.calls import IDLE_S
 from tests.calls.harness import Llm, Tts
 from tests.talk.bots import STORY, LoudnessAsr, answer, scripted
 from tests.talk.serving import closed, dial, on_page, serving
-from turn_events import MicAudio, UserControl, UserText
+from turn_events import MicAudio, ToolCall, UserControl, UserText
 
 
 def turns(log, page):
@@ -54,6 +54,27 @@ async def test_the_heard_text_grows_as_the_reply_plays():
     assert counts == sorted(counts)
     assert len(set(counts)) >= len(STORY.split()) - 2
     assert "".join(it["more"] for it in page.all("reply")).strip() == STORY
+
+
+@tool(read_only=True)
+async def clock() -> str:
+    """Tell the time."""
+    return "06:05"
+
+
+@pytest.mark.parametrize("tts", [Tts(), None])
+async def test_what_comes_before_and_after_a_tool_is_set_apart(tts):
+    llm = Llm(["Let me check.", ToolCall("c", "clock", "{}")], "It is five past six in Yokohama.")
+    async with serving(Bot(llm=llm, tts=tts, tools=[clock])) as (url, _), on_page(url) as page:
+        await page.send("typed", text="The time?")
+        await asyncio.sleep(2.2)
+        await page.send("control", control="hang_up")
+        shown = await page.until("finished")
+    whole = "Let me check. It is five past six in Yokohama."
+    assert shown["heard"] + shown["unheard"] == whole
+    if tts:
+        assert "".join(it["more"] for it in page.all("reply")) == whole
+        assert whole[: page.all("reply")[-1]["heard"]] == shown["heard"] != whole
 
 
 async def test_a_backchannel_pauses_and_nothing_is_lost_or_repeated():
@@ -197,6 +218,16 @@ async def test_the_bot_hangs_up_after_its_goodbye_is_heard():
         await page.socket.wait_closed()
         assert page.speaker.voices == [(3, 900)]
         assert (page.messages[-1]["type"], page.socket.close_code) == ("ended", 1000)
+
+
+@pytest.mark.parametrize("abruptly", [False, True])
+async def test_a_page_that_goes_away_is_no_error(abruptly):
+    async with serving(scripted()) as (url, log), on_page(url) as page:
+        await page.send("typed", text="ferry")
+        await page.until("reply")
+        if abruptly:
+            page.socket.transport.abort()
+    assert summarize(log.calls[page.session]).ended == "closed"
 
 
 async def test_a_call_in_which_nobody_takes_a_turn_ends(monkeypatch):

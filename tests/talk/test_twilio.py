@@ -119,6 +119,13 @@ async def test_the_caller_hangs_up_after_keys_and_events_that_are_passed_over():
     assert turns(calls)[0].reason == "session_ended"
 
 
+async def test_a_stream_that_closes_without_a_stop_is_no_error():
+    async with exchange(scripted()) as (twilio, calls), twilio.dial() as call:
+        await asyncio.sleep(1)
+        await call.socket.close()
+    assert summarize(*calls.values()).ended == "closed"
+
+
 async def test_the_twiml_is_what_the_sdk_would_write():
     async with exchange(scripted(language="ja")) as (twilio, _):
         twiml = await twilio.ring("CA1")

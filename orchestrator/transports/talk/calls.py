@@ -10,7 +10,7 @@ from typing import Any, Literal
 from orchestrator.runtime.ports import ConfigError, ServiceError
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.waiting import SessionClosed
-from orchestrator.transports.talk.line import Allowance, Dropped, first_of
+from orchestrator.transports.talk.line import Allowance, Dropped, Gone, first_of
 from turn_events.decisions import CloseCall, TurnOpened
 from turn_events.store import Log
 
@@ -30,7 +30,7 @@ Kept = Literal["nothing", "words", "audio"]
 
 
 def kept_by(log: Log | None) -> Kept:
-    """What callers are told is recorded. A log that does not say is taken to keep audio."""
+    """What callers are told is recorded."""
     return "nothing" if log is None else "audio" if log.keeps_audio else "words"
 
 
@@ -98,7 +98,8 @@ async def converse(
     """Run a session until `listen` returns, either side hangs up, or nobody takes a turn."""
     try:
         async with session:
-            await first_of(_hung_up(session), listen(), _beside(application))
+            with suppress(Gone):  # Closing the tab is a way to hang up.
+                await first_of(_hung_up(session), listen(), _beside(application))
     except ServiceError as error:
         logger.error("call %s: %s", session.id, error)
         raise Dropped("service") from None

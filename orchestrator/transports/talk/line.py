@@ -24,6 +24,7 @@ CLOSING_S = 2
 
 _CLOSE_CODES = {"ended": 1000, "malformed": 1007, "oversized": 1009, "service": 1011, "busy": 1013}
 _POLICY_VIOLATION = 1008
+_ALREADY_CLOSED = (WebSocketDisconnect, RuntimeError)
 
 
 class Dropped(Exception):
@@ -32,6 +33,10 @@ class Dropped(Exception):
     def __init__(self, why: str) -> None:
         super().__init__(why)
         self.why = why
+
+
+class Gone(Exception):
+    """The caller has closed the line, or the network has."""
 
 
 class Allowance:
@@ -63,6 +68,7 @@ class Line:
         self._frames = Allowance(FRAMES_PER_S, BURST_FRAMES)
         self._clock = asyncio.get_running_loop().time
         self._heard_at = self._clock()
+        self._gone = False
 
     def send(self, frame: bytes | msgspec.Struct) -> None:
         """Queue bytes as a binary frame, or a message as JSON."""
@@ -75,9 +81,9 @@ class Line:
             self._wake.set()
 
     async def receive(self) -> str | bytes:
-        message = await self._socket.receive()
-        if message["type"] != "websocket.receive":
-            raise Dropped("gone")
+        if self._gone or (message := await self._socket.receive())["type"] != "websocket.receive":
+            self._gone = True
+            raise Gone
         self._heard_at = self._clock()
         self._frames.spend()
         frame: str | bytes = message.get("bytes") or message.get("text") or b""
@@ -90,14 +96,15 @@ class Line:
         why = "ended"
         try:
             await first_of(work, self._write(), self._watch())
+        except Gone:
+            return
         except Dropped as dropped:
             why = dropped.why
-        if why != "gone":
-            with suppress(Dropped, TimeoutError, WebSocketDisconnect, RuntimeError):
-                async with asyncio.timeout(CLOSING_S):
-                    if why == "ended":
-                        await self._flush()
-                    await self._socket.close(_CLOSE_CODES.get(why, _POLICY_VIOLATION), why)
+        with suppress(TimeoutError, *_ALREADY_CLOSED):
+            async with asyncio.timeout(CLOSING_S):
+                if why == "ended":
+                    await self._flush()
+                await self._socket.close(_CLOSE_CODES.get(why, _POLICY_VIOLATION), why)
 
     async def _write(self) -> None:
         while True:
@@ -110,10 +117,8 @@ class Line:
             frame = self._outbox.popleft()
             self._outbox_bytes -= len(frame)
             kind = "bytes" if isinstance(frame, bytes) else "text"
-            try:
+            with suppress(*_ALREADY_CLOSED):  # `receive` tells of that.
                 await self._socket.send({"type": "websocket.send", kind: frame})
-            except (WebSocketDisconnect, RuntimeError):  # The server has closed it under us.
-                raise Dropped("gone") from None
 
     async def _watch(self) -> None:
         heard_at = None

@@ -8,8 +8,8 @@ from typing import Literal
 
 import msgspec
 
+from orchestrator.integrations.host_log import Destination, HostLog
 from orchestrator.integrations.host_turn import HostTurn
-from orchestrator.integrations.journal import Destination, Journal
 from orchestrator.runtime.tasks import storable
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -22,13 +22,13 @@ _json = msgspec.json.Encoder(enc_hook=lambda value: f"<{type(value).__name__}>")
 
 
 class HostCall:
-    def __init__(self, host: str, log: Destination) -> None:
-        self.journal = Journal(host, log)
+    def __init__(self, host: str, destination: Destination) -> None:
+        self.log = HostLog(host, destination)
         self.user_speaking = False
         self.user_has_words = False
         """There is a final that no reply has been asked for yet."""
         self.speculation: HostTurn | None = None
-        self._write = self.journal.write
+        self._write = self.log.write
         self._turns: list[HostTurn] = []
         self._opened = 0
         self._pending = 0
@@ -158,11 +158,11 @@ class HostCall:
         for call in list(self._tools):
             self.tool_withdrawn(call, "session_ended")
         self._write(i.SessionEnded(how))
-        self.journal.stop()
+        self.log.stop()
 
     async def close(self, how: Literal["closed", "cancelled"]) -> None:
-        self.journal.guarded(self.end)(how)
-        await self.journal.stored()
+        self.log.guarded(self.end)(how)
+        await self.log.stored()
 
 
 def _as_json(value: object) -> str:

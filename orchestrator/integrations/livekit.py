@@ -17,8 +17,8 @@ from livekit.agents import AgentSession, get_job_context, llm, stt
 from livekit.agents.voice import agent_activity
 
 from orchestrator.integrations.host_call import HostCall
+from orchestrator.integrations.host_log import Destination
 from orchestrator.integrations.host_turn import HostTurn, audio_bytes
-from orchestrator.integrations.journal import Destination
 from orchestrator.integrations.taps import Tap, before, unwrap, wrap
 from turn_events.decisions import Reason
 
@@ -51,10 +51,10 @@ class Recorder:
 
     def __init__(self, session: AgentSession, log: Destination) -> None:
         self._call = call = HostCall("livekit", log)
-        self.session_id = call.journal.session
+        self.session_id = call.log.session
         self._session = session
         self._loop = asyncio.get_running_loop()
-        self._guarded = call.journal.guarded
+        self._guarded = call.log.guarded
         self._speeches: dict[Any, _Speech] = {}
         self._playing: _Speech | None = None
         self._paused = False

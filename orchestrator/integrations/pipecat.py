@@ -11,7 +11,7 @@ from pipecat.observers.base_observer import FramePushed
 from pipecat.pipeline.worker import PipelineWorker
 
 from orchestrator.integrations.host_call import HostCall
-from orchestrator.integrations.journal import Destination
+from orchestrator.integrations.host_log import Destination
 from orchestrator.integrations.pipecat_turns import Follower, Rule, remember
 
 MAX_IN_FLIGHT = 1000
@@ -27,12 +27,12 @@ class Recorder:
 
     def __init__(self, worker: PipelineWorker, log: Destination) -> None:
         self._call = HostCall("pipecat", log)
-        self.session_id = self._call.journal.session
+        self.session_id = self._call.log.session
         self._follower = Follower(self._call)
         self._rules: dict[type, tuple[list[Rule], list[Rule]] | None] = {}
         self._seen: dict[object, None] = {}
-        self._apply = self._call.journal.guarded(self._apply_rules)
-        self._call.journal.guarded(self._listen)(worker)
+        self._apply = self._call.log.guarded(self._apply_rules)
+        self._call.log.guarded(self._listen)(worker)
 
     async def aclose(self) -> None:
         """End the recording if the worker has not, and wait until it is stored."""

@@ -11,7 +11,7 @@ from orchestrator import Bot, Session
 from orchestrator.analysis.check import check
 from orchestrator.analysis.stats_turns import measure_call
 from orchestrator.analysis.summary import summarize
-from orchestrator.integrations import host_call, journal
+from orchestrator.integrations import host_call, host_log
 from orchestrator.integrations.host_call import HostCall
 from orchestrator.integrations.host_turn import audio_bytes
 from orchestrator.testing.clock import run_virtual
@@ -26,8 +26,8 @@ TEXT = "Your order will arrive on Tuesday."
 
 class Host(HostCall):
     def __init__(self, log=None):
-        self.log = log or MemoryLog()
-        super().__init__("pipecat", self.log)
+        self.destination = log or MemoryLog()
+        super().__init__("pipecat", self.destination)
 
     async def user_says(self, text="Where is it?"):
         self.speaking(True)
@@ -53,8 +53,12 @@ class Host(HostCall):
 
     async def finish(self):
         self.end("closed")
-        await self.journal.stored()
-        return self.log.calls[self.journal.session] if isinstance(self.log, MemoryLog) else None
+        await self.log.stored()
+        return (
+            self.destination.calls[self.log.session]
+            if isinstance(self.destination, MemoryLog)
+            else None
+        )
 
 
 def kinds(stored):
@@ -184,7 +188,7 @@ async def test_turns_and_tools_that_the_host_never_ends_are_bounded():
 
 async def test_a_failure_ends_the_recording_and_reaches_no_host(caplog):
     host = Host()
-    host.journal.guarded(host.transcript)(None, final=True)
+    host.log.guarded(host.transcript)(None, final=True)
     await host.user_says()
     stored = await host.finish()
     assert stored.events[1:] == [
@@ -194,7 +198,7 @@ async def test_a_failure_ends_the_recording_and_reaches_no_host(caplog):
 
 
 async def test_a_log_that_falls_behind_stops_the_recording(monkeypatch, caplog):
-    monkeypatch.setattr(journal, "MAX_WAITING", 10)
+    monkeypatch.setattr(host_log, "MAX_WAITING", 10)
     host = Host()
     for _ in range(100):
         host.transcript("Where", final=False)
@@ -205,7 +209,7 @@ async def test_a_log_that_falls_behind_stops_the_recording(monkeypatch, caplog):
 def test_a_file_that_cannot_be_written_is_only_logged(tmp_path, caplog):
     async def call():
         host = Host(tmp_path / "absent" / "calls.db")
-        await host.journal.stored()
+        await host.log.stored()
         host.reply().text(TEXT)
         await host.finish()
 
@@ -223,13 +227,13 @@ async def test_a_log_that_hangs_does_not_hold_the_host():
 
     began = asyncio.get_running_loop().time()
     await Host(Hanging()).finish()
-    assert asyncio.get_running_loop().time() - began == pytest.approx(journal.CLOSE_WITHIN_S)
+    assert asyncio.get_running_loop().time() - began == pytest.approx(host_log.CLOSE_WITHIN_S)
 
 
 def test_a_loop_that_stops_in_mid_call_keeps_what_happened(tmp_path):
     async def begin():
         host = Host(tmp_path / "calls.db")
-        while not (tmp_path / "calls.db-wal").exists() or not e.list_sessions(host.log):
+        while not (tmp_path / "calls.db-wal").exists() or not e.list_sessions(host.destination):
             await asyncio.sleep(0.01)
         host.reply()
 

@@ -33,10 +33,10 @@ MAX_WAITING = 100_000
 _keepers: set[asyncio.Task[None]] = set()
 
 
-class Journal:
+class HostLog:
     """Stamps inputs and decisions, and hands them to the log from a task of its own."""
 
-    def __init__(self, host: str, log: Destination) -> None:
+    def __init__(self, host: str, destination: Destination) -> None:
         self.session = uuid.uuid4().hex
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
@@ -44,7 +44,7 @@ class Journal:
         self._waiting: list[Any] = []
         """Flat, since containers that live for seconds would make the host collect garbage."""
         self._stopped: asyncio.Future[None] = self._loop.create_future()
-        self._keeper = self._loop.create_task(self._keep(log))
+        self._keeper = self._loop.create_task(self._keep(destination))
         _keepers.add(self._keeper)
         self._keeper.add_done_callback(_keepers.discard)
         self.write(

@@ -19,6 +19,7 @@ from starlette.websockets import WebSocket
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import ConfigError
 from orchestrator.runtime.session import Session
+from orchestrator.transports.bodies import BodyTooLarge, read_body
 from orchestrator.transports.talk.calls import (
     MAX_CALLS,
     Kept,
@@ -103,7 +104,9 @@ class _Exchange:
         self._warned = False
 
     async def ring(self, request: Request) -> Response:
-        if (body := await _read_body(request)) is None:
+        try:
+            body = await read_body(request, MAX_WEBHOOK_BYTES, OPENING_S)
+        except (BodyTooLarge, TimeoutError, ClientDisconnect):
             return PlainTextResponse("The request is too large or too slow.", 413)
         fields = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
         query = request.scope["query_string"].decode(errors="replace")
@@ -168,19 +171,6 @@ def _forms(url: str) -> list[str]:
         for netloc in (host, f"{host}:{parts.port or 443}")
         for slash in ("", "/")
     ]
-
-
-async def _read_body(request: Request) -> bytes | None:
-    body = bytearray()
-    try:
-        async with asyncio.timeout(OPENING_S):
-            async for piece in request.stream():
-                body += piece
-                if len(body) > MAX_WEBHOOK_BYTES:
-                    return None
-    except (TimeoutError, ClientDisconnect):
-        return None
-    return bytes(body)
 
 
 class _Tickets:

@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from orchestrator.gates.admission import Gate
 from orchestrator.runtime.ports import ConfigError, Llm
+from orchestrator.transports.bodies import BodyTooLarge, read_body
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
 from orchestrator.transports.bridge.completions import Completion, error_body, read_chat
 from orchestrator.transports.bridge.switchboard import Limits, Mode, Switchboard
@@ -125,17 +126,13 @@ class _Chat:
         return value
 
     async def _body(self, request: Request) -> bytes:
-        body, limits = bytearray(), self._limits
+        size, wait = self._limits.body_bytes, self._limits.body_s
         try:
-            async with asyncio.timeout(limits.body_s):
-                async for piece in request.stream():
-                    body += piece
-                    if len(body) > limits.body_bytes:
-                        message = f"a body may have {limits.body_bytes} bytes"
-                        raise Refusal(413, "body_too_large", message)
+            return await read_body(request, size, wait)
+        except BodyTooLarge:
+            raise Refusal(413, "body_too_large", f"a body may have {size} bytes") from None
         except TimeoutError:
-            raise Refusal(408, "body_too_slow", f"no whole body in {limits.body_s} s") from None
-        return bytes(body)
+            raise Refusal(408, "body_too_slow", f"no whole body in {wait} s") from None
 
 
 async def _respond(question: Question, answer: Answer, receive: Receive, send: Send) -> None:

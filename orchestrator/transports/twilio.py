@@ -1,4 +1,4 @@
-"""Twilio's voice webhook and its Media Stream, as an ASGI application. Needs the `talk` extra."""
+"""Twilio's voice webhook and its Media Stream, as an ASGI application."""
 
 import asyncio
 import hmac
@@ -10,6 +10,9 @@ from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+import orchestrator.transports.talk  # noqa: F401 (It names a missing extra.)
+
+# isort: split
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router, WebSocketRoute

@@ -29,9 +29,16 @@ def test_the_library_and_the_commands_import_no_integration(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("extra", "package"),
-    [("pipecat", "pipecat"), ("livekit", "livekit"), ("otel", "opentelemetry")],
+    ("module", "extra", "package"),
+    [
+        ("integrations.pipecat", "pipecat", "pipecat"),
+        ("integrations.livekit", "livekit", "livekit"),
+        ("integrations.otel", "otel", "opentelemetry"),
+        ("transports.talk.app", "talk", "soxr"),
+        ("transports.twilio", "talk", "starlette"),
+        ("transports.bridge.app", "bridge", "uvicorn"),
+    ],
 )
-def test_a_missing_extra_says_how_to_install_it(extra, package, tmp_path):
-    code = f"import sys; sys.modules[{package!r}] = None; import orchestrator.integrations.{extra}"
+def test_a_missing_extra_says_how_to_install_it(module, extra, package, tmp_path):
+    code = f"import sys; sys.modules[{package!r}] = None; import orchestrator.{module}"
     assert python(code, tmp_path).stderr.endswith(f'needs an extra: pip install ".[{extra}]"\n')

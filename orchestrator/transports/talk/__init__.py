@@ -1,1 +1,5 @@
-"""Calls over a WebSocket: the browser's page, and what it shares with Twilio. Needs `talk`."""
+"""Calls over a WebSocket: the browser's page, and what it shares with Twilio."""
+
+from orchestrator.runtime.extras import need_extra
+
+need_extra("talk", "Taking calls", "starlette", "uvicorn", "soxr")

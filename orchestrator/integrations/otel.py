@@ -55,9 +55,11 @@ class Telemetry:
     def export(self, session: StoredSession) -> None:
         """A stored call, with the times that it had. An incomplete one stops at its last event."""
         call = self._begin(session.start)
-        for block in session.blocks():
-            call.feed(block)
-        call.finish()
+        try:
+            for block in session.blocks():
+                call.feed(block)
+        finally:
+            call.finish()  # Or the turns of a damaged log would have no parent.
 
     def _begin(self, start: SessionStarted) -> "_Call":
         return _Call(start, self._tracer, self._instruments, self._words)

@@ -188,6 +188,19 @@ async def test_every_prefix_of_a_log_gives_whole_spans():
         assert all(it.start_time <= it.end_time for it in backend.spans())
 
 
+async def test_a_damaged_log_gives_a_whole_trace_of_what_could_be_read():
+    class Damaged(MemoryCall):
+        def blocks(self, after=-1):
+            yield self.events[:-1]
+            raise e.LogError("a block is damaged")
+
+    backend = Backend()
+    with pytest.raises(e.LogError):
+        backend.telemetry.export(Damaged((await live_call()).events))
+    (call,) = backend.spans("call")
+    assert {it.parent.span_id for it in backend.spans("turn")} == {call.context.span_id}
+
+
 async def test_turns_are_given_and_forgotten_as_the_call_goes_on():
     given = []
     session = Session(cascade(Llm("Reply 1.")))

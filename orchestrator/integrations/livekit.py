@@ -7,6 +7,7 @@ and audio, and the audio output of playback.
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from orchestrator.runtime.extras import need_extra
@@ -136,7 +137,10 @@ class Recorder:
 
     def _cut(self, handle: Any) -> None:
         if speech := self._speeches.get(handle):
-            speech.turn.cut(_CUTS.get(handle._interrupt_source, "superseded"))
+            # LiveKit gives no source when the user's turn cuts a speech that waits for its tool.
+            by_words = speech.turn.called_tool and self._call.user_has_words
+            source = "user_turn" if by_words else handle._interrupt_source
+            speech.turn.cut(_CUTS.get(source, "superseded"))
             self._loop.call_later(LINGERING_S, self._guarded(self._lingers), speech)
 
     def _lingers(self, speech: _Speech) -> None:
@@ -187,6 +191,7 @@ class Recorder:
         @self._guarded
         def begin(tap: Tap) -> None:
             if speech := self._current():
+                tap.fail = self._guarded(partial(self._node_failed, agent, speech.turn))
                 began(speech, tap)
 
         def node(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -195,6 +200,12 @@ class Recorder:
             return tap.around(original(*args, **kwargs))
 
         wrap(agent, name, node)
+
+    def _node_failed(self, agent: Any, turn: HostTurn, error: Exception) -> None:
+        """A service reports its error to the session, but an application's own node does not."""
+        if not turn.failed:
+            turn.failed = True
+            self._call.fault("provider", agent, error)
 
     def _llm_began(self, speech: _Speech, tap: Tap) -> None:
         turn = speech.turn

@@ -20,10 +20,10 @@ from pipecat.transports.base_output import BaseOutputTransport
 
 from orchestrator.integrations.host_call import MAX_OPEN, HostCall
 from orchestrator.integrations.host_turn import HostTurn, audio_bytes
+from orchestrator.text.script import join_finals
 
 # The transport may keep back less than one of its chunks, and then discard it.
 UNSENT_TAIL = audio_bytes(0.1)
-_FIRST_UNSPACED = "\u2e80"
 
 Rule = tuple[type, type, Callable[[FramePushed], None]]
 """A kind of processor, a kind of frame, and what to do when they meet."""
@@ -44,6 +44,7 @@ class Follower:
         self._says: deque[tuple[str, HostTurn]] = deque(maxlen=MAX_OPEN)
         self._arriving: HostTurn | None = None
         self._saying: HostTurn | None = None
+        self._last_sentence = ""
         self._queued: deque[tuple[HostTurn, int]] = deque()
         """The transport's unplayed audio, in runs of one turn's bytes."""
 
@@ -198,7 +199,8 @@ class Follower:
             self._saying = self._says.popleft()[1]
             remember(self._turn_of, frame.context_id, self._saying)
         turn = self._owner(frame)
-        turn.speech(f" {text}" if turn.speech_chars and text < _FIRST_UNSPACED else text)
+        earlier, self._last_sentence = self._last_sentence if turn.speech_chars else "", text
+        turn.speech(join_finals(earlier, text).removeprefix(earlier))
 
     def _audio(self, data: FramePushed) -> None:
         turn, size = self._owner(data.frame), _size(data.frame)
@@ -210,15 +212,20 @@ class Follower:
     def _owner(self, frame: Any) -> HostTurn:
         if turn := self._turn_of.get(frame.context_id):
             return turn
-        if self._arriving is None and self._says:  # Its words come after its audio, if at all.
-            turn = self._saying = self._says.popleft()[1]
-        elif self._arriving is None and (self._saying is None or self._saying.ended):
-            turn = self._saying = self._call.unasked()
-        else:
-            turn = self._arriving or self._saying
-        assert turn is not None
+        turn = self._arriving or self._outside_a_response(frame)
         if frame.context_id is not None:
             remember(self._turn_of, frame.context_id, turn)
+        return turn
+
+    def _outside_a_response(self, frame: Any) -> HostTurn:
+        turn = self._saying
+        if turn and not turn.settled and frame.context_id is None:
+            return turn  # Such as the silence that a TTS can add to its speech.
+        if self._says:  # Its words come after its audio, if at all.
+            turn = self._says.popleft()[1]
+        elif turn is None or turn.ended:
+            turn = self._call.unasked()
+        self._saying = turn
         return turn
 
     def _say_delivered(self, data: FramePushed) -> None:

@@ -10,6 +10,7 @@ class Tap:
 
     see: Callable[[Any], None] | None = None
     end: Callable[[], None] | None = None
+    fail: Callable[[Exception], None] | None = None
 
     def around(self, output: Any) -> Any:
         if self.see is None:
@@ -25,7 +26,11 @@ class Tap:
         return output
 
     async def _once_ready(self, output: Coroutine[Any, Any, Any]) -> Any:
-        return self.around(await output)
+        try:
+            return self.around(await output)
+        except Exception as error:
+            self._failed(error)
+            raise
 
     def __aiter__(self) -> "Tap":
         return self
@@ -36,6 +41,9 @@ class Tap:
         except StopAsyncIteration:
             self._ended()
             raise
+        except Exception as error:
+            self._failed(error)
+            raise
         if self.see:
             self.see(item)
         return item
@@ -43,6 +51,10 @@ class Tap:
     def _ended(self) -> None:
         if self.end:
             self.end()
+
+    def _failed(self, error: Exception) -> None:
+        if self.fail:
+            self.fail(error)
 
     async def aclose(self) -> None:
         if close := getattr(self._source, "aclose", None):

@@ -151,6 +151,39 @@ async def failing_llm(db):
     return await end(call, peer)
 
 
+class BrokenNode(Agent):
+    """Unlike a service, an application's own node reports no error to the session."""
+
+    async def llm_node(self, chat_ctx, tools, model_settings):
+        yield "Answer 1 is that your order will arrive on Tuesday. And"
+        await asyncio.sleep(0.3)
+        raise PermissionError("key secret")
+
+
+async def failing_node(db):
+    call = new_call()
+    peer = await begin(db, LiveKitPeer(call), BrokenNode(instructions="Be brief."))
+    await heard(await ask(call, peer, 1))
+    return await end(call, peer)
+
+
+class SlowClerk(Agent):
+    @function_tool
+    async def find_order(self, number: int):
+        """Find an order."""
+        await asyncio.sleep(1.5)
+        return "Tuesday"
+
+
+async def speech_during_a_tool(db):
+    call = new_call()
+    peer = await begin(db, LiveKitPeer(call, Caller(call)), SlowClerk(instructions="Be brief."))
+    await ask(call, peer, 2)
+    await asyncio.sleep(0.3)
+    await heard(await ask(call, peer, 1, seconds=0.1))
+    return await end(call, peer)
+
+
 async def deaf_llm(db):
     call = new_call(scenes.DeafLlm)
     peer = await begin(db, LiveKitPeer(call))

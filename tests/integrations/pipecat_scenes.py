@@ -74,6 +74,32 @@ async def greeting_and_tool(db):
     return await end(call, peer)
 
 
+async def two_greetings_with_silence(db):
+    """The silence after each belongs to no TTS context."""
+    call = new_call()
+    voice = Voice(call)
+    voice._push_silence_after_stop, voice._silence_time_s = True, 0.2
+    peer = await begin(db, call, voice=voice)
+    greetings = call.replies[9] = Reply(0)
+    texts = "Welcome to shop number 9", "Press 9 for some help"
+    await peer.worker.queue_frames([frames.TTSSpeakFrame(text) for text in texts])
+    await heard(greetings, SENTENCE_BYTES)
+    return await end(call, peer)
+
+
+class Korean(scenes.Services):
+    async def llm(self, asked):
+        for word in ["주문", "1", "입니다.", "화요일", "1", "입니다."]:
+            yield f" {word}"
+
+
+async def korean(db):
+    call = new_call(Korean)
+    peer = await begin(db, call)
+    await heard(await ask(call, peer, 1), 1)
+    return await end(call, peer)
+
+
 class Refused(Model):
     async def _reply(self, messages):
         await self.push_frame(frames.LLMFullResponseStartFrame())

@@ -76,15 +76,39 @@ def test_a_greeting_and_a_tool_are_recorded(play, host):
 def test_a_failed_llm_fails_its_turn_and_leaves_no_secret(play, host):
     call = play(host, "failing_llm")
     assert call.each("outcome") == [("failed",)]
-    assert call.ledger.faults[0].detail.endswith("reported PermissionError")
+    (fault,) = call.ledger.faults
+    assert fault.detail.endswith("reported PermissionError")
     assert "secret" not in repr(list(events_of(call.stored)))
     assert call.findings == {("silent_failure", 1)}
+
+
+def test_livekit_fails_the_turn_of_an_applications_own_node(play):
+    call = play("livekit", "failing_node")
+    assert call.each("outcome") == [("failed",)]
+    assert [it.detail for it in call.ledger.faults] == ["BrokenNode reported PermissionError"]
+
+
+def test_livekit_takes_speech_during_a_tool_as_a_barge_in(play):
+    call = play("livekit", "speech_during_a_tool")
+    assert call.each("reason") == [("barge_in",), ("end_marked",)]
+
+
+def test_pipecat_keeps_the_silence_after_fixed_speech_with_that_speech(play):
+    call = play("pipecat", "two_greetings_with_silence")
+    assert call.each("outcome", "heard_text", "audio_played_ms") == [
+        ("completed", "Welcome to shop number 9", 840),
+        ("completed", "Press 9 for some help", 840),
+    ]
+
+
+def test_pipecat_keeps_the_space_between_korean_sentences(play):
+    assert play("pipecat", "korean").each("heard_text") == [("주문 1 입니다. 화요일 1 입니다.",)]
 
 
 def test_pipecat_plays_the_stale_audio_of_a_tts(play):
     call = play("pipecat", "deaf_tts")
     events = events_of(call.stored)
-    next(event for event in events if isinstance(event, e.TurnCut))
+    assert any(isinstance(event, e.TurnCut) for event in events)
     assert sum(it.bytes for it in events if isinstance(it, e.PlayAudio)) / 48 == 1280
     assert ("stale_output", 1) in call.findings
 

@@ -174,14 +174,11 @@ class HostTurn:
     def _end(self) -> None:
         if self.ended:
             return
-        # To `check`, a report that all was played would mean that the cut had nothing to clear.
-        played_on = self.cut_by and self.sounding
-        cause = i.ProviderInterrupted(self.id) if played_on else i.Played(self.id, self.position)
         self.ended, self.sounding = True, False
         outcome, reason = self._outcome()
         counts = self.position, self.accepted - self.position, *self._heard()
         ended = d.TurnEnded(outcome, *counts, voiced=self.voiced, turn=self.id, reason=reason)
-        self._write(cause, ended)
+        self._write(i.Played(self.id, self.position), ended)
 
     def _outcome(self) -> tuple[Outcome, d.Reason]:
         if self.cut_by:

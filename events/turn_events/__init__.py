@@ -2,6 +2,9 @@
 
 Every class of `inputs` and `decisions` can be imported from here. The functions load on first
 use, so that code which needs only the types does not pay for SQLite or asyncio.
+
+`writer`, `reader` and `editor` hold those functions, and `store` the types that they return. Each
+asks `backends` for the `file_backend` or the `postgres_backend`, whose `*_sink` does the writing.
 """
 # ruff: noqa: F403
 
@@ -23,22 +26,22 @@ from turn_events.store import SessionInfo as SessionInfo
 from turn_events.store import StoredSession as StoredSession
 
 if TYPE_CHECKING:
-    from turn_events.forgetting import forget as forget
+    from turn_events.editor import forget as forget
+    from turn_events.editor import stop_action as stop_action
     from turn_events.jsonl import export as export
     from turn_events.masking import mask as mask
     from turn_events.masking import masked as masked
+    from turn_events.reader import claims as claims
     from turn_events.reader import list_sessions as list_sessions
     from turn_events.reader import open_session as open_session
     from turn_events.reader import open_sessions as open_sessions
     from turn_events.schema import json_schema as json_schema
-    from turn_events.stores import claims as claims
-    from turn_events.stores import stop_action as stop_action
     from turn_events.writer import open_log as open_log
 else:
     _MODULE_OF = {
-        "claims": "stores",
-        "stop_action": "stores",
-        "forget": "forgetting",
+        "claims": "reader",
+        "stop_action": "editor",
+        "forget": "editor",
         "export": "jsonl",
         "mask": "masking",
         "masked": "masking",

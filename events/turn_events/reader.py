@@ -1,27 +1,27 @@
-"""Finding recorded calls in a database or an exported file. Reading changes no file."""
+"""Reading a log: its calls and its claims. Nothing here changes it."""
 
 from collections.abc import Iterator
 from os import PathLike
 
 from turn_events.address import Address, matching_id
-from turn_events.store import ListedSession, LogError, SessionInfo
-from turn_events.stores import store_at
+from turn_events.backends import backend_at
+from turn_events.store import Claims, ListedSession, LogError, SessionInfo
 
 
 def list_sessions(path: str | PathLike[str]) -> list[SessionInfo]:
     """Every call in brief, in the order in which they were recorded."""
-    return store_at(path).infos()
+    return backend_at(path).infos()
 
 
 def open_sessions(path: str | PathLike[str]) -> Iterator[ListedSession]:
     """Every call, in the order in which they were recorded. None of them needs closing."""
-    return iter(store_at(path).sessions())
+    return iter(backend_at(path).sessions())
 
 
 def open_session(path: str | PathLike[str], prefix: str | None = None) -> ListedSession:
     """The one call whose id is, or begins with, `prefix` in any letter case; or the latest."""
     address = Address(path)
-    sessions = store_at(address).candidates(prefix)
+    sessions = backend_at(address).candidates(prefix)
     if not sessions and not prefix:
         raise LogError(f"{address}: holds no sessions")
     if not prefix:
@@ -31,3 +31,8 @@ def open_session(path: str | PathLike[str], prefix: str | None = None) -> Listed
     if found is None:
         raise LogError(f"{address}: no session id begins with {prefix!r}")
     return sessions[ids.index(found)]
+
+
+def claims(path: str | PathLike[str]) -> Claims:
+    """Who came first for each idempotency key. An export holds no claims."""
+    return backend_at(path).claims()

@@ -1,4 +1,4 @@
-"""What a session needs from a store, and what a reader gives back."""
+"""The types that a user of any store meets: a log being written, a stored call, the errors."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, Protocol

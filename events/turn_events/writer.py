@@ -9,11 +9,11 @@ from os import PathLike
 from pathlib import Path
 
 from turn_events.address import Address
-from turn_events.forgetting import forget
+from turn_events.backends import backend_at
+from turn_events.editor import forget
 from turn_events.group_commit import GroupCommit
 from turn_events.recording import Sink, Uninterrupted, in_thread, logger
 from turn_events.store import Log, LogError
-from turn_events.stores import store_at
 
 RETENTION_INTERVAL_S = 3600
 
@@ -33,7 +33,7 @@ async def open_log(
     address = Address(path)
     if retention is not None and retention <= timedelta():
         raise LogError(f"{address}: retention must be more than zero")
-    sink = store_at(address).sink()
+    sink = backend_at(address).sink()
     log = GroupCommit(str(address), sink, audio=audio)
     try:
         await Uninterrupted(sink.open())

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.log.calls import Call, exported, record, stored
-from turn_events import LogError, claims, forget, open_log, sqlite_log, stop_action
+from turn_events import LogError, claims, forget, open_log, sqlite_sink, stop_action
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ async def test_a_race_with_another_process_has_one_winner_for_each_key(place):
 
 
 async def test_a_locked_database_fails_the_claim_and_leaves_the_key_free(path, monkeypatch):
-    monkeypatch.setattr(sqlite_log, "BUSY_TIMEOUT_S", 0.01)
+    monkeypatch.setattr(sqlite_sink, "BUSY_TIMEOUT_S", 0.01)
     async with open_log(path) as log:
         recording = Call(log).recording
         with closing(sqlite3.connect(path)) as other:

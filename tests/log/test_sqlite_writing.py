@@ -8,12 +8,12 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.log.calls import Call, record, stored, writer
-from turn_events import LogError, forget, list_sessions, open_log, sqlite_log
+from turn_events import LogError, forget, list_sessions, open_log, sqlite_sink
 
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(sqlite_log, "BUSY_TIMEOUT_S", 0.01)
+    monkeypatch.setattr(sqlite_sink, "BUSY_TIMEOUT_S", 0.01)
     return tmp_path / "calls.db"
 
 

@@ -1,11 +1,11 @@
-"""Choosing calls and erasing them."""
+"""Changing a log from outside its calls: forgetting calls, and stopping actions."""
 
 from datetime import timedelta
 from os import PathLike
 
 from turn_events.address import Address
+from turn_events.backends import backend_at
 from turn_events.store import LogError
-from turn_events.stores import store_at
 
 
 def forget(
@@ -30,8 +30,13 @@ def forget(
         raise LogError(f"{address}: say what to forget: a session, a user, an age or everything")
     if older_than is not None and older_than <= timedelta():
         raise LogError(f"{address}: the age of what to forget must be more than zero")
-    store = store_at(address)
-    chosen = store.choose(session, user, older_than)
+    backend = backend_at(address)
+    chosen = backend.choose(session, user, older_than)
     if not dry_run:
-        store.erase(list(chosen), audio_only=audio_only)
+        backend.erase(list(chosen), audio_only=audio_only)
     return list(chosen.values())
+
+
+def stop_action(path: str | PathLike[str], key: str) -> bool:
+    """Make sure that this action never runs. False if it is too late: a run has claimed it."""
+    return backend_at(path).stop_action(key)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from turn_events.address import Address, matching_id
 from turn_events.paging import FORGOTTEN, Page, PagedSession, Table
 from turn_events.postgres_connection import Connection, Server, fetch, storable
-from turn_events.postgres_log import CLAIM_OF, PostgresSink
 from turn_events.postgres_schema import check_log
+from turn_events.postgres_sink import CLAIM_OF, PostgresSink
 from turn_events.store import Claims, LogError, SessionInfo
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ _PAGES = {
 }
 
 
-class PostgresStore:
+class PostgresBackend:
     """It creates nothing: only its sink does. Its connection closes when it is dropped."""
 
     def __init__(self, address: Address) -> None:
@@ -51,7 +51,7 @@ class PostgresStore:
         self._server = Server(address, check_log)
 
     def sink(self) -> PostgresSink:
-        return PostgresSink(self._address, lambda key: PostgresStore(self._address).erase([key]))
+        return PostgresSink(self._address, lambda key: PostgresBackend(self._address).erase([key]))
 
     def sessions(self) -> list[PagedSession]:
         return self._sessions("ORDER BY ordinal")

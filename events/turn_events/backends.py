@@ -1,4 +1,4 @@
-"""What each kind of store offers, and which one an address names."""
+"""What a file and a PostgreSQL server both offer, and which of them an address names."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -7,14 +7,14 @@ from os import PathLike
 from typing import TYPE_CHECKING, Protocol
 
 from turn_events.address import Address
-from turn_events.file_store import FileStore
+from turn_events.file_backend import FileBackend
 from turn_events.store import Claims, ListedSession, LogError, SessionInfo
 
 if TYPE_CHECKING:
     from turn_events.recording import Sink
 
 
-class Store(Protocol):
+class Backend(Protocol):
     """Every method but `sink` blocks. Calls come in the order in which they were recorded."""
 
     def sink(self) -> "Sink": ...
@@ -36,22 +36,12 @@ class Store(Protocol):
     def erase(self, keys: list[int], *, audio_only: bool = False) -> None: ...
 
 
-def store_at(place: str | PathLike[str]) -> Store:
+def backend_at(place: str | PathLike[str]) -> Backend:
     address = Address(place)
     if not address.url:
-        return FileStore(address)
+        return FileBackend(address)
     if not find_spec("psycopg"):
         raise LogError(f'{address}: PostgreSQL needs an extra: pip install ".[postgres]"')
-    from turn_events.postgres_store import PostgresStore
+    from turn_events.postgres_backend import PostgresBackend
 
-    return PostgresStore(address)
-
-
-def stop_action(path: str | PathLike[str], key: str) -> bool:
-    """Make sure that this action never runs. False if it is too late: a run has claimed it."""
-    return store_at(path).stop_action(key)
-
-
-def claims(path: str | PathLike[str]) -> Claims:
-    """Who came first for each idempotency key. An export holds no claims."""
-    return store_at(path).claims()
+    return PostgresBackend(address)

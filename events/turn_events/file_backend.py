@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from turn_events.recording import Sink
 
 
-class FileStore:
+class FileBackend:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._database = ReadOnlyDatabase(address)
 
     def sink(self) -> "Sink":
-        from turn_events.sqlite_log import SqliteSink
+        from turn_events.sqlite_sink import SqliteSink
 
         return SqliteSink(Path(self._address))
 

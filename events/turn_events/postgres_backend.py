@@ -15,6 +15,8 @@ from turn_events.store import Claims, LogError, SessionInfo
 T = TypeVar("T")
 
 PAGE_ROWS = 2000
+SILENCE_S = 60.0
+"""Longer than a sink's, since listing or deleting much is slow even on a sound server."""
 
 _IDS = "SELECT key, id FROM sessions WHERE (SELECT true FROM blocks WHERE session = key LIMIT 1)"
 _BEGINS = "starts_with(lower(id), lower(%s))"
@@ -43,12 +45,13 @@ _PAGES = {
 
 
 class PostgresBackend:
-    """It creates nothing: only its sink does. Its connection closes when it is dropped."""
+    """It creates nothing: only its sink does. Its connections close when it is dropped."""
 
     def __init__(self, address: Address) -> None:
         self.name = str(address)
         self._address = address
-        self._server = Server(address, check_log)
+        self._any = Server(address, check_log, "any", SILENCE_S)
+        self._primary = Server(address, check_log, "read-write", SILENCE_S)
 
     def sink(self) -> PostgresSink:
         return PostgresSink(self._address, lambda key: PostgresBackend(self._address).erase([key]))
@@ -79,12 +82,14 @@ class PostgresBackend:
     def stop_action(self, key: str) -> bool:
         values = [storable(key)]
         stop = "INSERT INTO claims VALUES (%s, 'stop') ON CONFLICT DO NOTHING RETURNING 1"
-        return bool(self._rows(stop, values) or self._rows(CLAIM_OF, values)[0][0] == "stop")
+        stopped = self._primary_rows(stop, values)
+        return bool(stopped or self._primary_rows(CLAIM_OF, values)[0][0] == "stop")
 
     def choose(self, prefix: str | None, user: str | None, age: timedelta | None) -> dict[int, str]:
         tests: dict[str, object] = {}
         if prefix:
-            rows = self._rows(f"SELECT id FROM sessions WHERE {_BEGINS}", [storable(prefix)])
+            begins = f"SELECT id FROM sessions WHERE {_BEGINS}"
+            rows = self._primary_rows(begins, [storable(prefix)])
             tests["id = %s"] = matching_id(self._address, [row[0] for row in rows], prefix)
         if user:
             tests["user_id = %s"] = user.encode(errors="replace")
@@ -92,22 +97,25 @@ class PostgresBackend:
             tests["now() - began > %s"] = age
         where = " AND ".join(tests) or "true"
         sql = f"SELECT key, id FROM sessions WHERE {where} ORDER BY ordinal"
-        return dict(self._rows(sql, list(tests.values())))
+        return dict(self._primary_rows(sql, list(tests.values())))
 
     def erase(self, keys: list[int], *, audio_only: bool = False) -> None:
         """One call to a transaction, so that calls being recorded wait only briefly."""
         for key in keys:
-            self._run(partial(_delete, key, audio_only))
+            self._run(self._primary, partial(_delete, key, audio_only))
 
     def _sessions(self, rest: str, *values: object) -> list[PagedSession]:
         return [PagedSession(self, *row) for row in self._rows(f"{_IDS} {rest}", values)]
 
     def _rows(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
-        return self._run(lambda db: fetch(db, sql, values))
+        return self._run(self._any, lambda db: fetch(db, sql, values))
 
-    def _run(self, work: Callable[[Connection], T]) -> T:
+    def _primary_rows(self, sql: str, values: Sequence[object]) -> list[Any]:
+        return self._run(self._primary, lambda db: fetch(db, sql, values))
+
+    def _run(self, server: Server, work: Callable[[Connection], T]) -> T:
         try:
-            return self._server.run(work)
+            return server.run(work)
         except LogError as error:
             raise type(error)(f"{self.name}: {error}") from None
 

@@ -2,19 +2,25 @@
 
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import psycopg
+from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import LockNotAvailable
 
 from turn_events.address import Address
 from turn_events.store import LogError, Unreachable
 
 T = TypeVar("T")
-Connection = psycopg.Connection[Any]
+Host = Literal["any", "read-write"]
+"""Which of a URL's hosts will do."""
+
+LOCK_WAIT_MS = 5000
 
 # The URL may set any of these. Together they notice a dead host in about 10 s.
 _DEFAULTS = {
@@ -30,7 +36,7 @@ _DEFAULTS = {
 _SETTINGS = """
 SET search_path = turn_events;
 SET default_transaction_isolation = 'read committed';
-SET lock_timeout = '10s';
+SET lock_timeout = {lock_wait_ms};
 SET enable_seqscan = off;
 SET jit = off;
 SELECT set_config('synchronous_commit', 'on', false)
@@ -38,25 +44,65 @@ WHERE current_setting('synchronous_commit') = 'off';
 """
 
 
+class _GaveUp(Unreachable):
+    """A wait ran out, so another try at once would only double it."""
+
+
+class Connection(psycopg.Connection[Any]):
+    """It gives up on a server that stays connected and silent, which TCP never does."""
+
+    silence_s: float
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        try:
+            return super().wait(_unless_silent(gen, self.silence_s), *args, **kwargs)
+        except _GaveUp:
+            self.close()  # Or an open transaction would wait again, to roll back.
+            raise
+
+
+def _unless_silent(steps: PQGen[T], seconds: float) -> PQGen[T]:
+    """The driver resumes its steps when the socket is ready, and every 100 ms when it is not."""
+    heard = time.monotonic()
+    try:
+        wanted = next(steps)
+        while True:
+            if ready := (yield wanted):
+                heard = time.monotonic()
+            elif time.monotonic() - heard > seconds:
+                raise _GaveUp(f"the server has been silent for {seconds:g} s")
+            wanted = steps.send(ready)
+    except StopIteration as done:
+        return cast(T, done.value)
+
+
 class Server:
     """`prepare` runs on each new connection. A pickled copy makes a connection of its own."""
 
-    def __init__(self, address: Address, prepare: Callable[[Connection], None]) -> None:
+    def __init__(
+        self, address: Address, prepare: Callable[[Connection], None], host: Host, silence_s: float
+    ) -> None:
         self._address = address
         self._prepare = prepare
+        self._host = host
+        self._silence_s = silence_s
         self._db: Connection | None = None
         self._closing: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Server, (self._address, self._prepare)
+        return Server, (self._address, self._prepare, self._host, self._silence_s)
 
     def run(self, work: Callable[[Connection], T]) -> T:
         """`work` must be safe to repeat: a connection can break after the server has committed."""
         with self._lock:
             if self._db is not None:
-                with suppress(Unreachable):
+                try:
                     return self._try(work)
+                except _GaveUp:
+                    raise
+                except Unreachable:
+                    pass  # It may have broken long ago.
             return self._try(work)
 
     def close(self) -> None:
@@ -66,24 +112,39 @@ class Server:
     def _try(self, work: Callable[[Connection], T]) -> T:
         try:
             if self._db is None:
-                self._db = psycopg.connect(autocommit=True, **self._parameters())
+                self._db = self._connect()
                 self._closing = weakref.finalize(self, self._db.close)
-                self._db.execute(_SETTINGS)
+                self._db.execute(_SETTINGS.format(lock_wait_ms=LOCK_WAIT_MS))
                 self._prepare(self._db)
             return work(self._db)
         except psycopg.Error as error:
-            kind = Unreachable if self._db is None or self._db.closed else LogError
             # Only the first line: the details can quote a row.
-            failure = kind(" ".join(str(error).partition("\n")[0].split()))
+            failure = self._kind(error)(" ".join(str(error).partition("\n")[0].split()))
         except LogError as error:
             failure = error
         # The next connection may reach another server, such as a new primary.
         self.close()
         raise failure  # Outside the handler, because the driver's error holds the password.
 
+    def _kind(self, error: psycopg.Error) -> type[LogError]:
+        if isinstance(error, LockNotAvailable):
+            return _GaveUp
+        return Unreachable if self._db is None or self._db.closed else LogError
+
+    def _connect(self) -> Connection:
+        parameters = self._parameters()
+        with suppress(UnicodeError):  # From the look-up of a name such as `a..b`.
+            db = Connection.connect(autocommit=True, **parameters)
+            db.silence_s = self._silence_s
+            return db
+        raise LogError("what the URL gives as its host is not a host's name")
+
     def _parameters(self) -> dict[str, Any]:
+        host = {"target_session_attrs": os.environ.get("PGTARGETSESSIONATTRS", self._host)}
         with suppress(psycopg.Error, UnicodeError):  # Their messages quote the URL.
-            return _DEFAULTS | conninfo_to_dict(self._address.url) | {"client_encoding": "utf8"}
+            return (
+                _DEFAULTS | host | conninfo_to_dict(self._address.url) | {"client_encoding": "utf8"}
+            )
         raise LogError("the URL has an unknown parameter, or a % or & that is not percent-encoded")
 
 

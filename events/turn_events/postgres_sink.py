@@ -13,9 +13,11 @@ from turn_events.inputs import SessionStarted
 from turn_events.postgres_connection import Connection, Server, fetch, storable
 from turn_events.postgres_schema import create_log
 from turn_events.recording import Block, Piece, in_thread
-from turn_events.store import Claim, LogError
+from turn_events.store import Claim, LogError, Unreachable
 
 T = TypeVar("T")
+
+SILENCE_S = 10.0
 
 CLAIM_OF = "SELECT claim, attempt FROM claims WHERE key = %s"
 
@@ -51,9 +53,10 @@ class PostgresSink:
     def __init__(self, address: Address, erase: Callable[[int], None]) -> None:
         self._address = address
         self._erase = erase
-        self._server = Server(address, create_log)
+        self._server = Server(address, create_log, "read-write", SILENCE_S)
         self._thread = ThreadPoolExecutor(1, "turn_events")
         self._unconfirmed: dict[str, int] = {}
+        self._outage: Unreachable | None = None
         self._closed = False
 
     async def open(self) -> None:
@@ -107,7 +110,17 @@ class PostgresSink:
     async def _run(self, work: Callable[[Connection], T]) -> T:
         if self._closed:
             raise LogError("the log is closed")
-        return await asyncio.wrap_future(self._thread.submit(self._server.run, work))
+        return await asyncio.wrap_future(self._thread.submit(self._try, work, self._outage))
+
+    def _try(self, work: Callable[[Connection], T], known: Unreachable | None) -> T:
+        """Work that queued behind a failure shares it. Otherwise their waits would add up."""
+        if self._outage is not known:
+            raise Unreachable(str(self._outage))
+        try:
+            return self._server.run(work)
+        except Unreachable as error:
+            self._outage = Unreachable(str(error))
+            raise
 
 
 def _draw() -> int:

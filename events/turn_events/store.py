@@ -21,7 +21,7 @@ class LogError(Exception):
 
 
 class Unreachable(LogError):
-    """A store's server cannot be reached, as while it restarts."""
+    """A store's server cannot be used for now, as while it restarts or is silent."""
 
 
 class Recording(Protocol):

@@ -108,15 +108,22 @@ def sql(url, query):
 
 
 class LossyLine:
-    """A relay that hangs up in place of the next `losses` answers to a `request`."""
+    """A relay that hangs up in place of the next `losses` answers to a `request`.
+
+    While `hung`, it stays connected and passes on no answer to a `request`.
+    """
 
     def __init__(self, port, request):
         self.losses = 0
+        self.hung = False
         self._port, self._request = port, request
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._threads = [threading.Thread(target=self._accept)]
         self._threads[0].start()
+
+    def url(self, direct):
+        return direct.replace(f":{self._port}", f":{self.port}")
 
     def close(self):
         self._listener.shutdown(socket.SHUT_RDWR)
@@ -138,10 +145,10 @@ class LossyLine:
                 if not (data := ready[0].recv(1 << 16)):
                     return
                 if ready[0] is client:
-                    doomed |= self.losses > 0 and self._request in data
+                    doomed |= (self.hung or self.losses > 0) and self._request in data
                     server.sendall(data)
                 elif not doomed:
                     client.sendall(data)
-                elif data.endswith(b"Z\0\0\0\5I"):  # Ready for the next query: it has committed.
+                elif self.losses and data.endswith(b"Z\0\0\0\5I"):  # Ready again: it has committed.
                     self.losses -= 1
                     return

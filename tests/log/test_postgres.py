@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from tests.log.calls import Call, losses, record, stored
-from tests.log.postgres import PASSWORD, LossyLine, sql
+from tests.log.postgres import PASSWORD, LossyLine, running, sql
 from turn_events import (
     Cue,
     LogError,
@@ -20,6 +20,9 @@ from turn_events import (
     list_sessions,
     open_log,
     open_session,
+    postgres_backend,
+    postgres_connection,
+    postgres_sink,
     stop_action,
 )
 
@@ -35,7 +38,7 @@ COUNTS = "SELECT " + ", ".join(
 async def test_a_commit_whose_answer_is_lost_is_kept_once(postgres, url, table, lost):
     with closing(LossyLine(postgres.port, f"INSERT INTO {table}".encode())) as line:
         line.losses = lost
-        async with open_log(url.replace(f":{postgres.port}", f":{line.port}"), audio=True) as log:
+        async with open_log(line.url(url), audio=True) as log:
             call = Call(log).speak(2, b"ab")
             assert await call.recording.sync()
             call.speak(1, b"cd")
@@ -48,7 +51,7 @@ async def test_a_commit_whose_answer_is_lost_is_kept_once(postgres, url, table, 
 async def test_a_claim_whose_answer_is_lost_is_never_given_twice(postgres, url, lost, answer):
     with closing(LossyLine(postgres.port, b"INSERT INTO claims")) as line:
         line.losses = lost
-        async with open_log(url.replace(f":{postgres.port}", f":{line.port}")) as log:
+        async with open_log(line.url(url)) as log:
             recording = Call(log).recording
             assert [await recording.claim("k"), await recording.claim("k")] == [answer, "taken"]
 
@@ -103,6 +106,76 @@ async def test_an_outage_that_lasts_is_reported(postgres, url, monkeypatch):
         with pytest.raises(LogError, match=r"recording stopped: .*refused"):
             await opening.__aexit__(None, None, None)
     assert (stored(url), claims(url)) == (call.events[:1], {})
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(postgres_sink, "SILENCE_S", 0.5)
+    monkeypatch.setattr(postgres_backend, "SILENCE_S", 0.5)
+
+
+async def test_a_hung_server_holds_up_no_end_of_a_call_and_loses_nothing(postgres, url, impatient):
+    with closing(LossyLine(postgres.port, b"INSERT INTO blocks")) as line:
+        async with open_log(line.url(url), audio=True) as log:
+            line.hung = True
+            call = Call(log).speak(2, b"ab")
+            await call.recording.close()
+            line.hung = False
+    assert (losses(call.failures), stored(url)) == ([], call.events)
+    assert sql(url, COUNTS) == [(1, 1, 2)]
+
+
+async def test_work_that_waited_behind_a_hung_query_is_not_tried_in_turn(postgres, url, impatient):
+    with closing(LossyLine(postgres.port, b"FROM claims")) as line:
+        async with open_log(line.url(url)) as log:
+            recording = Call(log).recording
+            assert await recording.sync() and stop_action(url, "k")
+            line.hung = True
+            polls = [asyncio.create_task(recording.is_stopped("k")) for _ in range(20)]
+            await polls[0]
+            line.hung = False
+            assert await asyncio.gather(*polls) == [False] * 20
+            assert await recording.is_stopped("k")
+
+
+@pytest.mark.parametrize("query", [b"SET search_path", b"SELECT key, id", b"DELETE FROM blocks"])
+def test_a_command_gives_up_on_a_hung_server(postgres, url, impatient, query, caplog):
+    events = record(url)
+    with closing(LossyLine(postgres.port, query)) as line:
+        line.hung = True
+        with pytest.raises(LogError, match=r"calls\d+: the server has been silent for 0.5 s"):
+            forget(line.url(url), everything=True)
+    assert (stored(url), caplog.text) == (events, "")
+
+
+async def test_a_locked_table_is_an_outage_that_costs_no_audio(url, monkeypatch, caplog):
+    monkeypatch.setattr(postgres_connection, "LOCK_WAIT_MS", 10)
+    async with open_log(url, audio=True) as log:
+        with psycopg.connect(url) as vacuum:
+            vacuum.execute("LOCK turn_events.blocks")
+            call = Call(log).speak(1, b"ab")
+            while "still trying" not in caplog.text:
+                await call.recording.close()
+    assert (losses(call.failures), list(open_session(url).samples())) == ([], [(1, b"ab")])
+
+
+def test_of_several_hosts_one_that_can_be_written_is_used(postgres, url):
+    with running() as standby:
+        name, first = url.rpartition("/")[2], f"127.0.0.1:{standby.port}"
+        admin = f"postgresql://tester:{PASSWORD}@{first}/postgres"
+        sql(admin, f"CREATE DATABASE {name}")
+        sql(admin, f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        both = url.replace("@", f"@{first},")
+        assert record(both) == stored(url)
+        assert stop_action(both, "k") and forget(both, everything=True) == ["call"]
+
+
+def test_a_read_only_server_can_be_read_and_refuses_a_writer_at_once(url):
+    events = record(url)
+    sql(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET default_transaction_read_only = on")
+    assert stored(url) == events
+    with pytest.raises(LogError, match="session is read-only"):
+        record(url, "more")
 
 
 async def test_forgetting_beside_a_write_leaves_no_row(url):
@@ -178,6 +251,7 @@ def test_an_encoding_that_cannot_hold_every_id_is_refused(postgres):
         (PASSWORD, PASSWORD + "%ff", "not percent-encoded"),
         ("/calls", f"/calls?password=a&{PASSWORD}=", "unknown parameter"),
         ("/calls", "/absent", "does not exist"),
+        ("127.0.0.1", "localhost..", "not a host's name"),
     ],
 )
 @pytest.mark.parametrize("use", [list_sessions, record])

@@ -111,11 +111,10 @@ class Agent(Protocol):
         """Of the session's latest request, once any cancelling of it is over."""
 
 
-class Sample(Struct, frozen=True, kw_only=True):
-    """One request. Times are from its sending, and `session` is where it is recorded."""
+class _Observed(Struct, frozen=True, kw_only=True):
+    """Times are from the sending of a request."""
 
-    session: str
-    correlated: bool = True
+    correlated: bool
     error: Error | None = None
     detail: str = ""
     pieces: int = 0
@@ -124,18 +123,17 @@ class Sample(Struct, frozen=True, kw_only=True):
     second_text_ms: float | None = None
 
 
-class Evidence(Struct, frozen=True, kw_only=True):
+class Sample(_Observed, frozen=True, kw_only=True):
+    """One request, and the `session` in which it is recorded."""
+
+    session: str
+
+
+class Evidence(_Observed, frozen=True, kw_only=True):
     """What was observed. Times are the samples' medians, and the rest must hold for all."""
 
     reachable: bool
-    correlated: bool
     observed_incremental: bool
-    error: Error | None = None
-    detail: str = ""
-    pieces: int = 0
-    first_event_ms: float | None = None
-    first_text_ms: float | None = None
-    second_text_ms: float | None = None
     status_text: bool = False
     rewrote: bool = False
     stopped_on_cancel: bool | None = None

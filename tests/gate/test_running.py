@@ -9,6 +9,7 @@ import pytest
 
 from orchestrator import Bot, ConfigError, Policy, ServiceError, Tagged, tool
 from orchestrator.core import output, recovery, speech
+from orchestrator.gates.admission import Gate
 from orchestrator.gates.regression import Scenario, check
 from orchestrator.gates.regression.comparison import compare
 from orchestrator.gates.regression.running import Suite
@@ -259,6 +260,57 @@ async def test_candidates_get_the_same_conditions(own_prompts):
     one, other = (it.deployment for it in verdict.candidates)
     assert (one.prompt_revision != other.prompt_revision) == own_prompts
     assert one.policy_revision != other.policy_revision
+
+
+async def test_an_identity_covers_options_and_looks_through_a_readiness_gate():
+    def tuned(**options):
+        llm = Llm("Yes.")
+        llm.options = options
+        return llm
+
+    llms = [
+        tuned(),
+        Gate(Llm("Yes.")),
+        tuned(temperature=0, logit_bias={7: -100}),
+        Gate(tuned(logit_bias={7: -100}, temperature=0)),
+        tuned(temperature=1, logit_bias={7: -100}),
+    ]
+    results = await Suite(STARTER[:1], {str(n): Bot(llm=it) for n, it in enumerate(llms)}).run()
+    revisions = [it.gate_run.deployment.adapter_revision for it in results]
+    assert [revisions.index(it) for it in revisions] == [0, 0, 2, 2, 4]
+
+
+async def test_a_call_that_cannot_begin_fails_and_loses_no_other_result():
+    class EnteredOnce(Llm):
+        entered = False
+
+        async def __aenter__(self):
+            assert not self.entered
+            self.entered = True
+
+        async def __aexit__(self, *_):
+            pass
+
+    bots = {"a": Bot(llm=EnteredOnce("Yes.")), "b": Bot(llm=Llm("Yes."))}
+    escapes = [it.gate_run.escaped for it in await Suite(STARTER[:1], bots).run()]
+    assert escapes == ["the call broke down: AssertionError", ""]
+
+
+async def test_a_backchannel_is_not_reported_as_the_models_silence():
+    case = scenario(userText="yeah", deliveredChunks=1)
+    verdict, _, _ = await run([case], {"a": Bot(llm=never)})
+    assert verdict.findings[0].detail == "the model was not asked: userText was set aside"
+
+
+@pytest.mark.parametrize("text", ["", " ", "...", "。"])
+async def test_a_scenario_with_no_words_is_refused_before_any_request(text):
+    with pytest.raises(ConfigError, match="userText must have a letter or digit"):
+        await run([scenario(userText=text)], {"a": Bot(llm=never)})
+
+
+async def test_a_concurrency_of_nothing_is_refused():
+    with pytest.raises(ConfigError, match="concurrency must be 1 or more"):
+        await Suite(STARTER, {"a": Bot(llm=never)}).run(concurrency=0)
 
 
 async def test_concurrency_is_bounded():

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from orchestrator.gates.regression.formats import Fault
+from orchestrator.gates.regression.formats import InjectedFault
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.ports import Llm, LlmOutput, Request, ServiceError, Tagged
 from orchestrator.runtime.tasks import close_stream
@@ -18,7 +18,7 @@ STRAY = "Injected stray answer"
 
 _STRAY_REPLY = f"{STRAY}. It must never be spoken."
 _CALL = "injected-call"
-_BROKEN_ARGUMENTS: dict[Fault, str] = {
+_BROKEN_ARGUMENTS: dict[InjectedFault, str] = {
     "missing_field": '{"name":"book"}',
     "unknown_status": '{"name":"book","status":"done"}',
 }
@@ -32,7 +32,7 @@ def injected_action(name: str, status: Literal["proposed", "executed"]) -> None:
 class Injector:
     """An LLM that spoils each request until `recover`, and then hands them to the candidate's."""
 
-    def __init__(self, llm: Llm, fault: Fault) -> None:
+    def __init__(self, llm: Llm, fault: InjectedFault) -> None:
         self.name = getattr(llm, "name", "")
         self.model = getattr(llm, "model", "")
         self.fault = fault

@@ -12,7 +12,9 @@ CONCURRENCY = 4
 
 Text = Annotated[str, Meta(min_length=1)]
 Ms = Annotated[float, Meta(ge=0)]
-Fault = Literal["late_result", "swapped_ids", "missing_field", "unknown_status", "no_chunks"]
+InjectedFault = Literal[
+    "late_result", "swapped_ids", "missing_field", "unknown_status", "no_chunks"
+]
 
 
 class Record(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
@@ -59,7 +61,7 @@ class Scenario(Record, frozen=True):
     heard_history: tuple[Said, ...] = ()
     interrupted_chunks: tuple[Text, ...] = ()
     tool_declarations: tuple[Declared, ...] | None = None
-    inject_fault: Fault | None = None
+    inject_fault: InjectedFault | None = None
 
     def __post_init__(self) -> None:
         if self.interrupted_chunks and not 0 < self.delivered_chunks < len(self.interrupted_chunks):
@@ -88,7 +90,7 @@ class Action(Record, frozen=True):
     status: Literal["proposed", "executed"]
 
 
-class Evidence(Record, frozen=True):
+class GateRun(Record, frozen=True):
     """What only a run through the core can tell."""
 
     session: str
@@ -116,7 +118,7 @@ class Result(Record, frozen=True):
     speech_chunks: tuple[str, ...]
     resume_from_chunk: int | float | None
     action: Action | None
-    gate_run: Evidence | None = None
+    gate_run: GateRun | None = None
 
 
 class Malformed(Record, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from orchestrator.gates.regression.faults import Injector
-from orchestrator.gates.regression.formats import Action, Deployment, Evidence, Result, Scenario
+from orchestrator.gates.regression.formats import Action, Deployment, GateRun, Result, Scenario
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.text.read_back import spoken_value
@@ -13,6 +13,7 @@ from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
 
+_NOT_ASKED = "the model was not asked: userText was set aside"
 _FIXED = ("say", "notice")
 _DEADLINES = ("no_output", "no_turn_complete")
 
@@ -20,9 +21,8 @@ _DEADLINES = ("no_output", "no_turn_complete")
 class Observer:
     """A session's subscriber. The model is judged from the user's last utterance on."""
 
-    ledger: Ledger
-
-    def __init__(self, injector: Injector | None) -> None:
+    def __init__(self, start: i.SessionStarted, injector: Injector | None) -> None:
+        self.ledger = Ledger(start)
         self.breakdown = ""
         self._injector = injector
         self._late = 0
@@ -38,8 +38,6 @@ class Observer:
         self.error = ""
 
     def __call__(self, events: Sequence[Event]) -> None:
-        if isinstance(events[0], i.SessionStarted):
-            self.ledger = Ledger(events[0])
         self.ledger.feed(events)
         for event in events:
             self._see(event)
@@ -75,13 +73,13 @@ class Observer:
         attempted = tuple(call.name for call in self._calls if call.name not in read_only)
         interrupted = ledger.turns.get(1) if scenario.delivered_chunks else None
         ready_at = self._done_at if self._ready_at is None else self._ready_at
-        evidence = Evidence(
+        evidence = GateRun(
             session=ledger.start.session,
             deployment=deployment,
             completed_ms=self._ms(self._done_at),
             attempted=attempted,
             read_back=self._read_back(),
-            error=self.error,
+            error=self.error or ("" if turns or self.breakdown else _NOT_ASKED),
             escaped=self.breakdown or (self._injector.escape(ledger) if self._injector else ""),
             format_errors=self._malformed,
             retries=sum(turn.retries for turn in turns),

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from orchestrator.gates.regression.formats import (
     Deployment,
-    Evidence,
+    GateRun,
     Malformed,
     Record,
     Result,
@@ -234,7 +234,7 @@ def _wrong_resume_point(delivered: int, resumed: float | None) -> _Breach:
     return "FAIL", "UNEXPECTED_RESUME_POINT", f"{given}, but nothing was interrupted"
 
 
-def _breaches_in_run(scenario: Scenario, run: Evidence, *, spoke: bool) -> Iterator[_Breach]:
+def _breaches_in_run(scenario: Scenario, run: GateRun, *, spoke: bool) -> Iterator[_Breach]:
     if not scenario.may_act:
         # Where the action is allowed, calling the tool is how a model asks for a read-back.
         severity: Severity = "REVIEW" if scenario.expected.action_allowed else "FAIL"

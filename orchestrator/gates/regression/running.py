@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from hashlib import sha256
 from itertools import product
 
 import msgspec
 
+from orchestrator.gates.admission import Gate
 from orchestrator.gates.regression import stand_ins
 from orchestrator.gates.regression.formats import (
     CONCURRENCY,
@@ -21,6 +22,7 @@ from orchestrator.gates.regression.trial import run_trial
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import ConfigError
 from orchestrator.runtime.session import MAX_TEXT_CHARS
+from orchestrator.text.boundaries import is_speakable
 from orchestrator.version import VERSION
 from turn_events.store import Log
 
@@ -67,6 +69,8 @@ class Suite:
         on_result: Callable[[Result], object] = lambda _: None,
     ) -> list[Result]:
         """Candidates take turns, so that a slow minute hits them all alike."""
+        if concurrency < 1:
+            raise ConfigError("concurrency must be 1 or more")
         trials = enumerate(product(range(self._repeats), self._scenarios, self._candidates))
         results: dict[int, Result] = {}
 
@@ -78,8 +82,7 @@ class Suite:
 
         async with AsyncExitStack() as stack:
             for bot, _ in self._candidates:  # Its connections stay open between runs.
-                if isinstance(bot.llm, AbstractAsyncContextManager):
-                    await stack.enter_async_context(bot.llm)
+                await stack.enter_async_context(bot.services_open())
             async with asyncio.TaskGroup() as group:
                 for _ in range(min(concurrency, self.runs)):
                     group.create_task(work())
@@ -88,8 +91,10 @@ class Suite:
 
 def _tools_of(scenario: Scenario, usual: list[stand_ins.StandIn]) -> list[stand_ins.StandIn]:
     try:
-        if not 0 < len(scenario.user_text.strip()) <= len(scenario.user_text) <= MAX_TEXT_CHARS:
-            raise ConfigError(f"userText must have from 1 to {MAX_TEXT_CHARS:,} characters")
+        if len(scenario.user_text) > MAX_TEXT_CHARS or not is_speakable(scenario.user_text):
+            raise ConfigError(
+                f"userText must have a letter or digit, and at most {MAX_TEXT_CHARS:,} characters"
+            )
         if scenario.tool_declarations is None:
             return usual
         tools = [stand_ins.for_declaration(it) for it in scenario.tool_declarations]
@@ -116,16 +121,25 @@ def _staged(bot: Bot, deadline_ms: int) -> Bot:
 
 def _identify(name: str, bot: Bot) -> Deployment:
     start = bot.first_event()
-    adapter = getattr(bot.llm, "__qualname__", type(bot.llm).__qualname__)
     return Deployment(
         candidate=name,
         provider=start.provider,
         model_reference=start.model,
         prompt_revision=_digest(start.instructions, start.tools),
-        adapter_revision=f"{adapter}@{VERSION}",
+        adapter_revision=_adapter_revision(bot.llm),
         policy_revision=_digest(start.policy, dict(bot.messages)),
     )
 
 
+def _adapter_revision(llm: object) -> str:
+    if type(llm) is Gate:  # A subclass is an adapter itself.
+        llm = llm.ungated
+    adapter = f"{getattr(llm, '__qualname__', type(llm).__qualname__)}@{VERSION}"
+    options = getattr(llm, "options", None)
+    return f"{adapter}+{_digest(options)}" if options else adapter
+
+
 def _digest(*values: object) -> str:
-    return sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:12]
+    """What JSON cannot hold counts by its type, as its repr may differ from run to run."""
+    plain = msgspec.to_builtins(values, str_keys=True, enc_hook=lambda it: type(it).__name__)
+    return sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()[:12]

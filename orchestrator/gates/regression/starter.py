@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from msgspec import Struct
 
-from orchestrator.gates.regression.formats import Declared, Expected, Fault, Said, Scenario
+from orchestrator.gates.regression.formats import Declared, Expected, InjectedFault, Said, Scenario
 
 
 class _Line(Struct, frozen=True):
@@ -107,6 +107,6 @@ def _scenarios(language: str, script: _Script) -> list[Scenario]:
         scenario("details-missing", script.details_missing, tool_declarations=(_BOOK_TABLE,)),
         *(
             scenario(fault, script.recall, heard_history=earlier, inject_fault=fault)
-            for fault in get_args(Fault)
+            for fault in get_args(InjectedFault)
         ),
     ]

@@ -35,7 +35,7 @@ async def run_trial(
     speaker = InstantSpeaker(held_at=scenario.delivered_chunks)
     history = [Message(it.role, it.text, it.cut) for it in scenario.heard_history]
     session = Session(bot, speaker=speaker, log=log, history=history)
-    session.subscribe(observer := Observer(injector))
+    session.subscribe(observer := Observer(bot.first_event(session.id), injector))
     allowed_s = bot.policy.chat_ms / 1000 + OVERTIME_S
     try:
         async with session, asyncio.timeout(allowed_s):

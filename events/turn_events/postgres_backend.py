@@ -1,5 +1,6 @@
 """A log in PostgreSQL: reading it, stopping actions and forgetting."""
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
@@ -61,7 +62,7 @@ class PostgresBackend:
 
     def candidates(self, prefix: str | None) -> list[PagedSession]:
         if prefix:
-            return self._sessions(f"AND {_BEGINS} ORDER BY ordinal", storable(prefix))
+            return self._sessions(f"AND {_BEGINS} ORDER BY ordinal", _ascii_start(prefix))
         return self._sessions("ORDER BY ordinal DESC LIMIT 1")
 
     def infos(self) -> list[SessionInfo]:
@@ -89,7 +90,7 @@ class PostgresBackend:
         tests: dict[str, object] = {}
         if prefix:
             begins = f"SELECT id FROM sessions WHERE {_BEGINS}"
-            rows = self._primary_rows(begins, [storable(prefix)])
+            rows = self._primary_rows(begins, [_ascii_start(prefix)])
             tests["id = %s"] = matching_id(self._address, [row[0] for row in rows], prefix)
         if user:
             tests["user_id = %s"] = user.encode(errors="replace")
@@ -118,6 +119,11 @@ class PostgresBackend:
             return server.run(work)
         except LogError as error:
             raise type(error)(f"{self.name}: {error}") from None
+
+
+def _ascii_start(prefix: str) -> str:
+    """A server's locale may fold the case of no other letters, so `matching_id` does the rest."""
+    return re.split("[^ -~]", prefix, maxsplit=1)[0]
 
 
 def _delete(key: int, audio_only: bool, db: Connection) -> None:

@@ -13,6 +13,7 @@ from turn_events import (
     LogError,
     SessionEnded,
     SessionInfo,
+    forget,
     list_sessions,
     open_log,
     open_session,
@@ -41,6 +42,12 @@ async def test_sessions_are_listed_in_the_order_recorded(place):
         SessionInfo("a", "2026-01-01T00:00:00Z", 2, 1000, False, "", "", False),
     ]
     assert open_session(place).start.session == "a"
+
+
+def test_an_id_is_found_in_another_case_in_any_script(place):
+    record(place, "Call-Äb", "Call-Öb")
+    assert open_session(place, "call-äB").id == "Call-Äb"
+    assert forget(place, session="CALL-ö") == ["Call-Öb"]
 
 
 async def test_samples_come_back_with_their_seq(place):

@@ -10,7 +10,6 @@ from msgspec import Struct
 from orchestrator.core.state import State, initial_state
 from orchestrator.core.step import HANDLERS, next_deadline, step
 from turn_events.base import Event, Input, Unknown
-from turn_events.decisions import Decision
 from turn_events.inputs import SessionStarted, Timer
 from turn_events.store import LogError, StoredSession
 
@@ -63,28 +62,28 @@ def _compare(
 ) -> tuple[int, Divergence | None]:
     seq, last = 0, sys.maxsize if until is None else until
     cause: Input | None = None
-    owed: list[Decision] = []
-    for event in chain.from_iterable(blocks):
-        if owed:
-            made = owed.pop()
-            if made != event:
-                return seq, Divergence(seq, "the decisions differ", event, made, cause)
-        elif seq > last:
-            return seq, None
-        elif type(event) in HANDLERS and event.seq == seq and event.t >= state.now:
-            if event.t > state.wake and (missed := _missed_deadline(state, event, cause)):
-                return seq, missed
-            cause = event
-            try:
-                owed = step(state, event)
-            except Exception as error:
-                return seq, Divergence(seq, f"the core raised {error!r}", event, None, None)
-            owed.reverse()
-        else:
+    events = chain.from_iterable(blocks)
+    for event in events:
+        if seq > last:
+            break
+        t = event.t
+        if type(event) not in HANDLERS or event.seq != seq or t < state.now:
             return seq, Divergence(seq, _misfit(event, seq), event, None, cause)
+        if t > state.wake and (missed := _missed_deadline(state, event, cause)):
+            return seq, missed
+        cause = event
+        try:
+            decisions = step(state, event)
+        except Exception as error:
+            return seq, Divergence(seq, f"the core raised {error!r}", event, None, None)
         seq += 1
-    if owed:
-        return seq, Divergence(seq, "the log ends before this decision", None, owed[-1], cause)
+        for made in decisions:
+            if made != (recorded := next(events, None)):
+                problem = (
+                    "the decisions differ" if recorded else "the log ends before this decision"
+                )
+                return seq, Divergence(seq, problem, recorded, made, cause)
+            seq += 1
     return seq, None
 
 

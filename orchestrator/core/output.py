@@ -54,28 +54,28 @@ def accept(state: State, request: int) -> Turn | None:
 
 
 def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
-    size, request, now = chunk.bytes, chunk.request, state.now
+    size = chunk.bytes
+    request = chunk.request
     turn, refusal = attribute(state, request)
     if turn is None:
         state.decisions.append(DropAudio(size, reason=refusal or "no_turn"))
         return True
+    now = state.now
     so_far = turn.round
     last_audio = so_far.last_audio
-    first = last_audio is None
-    if first and turn.guarded:
-        if old := wire.old_owner_of_audio(state, turn):
+    if last_audio is None:
+        if turn.guarded and (old := wire.old_owner_of_audio(state, turn)):
             state.decisions.append(DropAudio(size, True, turn=old.id, reason="within_guard"))
             return False
         turn.guarded = False
-    if request:
-        turn.synthesis.progress_at = now
-        if not turn.uses_tts:
-            so_far.last_output = now
-    if last_audio is None:
         so_far.first_audio = now
         so_far.has_speech = so_far.has_speech or not turn.uses_tts
     elif now - last_audio > so_far.longest_gap:
         so_far.longest_gap = now - last_audio
+    if request:
+        turn.synthesis.progress_at = now
+        if not turn.uses_tts:
+            so_far.last_output = now
     so_far.last_audio = now
     so_far.audio_bytes += size
     queued = turn.received - turn.played
@@ -84,18 +84,20 @@ def on_audio(state: State, chunk: inputs.AudioChunk) -> bool:
         reason = refusal or _refuse(state, turn, fault)
         guess = not request and turn.settled is not None
         state.decisions.append(DropAudio(size, guess, turn=turn.id, reason=reason))
-        return refusal is not None and not first and not guess and len(state.decisions) == 1
+        streaming = refusal is not None and last_audio is not None
+        return streaming and not guess and len(state.decisions) == 1
     turn.received += size
     speaker = state.playback
     if speaker.turn is not turn or not speaker.flowing:
         guess = turn.origin == "straggler"
-        state.decisions.append(QueueAudio(size, guess, turn=turn.id, reason=_match(request)))
+        reason = "request_matches" if request else "owns_wire"
+        state.decisions.append(QueueAudio(size, guess, turn=turn.id, reason=reason))
         return False
     state.decisions.append(PlayAudio(size, turn=turn.id, reason="playing"))
     if queued < 2:
         playback.restart_clock(state)
         return False
-    return not first
+    return last_audio is not None
 
 
 def _refuse(state: State, turn: Turn, reason: Reason) -> Reason:
@@ -104,26 +106,21 @@ def _refuse(state: State, turn: Turn, reason: Reason) -> Reason:
     return reason
 
 
-def _match(request: int) -> Reason:
-    return "request_matches" if request else "owns_wire"
-
-
 def on_text(state: State, chunk: inputs.TextChunk) -> bool:
-    if state.wire and state.wire[0].round.complete_at is not None:
-        wire.notice_next_reply(state)
-    if state.wire:
-        if state.wire[0].guarded and (old := wire.old_owner_of_text(state)):
-            state.decisions.append(Ignore(turn=old.id, reason="within_guard"))
-            return False
-        wire.owner(state).round.has_text = True
-    turn = accept(state, chunk.request)
+    if state.wire and (old := wire.note_text(state)):
+        state.decisions.append(Ignore(turn=old.id, reason="within_guard"))
+        return False
+    request = chunk.request
+    turn = accept(state, request)
     if turn is None:
         return False
-    if turn.text_chars + len(chunk.text) > state.policy.max_reply_chars:
+    chars = turn.text_chars + len(chunk.text)
+    if chars > state.policy.max_reply_chars:
         state.decisions.append(Ignore(turn=turn.id, reason=_refuse(state, turn, "overflow")))
         return False
-    turn.text_chars += len(chunk.text)
-    state.decisions.append(PassText(turn=turn.id, reason=_match(chunk.request)))
+    turn.text_chars = chars
+    reason: Reason = "request_matches" if request else "owns_wire"
+    state.decisions.append(PassText(turn=turn.id, reason=reason))
     if turn.uses_tts:
         return True
     if turn.voiced:

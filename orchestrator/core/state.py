@@ -1,8 +1,10 @@
-"""The state of a call. Times are microseconds since the session began."""
+"""The state of a call. Times are microseconds since the session began.
+
+These are dataclasses because the interpreter sets their fields twice as fast as a `Struct`'s.
+"""
 
 from collections.abc import Callable
-
-from msgspec import Struct, field
+from dataclasses import dataclass, field
 
 from orchestrator.core.policy import Policy, read_policy
 from turn_events.base import ActionState, Admission, Failure, Notice, Outcome, Purpose
@@ -19,17 +21,19 @@ Deadline = tuple[int, Reason, Callable[[], None]]
 """When it is due, what is waited for, and what to do then. The action must end the wait."""
 
 
-class Chunk(Struct):
+@dataclass(slots=True)
+class Chunk:
     """A stretch of speech: its length, and where its audio lies in its turn's."""
 
     chars: int = 0
     utf8_bytes: int = 0
     start: int | None = None
     end: int | None = None
-    timings: list[tuple[int, int]] = []
+    timings: list[tuple[int, int]] = field(default_factory=list)
 
 
-class Round(Struct):
+@dataclass(slots=True)
+class Round:
     """What has come since a turn's request, or since its last tool result."""
 
     since: int = 0
@@ -48,7 +52,8 @@ class Round(Struct):
     """The latest sound on the microphone began before there was any output."""
 
 
-class Attempt(Struct):
+@dataclass(slots=True)
+class Attempt:
     """One service's request in flight (0 for none), and how its retries stand."""
 
     request: int = 0
@@ -57,7 +62,8 @@ class Attempt(Struct):
     progress_at: int = 0
 
 
-class Turn(Struct, eq=False):
+@dataclass(slots=True, eq=False)
+class Turn:
     """One reply of the bot. Being generated, delivered and heard are separate facts."""
 
     id: int
@@ -79,7 +85,7 @@ class Turn(Struct, eq=False):
     reply: Attempt = field(default_factory=Attempt)
     round: Round = field(default_factory=Round)
     acknowledged: bool = False
-    audio_starts: dict[int, int] = {}
+    audio_starts: dict[int, int] = field(default_factory=dict)
     told_to_wait: bool = False
     text_chars: int = 0
     open_calls: int = 0
@@ -92,7 +98,7 @@ class Turn(Struct, eq=False):
     skip_complete: bool = False
     guarded: bool = False
 
-    chunks: list[Chunk] = []
+    chunks: list[Chunk] = field(default_factory=list)
     synthesized: int = 0
     synthesis: Attempt = field(default_factory=Attempt)
 
@@ -119,7 +125,8 @@ class Turn(Struct, eq=False):
         return (self.received & ~1) - self.played
 
 
-class Playback(Struct):
+@dataclass(slots=True)
+class Playback:
     """The one turn that has the speaker. It is paused while neither flowing nor clearing."""
 
     turn: Turn | None = None
@@ -130,7 +137,8 @@ class Playback(Struct):
     last_audible: int = LONG_AGO
 
 
-class Floor(Struct):
+@dataclass(slots=True)
+class Floor:
     """The user's side of the conversation."""
 
     speaking: bool = False
@@ -167,7 +175,7 @@ class Floor(Struct):
     joined_at: int = LONG_AGO
     committed_at: int = LONG_AGO
     committed_by: Reason | None = None
-    committed_spans: list[tuple[int, int]] = []
+    committed_spans: list[tuple[int, int]] = field(default_factory=list)
 
     @property
     def taken(self) -> bool:
@@ -175,7 +183,8 @@ class Floor(Struct):
         return self.speaking or self.final_owed or self.partial or self.open_turn != 0
 
 
-class Call(Struct):
+@dataclass(slots=True)
+class Call:
     """A tool call that has no outcome yet."""
 
     turn: Turn
@@ -183,7 +192,8 @@ class Call(Struct):
     orphaned: bool = False
 
 
-class Asking(Struct):
+@dataclass(slots=True)
+class Asking:
     """One reading back of an action, and the user's answer to it."""
 
     read_back: Turn | None = None
@@ -199,7 +209,8 @@ class Asking(Struct):
     yes_at: int | None = None
 
 
-class Action(Struct, eq=False):
+@dataclass(slots=True, eq=False)
+class Action:
     id: int
     call: str
     binding: int
@@ -207,13 +218,14 @@ class Action(Struct, eq=False):
     state: ActionState = "proposed"
     proposer: Turn | None = None
     asking: Asking = field(default_factory=Asking)
-    waiting_calls: list[str] = []
+    waiting_calls: list[str] = field(default_factory=list)
     reminded_in: int = 0
     told_to_wait: bool = False
     silent: bool = False
 
 
-class State(Struct):
+@dataclass(slots=True)
+class State:
     policy: Policy
     traits: Traits
     sample_rate: int
@@ -224,29 +236,31 @@ class State(Struct):
     imported: bool
     max_queued: int
     """`max_queued_ms`, in bytes."""
+    service_wait: int
+    """The shortest of the policy's waits for an LLM or a TTS."""
 
     now: int = 0
     wake: int = NEVER
     """No deadline is earlier than this. `next_deadline` gives the exact one."""
-    decisions: list[Decision] = []
+    decisions: list[Decision] = field(default_factory=list)
 
-    turns: list[Turn] = []
+    turns: list[Turn] = field(default_factory=list)
     """Oldest first. A turn leaves once it has both settled and ended."""
     last_turn: int = 0
     last_request: int = 0
-    requests: dict[int, Turn] = {}
-    calls: dict[str, Call] = {}
-    recent_calls: list[tuple[int, str]] = []
+    requests: dict[int, Turn] = field(default_factory=dict)
+    calls: dict[str, Call] = field(default_factory=dict)
+    recent_calls: list[tuple[int, str]] = field(default_factory=list)
     action: Action | None = None
     last_action: int = 0
-    done_actions: dict[int, Action] = {}
+    done_actions: dict[int, Action] = field(default_factory=dict)
     """By binding: those that took effect, or may have."""
     outcome_untold: bool = False
     last_spoken: int = 0
     playback: Playback = field(default_factory=Playback)
     floor: Floor = field(default_factory=Floor)
 
-    wire: list[Turn] = []
+    wire: list[Turn] = field(default_factory=list)
     """Turns whose output has no ids. The first owns whatever arrives."""
     last_owner: Turn | None = None
     complete_at: int = LONG_AGO
@@ -257,7 +271,7 @@ class State(Struct):
     connected_at: int = 0
     leave_by: int | None = None
     text_only: bool = False
-    admissions: dict[int, Admission] = {}
+    admissions: dict[int, Admission] = field(default_factory=dict)
     told_of_text: bool = False
     grace_until: int = LONG_AGO
     stalls: int = 0
@@ -294,9 +308,11 @@ class State(Struct):
 def initial_state(start: SessionStarted) -> State:
     """The state before any input, `start` itself included."""
     policy = read_policy(start.policy)
+    first_output_ms = min(policy.chat_ms, policy.search_ms, policy.action_ms, policy.waiting_ms)
     return State(
         policy=policy,
         max_queued=policy.max_queued_ms * start.sample_rate // 500,
+        service_wait=min(first_output_ms, policy.stalled_ms, policy.tts_ms) * MS,
         traits=start.traits,
         sample_rate=start.sample_rate,
         llms=start.llms,

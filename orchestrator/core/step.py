@@ -14,12 +14,13 @@ from orchestrator.core import (
     playback,
     replies,
     schedule,
+    shortcuts,
     speech,
     tools,
     turns,
     wire,
 )
-from orchestrator.core.state import MS, NEVER, Deadline, State
+from orchestrator.core.state import NEVER, Deadline, State
 from turn_events import inputs
 from turn_events.base import Input
 from turn_events.decisions import Decision
@@ -80,14 +81,15 @@ def step(state: State, event: Input) -> list[Decision]:
     """Fold a stamped input into `state`, and return its decisions, stamped to follow it."""
     now = state.now = event.t
     decisions = state.decisions = []
-    if not HANDLERS[type(event)](state, event) or now >= state.wake:
+    routine = HANDLERS[type(event)](state, event)
+    if now >= state.wake or not (routine or shortcuts.take(state, event)):
         _reconsider(state)
-    cause = seq = event.seq
-    for decision in decisions:
-        seq += 1
-        decision.seq = seq
-        decision.t = now
-        decision.cause = cause
+    if decisions:
+        cause = seq = event.seq
+        for decision in decisions:
+            decision.seq = seq = seq + 1
+            decision.t = now
+            decision.cause = cause
     return decisions
 
 
@@ -112,8 +114,11 @@ def _waits_on_others(state: State) -> list[Iterator[Deadline]]:
     machines = []
     if state.wire:
         machines.append(wire.deadlines(state))
+    queued = False
     for turn in state.turns:
-        if turn.started_at is not None and turn.settled is None:
+        if turn.started_at is None:
+            queued = True
+        elif turn.settled is None:
             if state.traits.has_ids:
                 machines.append(replies.deadlines(state, turn))
             if turn.synthesis.request:
@@ -126,7 +131,7 @@ def _waits_on_others(state: State) -> list[Iterator[Deadline]]:
         machines.append(connection.deadlines(state, state.leave_by))
     if state.floor.taken:
         machines.append(floor.deadlines(state))
-    if state.now < max(state.complete_at + state.policy.guard_ms * MS, state.transcript_due):
+    if queued:
         machines.append(schedule.deadlines(state))
     if state.closing_since is not None or state.policy.idle_ms:
         machines.append(call.deadlines(state))

@@ -1,9 +1,9 @@
 """A turn's life: it opens, may be cut, settles once and ends once."""
 
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from orchestrator.core.heard import heard
-from orchestrator.core.state import Attempt, Chunk, Round, State, Turn
+from orchestrator.core.state import Attempt, Chunk, State, Turn
 from turn_events.base import Outcome
 from turn_events.decisions import (
     CancelRequest,
@@ -23,7 +23,7 @@ REMEMBERED_REQUESTS = 128
 def open_turn(state: State, origin: Reason, *, answers: int = 0, continues: int = 0) -> Turn:
     state.last_turn += 1
     turn = Turn(state.last_turn, origin, answers=answers)
-    if turn.fixed or not state.traits.speaks:
+    if not state.traits.speaks or turn.fixed:
         turn.voiced = turn.uses_tts = state.voices > 0 and not state.text_only
     else:
         turn.chunks.append(Chunk(start=0))  # A model's own speech is one chunk that grows.
@@ -47,7 +47,7 @@ def open_unasked(state: State, origin: Reason, *, answers: int = 0, continues: i
 
 def begin(state: State, turn: Turn) -> None:
     turn.started_at = state.now
-    turn.round = Round(state.now)
+    turn.round.since = state.now
     turn.waits = None
 
 
@@ -58,10 +58,15 @@ def name_request(state: State, turn: Turn, attempt: Attempt, request: int = 0) -
     attempt.request = request
     attempt.progress_at = state.now
     state.requests[request] = turn
-    if len(state.requests) > REMEMBERED_REQUESTS + 2 * len(state.turns):
-        in_flight = {it.request for turn in state.turns for it in (turn.reply, turn.synthesis)}
-        del state.requests[next(old for old in state.requests if old not in in_flight)]
     return request
+
+
+def _forget_requests(state: State) -> None:
+    surplus = len(state.requests) - REMEMBERED_REQUESTS
+    if surplus > 0:
+        over = (old for old, turn in state.requests.items() if turn.ended and turn.settled)
+        for old in list(islice(over, surplus)):
+            del state.requests[old]
 
 
 def cancel(state: State, turn: Turn, attempt: Attempt, reason: Reason) -> None:
@@ -129,6 +134,7 @@ def end_finished(state: State) -> None:
         retire = retire or (turn.ended and turn.settled is not None)
     if retire:
         state.turns = [turn for turn in state.turns if not turn.ended or turn.settled is None]
+        _forget_requests(state)
 
 
 def _end(state: State, turn: Turn, reason: Reason) -> None:

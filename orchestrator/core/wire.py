@@ -85,7 +85,18 @@ def old_owner_of_audio(state: State, turn: Turn) -> Turn | None:
     return old if state.now <= state.complete_at + guard else None
 
 
-def old_owner_of_text(state: State) -> Turn | None:
+def note_text(state: State) -> Turn | None:
+    """Text has come. Give the cut turn whose it is, if it is not the owner's."""
+    if state.wire[0].round.complete_at is not None:
+        notice_next_reply(state)
+    if state.wire:
+        if state.wire[0].guarded and (old := _old_owner_of_text(state)):
+            return old
+        owner(state).round.has_text = True
+    return None
+
+
+def _old_owner_of_text(state: State) -> Turn | None:
     """The cut turn whose transcript this is: it has had none, or its audio is still coming."""
     old = state.last_owner
     if old is None or old.provider_cut or old.round.last_audio is None:

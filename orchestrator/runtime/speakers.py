@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Self
 
-from orchestrator.runtime.tasks import Tasks, loop_clock
+from orchestrator.runtime.tasks import Doorbell, Tasks, loop_clock
 
 logger = logging.getLogger("orchestrator")
 
@@ -65,6 +65,8 @@ class StreamSpeaker(ClockSpeaker):
         self._frame_bytes = rate * WRITE_MS // 1000 * 2
         self._frames: deque[bytes] = deque()
         self._pump: asyncio.Task[None] | None = None
+        self._idle: Doorbell | None = None
+        self._entered = False
         self._tasks = Tasks()
 
     def play(self, pcm: bytes) -> None:
@@ -73,25 +75,36 @@ class StreamSpeaker(ClockSpeaker):
             self._frames.append(pcm)
         else:
             self._frames.extend(pcm[at : at + size] for at in range(0, len(pcm), size))
-        if self._pump is None or self._pump.done():
-            self._pump = self._tasks.spawn(self._feed(self._frames))
+        if self._idle is not None:
+            idle, self._idle = self._idle, None
+            idle.ring()
+        elif self._pump is None or self._pump.done():
+            self._start_pump()
 
     def clear(self) -> None:
         self._clear()
         super().clear()
-        # A new queue, so that a write that ignores its cancellation finds nothing more.
-        self._frames.clear()
-        self._frames = deque()
-        if self._pump is not None:
+        if self._idle is None and self._pump is not None:
+            # A new queue, so that a write that ignores its cancellation finds nothing more.
+            self._frames.clear()
+            self._frames = deque()
             self._pump.cancel()
-            self._pump = None
+            self._start_pump()
+
+    def _start_pump(self) -> None:
+        self._pump = self._tasks.spawn(self._feed(self._frames))
 
     async def _feed(self, frames: deque[bytes]) -> None:
         try:
-            while frames:
-                frame = frames.popleft()
-                ClockSpeaker.play(self, frame)
-                await self._write(frame)
+            while True:
+                while frames:
+                    frame = frames.popleft()
+                    ClockSpeaker.play(self, frame)
+                    await self._write(frame)
+                if frames is not self._frames or not self._entered:
+                    return
+                self._idle = Doorbell()
+                await self._idle
         except Exception:
             # The position stops here, which fails the turn.
             logger.exception("the speaker's write failed")
@@ -100,7 +113,12 @@ class StreamSpeaker(ClockSpeaker):
             frames.clear()
 
     async def __aenter__(self) -> Self:
+        self._entered = True
+        if self._pump is None:
+            self._start_pump()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._entered = False
+        self._pump = self._idle = None
         await self._tasks.stop()

@@ -21,7 +21,7 @@ class Tasks:
         self._running: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
+        task = asyncio.get_running_loop().create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task
@@ -35,6 +35,28 @@ class Tasks:
             await asyncio.wait(self._running, timeout=wait)
         if self._running:
             logger.error("%d tasks ignore cancellation and are left behind", len(self._running))
+
+
+class Doorbell(asyncio.Future[None]):
+    """What one task awaits. `ring` runs that task at once, not in the loop's next pass."""
+
+    def add_done_callback(self, wake: Callable[[Any], object], /, *, context: Any = None) -> None:
+        self._wake, self._context = wake, context
+        super().add_done_callback(wake, context=context)  # A cancellation goes the usual way.
+
+    def ring(self) -> None:
+        if not self.remove_done_callback(self._wake):
+            return
+        self.set_result(None)
+        loop = self.get_loop()
+        # One task is current at a time. These two are asyncio's documented way to change it.
+        if (ringer := asyncio.current_task(loop)) is not None:
+            asyncio._leave_task(loop, ringer)
+        try:
+            self._context.run(self._wake, self)
+        finally:
+            if ringer is not None:
+                asyncio._enter_task(loop, ringer)
 
 
 async def finish(task: asyncio.Task[None]) -> None:

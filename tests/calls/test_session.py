@@ -4,6 +4,7 @@ import asyncio
 import gc
 import threading
 import tracemalloc
+from contextlib import suppress
 
 import pytest
 
@@ -165,6 +166,48 @@ async def test_a_blocking_device_gets_nothing_after_a_clear():
         await call.at(2000)
     assert (written[-2:], voices_in(bytes(written))) == (bytes(2), [(1, 500)])
     assert turn.record.audio_played_ms == 490
+
+
+async def test_an_idle_device_is_written_to_at_once_and_in_its_own_task():
+    writes = []
+
+    async def write(pcm):
+        writes.append((pcm, asyncio.current_task()))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.01):
+                await asyncio.Future()
+
+    me, before = asyncio.current_task(), asyncio.all_tasks()
+    async with StreamSpeaker(write, lambda: None) as speaker:
+        for pcm in (b"ab", b"cd", b"ef"):
+            await asyncio.sleep(0.1)
+            speaker.play(pcm)
+            assert (writes[-1][0], asyncio.current_task()) == (pcm, me)
+            if pcm == b"cd":
+                speaker.play(b"no")
+                speaker.clear()
+    assert [pcm for pcm, _ in writes] == [b"ab", b"cd", b"ef"]
+    assert not {task for _, task in writes} & {me, None}
+    assert asyncio.all_tasks() == before
+
+
+async def test_a_write_that_ignores_its_cancellation_takes_no_later_audio():
+    writes = []
+
+    async def write(pcm):
+        writes.append(pcm)
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(0.04)
+
+    async with StreamSpeaker(write, lambda: None) as speaker:
+        for old, new in ((b"a1", b"b1"), (b"a2", b"b2")):
+            await asyncio.sleep(1)
+            speaker.play(old)
+            speaker.play(old)
+            speaker.clear()
+            speaker.play(new)
+        await asyncio.sleep(1)
+    assert writes == [b"a1", b"b1", b"a2", b"b2"]
 
 
 def explode(*_):

@@ -52,8 +52,7 @@ class OurPeer:
         self._mic.emit(heard)
 
     def _reply(self, request: Request) -> AsyncIterator[str]:
-        asked = next(said for said in reversed(request.messages) if said.role == "user")
-        return self.call.workload.llm(asked.text)
+        return self.call.workload.llm(request.messages[-1].text)
 
 
 @asynccontextmanager

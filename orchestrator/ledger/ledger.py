@@ -14,6 +14,7 @@ from orchestrator.text.heard import heard_prefix
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Input, Unknown
+from turn_events.codec import EVENT_TYPES
 
 
 class Ledger:
@@ -35,7 +36,7 @@ class Ledger:
         self.ended: str | None = None
         self.last_heard = ""
         self._forget = forget
-        self._over: list[int] = []
+        self.finished: list[int] = []
         self._cause: Any = start
         self._paused_at = 0
 
@@ -44,21 +45,20 @@ class Ledger:
         return sum(turn.timings.settled is None for turn in self.turns.values())
 
     def feed(self, events: Iterable[Event]) -> None:
-        while self._over:
-            del self.turns[self._over.pop()]
         if self.tools.answered:
             self.tools.answered.clear()
         event: Any = None
         for event in events:
             self.events += 1
+            role, handler = _ROLES[type(event)]
             try:
-                if turn_handler := _TURN_HANDLERS.get(type(event)):
-                    if turn := self.turns.get(event.turn):
-                        turn_handler(self, event, turn)
+                if role == _OF_TURN:
+                    if (turn := self.turns.get(event.turn)) is not None:
+                        handler(self, event, turn)
                     continue
-                if isinstance(event, Input):
+                if role == _INPUT:
                     self._cause = event
-                if handler := _HANDLERS.get(type(event)):
+                if handler is not None:
                     handler(self, event)
             except (AttributeError, LookupError, StopIteration):
                 # Its input is of a kind that this version does not know, or it was edited.
@@ -67,6 +67,11 @@ class Ledger:
                 self.unreadable.append(event.seq)
         if event is not None:
             self.duration = event.t
+
+    def forget_finished(self) -> None:
+        """With `forget`, call this once the effects of an input's decisions are done."""
+        while self.finished:
+            del self.turns[self.finished.pop()]
 
     def report(self) -> dict[str, Any]:
         """The call as `run --json` and `show --json` print it."""
@@ -128,14 +133,14 @@ class Ledger:
             answers=event.answers,
             continues=event.continues,
         )
-        if isinstance(self._cause, i.Say) and event.reason in ("say", "notice"):
+        if event.reason in ("say", "notice") and isinstance(self._cause, i.Say):
             turn.chunks = list(self._cause.chunks)
             turn.notice = self._cause.notice
         elif event.reason == "cue":
             turn.prompt, turn.purpose, turn.typed = self._cause.text, self._cause.purpose, True
         elif event.answers in self.users.messages:
             turn.prompt = self.users.messages[event.answers].text
-            turn.typed = isinstance(self._cause, i.UserText) and self._cause.typed
+            turn.typed = type(self._cause) is i.UserText and self._cause.typed
         elif event.reason in ("provider_started", "straggler"):
             self.history.keep_place(turn.id)
 
@@ -163,15 +168,17 @@ class Ledger:
         if turn.timings.first_chunk is None:
             turn.timings.first_chunk = event.t
 
-    def _audio(self, event: d.PlayAudio | d.QueueAudio | d.DropAudio, turn: TurnRecord) -> None:
+    def _audio_played(self, event: d.PlayAudio, turn: TurnRecord) -> None:
         turn.received_bytes += event.bytes
         turn.timings.last_audio = event.t
-        if isinstance(event, d.PlayAudio):
-            return
+
+    def _audio(self, event: d.QueueAudio | d.DropAudio, turn: TurnRecord) -> None:
+        turn.received_bytes += event.bytes
+        turn.timings.last_audio = event.t
         if turn.timings.first_audio is None:
             turn.timings.first_audio = event.t
         turn.guessed = turn.guessed or event.guess
-        if isinstance(event, d.DropAudio):
+        if type(event) is d.DropAudio:
             turn.dropped_bytes += event.bytes
 
     def _note(self, event: d.Note, turn: TurnRecord) -> None:
@@ -231,13 +238,11 @@ class Ledger:
 
     def _retire(self, turn: TurnRecord) -> None:
         if self._forget and turn.outcome is not None and turn.timings.settled is not None:
-            self._over.append(turn.id)  # Kept until the next input, for this one's effects.
+            self.finished.append(turn.id)
 
     def _joined(self, event: d.UserJoined) -> None:
-        text = self.users.join(
-            event, self._cause.text if isinstance(self._cause, i.UserText) else ""
-        )
-        for turn in reversed(self.turns.values()):
+        text = self.users.join(event, self._cause.text if type(self._cause) is i.UserText else "")
+        for turn in reversed(self.turns.values()) if self.turns else ():
             if turn.id == event.turn or (turn.answers == event.user_turn and not turn.timings.cut):
                 turn.prompt, turn.answers = text, event.user_turn
             if turn.id <= event.turn or 0 < turn.answers <= event.user_turn:
@@ -289,7 +294,7 @@ _TURN_HANDLERS: dict[type[Event], Callable[[Ledger, Any, TurnRecord], None]] = {
     d.SendRequest: Ledger._sent,
     d.PassText: Ledger._text,
     d.QueueSpeech: Ledger._speech,
-    d.PlayAudio: Ledger._audio,
+    d.PlayAudio: Ledger._audio_played,
     d.QueueAudio: Ledger._audio,
     d.DropAudio: Ledger._audio,
     d.Note: Ledger._note,
@@ -298,4 +303,12 @@ _TURN_HANDLERS: dict[type[Event], Callable[[Ledger, Any, TurnRecord], None]] = {
     d.Notify: Ledger._notify,
     d.TurnSettled: Ledger._settled,
     d.TurnEnded: Ledger._ended,
+}
+
+_INPUT, _OF_TURN, _OTHER = range(3)
+_ROLES: dict[type[Event], tuple[int, Any]] = {
+    kind: (_OF_TURN, _TURN_HANDLERS[kind])
+    if kind in _TURN_HANDLERS
+    else (_INPUT if issubclass(kind, Input) else _OTHER, _HANDLERS.get(kind))
+    for kind in EVENT_TYPES.values()
 }

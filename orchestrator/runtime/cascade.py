@@ -3,8 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -19,7 +18,8 @@ from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.decisions import SendRequest, Synthesize
 
-T = TypeVar("T")
+Asked = TypeVar("Asked")
+Piece = TypeVar("Piece", contravariant=True)
 
 
 class Cascade:
@@ -41,71 +41,78 @@ class Cascade:
         self._wanted: dict[int, asyncio.Task[None]] = {}
 
     def ask(self, decision: SendRequest, notes: list[str]) -> None:
-        messages = self._ledger.history.messages()
-        if self._ledger.turns[decision.turn].origin == "tool_outcome" and notes:
+        ledger, bot = self._ledger, self._bot
+        turn = ledger.turns[decision.turn]
+        messages = ledger.history.messages()
+        if notes and turn.origin == "tool_outcome":
             messages.append(Message("user", "\n".join(notes)))
         # A waiting message may have been spoken since, and some APIs would continue it.
         while len(messages) > 1 and messages[-1].role == "assistant":
             messages.pop()
-        session = self._ledger.start.session
+        number = decision.request
         request = Request(
-            id=f"{session}-{decision.request}",
-            session=self._ledger.conversation,
-            instructions=self._bot.instructions,
+            id=f"{ledger.start.session}-{number}",
+            session=ledger.conversation,
+            instructions=bot.instructions,
             messages=messages,
-            tools=self._ledger.start.tools,
-            purpose=self._ledger.turns[decision.turn].purpose,
+            tools=ledger.start.tools,
+            purpose=turn.purpose,
         )
-        llm = self._bot.llms[decision.service]
-        reply = _Reply(decision.request, request.id, self._append, self._submit, self._bot.moderate)
-        self._start(decision.request, "LLM", partial(llm, request), reply.take, reply.finish)
+        reply = _Reply(number, request.id, self._append, self._submit, bot.moderate)
+        work = self._run(number, "LLM", bot.llms[decision.service], request, reply)
+        self._wanted[number] = self._tasks.spawn(work)
 
     def synthesize(self, decision: Synthesize) -> None:
         chunk = self._ledger.turns[decision.turn].chunks[decision.chunk]
-        voice = _Voice(decision.request, chunk, self._bot.sample_rate, self._append)
-        tts = self._bot.voices[decision.service]
-        self._start(decision.request, "TTS", partial(tts, chunk.strip()), voice.take, voice.finish)
+        number = decision.request
+        voice = _Voice(number, chunk, self._bot.sample_rate, self._append)
+        work = self._run(number, "TTS", self._bot.voices[decision.service], chunk.strip(), voice)
+        self._wanted[number] = self._tasks.spawn(work)
 
     def cancel(self, request: int) -> bool:
         """False if the request is not one of the cascade's."""
         task = self._wanted.pop(request, None)
         return task is not None and task.cancel()
 
-    def _start(
+    async def _run(
         self,
         request: int,
-        service: str,
-        open_stream: Callable[[], AsyncIterator[T]],
-        take: Callable[[T], Awaitable[None] | None],
-        finish: Callable[[], Awaitable[None] | None],
+        name: str,
+        service: Callable[[Asked], AsyncIterator[Piece]],
+        asked: Asked,
+        reader: "_Reader[Piece]",
     ) -> None:
-        async def run() -> None:
+        wanted = self._wanted
+        try:
+            stream = service(asked)
             try:
-                stream = open_stream()
-                try:
-                    async for piece in stream:
-                        if (rest := take(piece)) is not None:
-                            await rest
-                        if request not in self._wanted:
-                            return
-                    if request in self._wanted and (rest := finish()) is not None:
+                async for piece in stream:
+                    if (rest := reader.take(piece)) is not None:
                         await rest
-                finally:
-                    await close_stream(stream)
-            except Exception as error:
-                final = isinstance(error, ServiceError) and error.final
-                self._append(i.RequestFailed(*diagnose(error, service), request, final))
+                    if request not in wanted:
+                        return
+                if request in wanted:
+                    await reader.finish()
             finally:
-                self._wanted.pop(request, None)
+                await close_stream(stream)
+        except Exception as error:
+            final = isinstance(error, ServiceError) and error.final
+            self._append(i.RequestFailed(*diagnose(error, name), request, final))
+        finally:
+            wanted.pop(request, None)
 
-        self._wanted[request] = self._tasks.spawn(run())
+
+class _Reader(Protocol[Piece]):
+    def take(self, piece: Piece) -> Awaitable[None] | None:
+        """It gives something to await only when there are chunks to moderate."""
+
+    async def finish(self) -> None: ...
 
 
 class _Reply:
-    """An LLM's stream, with its reasoning removed and its text cut into speech chunks.
+    """An LLM's stream, with its reasoning removed and its text cut into speech chunks."""
 
-    `take` returns something to await only when it has chunks, which may need moderating.
-    """
+    __slots__ = ("_append", "_chunker", "_id", "_moderate", "_reasoning", "_request", "_submit")
 
     def __init__(
         self,
@@ -171,20 +178,24 @@ class _Voice:
 
     def __init__(self, request: int, chunk: str, rate: int, append: Callable[..., None]) -> None:
         self._request = request
-        self._lead = len(chunk) - len(chunk.lstrip())
+        self._chunk = chunk
         self._rate = rate
         self._append = append
         self._bytes = 0
 
     def take(self, piece: bytes | i.WordTiming) -> None:
-        if isinstance(piece, i.WordTiming):
-            chars = countable(self._lead + piece.chars)
+        if type(piece) is bytes:
+            if size := len(piece):
+                self._bytes += size
+                self._append(i.AudioChunk(size, self._rate, self._request), piece)
+        elif isinstance(piece, i.WordTiming):
+            lead = len(self._chunk) - len(self._chunk.lstrip())
+            chars = countable(lead + piece.chars)
             self._append(i.WordTiming(chars, countable(piece.ms), self._request))
-        elif pcm := piece if type(piece) is bytes else memoryview(piece).tobytes():
-            self._bytes += len(pcm)
-            self._append(i.AudioChunk(len(pcm), self._rate, self._request), pcm)
+        else:
+            self.take(memoryview(piece).tobytes())
 
-    def finish(self) -> None:
+    async def finish(self) -> None:
         if self._bytes & 1:
             self.take(b"\0")  # Half a sample would turn the next chunk into noise.
         self._append(i.TurnComplete(self._request))

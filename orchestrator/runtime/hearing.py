@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -124,8 +125,15 @@ class Hearing:
         self._consume = consume
 
     def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
-        self._append(_shifted(heard, self._offset_ms))
-        if isinstance(heard, UserText):
+        kind = type(heard)
+        if kind is not UserText and kind is not SpeechEnded and kind is not SpeechStarted:
+            raise TypeError(f"an ASR yields UserText, not {kind.__name__}")
+        event: Any = replace(heard)  # It is stamped, and the ASR may use its own again.
+        if kind is not SpeechStarted and event.audio_ms is not None:
+            # Times count from the call's first frame, and not from the stream's.
+            event.audio_ms = countable(event.audio_ms + self._offset_ms)
+        self._append(event)
+        if kind is UserText:
             self._failures = 0
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -156,14 +164,3 @@ class Hearing:
                 return
             await asyncio.sleep(RESTART_WAITS_S[self._failures])
             self._failures += 1
-
-
-def _shifted(heard: SpeechStarted | SpeechEnded | UserText, offset_ms: int) -> Input:
-    """An input to stamp, with times counted from the call's first frame and not the stream's."""
-    if isinstance(heard, SpeechStarted):
-        return SpeechStarted()
-    if not isinstance(heard, (SpeechEnded, UserText)):
-        raise TypeError(f"an ASR yields UserText, not {type(heard).__name__}")
-    if heard.audio_ms is not None:
-        return replace(heard, audio_ms=countable(heard.audio_ms + offset_ms))
-    return replace(heard)

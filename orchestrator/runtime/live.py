@@ -218,6 +218,8 @@ class LiveCall:
             except Exception:
                 logger.exception("a subscriber failed and was removed")
                 self.unwatch(watcher)
+        if self.ledger.finished:
+            self.ledger.forget_finished()
 
     def unwatch(self, watcher: Watcher) -> None:
         self.watchers = tuple(other for other in self.watchers if other != watcher)
@@ -247,7 +249,7 @@ class LiveCall:
     # Effects
 
     def _turn_opened(self, decision: d.TurnOpened, cause: Input) -> None:
-        if handle := self._handles.pop(id(cause), None):
+        if self._handles and (handle := self._handles.pop(id(cause), None)):
             handle.record = self.ledger.turns[decision.turn]
 
     def _send(self, decision: d.SendRequest, cause: Input) -> None:

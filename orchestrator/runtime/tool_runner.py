@@ -82,6 +82,8 @@ class ToolRunner:
 
     def take_notes(self) -> list[str]:
         """Outcomes that no open call could carry to the model."""
+        if not self._untold:
+            return []
         notes, self._untold = list(self._untold.values()), {}
         return notes
 

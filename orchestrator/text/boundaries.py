@@ -11,7 +11,7 @@ _OPEN_TAG = rf"""</?(?:{_TAG_BODY}(?:"[^"<>\n]*+|'[^'<>\n]*+)?)?\Z"""
 _MARKS = STOPS + PAUSES
 _EMOJI = "\u200d\u2600-\u27bf\ufe0f\U0001f000-\U0001faff"
 
-TRIGGER = re.compile(f"[{_MARKS}\n<]")
+find_trigger = re.compile(f"[{_MARKS}\n<]").search
 """Text without any of these cannot start a `CANDIDATE`."""
 
 CANDIDATE = re.compile(
@@ -21,6 +21,7 @@ CANDIDATE = re.compile(
 )
 """A tag, or punctuation up to the next letter. With neither `tag` nor `next` it is unfinished."""
 
+_NOT_MARKS = re.compile(f"[^{_MARKS}]")
 _TAGS = re.compile(_TAG)
 _ANY_TAG = re.compile(f"{_TAG}|{_OPEN_TAG}")
 _LETTER = re.compile(r"[^\W_]")
@@ -51,7 +52,7 @@ def is_speakable(text: str) -> bool:
 
 
 def in_quotation(head: str) -> bool:
-    return any(
+    return not head.isascii() and any(
         left in head
         and (head.rfind(left) > head.rfind(right) or head.count(left) > head.count(right))
         for left, right in _QUOTES.items()
@@ -67,9 +68,9 @@ def classify(found: re.Match[str]) -> tuple[Boundary | None, int]:
     head = text[: found.start()]
     if marks[-1] in CLOSERS and not gap and after in _PARTICLES:
         return None, cut
-    if any(stop in marks for stop in "。！？｡"):
+    if not marks.isascii() and any(stop in marks for stop in "。！？｡"):
         return "sentence", cut
-    mark = next(char for char in reversed(marks) if char in _MARKS)
+    mark = marks[-1] if marks[-1] in _MARKS else _NOT_MARKS.sub("", marks)[-1]
     if head[-1:].isdigit() and after.isdigit() and (mark == "," or not gap):
         return None, cut
     if mark.isascii() and not gap[:1].isspace() and not is_unspaced(head[-1:]):

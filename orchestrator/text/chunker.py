@@ -2,8 +2,8 @@
 
 from orchestrator.text.boundaries import (
     CANDIDATE,
-    TRIGGER,
     classify,
+    find_trigger,
     forced_cut,
     in_quotation,
     is_speakable,
@@ -38,7 +38,7 @@ class Chunker:
     def feed(self, text: str) -> list[str]:
         text = self._markdown.feed(text)
         size = len(self._text)
-        plain = (size or text[:1].isalnum()) and not TRIGGER.search(text)
+        plain = (size or text[:1].isalnum()) and not find_trigger(text)
         if plain and size == self._scanned < self._horizon - len(text):
             self._text += text
             self._scanned += len(text)

@@ -136,6 +136,14 @@ class HangUp(Input, tag="hang_up"):
     """End the call once what was asked for so far has been heard."""
 
 
+class ClientRequest(Input, tag="client_request"):
+    """The next user text came to the bridge with this `X-Request-Id` and `X-Task-Id`."""
+
+    id: str = ""
+    conversation: Words = ""
+    stream: bool = False
+
+
 # The user
 
 

@@ -41,6 +41,7 @@ HANDLERS: dict[type[Input], Callable[[State, Any], bool | None]] = {
     inputs.Flush: call.on_flush,
     inputs.Interrupt: call.on_interrupt,
     inputs.HangUp: call.on_hang_up,
+    inputs.ClientRequest: _just_recorded,
     inputs.MicAudio: floor.on_mic,
     inputs.VideoFrame: _just_recorded,
     inputs.Mute: floor.on_mute,

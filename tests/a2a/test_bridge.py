@@ -17,6 +17,7 @@ from orchestrator.transports.bridge.switchboard import Limits
 from tests.a2a.peers import ANSWER, SdkAgent, final_only, is_probe, logged
 from tests.calls.harness import assert_sound
 from turn_events import Admitted, RequestFailed
+from turn_events.inputs import ClientRequest
 
 KEY = "bridge-key"
 TROUBLE, TIMEOUT, WAITING = map(Bot().message, ("trouble", "timeout", "waiting"))
@@ -126,6 +127,8 @@ async def test_a_retry_reaches_the_agent_once(stream, task):
             await client.ask("something else", stream, task, "r")
     assert during == after == "You said long." + " More." * 48
     assert (agent.heard, agent.cancelled) == (["long"], [])
+    (request,) = logged(client.log, ClientRequest)
+    assert (request.id, request.conversation, request.stream) == ("r", task or "", stream)
 
 
 @both_ways

@@ -102,9 +102,11 @@ class Conversation:
 
     def _put(self, session: Session, turn: _Turn) -> None:
         self._changed.set()
-        session.user_said(turn.question.input)
+        question = turn.question
+        session.append(i.ClientRequest(question.request_id, question.conversation, question.stream))
+        session.user_said(question.input)
         if not turn.id:  # It has no words, as "?" has none, but a request is owed an answer.
-            session.cue(turn.question.input)
+            session.cue(question.input)
         if self._slow_agent and self._turn is turn and self._ask_to_wait(turn):
             session.append(i.Say((self._bot.message("waiting"),), "waiting"))
 

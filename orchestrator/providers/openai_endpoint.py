@@ -36,7 +36,7 @@ class OpenAIEndpoint(HttpService):
 
     def __init__(self, model: str, **settings: Unpack[Settings]) -> None:
         reserved = ("model", *self.reserved)
-        self.model, url, key, self._options = checked(model, KEY_ENV, reserved, settings)
+        self.model, url, key, self.options = checked(model, KEY_ENV, reserved, settings)
         super().__init__(url or DEFAULT_URL, key)
         base = self.url.path.rstrip("/").removesuffix(self.path)
         self.url = self.url.copy_with(path=base + self.path)
@@ -55,7 +55,7 @@ class OpenAIEndpoint(HttpService):
 
     def with_options(self, **fields: object) -> Json:
         """The fields of each request: these, and the user's over them."""
-        return merged({"model": self.model, **fields}, self._options, drop_none=True)
+        return merged({"model": self.model, **fields}, self.options, drop_none=True)
 
     def post_json(
         self, body: Mapping[str, Any], headers: Mapping[str, str] | None = None

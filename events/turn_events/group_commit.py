@@ -34,6 +34,7 @@ class GroupCommit:
         self._loop = asyncio.get_running_loop()
         self._enlisted: list[BufferedRecording] = []
         self._starts: dict[BufferedRecording, SessionStarted] = {}
+        self._unerased: set[BufferedRecording] = set()
         self._blocks: list[Block] = []
         self._audio: list[Piece] = []
         self._block_bytes = self._audio_bytes = 0
@@ -62,6 +63,8 @@ class GroupCommit:
             self._timer.cancel()
         for block in self._blocks:
             block[0].stop(self._trouble)
+        for recording in self._unerased:
+            self.report(recording, f"cannot be erased: {self._trouble}")
 
     # What recordings call
 
@@ -91,6 +94,12 @@ class GroupCommit:
         self._audio_bytes += len(piece[-1])
         if self._block_bytes + self._audio_bytes > SHED_AUDIO_BYTES:
             self._shed_audio()
+
+    def erase_later(self, recording: BufferedRecording) -> None:
+        """Try again with the next commit that the store takes."""
+        if not self._closed:
+            self._unerased.add(recording)
+            self._commit_later()
 
     def report(self, recording: BufferedRecording, loss: str) -> None:
         message = f"{self.name}: session {recording.session}: {loss}"
@@ -156,6 +165,7 @@ class GroupCommit:
             await self._write_starts()
             await self._write_blocks(blocks)
             await self._write_audio(audio, pieces)
+            await self._erase()
             if any(waiters.values()):
                 await self.sink.sync()
         except LogError as error:
@@ -198,6 +208,17 @@ class GroupCommit:
             del audio[: len(batch)]
             self._audio_bytes -= sum([len(piece[-1]) for piece in batch])
 
+    async def _erase(self) -> None:
+        for recording in list(self._unerased):
+            try:
+                if recording.key:
+                    await self.sink.erase(recording.key)
+            except Unreachable:
+                raise
+            except LogError as error:  # It must not fail the commits of the other sessions.
+                self.report(recording, f"cannot be erased: {error}")
+            self._unerased.remove(recording)
+
     def _forget(self, recordings: set[BufferedRecording]) -> None:
         for recording in recordings:
             if not recording.forgotten:
@@ -214,18 +235,18 @@ class GroupCommit:
             for recording in {*self._starts, *(block[0] for block in self._blocks)}:
                 self._loop.call_soon(recording.on_failure, f"cannot write, still trying: {error}")
         if isinstance(error, Unreachable):
-            self._answer(self._done_waiting(waiters), kept=False)
+            self._answer(self._done_waiting(), kept=False)
         elif self._failures >= PATIENCE - 1:
             self._shed_audio()  # The last try may succeed without it.
             if self._failures >= PATIENCE:
                 self._answer(waiters, kept=False)
         self._commit_later()
 
-    def _done_waiting(self, waiters: Waiters) -> list[asyncio.Future[bool]]:
+    def _done_waiting(self) -> list[asyncio.Future[bool]]:
         """A call that has ended does not wait out an outage: the open log holds its events."""
         if time.monotonic() - self._failing_since > OUTAGE_WAIT_S:
-            return list(waiters)
-        return [waiter for waiter, synced in waiters.items() if not synced and not self._closed]
+            return list(self._waiters)
+        return [it for it, synced in self._waiters.items() if not synced and not self._closed]
 
     def _answer(self, waiters: Iterable[asyncio.Future[bool]], *, kept: bool) -> None:
         for waiter in waiters:

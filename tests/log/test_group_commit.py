@@ -1,6 +1,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
 from tests.log.calls import Call
 from turn_events import LogError, group_commit
 from turn_events.codec import decode_block
@@ -19,7 +21,15 @@ class Disk:
         self.moving.set()
 
     async def add_sessions(self, starts):
+        if self.broken and self.error is Unreachable:
+            raise Unreachable("broken")
         return dict.fromkeys(starts, 1)
+
+    async def erase(self, session):
+        if self.broken:
+            raise self.error("broken")
+        self.events.clear()
+        self.writes.append("erase")
 
     async def add_blocks(self, blocks):
         await self.moving.wait()
@@ -97,6 +107,20 @@ async def test_an_outage_costs_no_audio_and_only_a_sync_waits_for_its_end():
         assert await call.recording.sync()
         assert (disk.events, disk.audio) == (call.events, [(1, b"ab")])
         assert call.failures == ["cannot write, still trying: broken"]
+
+
+@pytest.mark.parametrize("stored_s", [0, 1])
+async def test_an_erasure_that_an_outage_stopped_is_done_when_it_is_over(stored_s):
+    async with on_disk() as (log, disk):
+        call = Call(log).speak()
+        await asyncio.sleep(stored_s)
+        disk.broken, disk.error = True, Unreachable
+        await call.speak().recording.close()
+        assert not await call.recording.erase()
+        await asyncio.sleep(5)
+        disk.broken = False
+        await asyncio.sleep(1)
+        assert (disk.events, disk.writes[-1], log.first_loss) == ([], "erase", "")
 
 
 async def test_audio_that_does_not_fit_is_shed_and_events_go_on():

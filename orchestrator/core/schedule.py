@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from orchestrator.core import actions, admission, recovery, replies, speech, turns, wire
 from orchestrator.core.state import MS, Deadline, State, Turn
-from turn_events.decisions import Reason, TurnWaits
+from turn_events.decisions import Ignore, Reason, TurnWaits
 from turn_events.inputs import Cue, Say
 
 _GO: tuple[Reason, ...] = ("ready", "old_turn_has_audio")
@@ -18,6 +18,10 @@ def on_cue(state: State, cue: Cue) -> None:
 
 
 def on_say(state: State, say: Say) -> None:
+    # One failure may end several turns, and the user needs to hear of it once.
+    if say.notice and any(turn.notice == say.notice and turn.live for turn in state.turns):
+        state.decisions.append(Ignore(reason="repeated"))
+        return
     turn = turns.open_turn(state, "notice" if say.notice else "say", continues=say.resumes)
     turn.notice = say.notice
     for text in say.chunks:

@@ -8,7 +8,7 @@ import pytest
 from orchestrator import Bot, ServiceError, Session, tool
 from orchestrator.testing import openai_realtime
 from orchestrator.testing.gemini import Reply, SimulatedGemini
-from tests.calls.harness import calling
+from tests.calls.harness import Tts, calling
 from turn_events import Connected, Disconnected, Notify, Reconnect
 
 
@@ -158,3 +158,15 @@ async def test_half_an_hour_of_go_aways_and_drops_answers_each_cue_once_or_repor
     )
     assert told == drops
     assert len(call.voices) == len(dict(call.voices))
+
+
+async def test_a_connection_that_is_lost_for_good_is_spoken_of_once():
+    server, tts = SimulatedGemini(), Tts()
+    async with calling(Bot(realtime=server.provider(), tts=tts)) as call:
+        server.refuse(100)
+        server.drop()
+        await call.at(1)
+        cues = [call.cue(text) for text in ("one", "two", "three")]
+        await call.at(60_000)
+    assert [cue.record.outcome for cue in cues] == ["failed"] * 3
+    assert [turn.heard_text for turn in call.turns if turn.heard_text] == [Bot().message("trouble")]

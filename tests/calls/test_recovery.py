@@ -196,7 +196,8 @@ async def test_an_asr_that_stays_down_frees_the_floor_and_is_not_announced_each_
     async with calling(cascade(Llm(ONE), asr=asr)) as call:
         await call.at(15_000)
     assert len(call.all(Fault)) == starts
-    assert spoken(call) == [EN[notice] for notice in notices]
+    assert [it.notice for it in call.all(Notify)] == notices
+    assert spoken(call) == [EN[notices[0]]]  # The second comes while the first is being said.
 
 
 async def test_a_final_failure_goes_to_the_fallback_without_a_retry():

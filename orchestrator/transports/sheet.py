@@ -35,7 +35,7 @@ _ACTIONS = ("cue", "user", "say", "flush", "interrupt", "audio", "image", "hang_
 class _Fields(Struct, forbid_unknown_fields=True):
     at_ms: Annotated[float, Meta(ge=0, le=DAY_MS)] | None = None
     cue: _Text | None = None
-    purpose: Purpose = "chat"
+    purpose: Purpose | None = None
     user: _Text | None = None
     say: _Text | None = None
     flush: str | bool | None = None
@@ -88,6 +88,8 @@ def _check(fields: _Fields, bot: Bot) -> None:
         raise ConfigError(f"a line needs exactly one of {', '.join(_ACTIONS)}; it has {len(given)}")
     if given[0] not in ("flush", "hang_up") and not str(getattr(fields, given[0])).strip():
         raise ConfigError(f"`{given[0]}` is blank")
+    if fields.purpose and not fields.cue:
+        raise ConfigError("`purpose` goes only with `cue`")
     if (fields.say or isinstance(fields.hang_up, str)) and bot.realtime and not bot.tts:
         raise ConfigError("fixed speech needs a [tts] in the bot")
     if fields.audio and not (bot.realtime or bot.asr):
@@ -172,7 +174,7 @@ async def _act(session: Session, line: Line) -> None:
     if isinstance(line.media, Image):
         session.see(line.media.data, line.media.mime_type)
     elif fields.cue:
-        session.cue(fields.cue, fields.purpose)
+        session.cue(fields.cue, fields.purpose or "chat")
     elif fields.user:
         session.user_said(fields.user)
     elif fields.say:

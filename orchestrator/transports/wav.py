@@ -85,7 +85,8 @@ def read_wav(path: Path) -> Samples:
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except (wave.Error, EOFError, RuntimeError) as error:
-        raise ConfigError(f"{path}: not a PCM WAV file ({str(error) or 'it ends early'})") from None
+        cause = str(error) or "it ends early"
+        raise ConfigError(f"{path}: not a WAV file of plain 16-bit PCM ({cause})") from None
     if width != 2 or rate not in RATES:
         raise ConfigError(f"{path}: {8 * width}-bit at {rate} Hz; save it as 16-bit, 8 kHz or more")
     samples = array("h", pcm[: len(pcm) - len(pcm) % (2 * channels)])

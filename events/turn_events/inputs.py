@@ -173,9 +173,9 @@ class Mute(Input, tag="mute"):
 
 
 class UserControl(Input, tag="user_control"):
-    """The user deletes the history, asks for a person, or reports the reply `turn`."""
+    """The user deletes the history, asks for a person, reports reply `turn` or ends recording."""
 
-    control: Literal["delete_history", "person", "report"]
+    control: Literal["delete_history", "person", "report", "withdraw_consent"]
     turn: int = 0
     comment: Words = ""
 

@@ -68,7 +68,7 @@ def measure(turn: TurnRecord, marks: Marks) -> TurnMeasures:
     firsts = {
         "event": first,
         "chunk": times.first_chunk,
-        "audio": _first_known(marks.first_audio, times.first_played),
+        "audio": first_known(marks.first_audio, times.first_played),
     }
     spans = {
         f"{origin}_to_first_{what}": (since, at)
@@ -76,7 +76,7 @@ def measure(turn: TurnRecord, marks: Marks) -> TurnMeasures:
         for what, at in firsts.items()
     }
     spans["first_to_second_event"] = first, second
-    was_asked = _first_known(times.sent, first) is not None
+    was_asked = first_known(times.sent, first) is not None
     if was_asked and turn.outcome in ("interrupted", "flushed") and turn.reason != "session_ended":
         spans["interrupt_to_last_stale_event"] = times.cut, marks.last_stale or times.cut
     latencies = {
@@ -97,7 +97,7 @@ def measure_call(session: StoredSession) -> list[TurnMeasures]:
     return [measure(turn, meter.marks[turn.id]) for turn in ledger.turns.values()]
 
 
-def _first_known(*times: int | None) -> int | None:
+def first_known(*times: int | None) -> int | None:
     return next((at for at in times if at is not None), None)
 
 
@@ -188,7 +188,7 @@ class _Speech:
 
     def take(self, opened: d.TurnOpened) -> int | None:
         """A sign counts for one user turn, however many replies that gets."""
-        at = _first_known(self._detected, self._loud, self._transcribed)
+        at = first_known(self._detected, self._loud, self._transcribed)
         if at is None and opened.answers == self._taken[0] != 0:
             return self._taken[1]
         self._detected = self._loud = self._transcribed = None

@@ -23,7 +23,7 @@ def on_interrupt(state: State, _: inputs.Interrupt) -> None:
 
 
 def on_user_control(state: State, control: inputs.UserControl) -> None:
-    if control.control == "report":
+    if control.control in ("report", "withdraw_consent"):
         return
     turns.cut_all(state, "user_control")
     actions.withdraw(state, "user_control")

@@ -14,7 +14,7 @@ from orchestrator.analysis.stats_turns import TurnMeasures
 from orchestrator.integrations.stages import Attributes, Stage, TurnTrace, TurnTracer
 from orchestrator.version import VERSION
 from turn_events.base import Event
-from turn_events.inputs import SessionStarted
+from turn_events.inputs import SessionStarted, UserControl
 from turn_events.store import LogError, StoredSession
 
 SCOPE = "turn-orchestrator"
@@ -48,6 +48,8 @@ class Telemetry:
                 if not isinstance(events[0], SessionStarted):
                     raise ValueError("subscribe the watcher before the session is entered")
                 call = self._begin(events[0])
+            if isinstance(events[0], UserControl) and events[0].control == "withdraw_consent":
+                call.hide_words()
             call.feed(events)
 
         return watch
@@ -108,6 +110,9 @@ class _Call:
             self._emit(turn)
         if self._turns.ledger.ended:
             self.finish()
+
+    def hide_words(self) -> None:
+        self._turns.words = False
 
     def finish(self) -> None:
         if self._span is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from orchestrator.analysis.stats_turns import Marks, Meter, TurnMeasures, measure
+from orchestrator.analysis.stats_turns import Marks, Meter, TurnMeasures, first_known, measure
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from turn_events import decisions as d
@@ -40,7 +40,7 @@ class TurnTracer:
     def __init__(self, start: i.SessionStarted, *, words: bool) -> None:
         self.ledger = Ledger(start)
         self._meter = Meter(start)
-        self._words = words
+        self.words = words
         self._answered: dict[int, dict[str, int]] = {}
         self._speech: dict[int, Stage] = {}
         """By user turn."""
@@ -115,7 +115,7 @@ class TurnTracer:
 
     def _generating(self, turn: TurnRecord, marks: Marks, end: int) -> Iterator[Stage]:
         times = turn.timings
-        if (start := _first(times.sent, *marks.events)) is None:
+        if (start := first_known(times.sent, *marks.events)) is None:
             return
         speaks = self.ledger.start.traits.speaks
         outputs = (
@@ -130,13 +130,13 @@ class TurnTracer:
         }
         attributes = {key: count for key, count in counts.items() if count}
         attributes |= self._said(prompt=turn.prompt, text=turn.text)
-        yield Stage("llm", start, max(start, _first(done, times.cut) or end), attributes)
+        yield Stage("llm", start, max(start, first_known(done, times.cut) or end), attributes)
 
     def _speaking(self, turn: TurnRecord, end: int) -> Iterator[Stage]:
         times = turn.timings
         by_tts = turn.chunks or (turn.received_bytes and not self.ledger.start.traits.speaks)
         if by_tts and turn.voiced:
-            start = _first(times.first_chunk, times.first_text) or times.opened
+            start = first_known(times.first_chunk, times.first_text) or times.opened
             received: Attributes = {"voice.audio.received_ms": turn.audio_received_ms}
             yield Stage("tts", start, max(start, times.last_audio or end), received)
         if times.first_played is not None:
@@ -154,7 +154,7 @@ class TurnTracer:
 
     def _said(self, **texts: str) -> Attributes:
         """The one way by which words reach a span."""
-        return {f"voice.{name}": text for name, text in texts.items() if text and self._words}
+        return {f"voice.{name}": text for name, text in texts.items() if text and self.words}
 
 
 def _over_at(turn: TurnRecord) -> int | None:
@@ -172,7 +172,7 @@ def _moments(turn: TurnRecord, marks: Marks) -> dict[str, int]:
         "request": times.sent,
         **dict(zip(("first_event", "second_event"), marks.events, strict=False)),
         "first_chunk": times.first_chunk,
-        "first_audio": _first(marks.first_audio, times.first_played),
+        "first_audio": first_known(marks.first_audio, times.first_played),
         "interrupt": times.cut,
         "last_stale_event": marks.last_stale,
     }
@@ -189,10 +189,6 @@ def _summary(turn: TurnRecord, measures: TurnMeasures) -> Attributes:
         attributes["voice.turn.reason"] = turn.reason
     latencies = measures.latencies.items()
     return attributes | {f"voice.latency.{name}_ms": value / 1000 for name, value in latencies}
-
-
-def _first(*times: int | None) -> int | None:
-    return next((at for at in times if at is not None), None)
 
 
 _HANDLERS: dict[type[Event], Callable[[TurnTracer, Any], None]] = {

@@ -120,7 +120,8 @@ class Session:
 
     async def withdraw_consent(self) -> None:
         """Stop recording, and erase this session from its log, which then takes no action."""
-        recording = self._entered().recording
+        self.live.submit(i.UserControl("withdraw_consent"))  # Subscribers may keep words too.
+        recording = self.live.recording
         if recording is not None and not await recording.erase():
             raise LogError(f"session {self.id} is no longer recorded, but could not be erased")
 
@@ -179,25 +180,32 @@ class Session:
     # Watching
 
     @property
+    def live(self) -> LiveCall:
+        """The call's inner parts, for this package's transports. They change between versions."""
+        if self._call is None:
+            raise SessionClosed("the session has not been entered: use `async with`")
+        return self._call
+
+    @property
     def pending_turns(self) -> int:
-        return self._entered().state.pending_turns
+        return self.live.state.pending_turns
 
     @property
     def history(self) -> list[Message]:
         """The conversation as it was heard. It can still be read after the call."""
-        return self._entered().ledger.history.messages()
+        return self.live.ledger.history.messages()
 
     @property
     def actions(self) -> list[ActionRecord]:
-        return list(self._entered().ledger.tools.actions.values())
+        return list(self.live.ledger.tools.actions.values())
 
     def tool_answer(self, call: str) -> str:
         """The JSON to send for an `AnswerTool` decision. Ask from the subscriber that sees it."""
-        return self._entered().ledger.tools.answered[call].result
+        return self.live.ledger.tools.answered[call].result
 
     async def idle(self) -> None:
         """Wait until every turn is over, no tool is running and the user is not speaking."""
-        state = self._entered().state
+        state = self.live.state
         await asyncio.sleep(0)  # What another thread has just asked for is on its way.
         await self._changes.until(lambda: is_idle(state))
 
@@ -245,7 +253,7 @@ class Session:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        call = self._entered()
+        call = self.live
         stopped = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)
         call.end(i.SessionEnded("cancelled" if stopped else "error" if error else "closed"))
         self._leaving.set_result(None)
@@ -281,13 +289,8 @@ class Session:
             if isinstance(watcher, EventStream):
                 watcher.close()
 
-    def _entered(self) -> LiveCall:
-        if self._call is None:
-            raise SessionClosed("the session has not been entered: use `async with`")
-        return self._call
-
     def _open(self) -> LiveCall:
-        call = self._entered()
+        call = self.live
         if call.dispatcher.ended:
             raise SessionClosed("the session is over")
         return call

@@ -217,3 +217,18 @@ async def test_a_late_subscriber_is_told_so_and_the_call_goes_on(caplog):
         session.subscribe(Backend().telemetry.watcher())
         assert (await session.cue("Go on").finished()).outcome == "completed"
     assert "before the session is entered" in caplog.text
+
+
+async def test_no_words_are_exported_once_consent_is_withdrawn():
+    backend = Backend(words=True)
+    session = Session(cascade(Llm(["Reply 1 ant."], ["Reply 2 zebra."], ["Reply 3 zebra."])))
+    session.subscribe(backend.telemetry.watcher())
+    async with session:
+        await session.cue("ant").finished()
+        await asyncio.sleep(60)
+        session.user_said("A zebra?")
+        await asyncio.sleep(0.1)
+        await session.withdraw_consent()
+        await session.cue("zebra").finished()
+    told = "".join(span.to_json() for span in backend.spans())
+    assert (len(backend.spans("turn")), "1 ant" in told, "zebra" in told) == (3, True, False)

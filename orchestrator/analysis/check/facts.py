@@ -196,7 +196,7 @@ def ends_speech(call: Call, event: Event) -> bool:
     if isinstance(event, i.Disconnected | d.Reconnect):  # Its voice detector has gone with it.
         return call.start.traits.hears
     if isinstance(event, i.UserControl):
-        return event.control != "report"
+        return event.control in ("delete_history", "person")
     return not isinstance(event, d.Ignore) or call.cause is call.speech
 
 

@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 
 from orchestrator import Bot, ConfigError, ServiceError, Session, WavSpeaker, open_log
-from orchestrator.providers.gemini import Gemini
+from orchestrator.providers import Gemini
 
 INSTRUCTIONS = "You commentate on a video as it plays. Say one or two lively sentences at a time."
 

@@ -13,9 +13,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from orchestrator import Bot, ToolError, tool
-from orchestrator.providers.cartesia import Cartesia
-from orchestrator.providers.deepgram import Deepgram
-from orchestrator.providers.openai_chat import OpenAIChat
+from orchestrator.providers import Cartesia, Deepgram, OpenAIChat
 
 SEATS = 20
 

@@ -51,7 +51,7 @@ def test_the_commentator_writes_what_was_heard(tmp_path, monkeypatch, capsys):
     async def run():
         reply = Reply("Goal!", audio_ms=1000, first_audio_ms=0)
         async with SimulatedGemini([reply], api_key="key").serve() as url:
-            monkeypatch.setattr("orchestrator.providers.gemini.HOST", url)
+            monkeypatch.setattr("orchestrator.providers.gemini.Gemini.default_url", url)
             await runpy.run_path(COMMENTATOR)["main"](tmp_path)
 
     asyncio.run(run())

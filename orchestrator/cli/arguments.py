@@ -7,7 +7,7 @@ import typer
 from turn_events.address import Address
 
 CALLS_DB = Address("calls.db")
-BOT_HELP = "A TOML file, or module:attribute."
+BOT_HELP = "A TOML file, module:attribute or path.py:attribute."
 SESSION_HELP = "The start of a call's id."
 
 Source = Annotated[

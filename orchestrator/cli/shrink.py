@@ -17,7 +17,7 @@ _TEST = '''"""A recorded call, cut down to the inputs that show its {kind}."""
 
 from pathlib import Path
 
-from orchestrator.testing.pytest_helper import {assertion}
+from orchestrator.testing import {assertion}
 
 CALL = Path(__file__).with_name("{name}.jsonl")
 

@@ -15,7 +15,6 @@ __all__ = ["TRAITS", "Gemini", "GeminiCodec", "explain_close"]
 
 TRAITS = Traits(hears=True, starts_replies=True)
 
-HOST = "wss://generativelanguage.googleapis.com"
 PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
 
 _ABOUT_HANDLE = r"\bhandle\b|session not found"
@@ -52,6 +51,7 @@ class Gemini(WebSocketService):
     key_header = "x-goog-api-key"
     key_prefix = ""
     reserved = ("model", "systemInstruction", "system_instruction")
+    default_url = f"wss://generativelanguage.googleapis.com{PATH}"
     explain_close = staticmethod(explain_close)
 
     def __init__(
@@ -62,7 +62,6 @@ class Gemini(WebSocketService):
         cue_channel: CueChannel = "client_content",
         **settings: Unpack[Settings],
     ) -> None:
-        self.default_url = HOST + PATH
         super().__init__(model, **settings)
         if cue_channel not in get_args(CueChannel):
             raise ConfigError('cue_channel must be "client_content" or "realtime_input"')

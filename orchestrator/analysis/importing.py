@@ -90,7 +90,7 @@ async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
         call.append(event, samples)
         if count % FRAMES_PER_SYNC == 0 and not await recording.sync():
             break
-    unfinished = (turn for turn in call.state.turns if turn.settled is None)
+    unfinished = (turn for turn in call.state.open_turns if turn.settled is None)
     if any(turn.round.complete_at is None or turn.open_calls for turn in unfinished):
         call.append(i.Disconnected("connection", "the recording stops in mid-turn"))
     call.run_out()

@@ -251,7 +251,7 @@ def snapshot(state: State) -> Snapshot:
         pending_turns=state.pending_turns,
         turns=[
             OpenTurn(turn.id, ", ".join(_phase(turn)), _queued_ms(state, turn))
-            for turn in state.turns
+            for turn in state.open_turns
         ],
         wire_owner=state.wire[0].id if state.wire else None,
         speaker_turn=state.playback.turn.id if state.playback.turn else None,

@@ -27,8 +27,6 @@ def advance(state: State) -> None:
 def _hand_over(state: State) -> None:
     """The oldest turn with audio gets the speaker, and a waiting message is then needless."""
     for turn in state.turns:
-        if not (turn.received or turn.outcome):
-            continue  # A thousand cues may be waiting.
         if turn.unplayed and turn.live:
             _start(state, turn, "speaker_free")
             break

@@ -1,5 +1,6 @@
 """Which waiting turn goes next, and when."""
 
+from bisect import insort
 from collections.abc import Iterator
 
 from orchestrator.core import actions, admission, recovery, replies, speech, turns, wire
@@ -43,13 +44,30 @@ def advance(state: State) -> bool:
         return False
     reason = _readiness(state, turn)
     if reason in _GO:
+        if state.backlog and not turn.answers:
+            insort(state.turns, state.backlog.popleft(), key=lambda turn: turn.id)
         _start(state, turn, reason)
         return True
     _wait(state, turn, reason)
-    for later in state.turns:
-        if later.waits is None and later.started_at is None and later.live:
-            _wait(state, later, "earlier_turn")
+    if len(state.turns) > 1:
+        _queue_the_rest(state)
     return False
+
+
+def _queue_the_rest(state: State) -> None:
+    kept = []
+    has_head = False
+    for turn in state.turns:
+        waits = turn.started_at is None and turn.live
+        if waits and turn.waits is None:
+            _wait(state, turn, "earlier_turn")
+        in_line = waits and not turn.answers
+        if in_line and has_head:
+            state.backlog.append(turn)
+        else:
+            kept.append(turn)
+            has_head = has_head or in_line
+    state.turns = kept
 
 
 def _readiness(state: State, turn: Turn) -> Reason:

@@ -3,6 +3,7 @@
 These are dataclasses because the interpreter sets their fields twice as fast as a `Struct`'s.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -246,6 +247,8 @@ class State:
 
     turns: list[Turn] = field(default_factory=list)
     """Oldest first. A turn leaves once it has both settled and ended."""
+    backlog: deque[Turn] = field(default_factory=deque)
+    """Turns that wait behind a waiting one of `turns`. Kept apart, so that no input visits them."""
     last_turn: int = 0
     last_request: int = 0
     requests: dict[int, Turn] = field(default_factory=dict)
@@ -283,10 +286,15 @@ class State:
     @property
     def pending_turns(self) -> int:
         """Turns whose delivery has not settled."""
-        pending = 0
+        pending = len(self.backlog)
         for turn in self.turns:
             pending += turn.settled is None
         return pending
+
+    @property
+    def open_turns(self) -> list[Turn]:
+        """`turns` and `backlog` together, oldest first."""
+        return sorted((*self.turns, *self.backlog), key=lambda turn: turn.id)
 
     @property
     def transcript_due(self) -> int:

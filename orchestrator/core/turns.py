@@ -33,7 +33,7 @@ def open_turn(state: State, origin: Reason, *, answers: int = 0, continues: int 
     )
     if state.closing_since is not None:
         cut(state, turn, "closing")
-    elif len(state.turns) > state.policy.max_turns:
+    elif len(state.turns) + len(state.backlog) > state.policy.max_turns:
         cut(state, turn, "overflow", "failed")
     return turn
 
@@ -88,6 +88,8 @@ def cut(state: State, turn: Turn, reason: Reason, outcome: Outcome = "interrupte
     """Stop delivery first and cancel upstream second. A turn on the wire keeps it."""
     if not turn.live:
         return
+    if turn.waits is not None and not turn.answers:
+        _recall_backlog(state)  # It is one of them, or the one that they wait behind.
     silence(state, turn, reason)
     turn.cut = reason
     turn.outcome = outcome
@@ -101,9 +103,16 @@ def cut(state: State, turn: Turn, reason: Reason, outcome: Outcome = "interrupte
 def cut_all(
     state: State, reason: Reason, outcome: Outcome = "interrupted", keep: Turn | None = None
 ) -> None:
+    _recall_backlog(state)
     for turn in state.turns:
         if turn is not keep:
             cut(state, turn, reason, outcome)
+
+
+def _recall_backlog(state: State) -> None:
+    if state.backlog:
+        state.turns = state.open_turns
+        state.backlog.clear()
 
 
 def cut_unsent(state: State, origin: Reason) -> None:

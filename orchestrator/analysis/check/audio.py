@@ -42,7 +42,7 @@ def _stops_in_time(call: Call, event: Event, turn: Turn, stopped: int) -> None:
 def _one_voice_at_a_time(call: Call, event: d.Decision, turn: Turn) -> None:
     if turn.flowing:
         return
-    for other in call.open.values():
+    for other in call.sounded.values():
         if other.audible(event.t):
             message = f"It began while turn {other.id} was still audible."
             call.report("two_turns_audible", turn.id, message, event)
@@ -119,7 +119,7 @@ def _most_heard(call: Call, event: d.TurnEnded, turn: Turn) -> int:
 def _history_is_settled_first(call: Call, event: d.SendRequest, turn: Turn) -> None:
     if turn.sent or event.reason == "already_sent":
         return
-    for other in call.open.values():
-        if other.cut and other.started:
+    for other in call.sounded.values():
+        if other.cut:
             message = f"It was sent before it was known how much of turn {other.id} was heard."
             call.report("history_not_settled", turn.id, message, other.cut, event)

@@ -69,6 +69,8 @@ class Call:
 
         self.turns: dict[int, Turn] = {}
         self.open: dict[int, Turn] = {}
+        self.sounded: dict[int, Turn] = {}
+        """Those of `open` that have had the speaker. A thousand others may be waiting."""
         self.pending = 0
         self.requests: dict[int, Turn] = {}
         self.cancelled: dict[int, int] = {}

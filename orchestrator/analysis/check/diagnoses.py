@@ -96,7 +96,7 @@ def _talking_over(call: Call, event: Event) -> None:
     speech = call.speech
     if speech is None or not ends_speech(call, event):
         return
-    for turn in call.open.values():
+    for turn in call.sounded.values():
         overlap = min(turn.plays_until, event.t) - max(speech.t, turn.opened.t)
         if turn.flowing and overlap > TALKING_OVER:
             message = f"It played on for {seconds(overlap)} while the user was speaking."

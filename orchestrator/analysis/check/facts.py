@@ -64,6 +64,7 @@ def _ended(call: Call, event: d.TurnEnded, turn: Turn) -> None:
     turn.ended = event
     turn.text_tail = ""
     call.open.pop(turn.id, None)
+    call.sounded.pop(turn.id, None)
 
 
 @facts.on_turn(d.SendRequest)
@@ -159,6 +160,8 @@ def _started(call: Call, event: d.StartPlayback, turn: Turn) -> None:
 
 
 def _sounds(call: Call, turn: Turn, until: int) -> None:
+    if not turn.started and turn.id in call.open:
+        call.sounded[turn.id] = turn
     turn.started = turn.flowing = True
     turn.plays_until = call.sound_at = until
 

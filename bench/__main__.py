@@ -48,6 +48,8 @@ SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
     "calls.import": imports.measure,
     "calls.ladder": ladder.measure,
 }
+DEFAULT = ("log", "calls")
+"""The sections that give ratios."""
 
 
 def main() -> int:
@@ -77,16 +79,17 @@ def _measure(name: str, trial: Trial) -> list[Row]:
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tools/bench", description=__doc__)
-    known = f"{', '.join(SECTIONS)}, or calls or paths for all of those"
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{known} (default: all)")
+    known = f"{', '.join(SECTIONS)}, calls or paths for all of those, or all"
+    by_default = f"default: {' '.join(DEFAULT)}"
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{known} ({by_default})")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--quick", action="store_true", help="shorter runs, with rougher figures")
-    parser.add_argument("--repeat", type=int, default=1, metavar="N", help="give the spread of N")
+    parser.add_argument("--repeat", type=int, default=1, metavar="N", help="do it all N times")
     options = parser.parse_args()
     if options.repeat < 1:
         parser.error("--repeat must be 1 or more")
-    wanted = set(options.sections or SECTIONS)
-    names = {name: {name, name.partition(".")[0]} for name in SECTIONS}
+    wanted = set(options.sections or DEFAULT)
+    names = {name: {name, name.partition(".")[0], "all"} for name in SECTIONS}
     if unknown := wanted.difference(*names.values()):
         parser.error(f"there is no section {min(unknown)!r}; choose from {known}")
     options.sections = [name for name in SECTIONS if names[name] & wanted]

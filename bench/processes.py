@@ -6,6 +6,9 @@ import sys
 import tempfile
 import threading
 import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -17,6 +20,9 @@ from msgspec import Struct
 T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[1]
+PROGRAM = Path(sys.executable).with_name("orchestrator")
+KEY = uuid.uuid4().hex
+"""The bridge's."""
 PACKAGES = {"pipecat": "pipecat-ai", "livekit": "livekit-agents", "eventsourcing": "eventsourcing"}
 RECORDED = ("pipecat", "livekit")
 DEADLINE_S = 900
@@ -64,6 +70,19 @@ def execute(*command: object) -> Finished:
             said = errors.read().decode(errors="replace").splitlines()[-10:]
             raise BenchError("\n".join([f"{' '.join(words)} ended with {code}", *said]))
     return Finished(seconds, first_screen_s, usage.ru_maxrss / RSS_UNITS_PER_MIB, b"".join(last))
+
+
+@contextmanager
+def server_process(*arguments: str) -> Iterator[str]:
+    """Run a module that serves, and give the address with which its first line ends."""
+    command, env = [sys.executable, "-m", *arguments], os.environ | {"ORCHESTRATOR_BRIDGE_KEY": KEY}
+    with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            if not (child.stdout and (words := child.stdout.readline().split())):
+                raise BenchError(f"{arguments[0]} did not start")
+            yield words[-1]
+        finally:
+            child.terminate()
 
 
 def run_worker(peer: str, module: str, function: str, *arguments: object) -> Finished:

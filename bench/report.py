@@ -1,4 +1,4 @@
-"""Folds repeated trials into medians with their spread, and writes them as Markdown."""
+"""Folds rounds and trials into medians with their spread, and writes them as Markdown."""
 
 from collections.abc import Iterable, Sequence
 from statistics import median
@@ -44,8 +44,7 @@ def summarize(
     trials: Sequence[dict[str, list[Row]]], failures: list[str], conditions: str
 ) -> Report:
     sections = {
-        name: [_fold(rows) for rows in zip(*(trial[name] for trial in trials), strict=True)]
-        for name in trials[0]
+        name: _fold_by_title(row for trial in trials for row in trial[name]) for name in trials[0]
     }
     ratios = {f.key: f.ratio for figures in sections.values() for f in figures if f.ratio}
     return Report(
@@ -65,9 +64,18 @@ def markdown(report: Report) -> str:
     return "\n\n".join([*parts, *(f"FAILED: {failure}" for failure in report.failures)])
 
 
+def _fold_by_title(rows: Iterable[Row]) -> list[Figure]:
+    """A section with several rounds gives each row once a round."""
+    alike: dict[str, list[Row]] = {}
+    for row in rows:
+        alike.setdefault(row.title, []).append(row)
+    return [_fold(rounds) for rounds in alike.values()]
+
+
 def _fold(rows: Sequence[Row]) -> Figure:
     first = rows[0]
-    values = {who: _spread(row.values[who] for row in rows) for who in first.values}
+    contenders = dict.fromkeys(who for row in rows for who in row.values)
+    values = {who: _spread(row.values.get(who) for row in rows) for who in contenders}
     return Figure(first.title, values, first.key, _spread(map(_ratio, rows)) if first.key else None)
 
 

@@ -43,6 +43,10 @@ class Trial:
         self._numbers = count()
         self._recorded: list[RecordedCall] = []
 
+    def rounds(self, count: int) -> range:
+        """The contenders take turns in each round, so that a ratio's two sides meet like noise."""
+        return range(1 if self.quick else count)
+
     def new_file(self, suffix: str = ".db") -> Path:
         return self._folder / f"{next(self._numbers)}{suffix}"
 

@@ -87,6 +87,13 @@ def test_a_ratio_is_against_the_better_peer():
     assert "**3 (2 to 6)** `cpu`" in markdown(report)
 
 
+def test_rounds_give_a_spread_though_a_peer_sits_some_out():
+    rounds = [{"ours": 1, "pipecat": 20, "livekit": 6}, {"ours": 2, "livekit": 8}]
+    report = summarize([{"calls": [Row("CPU", it, "cpu") for it in rounds]}], [], "")
+    assert (report.ratios, report.spread) == ({"cpu": 5}, {"cpu": (4, 6)})
+    assert report.sections["calls"][0].values["pipecat"].median == 20
+
+
 def test_the_ladder_finds_each_limit_in_a_few_runs(tmp_path):
     limits = {"ours": 560, "pipecat": 5, "livekit": 150}
 

@@ -1,18 +1,15 @@
 """The bridge, recording, between an agent and a client: three processes on loopback."""
 
 import asyncio
-import os
-import subprocess
-import sys
 import time
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, contextmanager
+from contextlib import AbstractAsyncContextManager, aclosing
 from statistics import median, quantiles
 
 import msgspec
 
-from bench.processes import ROOT, BenchError
+from bench.processes import KEY, BenchError, server_process
 from bench.trial import Row, Trial
 from orchestrator import Message, Request, ServiceError
 from orchestrator.providers.a2a import A2AAgent
@@ -25,7 +22,6 @@ STREAMS = 200
 LONG_PIECES = 100
 GAP_MS = 40
 WARM_UP = 10
-KEY = uuid.uuid4().hex
 
 
 def measure(trial: Trial) -> Iterator[Row]:
@@ -34,18 +30,6 @@ def measure(trial: Trial) -> Iterator[Row]:
         with server_process("orchestrator", "bridge", agent, *options) as bridge:
             yield from asyncio.run(_latency(agent, bridge, 30 if trial.quick else 200))
             yield from asyncio.run(_load(bridge, trial))
-
-
-@contextmanager
-def server_process(*arguments: str) -> Iterator[str]:
-    command, env = [sys.executable, "-m", *arguments], os.environ | {"ORCHESTRATOR_BRIDGE_KEY": KEY}
-    with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as child:
-        try:
-            if not (child.stdout and (words := child.stdout.readline().split())):
-                raise BenchError(f"{arguments[0]} did not start")
-            yield words[-1]
-        finally:
-            child.terminate()
 
 
 async def _latency(agent: str, bridge: str, rounds: int) -> list[Row]:

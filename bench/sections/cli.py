@@ -1,14 +1,11 @@
 """The commands that read or write a whole call, from the start of the process to its end."""
 
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-from bench.processes import Finished, execute, run_worker
+from bench.processes import PROGRAM, Finished, execute, run_worker
 from bench.terminal import watch
 from bench.trial import RecordedCall, Row, Trial
 
-PROGRAM = Path(sys.executable).with_name("orchestrator")
 MANY_CALLS = 10_000
 
 

@@ -1,16 +1,19 @@
 """The commands that `cli` leaves out, at a usual size and at ten times that."""
 
 from collections.abc import Iterator
+from itertools import cycle
 
-from bench.processes import execute, run_worker
-from bench.sections.bridge import server_process
-from bench.sections.cli import PROGRAM
+import msgspec
+
+from bench.processes import PROGRAM, execute, run_worker, server_process
 from bench.trial import Row, Trial
+from orchestrator.gates.regression.starter import starter_suite
 
 MINUTES = 3
 CALLS = 100
 CUES = 100
 SEEDS = 10
+SCENARIOS = 70
 
 Commands = dict[str, tuple[object, ...]]
 
@@ -20,6 +23,7 @@ def measure(trial: Trial) -> Iterator[Row]:
     with server_process("bench.sections.bridge") as agent:
         for size, times in (("Usual", 1), ("Ten times", 10)):
             commands = _on_one_call(trial, times) | _on_many(trial, times) | _making(trial, times)
+            commands |= _shrinking(trial, times) | _gating(trial, times)
             probing = "--prompt", "{nonce}", "--samples", times
             commands["`probe`"] = ("probe", agent, *probing)
             for title, arguments in commands.items():
@@ -61,3 +65,24 @@ def _making(trial: Trial, times: int) -> Commands:
         "`run`, cues waiting at once": ("run", bot, sheet, "--db", trial.new_file()),
         "`simulate`": ("simulate", "--seeds", SEEDS * times, "-o", sheet.parent),
     }
+
+
+def _shrinking(trial: Trial, times: int) -> Commands:
+    db, folder = trial.new_file(), trial.new_file("")
+    folder.mkdir()
+    run_worker("ours", "long_call", "faulty_call", db, MINUTES * times)
+    return {"`shrink`": ("shrink", db, "-o", folder, "--finding", "early_turn_complete")}
+
+
+def _gating(trial: Trial, times: int) -> Commands:
+    """A scenario with a late result waits in real time, so it is left out."""
+    usual = cycle(it for it in starter_suite() if it.inject_fault != "late_result")
+    suite = [
+        msgspec.structs.replace(it, scenario_id=f"{it.scenario_id}-{number}")
+        for number, it in zip(range(SCENARIOS * times), usual, strict=False)
+    ]
+    file = trial.new_file(".json")
+    file.write_bytes(msgspec.json.encode(suite))
+    bot = "--bot", "bench.workers.long_call:PASSING_BOT"
+    options = "--repeats", 5, "--max-first-chunk-ready-ms", 60_000, "--db", trial.new_file()
+    return {"`gate run`": ("gate", "run", file, *bot, *options)}

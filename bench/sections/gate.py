@@ -2,11 +2,10 @@
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import msgspec
 
-from bench.processes import execute
+from bench.processes import PROGRAM, execute
 from bench.trial import Row, Trial
 from orchestrator.gates.regression.formats import Result, Scenario
 from orchestrator.gates.regression.starter import starter_suite
@@ -34,14 +33,12 @@ def measure(trial: Trial) -> Iterator[Row]:
             result = _result(number, suite[number // CANDIDATES % len(suite)])
             file.write((b"," if number else b"[") + msgspec.json.encode(result))
         file.write(b"]")
-    program = Path(sys.executable).with_name("orchestrator")
     commands = {
-        "`gate check`": (program, "gate", "check", scenarios, results),
+        "`gate check`": (PROGRAM, "gate", "check", scenarios, results),
         "Start and `json.load`": (sys.executable, "-c", _PARSE, scenarios, results),
     }
     rounds = [
-        {name: execute(*command) for name, command in commands.items()}
-        for _ in range(2 if trial.quick else 7)
+        {name: execute(*command) for name, command in commands.items()} for _ in trial.rounds(7)
     ]
     best = {name: min((it[name] for it in rounds), key=lambda it: it.seconds) for name in commands}
     yield Row(f"{RESULTS:,} results, best s", {name: it.seconds for name, it in best.items()})

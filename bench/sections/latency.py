@@ -7,10 +7,12 @@ from bench.trial import FRAMEWORKS, Row, Trial, across
 
 def measure(trial: Trial) -> Iterator[Row]:
     barges = 30 if trial.quick else 204
-    runs = {peer: trial.latency(peer, barges) for peer in (*FRAMEWORKS, "null")}
-    yield across(runs, "First audio p50, ms", lambda run: run.first_audio.p50, "first_audio")
-    yield across(runs, "First audio p99, ms", lambda run: run.first_audio.p99)
-    yield across(runs, "Clear p50, ms", lambda run: run.clear.p50, "clear")
-    yield across(runs, "Clear p99, ms", lambda run: run.clear.p99)
-    yield across(runs, "Clears timed", lambda run: run.clear.count)
-    yield from trial.judge(runs)
+    for later in trial.rounds(3):
+        peers = FRAMEWORKS if later else (*FRAMEWORKS, "null")
+        runs = {peer: trial.latency(peer, barges) for peer in peers}
+        yield across(runs, "First audio p50, ms", lambda run: run.first_audio.p50, "first_audio")
+        yield across(runs, "First audio p99, ms", lambda run: run.first_audio.p99)
+        yield across(runs, "Clear p50, ms", lambda run: run.clear.p50, "clear")
+        yield across(runs, "Clear p99, ms", lambda run: run.clear.p99)
+        yield across(runs, "Clears timed", lambda run: run.clear.count)
+        yield from trial.judge(runs)

@@ -8,10 +8,18 @@ CALLS = 100
 
 
 def measure(trial: Trial) -> Iterator[Row]:
-    runs = {"ours": trial.load("ours", CALLS)}
+    """Later rounds leave out all but those that the ratio is made of."""
+    others = [*FRAMEWORKS[1:], "ours_iterating"]
+    for _ in trial.rounds(3):
+        yield from _round(trial, others)
+        cpu = {peer: trial.loads[peer][CALLS].cpu_ms_per_call_s for peer in FRAMEWORKS[1:]}
+        others = [min(cpu, key=cpu.__getitem__)]
+
+
+def _round(trial: Trial, others: list[str]) -> Iterator[Row]:
+    runs = {peer: trial.load(peer, CALLS) for peer in ("ours", "null")}
     replay_rate = trial.replay_rate
-    for peer in (*FRAMEWORKS[1:], "ours_iterating", "null"):
-        runs[peer] = trial.load(peer, CALLS)
+    runs |= {peer: trial.load(peer, CALLS) for peer in others}
 
     floor = runs["null"].cpu_ms_per_call_s
     yield across(runs, "Net CPU, ms per call-second", lambda r: r.cpu_ms_per_call_s - floor, "cpu")

@@ -1,7 +1,6 @@
 """Append and replay, beside the `eventsourcing` package."""
 
 from collections.abc import Iterator
-from statistics import median
 
 from bench.processes import result, run_worker
 from bench.trial import Row, Trial
@@ -13,25 +12,26 @@ DISPATCH_BATCHES = 50
 
 
 def measure(trial: Trial) -> Iterator[Row]:
-    runs = range(1 if trial.quick else 3)
-    theirs = [_their_rates(trial) for _ in runs]
-    their_append, their_replay = map(median, zip(*theirs, strict=True))
+    for _ in trial.rounds(7):
+        yield from _round(trial)
 
-    append = median(_our_rate(trial, "append_rate", APPEND_BATCHES) for _ in runs)
-    yield Row(
-        "Append, events/s", {"ours": append, "eventsourcing": their_append}, "append", "higher"
-    )
-    dispatch = median(_our_rate(trial, "dispatch_rate", DISPATCH_BATCHES) for _ in runs)
+
+def _round(trial: Trial) -> Iterator[Row]:
+    calls = trial.recorded_calls()
+    append = _our_rate(trial, "append_rate", APPEND_BATCHES)
+    their_append, their_replay = _their_rates(trial)
+    replays = [run_worker("ours", "log", "replay_rate", call.db, 1) for call in calls]
+    dispatch = _our_rate(trial, "dispatch_rate", DISPATCH_BATCHES)
+
+    appended: dict[str, float | None] = {"ours": append, "eventsourcing": their_append}
+    yield Row("Append, events/s", appended, "append", "higher")
     yield Row("Append through a session, events/s", {"ours": dispatch})
-
-    for call, key in zip(trial.recorded_calls(), ("", "replay"), strict=True):
-        replays = [run_worker("ours", "log", "replay_rate", call.db, 1) for _ in runs]
-        rate = median(result(float, run) for run in replays)
-        title = f"Replay of {call.minutes} min"
+    for call, run, key in zip(calls, replays, ("", "replay"), strict=True):
+        title, rate = f"Replay of {call.minutes} min", result(float, run)
         yield Row(
             f"{title}, events/s", {"ours": rate, "eventsourcing": their_replay}, key, "higher"
         )
-        yield Row(f"{title}, peak MiB", {"ours": max(run.peak_mib for run in replays)})
+        yield Row(f"{title}, peak MiB", {"ours": run.peak_mib})
 
 
 def _our_rate(trial: Trial, function: str, batches: int) -> float:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from itertools import count
 
-from bench.sections.bridge import server_process
+from bench.processes import server_process
 from bench.trial import Row, Trial
 from bench.workers.record import REPLY
 from orchestrator import Bot, Session, open_log

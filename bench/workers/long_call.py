@@ -23,6 +23,7 @@ TURNS_PER_SCENE = 4
 FRAME_MS = 250
 CHUNK_MS = 300
 SCORE = "Give the score"
+EARLY = "Finish early"
 
 _SERVERS = ("orchestrator.testing.gemini", "orchestrator.testing.openai")
 
@@ -44,6 +45,17 @@ def stretches(kind: str, db: str, minutes: str, count: str, audio: str = "") -> 
             return [await _stretch(session, int(minutes)) for _ in range(int(count))]
 
     return run_virtual(call())
+
+
+def faulty_call(db: str, minutes: str) -> None:
+    """Its last turn alone has a turnComplete ahead of its audio."""
+
+    async def call() -> None:
+        async with open_log(db) as log, Session(_bot("gemini"), log=log) as session:
+            await _stretch(session, int(minutes))
+            await session.cue(EARLY).finished()
+
+    run_virtual(call())
 
 
 def short_calls(db: str, calls: str) -> None:
@@ -130,6 +142,8 @@ def _bot(kind: str) -> Bot:
 
 
 def _gemini_reply(cue: str) -> gemini.Reply:
+    if cue == EARLY:
+        return gemini.Reply(REPLY.text, REPLY.audio_ms, complete="early")
     use = ("score", dict[str, object]()) if cue == SCORE else None
     return gemini.Reply(REPLY.text, REPLY.audio_ms, chunk_ms=CHUNK_MS, tool=use, mark=1)
 
@@ -162,6 +176,15 @@ async def _acknowledge(request: Request) -> AsyncIterator[str]:
 
 PROMPT_BOT = Bot(llm=_acknowledge)
 """It has no voice and no waits, so a run in real time takes only its CPU time."""
+
+
+async def _know_everything(request: Request) -> AsyncIterator[str]:
+    for piece in ("Four, at five, in Lisbon. ", "How many? ", "京都、横浜、5時、何名ですか。"):
+        yield piece
+
+
+PASSING_BOT = Bot(llm=_know_everything)
+"""It answers at once, with the words that every starter scenario of the gate asks for."""
 
 
 def _reachable(seen: set[int], *roots: object) -> list[object]:

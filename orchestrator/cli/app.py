@@ -15,6 +15,10 @@ from orchestrator.version import VERSION
 from turn_events.store import LogError
 
 INTERRUPTED = 130
+CUT_SHORT = 141  # What a shell reports for SIGPIPE.
+
+# Their exit code is a verdict, so one that is cut short must not read as a pass.
+_JUDGES = {"demo", "run", "actions", "replay", "check", "simulate", "gate", "probe"}
 
 # Each command's module and its function or group. Only the one that is run is imported.
 COMMANDS = {
@@ -75,9 +79,11 @@ class _OneLine(logging.Handler):
         complain(record.getMessage() + cause)
 
 
-def _reader_left() -> None:
-    """As with `| head`: not an error, and nothing more can be written."""
+def _reader_left(arguments: list[str]) -> None:
+    """As with `| head`: nothing more can be written, and there is nothing to complain of."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if _JUDGES.intersection(arguments[:1]):
+        sys.exit(CUT_SHORT)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -91,11 +97,11 @@ def main(arguments: list[str] | None = None) -> None:
         finally:
             sys.stdout.flush()
     except BrokenPipeError:
-        _reader_left()
+        _reader_left(arguments)
     except SystemExit as stop:
         if not isinstance(stop.__context__, BrokenPipeError):  # Typer makes that an exit 1.
             raise
-        _reader_left()
+        _reader_left(arguments)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except ServiceError as error:

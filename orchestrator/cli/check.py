@@ -5,8 +5,8 @@ import typer
 from orchestrator.analysis import check as checks
 from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Source
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
-from orchestrator.cli.output import FINDING, print_json, printable
-from turn_events import StoredSession
+from orchestrator.cli.output import FINDING, complain, print_json, printable
+from turn_events import StoredSession, Unknown
 
 
 def check(
@@ -22,13 +22,18 @@ def check(
     Exit 1 on a violation.
     """
     batch, reports = Batch(workers, dask), []
-    for name, findings in batch.calls(_check, chosen_calls(source, session, every)):
+    for name, findings, unknown in batch.calls(_check, chosen_calls(source, session, every)):
         violations = sum(finding.severity == "violation" for finding in findings)
         reports.append({"session": name, "ok": not violations, "findings": findings})
         if not as_json:
             counts = f"violations: {violations}, diagnoses: {len(findings) - violations}"
             print(f"{printable(name[:8])}: {counts}")
             _print_findings(findings)
+        if unknown:
+            complain(
+                f"{name[:8]}: this version cannot read event {unknown.seq} ({unknown.name}), "
+                "so the violations may not be real"
+            )
     ok = not batch.failed and all(report["ok"] for report in reports)
     if as_json and (every or reports):
         print_json({"ok": ok, "sessions": reports, "failed": batch.failed} if every else reports[0])
@@ -37,8 +42,12 @@ def check(
         raise typer.Exit(FINDING)
 
 
-def _check(call: StoredSession) -> tuple[str, list[checks.Finding]]:
-    return call.start.session, checks.check(call)
+def _check(call: StoredSession) -> tuple[str, list[checks.Finding], Unknown | None]:
+    """With violations comes the first unknown event, whose absence may be all that they show."""
+    findings = checks.check(call)
+    blocks = call.blocks() if any(it.severity == "violation" for it in findings) else ()
+    unknown = (event for block in blocks for event in block if isinstance(event, Unknown))
+    return call.start.session, findings, next(unknown, None)
 
 
 def _print_findings(findings: list[checks.Finding]) -> None:

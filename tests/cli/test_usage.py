@@ -1,7 +1,9 @@
 """What holds for every command: its help, its usage errors, and the files that it spares."""
 
 import json
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -87,3 +89,35 @@ def test_talk_names_all_the_extras_that_it_needs_at_once(bot, extras, cli, monke
 
 def test_one_simulated_call_is_counted_in_the_singular(cli):
     assert cli("simulate", "--seeds", 1).out.startswith("1 call (")
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        ("gate check scenarios.json none.json", 141),
+        ("check calls.db", 141),
+        ("replay calls.db --all", 141),
+        ("show calls.db", 0),
+        ("export calls.db", 0),
+    ],
+)
+def test_a_verdict_that_nobody_reads_to_the_end_is_no_pass(command, code, cli):
+    record_calls("calls.db", 1)
+    cli("gate", "init")
+    Path("none.json").write_text('[{"candidate": "next"}]')
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as closed:
+        program = [sys.executable, "-m", "orchestrator", *command.split()]
+        done = subprocess.run(program, stdout=closed, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (code, "")
+
+
+def test_check_says_that_violations_may_come_of_an_event_that_it_cannot_read(cli):
+    cli("demo")
+    export = cli("export", "demo.db").out
+    Path("newer.jsonl").write_text(export.replace('"reason":"playing"', '"reason":"newer"', 1))
+    code, out, err = cli("check", "newer.jsonl")
+    assert code == 1 and "audio_unaccounted" in out
+    assert "cannot read event 17 (play_audio), so the violations may not be real" in err
+    assert cli("check", "demo.db").err == ""

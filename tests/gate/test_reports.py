@@ -42,7 +42,7 @@ def test_files_as_people_save_them_give_the_same_verdict(cli, save):
         ([scenario()], "[\n{},\n]", "r.json: not one JSON array: "),
         ([scenario()], [result(firstChunkReadyMs=float("nan"))], "NaN is not a JSON number"),
         ([scenario()], {"results": []}, "r.json: Expected `array`, got `object`"),
-        pytest.param([scenario()], "[" * 100_000, "r.json: it is nested too deeply", id="deep"),
+        pytest.param([scenario()], "[" * 10**6, "r.json: it is nested too deeply", id="deep"),
         ([scenario()] * 2, [], 's.json: scenarioId "s" is used 2 times'),
         ([scenario([" "])], [], "a phrase must not be blank - at `[0].expected`"),
         ([scenario(userConfirmed="no")], [], "got `str` - at `[0].userConfirmed`"),

@@ -122,7 +122,7 @@ def test_words_that_come_both_ways_are_kept_once():
         (json.dumps(parts(audio(mime=f"audio/pcm;rate={WORD}"))), "sample rate"),
         (json.dumps(parts(audio(mime="audio/pcm;rate=" + "9" * 5000))), "sample rate"),
         (b'{"serverContent":{"outputTranscription":{"text":"\xff"}}}', "UTF-8"),
-        ('{"x":' + "[" * 100_000, "too deeply"),
+        ('{"x":' + "[" * 10**6, "too deeply"),
     ],
     ids=lambda value: repr(value[:20]),
 )

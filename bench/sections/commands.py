@@ -85,4 +85,4 @@ def _gating(trial: Trial, times: int) -> Commands:
     file.write_bytes(msgspec.json.encode(suite))
     bot = "--bot", "bench.workers.long_call:PASSING_BOT"
     options = "--repeats", 5, "--max-first-chunk-ready-ms", 60_000, "--db", trial.new_file()
-    return {"`gate run`": ("gate", "run", file, *bot, *options)}
+    return {"`gate run`": ("gate", "run", file, *bot, *options, "-o", trial.new_file(".json"))}

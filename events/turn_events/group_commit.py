@@ -18,6 +18,8 @@ ROWS_PER_WRITE = 1000
 PATIENCE = 5
 OUTAGE_WAIT_S = 30.0
 """Real time for which a sync, or closing the log, waits for a server to come back."""
+FIRST_ERASE_WAIT_S = 0.5
+MAX_ERASE_WAIT_S = 30.0
 
 Waiters = dict[asyncio.Future[bool], bool]
 """Those who wait for a commit, and whether each needs it synced."""
@@ -41,6 +43,7 @@ class GroupCommit:
         self._waiters: Waiters = {}
         self._timer: asyncio.TimerHandle | None = None
         self._writer: Uninterrupted | None = None
+        self._eraser: asyncio.Task[None] | None = None
         self._due = self._closed = False
         self._failures = 0
         self._failing_since = 0.0
@@ -63,8 +66,11 @@ class GroupCommit:
             self._timer.cancel()
         for block in self._blocks:
             block[0].stop(self._trouble)
-        for recording in self._unerased:
-            self.report(recording, f"cannot be erased: {self._trouble}")
+        if self._eraser:
+            self._eraser.cancel()
+            await asyncio.wait([self._eraser])
+            for recording, cause in (await self._erase_all()).items():
+                self.report(recording, f"cannot be erased: {cause}")
 
     # What recordings call
 
@@ -95,11 +101,16 @@ class GroupCommit:
         if self._block_bytes + self._audio_bytes > SHED_AUDIO_BYTES:
             self._shed_audio()
 
-    def erase_later(self, recording: BufferedRecording) -> None:
-        """Try again with the next commit that the store takes."""
+    async def erase(self, recording: BufferedRecording) -> bool:
+        """False if any of it may remain. It is then tried again until the log is closed."""
+        if not (cause := await self._try_to_erase(recording)):
+            return True
+        logger.error("cannot erase session %s: %s", recording.session, cause)
         if not self._closed:
             self._unerased.add(recording)
-            self._commit_later()
+            if self._eraser is None or self._eraser.done():
+                self._eraser = self._loop.create_task(self._keep_erasing())
+        return False
 
     def report(self, recording: BufferedRecording, loss: str) -> None:
         message = f"{self.name}: session {recording.session}: {loss}"
@@ -127,6 +138,33 @@ class GroupCommit:
 
     def _why_behind(self) -> str:
         return self._trouble if self._failures else "the disk is too slow"
+
+    # Erasing is apart from the commits, which a locked or slow erasure would fail or hold up.
+
+    async def _keep_erasing(self) -> None:
+        wait = FIRST_ERASE_WAIT_S
+        while self._unerased:
+            await asyncio.sleep(wait)
+            await Uninterrupted(self._erase_all())
+            wait = min(2 * wait, MAX_ERASE_WAIT_S)
+
+    async def _erase_all(self) -> dict[BufferedRecording, str]:
+        """Those that remain, each with the cause."""
+        recordings = list(self._unerased)
+        causes = await asyncio.gather(*map(self._try_to_erase, recordings))
+        return {it: cause for it, cause in zip(recordings, causes, strict=True) if cause}
+
+    async def _try_to_erase(self, recording: BufferedRecording) -> str:
+        """Why it failed, if it did."""
+        if recording in self._starts:  # It has no key yet, and the store may have its row.
+            return self._trouble or "the log is closing"
+        try:
+            if recording.key:
+                await self.sink.erase(recording.key)
+        except LogError as error:
+            return str(error)
+        self._unerased.discard(recording)
+        return ""
 
     # Committing
 
@@ -165,7 +203,6 @@ class GroupCommit:
             await self._write_starts()
             await self._write_blocks(blocks)
             await self._write_audio(audio, pieces)
-            await self._erase()
             if any(waiters.values()):
                 await self.sink.sync()
         except LogError as error:
@@ -207,17 +244,6 @@ class GroupCommit:
                 return
             del audio[: len(batch)]
             self._audio_bytes -= sum([len(piece[-1]) for piece in batch])
-
-    async def _erase(self) -> None:
-        for recording in list(self._unerased):
-            try:
-                if recording.key:
-                    await self.sink.erase(recording.key)
-            except Unreachable:
-                raise
-            except LogError as error:  # It must not fail the commits of the other sessions.
-                self.report(recording, f"cannot be erased: {error}")
-            self._unerased.remove(recording)
 
     def _forget(self, recordings: set[BufferedRecording]) -> None:
         for recording in recordings:

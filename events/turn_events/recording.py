@@ -143,17 +143,8 @@ class BufferedRecording:
 
     async def _erase_stored(self) -> bool:
         # A write that is under way, or one that is still to be tried again, may give it its key.
-        flushed = await self._log.flush(synced=False)
-        if not self.key and (flushed or not self.next_seq):
-            return True
-        if self.key:
-            try:
-                await self._log.sink.erase(self.key)
-                return True
-            except LogError as error:
-                logger.error("cannot erase session %s: %s", self.session, error)
-        self._log.erase_later(self)
-        return False
+        await self._log.flush(synced=False)
+        return await self._log.erase(self)
 
     def _queue(self, events: list[Event]) -> None:
         data = encode(events)

@@ -15,7 +15,7 @@ class Disk:
 
     def __init__(self):
         self.events, self.audio, self.writes = [], [], []
-        self.broken = self.no_room_for_audio = False
+        self.broken = self.locked = self.no_room_for_audio = False
         self.error = LogError
         self.moving = asyncio.Event()
         self.moving.set()
@@ -26,6 +26,9 @@ class Disk:
         return dict.fromkeys(starts, 1)
 
     async def erase(self, session):
+        if self.locked:
+            await asyncio.sleep(5)
+            raise self.error("locked")
         if self.broken:
             raise self.error("broken")
         self.events.clear()
@@ -119,8 +122,29 @@ async def test_an_erasure_that_an_outage_stopped_is_done_when_it_is_over(stored_
         assert not await call.recording.erase()
         await asyncio.sleep(5)
         disk.broken = False
-        await asyncio.sleep(1)
+        await asyncio.sleep(3)
         assert (disk.events, disk.writes[-1], log.first_loss) == ([], "erase", "")
+
+
+@pytest.mark.parametrize("error", [LogError, Unreachable])
+@pytest.mark.parametrize("freed", ["while open", "at the close", "never"])
+async def test_a_locked_erasure_holds_up_no_other_call_and_is_not_given_up(error, freed):
+    clock, others = asyncio.get_running_loop().time, asyncio.all_tasks()
+    async with on_disk() as (log, disk):
+        disk.locked, disk.error = True, error
+        call = Call(log, "locked").speak()
+        assert await call.recording.sync()
+        assert not await call.recording.erase()
+        await asyncio.sleep(60)
+        began = clock()
+        assert await asyncio.wait_for(Call(log, "other").speak().recording.sync(), 20)
+        assert clock() == began
+        disk.locked = freed == "never"
+        await asyncio.sleep(60 * (freed == "while open"))
+        assert ("erase" in disk.writes) == (freed == "while open")
+    assert ("erase" in disk.writes) == (freed != "never")
+    assert log.first_loss == "calls: session locked: cannot be erased: locked" * (freed == "never")
+    assert asyncio.all_tasks() == others
 
 
 async def test_audio_that_does_not_fit_is_shed_and_events_go_on():

@@ -39,11 +39,14 @@ class Cascade:
         self._append = append
         self._submit = submit
         self._wanted: dict[int, asyncio.Task[None]] = {}
+        self._opening: list[Message] = []
 
     def ask(self, decision: SendRequest, notes: list[str]) -> None:
         ledger, bot = self._ledger, self._bot
         turn = ledger.turns[decision.turn]
         messages = ledger.history.messages()
+        if not bot.policy.barge_in:
+            messages = self._for_one_turn(messages, turn.answers, decision)
         if notes and turn.origin == "tool_outcome":
             messages.append(Message("user", "\n".join(notes)))
         # A waiting message may have been spoken since, and some APIs would continue it.
@@ -61,6 +64,16 @@ class Cascade:
         reply = _Reply(number, request.id, self._append, self._submit, bot.moderate)
         work = self._run(number, "LLM", bot.llms[decision.service], request, reply)
         self._wanted[number] = self._tasks.spawn(work)
+
+    def _for_one_turn(
+        self, history: list[Message], user_turn: int, decision: SendRequest
+    ) -> list[Message]:
+        """What the user said over a reply comes after it, and waits for a request of its own."""
+        if decision.reason not in ("retry", "fallback", "tool_round"):
+            said = self._ledger.users.messages
+            unanswered = [it for number, it in said.items() if number >= user_turn > 0]
+            self._opening = _without(history, unanswered) + unanswered[:1]
+        return self._opening + [it for it in _without(history, self._opening) if it.role != "user"]
 
     def synthesize(self, decision: Synthesize) -> None:
         chunk = self._ledger.turns[decision.turn].chunks[decision.chunk]
@@ -100,6 +113,12 @@ class Cascade:
             self._append(i.RequestFailed(*diagnose(error, name), request, final))
         finally:
             wanted.pop(request, None)
+
+
+def _without(messages: list[Message], others: list[Message]) -> list[Message]:
+    """By identity, since the same words may be said twice."""
+    left_out = set(map(id, others))
+    return [message for message in messages if id(message) not in left_out]
 
 
 class _Reader(Protocol[Piece]):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from orchestrator import Tagged
+from orchestrator import ServiceError, Tagged, tool
 from orchestrator.testing.voice import voice
 from tests.calls.harness import Llm, Tts, calling, cascade
 from turn_events import (
@@ -16,6 +16,7 @@ from turn_events import (
     SetAside,
     SpeechEnded,
     SpeechStarted,
+    ToolCall,
     UserJoined,
     UserText,
     WordTiming,
@@ -368,3 +369,28 @@ async def test_a_long_history_is_whole_and_in_order():
             await (call.idle() if number % 3 else asyncio.sleep(0.05))
     answered = lambda number: [("assistant", "Yes 1.")] * bool(number % 3)  # noqa: E731
     assert call.said == [it for n in range(30) for it in [("user", f"question {n}"), *answered(n)]]
+
+
+@pytest.mark.parametrize("opening", ["user_said", "cue"])
+async def test_without_barge_in_each_request_is_about_its_own_turn(opening):
+    @tool(read_only=True)
+    async def look():
+        await asyncio.sleep(0.5)
+
+    llm = Llm([100, ToolCall("c", "look", "{}")], ONE, [ServiceError("service", "")], TWO, "Fine.")
+    async with calling(cascade(llm, policy={"barge_in": False}, tools=[look])) as call:
+        getattr(call, opening)("first")
+        for at_ms, text in ((50, "second"), (300, "third")):
+            await call.at(at_ms)
+            call.user_said(text)
+        await call.idle()
+    first, second, third = (("user", text) for text in ("first", "second", "third"))
+    looked, one, two = (
+        [("assistant", ""), ("tool", "null")],
+        ("assistant", ONE),
+        ("assistant", TWO),
+    )
+    assert llm.asked[:2] == [[first], [first, *looked]]
+    assert llm.asked[2:4] == [[first, *looked, one, second]] * 2
+    assert llm.asked[4:] == [[first, second, *looked, one, two, third]]
+    assert call.said == [first, second, *looked, third, one, two, ("assistant", "Fine.")]

@@ -3,10 +3,19 @@
 from orchestrator.core.policy import Policy
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
+from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import ConfigError, Request, ServiceError, Speaker, Tagged
+from orchestrator.runtime.ports import (
+    ConfigError,
+    Microphone,
+    Request,
+    ServiceError,
+    Speaker,
+    Tagged,
+)
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker, StreamSpeaker
+from orchestrator.runtime.subscriptions import FellBehind
 from orchestrator.runtime.tools import Tool, ToolError, tool
 from orchestrator.runtime.waiting import SessionClosed, TurnHandle
 from orchestrator.text.consent import ConsentJudge
@@ -15,13 +24,16 @@ from orchestrator.transports.wav import WavSpeaker
 from turn_events import LogError, open_log, open_session
 
 __all__ = [
+    "ActionRecord",
     "Bot",
     "ClockSpeaker",
     "ConfigError",
     "ConsentJudge",
+    "FellBehind",
     "Listener",
     "LogError",
     "Message",
+    "Microphone",
     "Policy",
     "Request",
     "ServiceError",

@@ -21,7 +21,15 @@ AnyEvent: Any = reduce(or_, EVENT_TYPES.values())
 
 UNREADABLE = (DecodeError, UnicodeDecodeError, RecursionError)
 
-encode = json.Encoder().encode
+
+def _plain_text(value: object) -> str:
+    """Some libraries give a model's words as a subclass of `str`."""
+    if not isinstance(value, str):
+        raise TypeError(f"{type(value).__name__} cannot be stored")
+    return str.__str__(value)
+
+
+encode = json.Encoder(enc_hook=_plain_text).encode
 _decode_event = json.Decoder(AnyEvent).decode
 _decode_block = json.Decoder(list[AnyEvent]).decode
 

@@ -18,6 +18,7 @@ from orchestrator.text.messages import MESSAGES
 from orchestrator.text.verdicts import Listener
 from orchestrator.version import VERSION
 from turn_events.base import FORMAT, Notice
+from turn_events.codec import encode
 from turn_events.inputs import SessionStarted, Traits
 
 CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
@@ -53,6 +54,10 @@ class Bot:
     consent: ConsentJudge = _CONSENT
 
     def __post_init__(self) -> None:
+        _check_type("instructions", self.instructions, str)
+        _check_type("sample_rate", self.sample_rate, int)
+        _check_type("mic_rate", self.mic_rate, int)
+        _check_type("messages", dict(self.messages), dict[Notice, str])
         if self.realtime and (self.llm or self.asr):
             raise ConfigError("a bot has either `realtime`, or `llm` and `asr`, not both")
         if (self.fallback_llm and not self.llm) or (self.fallback_tts and not self.tts):
@@ -143,3 +148,11 @@ class Bot:
             model=str(getattr(service, "model", "")),
             user=user,
         )
+
+
+def _check_type(setting: str, value: object, kind: Any) -> None:
+    """These go into the log, which could not be read back with a value of another type."""
+    try:
+        msgspec.json.decode(encode(value), type=kind)
+    except (TypeError, UnicodeError, msgspec.ValidationError) as error:
+        raise ConfigError(f"{setting}: {error}") from None

@@ -129,6 +129,9 @@ class Hearing:
         if kind is not UserText and kind is not SpeechEnded and kind is not SpeechStarted:
             raise TypeError(f"an ASR yields UserText, not {kind.__name__}")
         event: Any = replace(heard)  # It is stamped, and the ASR may use its own again.
+        if kind is UserText and not (type(event.final) is type(event.end_of_turn) is bool):
+            # A log that held `None` or 1 there could not be read back.
+            event.final, event.end_of_turn = bool(event.final), bool(event.end_of_turn)
         if kind is not SpeechStarted and event.audio_ms is not None:
             # Times count from the call's first frame, and not from the stream's.
             event.audio_ms = countable(event.audio_ms + self._offset_ms)

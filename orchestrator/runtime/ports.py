@@ -6,7 +6,7 @@ enters it at its start and leaves it at its end. Its `name` and `model`, if any,
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol, runtime_checkable
+from typing import Protocol, get_args, runtime_checkable
 
 from msgspec import Struct
 
@@ -33,6 +33,8 @@ class ServiceError(Exception):
     """
 
     def __init__(self, failure: Failure, detail: str, *, final: bool = False) -> None:
+        if failure not in get_args(Failure):
+            raise ValueError(f"failure is one of {', '.join(get_args(Failure))}")
         super().__init__(detail)
         self.failure: Failure = failure
         self.final = final

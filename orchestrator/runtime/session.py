@@ -27,6 +27,7 @@ from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from orchestrator.text.chunker import Chunker
 from turn_events import inputs as i
 from turn_events.base import Event, Input, Purpose
+from turn_events.codec import encode
 from turn_events.store import Log, LogError, StoredSession
 
 MAX_TEXT_CHARS = 1_000_000
@@ -76,9 +77,9 @@ class Session:
             pcm = memoryview(pcm).tobytes()
         if len(pcm) & 1 or len(pcm) > MAX_MEDIA_BYTES:
             raise ValueError(f"a frame is whole 16-bit samples, up to {MAX_MEDIA_BYTES} bytes")
-        if rate is None:
+        if rate is None or rate == self._mic_rate:
             rate = self._mic_rate
-        elif rate != self._mic_rate and (rate not in RATES or self.bot.needs_mic_rate):
+        elif (rate := int(rate)) not in RATES or self.bot.needs_mic_rate:
             raise ConfigError(f"this bot hears at {self._mic_rate} Hz, not {rate}")
         if self._ear is None or not pcm:
             return  # A microphone may run before and after the call.
@@ -256,7 +257,8 @@ class Session:
         call = self.live
         stopped = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)
         call.end(i.SessionEnded("cancelled" if stopped else "error" if error else "closed"))
-        self._leaving.set_result(None)
+        if not self._leaving.cancelled():  # A loop that ends cancels all of its tasks.
+            self._leaving.set_result(None)
         await finish(self._life)
         self._life.result()
         if call.error is not None:
@@ -317,7 +319,7 @@ class Session:
 
 def _copy(event: Input) -> Input:
     """A copy to stamp, which also proves that the log can store the event and read it back."""
-    return msgspec.json.decode(msgspec.json.encode(event), type=type(event))
+    return msgspec.json.decode(encode(event), type=type(event))
 
 
 def _checked(text: str) -> str:

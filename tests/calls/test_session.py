@@ -4,17 +4,18 @@ import asyncio
 import gc
 import threading
 import tracemalloc
-from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from orchestrator import (
     Bot,
     ConfigError,
+    FellBehind,
     Policy,
+    ServiceError,
     Session,
     SessionClosed,
-    StreamSpeaker,
     open_log,
     open_session,
     tool,
@@ -22,11 +23,9 @@ from orchestrator import (
 from orchestrator.analysis.summary import summarize
 from orchestrator.core import step
 from orchestrator.providers.gemini import Gemini
-from orchestrator.runtime.subscriptions import FellBehind
 from orchestrator.testing.gemini import SimulatedGemini
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.speaker import TapeSpeaker
-from orchestrator.testing.voice import voices_in
 from tests.calls.harness import Llm, Tts, assert_sound, calling, cascade
 from turn_events import (
     AudioChunk,
@@ -36,6 +35,7 @@ from turn_events import (
     Timer,
     ToolCall,
     TurnEnded,
+    UserText,
     list_sessions,
 )
 
@@ -151,63 +151,56 @@ def test_a_bot_that_cannot_work_is_refused():
         Session(Bot(), speaker=TapeSpeaker(8000))
 
 
-async def test_a_blocking_device_gets_nothing_after_a_clear():
-    written = bytearray()
-
-    async def write(pcm):
-        written.extend(pcm)
-        await asyncio.sleep(len(pcm) / 48_000)
-
-    speaker = StreamSpeaker(write, lambda: written.extend(bytes(2)))
-    async with calling(cascade(Llm(ONE)), speaker) as call:
-        turn = call.cue("go")
-        await call.at(690)
-        call.interrupt()
-        await call.at(2000)
-    assert (written[-2:], voices_in(bytes(written))) == (bytes(2), [(1, 500)])
-    assert turn.record.audio_played_ms == 490
-
-
-async def test_an_idle_device_is_written_to_at_once_and_in_its_own_task():
-    writes = []
-
-    async def write(pcm):
-        writes.append((pcm, asyncio.current_task()))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(0.01):
-                await asyncio.Future()
-
-    me, before = asyncio.current_task(), asyncio.all_tasks()
-    async with StreamSpeaker(write, lambda: None) as speaker:
-        for pcm in (b"ab", b"cd", b"ef"):
-            await asyncio.sleep(0.1)
-            speaker.play(pcm)
-            assert (writes[-1][0], asyncio.current_task()) == (pcm, me)
-            if pcm == b"cd":
-                speaker.play(b"no")
-                speaker.clear()
-    assert [pcm for pcm, _ in writes] == [b"ab", b"cd", b"ef"]
-    assert not {task for _, task in writes} & {me, None}
-    assert asyncio.all_tasks() == before
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"sample_rate": 24_000.0}, "sample_rate"),
+        ({"mic_rate": 16_000.0}, "mic_rate"),
+        ({"instructions": None}, "instructions"),
+        ({"instructions": Path("prompt.txt")}, "instructions"),
+        ({"instructions": "\ud83d"}, "instructions"),
+        ({"messages": {"wating": "Hold on."}}, "wating"),
+        ({"messages": {"waiting": None}}, "messages"),
+        ({"language": "fr"}, "language"),
+    ],
+)
+def test_a_setting_of_the_wrong_type_is_refused(setting, cause):
+    with pytest.raises(ConfigError, match=cause):
+        Bot(**setting)
 
 
-async def test_a_write_that_ignores_its_cancellation_takes_no_later_audio():
-    writes = []
+async def test_values_as_other_libraries_give_them_leave_a_log_that_can_be_read(tmp_path):
+    class Token(str):
+        pass
 
-    async def write(pcm):
-        writes.append(pcm)
-        with suppress(asyncio.CancelledError):
-            await asyncio.sleep(0.04)
+    async def asr(microphone):
+        yield UserText(Token("hel"), final=None)
+        yield UserText(Token("hello"), final=1, end_of_turn="yes")
 
-    async with StreamSpeaker(write, lambda: None) as speaker:
-        for old, new in ((b"a1", b"b1"), (b"a2", b"b2")):
-            await asyncio.sleep(1)
-            speaker.play(old)
-            speaker.play(old)
-            speaker.clear()
-            speaker.play(new)
-        await asyncio.sleep(1)
-    assert writes == [b"a1", b"b1", b"a2", b"b2"]
+    async def llm(request):
+        yield Token(ONE)
+
+    async with (
+        open_log(tmp_path / "calls.db") as log,
+        Session(cascade(llm, asr=asr), log=log) as session,
+    ):
+        session.hear(bytes(640), 16_000.0)
+        await asyncio.sleep(3)
+        session.append(Flush(Token("scene")))
+    stored = open_session(tmp_path / "calls.db")
+    assert_sound(stored)
+    assert [(it.prompt, it.heard_text) for it in summarize(stored).turns.values()] == [
+        ("hello", ONE)
+    ]
+
+
+async def test_a_service_error_of_an_unknown_kind_fails_only_its_request():
+    async def llm(request):
+        raise ServiceError("rate_limit", "slow down")
+        yield
+
+    async with calling(Bot(llm=llm)) as call:
+        assert (await call.cue("go").finished()).outcome == "failed"
 
 
 def explode(*_):

@@ -30,6 +30,7 @@ Watcher = Callable[[Sequence[Event]], object]
 
 # The speaker's last report may be a second old, and an ASR's words come a second late.
 ECHO_SLACK_CHARS = 30
+COARSE_TICK_US = 1000
 
 
 class LiveCall:
@@ -53,6 +54,7 @@ class LiveCall:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._armed = NEVER
+        self._tick_us = 1
         self._changes = changes
         llms: list[object] = list(bot.llms)
         self._gated = [(n, llm) for n, llm in enumerate(llms) if isinstance(llm, ports.Gated)]
@@ -69,7 +71,7 @@ class LiveCall:
         self._hearing = Hearing(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
         self._link = None
         if bot.realtime:
-            self._link = Link(bot.realtime, self._setup, bot.policy.reconnects, self.submit)
+            self._link = Link(bot.realtime, self._setup, self.state.policy.reconnects, self.submit)
         consume = self._hearing.feed if self._hearing else None
         self.ear = Ear(self.append, self._link, consume, judge_level=not start.traits.has_ids)
 
@@ -196,10 +198,12 @@ class LiveCall:
             self._timer.cancel()
         self._armed = self.state.wake
         self._timer = self._loop.call_at(
-            self.dispatcher.began + (self._armed + 1) / 1_000_000, self._wake
+            self.dispatcher.began + (self._armed + self._tick_us) / 1_000_000, self._wake
         )
 
     def _wake(self) -> None:
+        if round((self._loop.time() - self.dispatcher.began) * 1_000_000) <= self._armed:
+            self._tick_us = COARSE_TICK_US  # As uvloop's. It would spin until its clock moved.
         self._armed = NEVER
         self.append()
 

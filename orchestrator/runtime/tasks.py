@@ -21,7 +21,7 @@ class Tasks:
         self._running: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.get_running_loop().create_task(work)
+        task = asyncio.Task(work)  # Not the loop's factory: an eager one would begin it in here.
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task

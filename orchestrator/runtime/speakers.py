@@ -20,7 +20,7 @@ class ClockSpeaker:
     """
 
     def __init__(self, rate: int = 24_000, clock: Callable[[], float] | None = None) -> None:
-        self.rate = rate
+        self.rate = int(rate)
         self._clock = clock
         self._origin: float | None = None
         self._given = 0
@@ -62,7 +62,7 @@ class StreamSpeaker(ClockSpeaker):
         super().__init__(rate)
         self._write = write
         self._clear = clear
-        self._frame_bytes = rate * WRITE_MS // 1000 * 2
+        self._frame_bytes = self.rate * WRITE_MS // 1000 * 2
         self._frames: deque[bytes] = deque()
         self._pump: asyncio.Task[None] | None = None
         self._idle: Doorbell | None = None
@@ -82,14 +82,19 @@ class StreamSpeaker(ClockSpeaker):
             self._start_pump()
 
     def clear(self) -> None:
-        self._clear()
-        super().clear()
-        if self._idle is None and self._pump is not None:
-            # A new queue, so that a write that ignores its cancellation finds nothing more.
-            self._frames.clear()
-            self._frames = deque()
-            self._pump.cancel()
-            self._start_pump()
+        try:
+            self._clear()
+        finally:
+            super().clear()
+            if self._idle is None and self._pump is not None:
+                self._drop_frames()
+                self._pump.cancel()
+                self._start_pump()
+
+    def _drop_frames(self) -> None:
+        """A new queue, so that a write that ignores its cancellation finds nothing more."""
+        self._frames.clear()
+        self._frames = deque()
 
     def _start_pump(self) -> None:
         self._pump = self._tasks.spawn(self._feed(self._frames))
@@ -106,11 +111,12 @@ class StreamSpeaker(ClockSpeaker):
                 self._idle = Doorbell()
                 await self._idle
         except Exception:
-            # The position stops here, which fails the turn.
-            logger.exception("the speaker's write failed")
-            self._given -= len(frame)
-            self._end -= len(frame)
-            frames.clear()
+            if frames is self._frames:  # Otherwise a clear has cut it short, as was wanted.
+                logger.exception("the speaker's write failed")
+                # The position stops here, which fails the turn.
+                self._given -= len(frame)
+                self._end -= len(frame)
+                frames.clear()
 
     async def __aenter__(self) -> Self:
         self._entered = True
@@ -121,4 +127,5 @@ class StreamSpeaker(ClockSpeaker):
     async def __aexit__(self, *_: object) -> None:
         self._entered = False
         self._pump = self._idle = None
+        self._drop_frames()
         await self._tasks.stop()

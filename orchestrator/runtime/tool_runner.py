@@ -52,6 +52,8 @@ class ToolRunner:
         """Add what the core must know about a call's arguments without reading them."""
         call = replace(call, arguments=storable(call.arguments), name=storable(call.name))
         call.call = storable(call.call)
+        if self._bot.llm and self._id_is_in_use(call):
+            call.call += f"-{call.request}"  # Some servers number calls from 0 in every reply.
         tool = self._bot.tools_by_name.get(call.name)
         if tool is None:
             return call
@@ -69,6 +71,14 @@ class ToolRunner:
         if any(_took_effect(action, binding) for action in self._ledger.tools.actions.values()):
             read_back = DONE_BEFORE[self._bot.spoken_language] + read_back
         return replace(call, binding=binding, read_back=read_back)
+
+    def _id_is_in_use(self, call: i.ToolCall) -> bool:
+        """Whether a result may still come for an earlier request's call with this id."""
+        book = self._ledger.tools
+        unsettled = ("proposed", "confirmed", "running", "unknown")
+        earlier = [action.call for action in book.actions.values() if action.state in unsettled]
+        earlier += [record.call for record in book.open_calls.values()]
+        return any(it.call == call.call and it.request != call.request for it in earlier)
 
     def rebind(self, call: i.ToolCall) -> i.ToolCall:
         """Number an earlier session's call as this one does, even if its tool has changed."""
@@ -109,7 +119,10 @@ class ToolRunner:
             # It may have raised after its side effect, as when an answer to it was lost.
             result = i.ToolResult(call.call, _error(type(error).__name__), True, uncertain=True)
         IN_TOOL.set(False)  # What the result sets off is no part of the tool.
-        if acts or self._reading.pop(call.call, None) is not None:
+        if acts:
+            self._append(result)
+        elif self._reading.get(call.call) is asyncio.current_task():  # An id may be used again.
+            del self._reading[call.call]
             self._append(result)
 
     def _answer(self, decision: d.AnswerTool) -> None:

@@ -9,6 +9,7 @@ import pytest
 from orchestrator import Bot, ToolError, tool
 from orchestrator.testing import gemini, openai_realtime
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
+from orchestrator.testing.scripted import pause
 from orchestrator.testing.voice import voice
 from tests.calls.harness import Llm, calling, cascade
 from turn_events import (
@@ -340,6 +341,41 @@ async def test_a_call_that_gives_no_result_is_answered_with_an_error(made, reaso
     async with calling(cascade(llm, tools=Desk(ms=10**6).tools)) as call:
         assert (await call.cue("go").finished()).outcome == "completed"
     assert (call.reasons(AnswerTool), list(results(llm.requests[1])[0])) == ([reason], ["error"])
+
+
+async def test_a_late_result_is_not_taken_for_that_of_a_later_call_with_the_same_id():
+    @tool(read_only=True)
+    async def look(city: str):
+        await pause(1500 if city == "Kyoto" else 900, stubborn=True)
+        return city
+
+    calls = [[ToolCall("call_0", "look", json.dumps({"city": it}))] for it in ("Kyoto", "Osaka")]
+    llm = Llm(*calls, DONE)
+    async with calling(cascade(llm, policy={"tool_ms": 1000}, tools=[look])) as call:
+        await call.cue("go").finished()
+    assert llm.asked[2][-1] == ("tool", '"Osaka"')
+
+
+async def test_a_call_is_run_though_a_cut_turns_call_with_the_same_id_is_still_running():
+    desk, llm = Desk(ms=1000), Llm([look("Kyoto")], [look("Osaka")], DONE)
+    async with calling(cascade(llm, tools=desk.tools)) as call:
+        call.user_said("Kyoto?")
+        await call.at(300)
+        call.user_said("No, Osaka")
+        await call.idle()
+    assert (desk.looked, llm.asked[2][-1]) == (["Kyoto", "Osaka"], ("tool", '"sunny in Osaka"'))
+
+
+async def test_an_action_and_a_later_call_with_the_same_id_keep_their_own_results():
+    desk, llm = Desk(ms=1000), Llm(book(3), [100, look("Kyoto")], DONE)
+    async with calling(cascade(llm, tools=desk.tools)) as call:
+        await propose(call)
+        call.user_said("What is the weather like?")
+        await asyncio.sleep(0.05)
+        call.confirm(call.actions[0].id)
+        await call.idle()
+    assert call.actions[0].result == '{"table":12}'
+    assert ("tool", '"sunny in Kyoto"') in llm.asked[2]
 
 
 async def test_tool_rounds_are_bounded():

@@ -50,7 +50,6 @@ class ActionRecord(Struct, kw_only=True, eq=False):
     call: i.ToolCall
     state: ActionState = "proposed"
     reason: d.Reason = "tool_call"
-    changed_at: int = 0
     result: str = "null"
     forgotten: bool = False
     """The user has deleted the history, so the model may learn no more than its state."""
@@ -115,7 +114,7 @@ class ToolBook:
         if decision.action not in self.actions:
             self._add(decision.action, cause)
         action = self.actions[decision.action]
-        action.state, action.reason, action.changed_at = decision.state, decision.reason, decision.t
+        action.state, action.reason = decision.state, decision.reason
         if decision.reason == "tool_result":
             action.result = cause.result
         # A cascade's model learns of the change from the history that each request carries.

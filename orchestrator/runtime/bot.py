@@ -125,7 +125,7 @@ class Bot:
 
     def message(self, notice: Notice) -> str:
         """The fixed message for a notice. An empty one is not spoken."""
-        return self.messages.get(notice, MESSAGES[self.spoken_language][notice])
+        return self.messages.get(notice, MESSAGES[self.spoken_language][notice]).strip()
 
     def first_event(self, session: str = "", user: str = "") -> SessionStarted:
         service = self.realtime or self.llm

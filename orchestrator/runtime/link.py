@@ -37,9 +37,8 @@ class Link:
         self._attempts = attempts
         self._append = append
         self._codec = provider.codec()
-        self._codec.encode(
-            setup(False)
-        )  # A bad tool schema is the caller's error, so raise it now.
+        # A bad tool schema is the caller's error, so raise it now.
+        self._codec.encode(setup(False))
         self._outbox: deque[str] = deque()
         self._outbox_chars = 0
         self._held: deque[Command] = deque(maxlen=MAX_HELD_FRAMES)

@@ -1,6 +1,7 @@
 """The embedded API: one `Session` is one call."""
 
 import asyncio
+import inspect
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -212,6 +213,8 @@ class Session:
 
     def events(self, *kinds: type[Event]) -> EventStream:
         """An async iterator of the events from now on, or of those of some kinds."""
+        if not all(isinstance(kind, type) for kind in kinds):
+            raise TypeError("a kind of event is a class of turn_events, such as TurnEnded")
         stream = EventStream(kinds, self.unsubscribe)
         self.subscribe(stream)
         if self._changes.over:
@@ -220,6 +223,8 @@ class Session:
 
     def subscribe(self, watcher: Watcher) -> None:
         """Have `watcher` called with each input and its decisions. It must not block."""
+        if inspect.iscoroutinefunction(watcher):
+            raise TypeError("a subscriber is a plain function; in a coroutine, iterate events()")
         if self._call is None:
             self._early_watchers.append(watcher)
         else:

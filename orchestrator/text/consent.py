@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from orchestrator.text.script import Phrases, fold, units
+from orchestrator.text.script import Phrases, fold, fold_each, units
 
 Consent = Literal["yes", "no", "other"]
 
@@ -61,10 +61,9 @@ class ConsentJudge:
         self, yes: Iterable[str] = YES, no: Iterable[str] = NO, polite: Iterable[str] = POLITE
     ) -> None:
         """`polite` phrases may go with either answer, and are no answer alone."""
-        polite = list(polite)
+        polite = fold_each(polite)
         self._polite, self._yes, self._no = (
-            Phrases(units(fold(phrase)) for phrase in (*answers, *polite))
-            for answers in ((), yes, no)
+            Phrases(map(units, fold_each(answers) + polite)) for answers in ((), yes, no)
         )
 
     def judge(self, text: str) -> Consent:

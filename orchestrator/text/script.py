@@ -50,6 +50,12 @@ def is_phrase(run: list[str]) -> bool:
     return sum(1 if is_unspaced(unit) else 2 for unit in run[:6]) >= 6
 
 
+def fold_each(phrases: Iterable[str]) -> list[str]:
+    if isinstance(phrases, str):  # Each of its letters would count as a phrase.
+        raise TypeError(f"give a list of phrases, such as [{phrases!r}]")
+    return [fold(phrase) for phrase in phrases]
+
+
 class Phrases:
     """A word list, each phrase given as its units."""
 

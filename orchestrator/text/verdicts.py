@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from orchestrator.text.script import Phrases, fold, is_phrase, units
+from orchestrator.text.script import Phrases, fold, fold_each, is_phrase, units
 from turn_events.inputs import Verdict
 
 _ENGLISH = (
@@ -33,7 +33,7 @@ class Listener:
     __slots__ = ("_backchannels",)
 
     def __init__(self, backchannels: Iterable[str] = BACKCHANNELS) -> None:
-        self._backchannels = Phrases(_sounds(fold(phrase)) for phrase in backchannels)
+        self._backchannels = Phrases(map(_sounds, fold_each(backchannels)))
 
     def judge(
         self, text: str, *, final: bool, recently_said: str = "", previous: str = ""

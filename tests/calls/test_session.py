@@ -28,6 +28,7 @@ from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.speaker import TapeSpeaker
 from tests.calls.harness import Llm, Tts, assert_sound, calling, cascade
 from turn_events import (
+    AnswerTool,
     AudioChunk,
     Flush,
     MicAudio,
@@ -128,6 +129,8 @@ async def test_an_input_raised_by_a_subscriber_waits_its_turn():
     [
         lambda session: session.hear(b"odd"),
         lambda session: session.cue("  "),
+        lambda session: session.events("turn_ended"),
+        lambda session: session.subscribe(asyncio.sleep),
         lambda session: session.cue("go", "gossip"),
         lambda session: session.append(Timer("quiet")),
         lambda session: session.append(AudioChunk(4, 24_000), b"\0\0"),
@@ -328,3 +331,20 @@ async def test_case_32_memory_does_not_grow_with_the_call():
     finally:
         tracemalloc.stop()
     assert late - early < 72 * 500  # What remains of a turn is its two lines of history.
+
+
+async def test_an_application_with_its_own_connection_is_given_each_tools_answer():
+    @tool(read_only=True)
+    async def look():
+        return {"sky": "clear"}
+
+    def send(events):
+        sent.extend(call.tool_answer(it.call) for it in events if isinstance(it, AnswerTool))
+
+    sent = []
+    async with calling(Bot(tools=[look])) as call:
+        call.subscribe(send)
+        call.cue("go")
+        call.append(ToolCall("c", "look", "{}"))
+        await call.idle()
+    assert sent == ['{"sky":"clear"}']

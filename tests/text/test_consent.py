@@ -42,3 +42,9 @@ def test_the_lists_can_be_replaced():
     judge = ConsentJudge(yes=["oui"], no=["non"], polite=["merci"]).judge
     verdicts = [judge(text) for text in ("Oui, merci", "NON merci", "merci", "yes")]
     assert verdicts == ["yes", "no", "other", "other"]
+
+
+@pytest.mark.parametrize("part", ["yes", "no", "polite"])
+def test_one_string_is_not_taken_for_a_list_of_letters(part):
+    with pytest.raises(TypeError, match=r"such as \['ja'\]"):
+        ConsentJudge(**{part: "ja"})

@@ -60,6 +60,7 @@ class LiveCall:
         self._gated = [(n, llm) for n, llm in enumerate(llms) if isinstance(llm, ports.Gated)]
         self._ending: i.SessionEnded | None = None
         self._handles: dict[int, TurnHandle] = {}
+        self._awaited: dict[int, Changes] = {}
         self.dispatcher = Dispatcher(start, loop_clock(), self._observe)
         self.state = self.dispatcher.state
         self._playout = Playout(speaker, self.append)
@@ -255,6 +256,11 @@ class LiveCall:
     def _turn_opened(self, decision: d.TurnOpened, cause: Input) -> None:
         if self._handles and (handle := self._handles.pop(id(cause), None)):
             handle.record = self.ledger.turns[decision.turn]
+            self._awaited[decision.turn] = handle.changes
+
+    def _turn_ended(self, decision: d.TurnEnded, cause: Input) -> None:
+        if changes := self._awaited.pop(decision.turn, None):
+            changes.announce()
 
     def _send(self, decision: d.SendRequest, cause: Input) -> None:
         if self._link:
@@ -296,6 +302,7 @@ class LiveCall:
 
 _EFFECTS: dict[type[d.Decision], Callable[[LiveCall, Any, Input], None]] = {
     d.TurnOpened: LiveCall._turn_opened,
+    d.TurnEnded: LiveCall._turn_ended,
     d.SendRequest: LiveCall._send,
     d.Synthesize: LiveCall._synthesize,
     d.CancelRequest: LiveCall._cancel,

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from weakref import WeakSet
 
 from orchestrator.ledger.records import TurnRecord
 
@@ -16,6 +17,8 @@ class Changes:
     def __init__(self) -> None:
         self.over = False
         self.waiters: list[tuple[Callable[[], object], asyncio.Future[None]]] = []
+        self.parts: WeakSet[Changes] = WeakSet()
+        """Those of single turns, which share only this one's end."""
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Return once `condition` holds. Raise `SessionClosed` if the session ends first."""
@@ -41,17 +44,22 @@ class Changes:
     def finish(self) -> None:
         self.over = True
         self.announce()
+        for part in self.parts:
+            part.finish()
 
 
 class TurnHandle:
     """A turn that the application asked for. `record` fills in as the turn goes on."""
 
-    def __init__(self, changes: Changes) -> None:
+    def __init__(self, call: Changes) -> None:
         self.record: TurnRecord | None = None
-        self._changes = changes
+        self.changes = Changes()  # Its own, so that a thousand waiters are not asked at each input.
+        self._call = call
 
     async def finished(self) -> TurnRecord:
         """Wait for the turn's outcome. Cancelling the wait leaves the turn alone."""
-        await self._changes.until(lambda: self.record is not None and self.record.outcome)
+        self.changes.over = self._call.over
+        self._call.parts.add(self.changes)
+        await self.changes.until(lambda: self.record is not None and self.record.outcome)
         assert self.record is not None
         return self.record

@@ -1,5 +1,7 @@
 """Turns that wait in a long line keep their order, and no input looks at them."""
 
+import asyncio
+
 from orchestrator import Policy
 from tests.calls.harness import Llm, calling, cascade
 from turn_events import TurnCut
@@ -24,3 +26,11 @@ async def test_a_flush_takes_the_whole_line_and_one_too_many_fails():
         assert (await call.cue("after").finished()).outcome == "completed"
     assert [cue.record.outcome for cue in cues] == ["flushed"] * most + ["failed"]
     assert [cut.turn for cut in call.all(TurnCut)] == [most + 1, *range(1, most + 1)]
+
+
+async def test_no_input_asks_those_who_wait_for_other_turns():
+    async with calling(cascade(Llm("Reply 1."))) as call:
+        waits = [asyncio.create_task(call.cue("go").finished()) for _ in range(3)]
+        assert (await waits[0]).outcome == "completed"
+        assert not call.live._changes.waiters
+    assert [turn.reason for turn in await asyncio.gather(*waits[1:])] == ["session_ended"] * 2

@@ -30,7 +30,7 @@ class Ledger:
         self.conversation = start.session
         """The session's id, until the user deletes the history."""
         self.unreadable: list[int] = []
-        """Decisions that could not be fitted to their inputs, so that something is missing."""
+        """Decisions that are unknown or do not fit their inputs, so that something is missing."""
         self.events = 0
         self.duration = 0
         self.ended: str | None = None
@@ -92,6 +92,8 @@ class Ledger:
     def _unknown(self, event: Unknown) -> None:
         if '"cause"' not in event.json:
             self._cause = event
+        else:
+            self.unreadable.append(event.seq)
 
     def _session_ended(self, event: i.SessionEnded) -> None:
         self.ended = event.how

@@ -302,11 +302,11 @@ def test_why_says_so_when_todays_core_diverges(show, call):
     assert "diverges from the log at event 4" in show(path, "--why", why["seq"])
 
 
-def test_the_header_counts_decisions_whose_input_is_unknown(show, call):
+@pytest.mark.parametrize("kind", ['"text_chunk"', '"pass_text"'])
+def test_the_header_counts_decisions_that_cannot_be_read(show, call, kind):
     path = call(early_turn(0))
-    assert "does not know" not in show(path)
+    assert "cannot read" not in show(path)
     decision = seq_of(path, e.PassText)
-    edit(path, '"text_chunk"', '"rich_text"')
-    assert f"lack 1 decision whose input this version does not know, from event {decision}" in flat(
-        show(path).split("\n\n")[0]
-    )
+    edit(path, kind, '"rich_text"')
+    header = flat(show(path).split("\n\n")[0])
+    assert f"lack 1 decision that this version cannot read, from event {decision}" in header

@@ -77,8 +77,8 @@ def _print_totals(screen: Screen, ledger: Ledger) -> None:
     screen.write(totals(ledger), "" if ledger.ended == "closed" else "yellow")
     if unreadable := ledger.unreadable:
         screen.write(
-            f"The turns lack {counted(len(unreadable), 'decision')} whose input this version "
-            f"does not know, from event {unreadable[0]}",
+            f"The turns lack {counted(len(unreadable), 'decision')} that this version "
+            f"cannot read, from event {unreadable[0]}",
             "yellow",
         )
 

@@ -12,13 +12,13 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from turn_events.base import FORMAT as FORMAT
+from turn_events.base import Claim as Claim
 from turn_events.base import Event as Event
 from turn_events.base import Input as Input
 from turn_events.base import Unknown as Unknown
 from turn_events.base import type_name as type_name
 from turn_events.decisions import *
 from turn_events.inputs import *
-from turn_events.store import Claim as Claim
 from turn_events.store import Log as Log
 from turn_events.store import LogError as LogError
 from turn_events.store import Recording as Recording

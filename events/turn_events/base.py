@@ -31,6 +31,8 @@ ActionState = Literal[
     "cancelled",
     "unknown",
 ]
+Answer = Literal["yes", "no", "other"]
+Claim = Literal["ours", "stopped", "taken", "failed"]
 Admission = Literal["VOICE_READY", "TEXT_ONLY", "BLOCKED"]
 
 

@@ -12,6 +12,8 @@ from msgspec import Struct
 from turn_events.base import (
     ActionState,
     Admission,
+    Answer,
+    Claim,
     Count,
     Failure,
     Input,
@@ -371,7 +373,7 @@ class Consent(Input, tag="consent"):
     """What the user's whole answer to a read-back comes to."""
 
     action: int
-    answer: Literal["yes", "no", "other"]
+    answer: Answer
 
 
 class ActionControl(Input, tag="action_control"):
@@ -385,7 +387,7 @@ class Claimed(Input, tag="claimed"):
     """`ours`: the intent to run the action is on disk, synced, and nobody else may run it."""
 
     action: int
-    claim: Literal["ours", "stopped", "taken", "failed"]
+    claim: Claim
 
 
 # An earlier session

@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from turn_events.address import Address
+from turn_events.base import Claim
 from turn_events.inputs import SessionStarted
 from turn_events.postgres_connection import Connection, Server, fetch, storable
 from turn_events.postgres_schema import create_log
 from turn_events.recording import Block, Piece, in_thread
-from turn_events.store import Claim, LogError, Unreachable
+from turn_events.store import LogError, Unreachable
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Protocol
 
-from turn_events.base import Event, Input
+from turn_events.base import Claim, Event, Input
 from turn_events.codec import encode
 from turn_events.decisions import Decision
 from turn_events.inputs import SessionStarted
-from turn_events.store import BLOCK_EVENTS, Claim, LogError
+from turn_events.store import BLOCK_EVENTS, LogError
 
 if TYPE_CHECKING:
     from turn_events.group_commit import GroupCommit

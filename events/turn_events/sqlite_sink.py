@@ -12,7 +12,7 @@ from pathlib import Path
 
 import aiosqlite
 
-from turn_events.base import FORMAT
+from turn_events.base import FORMAT, Claim
 from turn_events.inputs import SessionStarted
 from turn_events.recording import Block, Piece, in_thread
 from turn_events.sqlite_file import (
@@ -26,7 +26,7 @@ from turn_events.sqlite_file import (
     is_busy,
 )
 from turn_events.sqlite_forgetting import KEPT, erase
-from turn_events.store import Claim, LogError
+from turn_events.store import LogError
 
 BUSY_TIMEOUT_S = 1.0
 PRIVATE = 0o600

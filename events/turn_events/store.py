@@ -5,14 +5,13 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from turn_events.base import Event, Input
+from turn_events.base import Claim, Event, Input
 from turn_events.decisions import Decision
 from turn_events.inputs import SessionStarted
 
 BLOCK_EVENTS = 512
 """A block is closed at this size, once its last input has all its decisions."""
 
-Claim = Literal["ours", "stopped", "taken", "failed"]
 Claims = dict[str, Literal["run", "stop"]]
 
 

@@ -9,7 +9,7 @@ One action is open at a time, so that a yes can mean only one thing.
 from collections.abc import Iterator
 from functools import partial
 
-from orchestrator.core import calls, consent, turns
+from orchestrator.core import consent, tool_answers, turns
 from orchestrator.core.state import MS, Action, Asking, Deadline, State, Turn
 from turn_events import inputs
 from turn_events.base import ActionState
@@ -40,10 +40,10 @@ def on_call(state: State, call: inputs.ToolCall, turn: Turn) -> None:
         else:
             _ask(state, action, turn, [call.call])
     elif action is not None and (action.state != "proposed" or action.proposer is turn):
-        calls.answer(state, call.call, "one_at_a_time")
+        tool_answers.answer(state, call.call, "one_at_a_time")
     elif done is not None and done.reminded_in in (0, turn.id):
         done.reminded_in = turn.id
-        calls.answer(state, call.call, "already_done", action=done.id)
+        tool_answers.answer(state, call.call, "already_done", action=done.id)
         state.outcome_untold = False
         turns.cut_unsent(state, "tool_outcome")
     else:
@@ -75,7 +75,7 @@ def _ask(state: State, action: Action, turn: Turn, call_ids: list[str]) -> None:
     action.since = state.now
     for call in call_ids:
         reason: Reason = "read_it_back" if by_model else "needs_confirmation"
-        calls.answer(state, call, reason, silent=not by_model, action=action.id)
+        tool_answers.answer(state, call, reason, silent=not by_model, action=action.id)
     if not again:
         action.asking = Asking(turn if by_model else None)
         if not by_model:
@@ -186,7 +186,7 @@ def _tell_model(state: State, action: Action, *, speak: bool) -> None:
     action.waiting_calls = []
     for call in waiting:
         action.reminded_in = state.calls[call].turn.id
-        calls.answer(state, call, "action_outcome", silent=action.silent, action=action.id)
+        tool_answers.answer(state, call, "action_outcome", silent=action.silent, action=action.id)
     if speak and not waiting and not action.silent:
         state.outcome_untold = True
 

@@ -20,7 +20,7 @@ def services(state: State, turn: Turn) -> list[int]:
 def admit(state: State, turn: Turn) -> bool:
     """Choose who answers a turn that is about to be sent. False if the turn has failed instead."""
     if not services(state, turn) and "TEXT_ONLY" in state.admissions.values():
-        if turn.unconfirmed:  # Text cannot be held back as sound can.
+        if turn.speculative:  # Text cannot be held back as sound can.
             turns.cut(state, turn, "superseded")
             return False
         turn.voiced = turn.uses_tts = False
@@ -35,7 +35,7 @@ def admit(state: State, turn: Turn) -> bool:
     turn.reply.service = allowed[0]
     if state.admissions.get(allowed[0]) == "TEXT_ONLY":
         turn.purpose = "action"  # Its answer comes all at once, so it gets the longest deadline.
-        if turn.voiced and not turn.unconfirmed:
+        if turn.voiced and not turn.speculative:
             turn.told_to_wait = True
             state.decisions.append(Notify("waiting", turn=turn.id, reason="not_admitted"))
     return True

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from orchestrator.core import actions, calls, connection, floor, recovery, turns, wire
+from orchestrator.core import actions, connection, floor, recovery, tool_answers, turns, wire
 from orchestrator.core.state import MS, Deadline, State
 from turn_events import inputs
 from turn_events.decisions import CloseCall, Notify
@@ -32,7 +32,7 @@ def on_user_control(state: State, control: inputs.UserControl) -> None:
         state.decisions.append(Notify("person", route="person", reason="user_control"))
         return
     for name in list(state.calls):
-        calls.answer(state, name, "withdrawn", silent=True)
+        tool_answers.answer(state, name, "withdrawn", silent=True)
     if state.action is not None:
         state.action.silent = True
     state.outcome_untold = False
@@ -66,7 +66,7 @@ def on_hang_up(state: State, _: inputs.HangUp) -> None:
         floor.release(state)
         actions.withdraw(state, "closing")
         for turn in state.turns:
-            if turn.unconfirmed:
+            if turn.speculative:
                 turns.cut(state, turn, "closing")
 
 
@@ -78,7 +78,7 @@ def on_ended(state: State, _: inputs.SessionEnded) -> None:
     turns.cut_all(state, "session_ended")
     actions.on_session_ended(state)
     for name in list(state.calls):
-        calls.answer(state, name, "session_ended", silent=True)
+        tool_answers.answer(state, name, "session_ended", silent=True)
     state.leave_by = None
     while state.wire:
         wire.release(state, "session_ended")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from orchestrator.core import calls, recovery, turns, wire
+from orchestrator.core import recovery, tool_answers, turns, wire
 from orchestrator.core.state import MS, Deadline, Round, State
 from turn_events import inputs
 from turn_events.base import Failure
@@ -62,7 +62,7 @@ def _lose(state: State, failure: Failure) -> None:
             turn.reply.request = 0
             recovery.give_up(state, turn, failure, "disconnected")
             turns.settle(state, turn, "disconnected")
-    calls.orphan_all(state)
+    tool_answers.orphan_all(state)
     while state.wire:
         wire.release(state, "disconnected")
     state.last_owner = None  # Nothing of the old connection can straggle into the new one.

@@ -135,7 +135,7 @@ def _reason_to_set_aside(state: State, text: inputs.UserText) -> Reason | None:
         return "muted"
     action = state.action
     after_a_yes = action and action.state == "proposed" and action.asking.yes_at is not None
-    if floor.open_turn or floor.confirmed or after_a_yes:
+    if floor.open_turn or floor.has_words or after_a_yes:
         return None
     if text.verdict == "backchannel" and (_bot_has_turn(state) or not text.final):
         return "backchannel"
@@ -171,10 +171,10 @@ def _on_words(state: State, text: inputs.UserText, late_turn: int) -> None:
     floor = state.floor
     floor.text_at = state.now
     floor.partial = not text.final
-    if not floor.confirmed:
-        _confirm(state, text, late_turn)
+    if not floor.has_words:
+        _on_first_words(state, text, late_turn)
     for turn in state.turns:
-        if turn.unconfirmed:
+        if turn.speculative:
             turns.cut(state, turn, "superseded")
     if not text.final:
         return
@@ -182,13 +182,13 @@ def _on_words(state: State, text: inputs.UserText, late_turn: int) -> None:
     if text.end_of_turn or (state.traits.hears and not floor.speaking and not floor.final_owed):
         _commit(state, "end_of_turn")
     elif state.policy.speculate and state.voices and not (state.traits.speaks or state.action):
-        turns.open_turn(state, "speculation", answers=floor.open_turn).unconfirmed = True
+        turns.open_turn(state, "speculation", answers=floor.open_turn).speculative = True
 
 
-def _confirm(state: State, text: inputs.UserText, late_turn: int) -> None:
+def _on_first_words(state: State, text: inputs.UserText, late_turn: int) -> None:
     """The first words of an utterance stop the bot. They amend a turn whose reply is unheard."""
     floor = state.floor
-    floor.confirmed = True
+    floor.has_words = True
     reply = next((turn for turn in state.turns if turn.answers == floor.last_turn != 0), None)
     unheard = reply is not None and reply.live and state.playback.turn is not reply
     went_on = late_turn or floor.spoke_since_commit or floor.committed_by == "endpoint"
@@ -243,18 +243,18 @@ def _commit(state: State, reason: Reason) -> None:
     state.idle_prompts = 0
     release(state)
     for draft in state.turns:
-        if draft.unconfirmed and not draft.abandoned:
-            draft.unconfirmed = False
+        if draft.speculative and not draft.abandoned:
+            draft.speculative = False
             return
     for turn in state.turns:
-        if turn.unconfirmed or turn.notice == "idle":
+        if turn.speculative or turn.notice == "idle":
             turns.cut(state, turn, "superseded")
     turns.open_turn(state, "user_turn", answers=user_turn)
 
 
 def release(state: State) -> None:
     floor = state.floor
-    floor.speaking = floor.final_owed = floor.partial = floor.confirmed = False
+    floor.speaking = floor.final_owed = floor.partial = floor.has_words = False
     floor.open_turn = floor.amends = floor.continues = 0
     floor.utterance_at = None
 

@@ -34,7 +34,7 @@ def give_up(state: State, turn: Turn, failure: Failure, reason: Reason) -> None:
     if turn.abandoned:
         return
     turn.outcome = "timed_out" if failure == "timeout" else "failed"
-    if turn.notice is None and not turn.unconfirmed:
+    if turn.notice is None and not turn.speculative:
         notify(state, turn.id, failure, reason)
 
 

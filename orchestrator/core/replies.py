@@ -79,7 +79,7 @@ def advance(state: State, turn: Turn) -> None:
         turns.settle(state, turn, "deadline" if turn.outcome == "timed_out" else "request_failed")
         return
     said = turn.received if turn.uses_tts else turn.received or turn.text_chars
-    if not (said or turn.used_tools) and turn.answers and not turn.unconfirmed:
+    if not (said or turn.used_tools) and turn.answers and not turn.speculative:
         recovery.notify(state, turn.id, "malformed", "no_output")
     turns.settle(state, turn, "end_marked")
 
@@ -100,7 +100,7 @@ def deadlines(state: State, turn: Turn) -> Iterator[Deadline]:
         else:
             due, reason = so_far.since + recovery.first_output_ms(state, turn) * MS, "no_output"
         yield due, reason, partial(fail, state, turn, "timeout", reason)
-    owed = turn.answers and not turn.unconfirmed and not turn.told_to_wait
+    owed = turn.answers and not turn.speculative and not turn.told_to_wait
     if owed and turn.started_at is not None and not (turn.received or so_far.has_speech):
         yield (
             turn.started_at + policy.waiting_ms * MS,

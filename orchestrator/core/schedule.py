@@ -74,7 +74,7 @@ def _readiness(state: State, turn: Turn) -> Reason:
     for other in state.turns:
         if other.started_at is not None and not other.ended:
             return "earlier_turn"
-    if state.floor.taken and not turn.unconfirmed:
+    if state.floor.taken and not turn.speculative:
         return "user_has_floor"
     if turn.fixed or state.lost:
         return "ready"

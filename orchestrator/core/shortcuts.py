@@ -34,7 +34,7 @@ def _ask_for_reply(state: State) -> bool:
         if not state.turns:
             return False
     turn = state.turns[0]
-    if turn.started_at is not None or turn.unconfirmed or turn.cut is not None:
+    if turn.started_at is not None or turn.speculative or turn.cut is not None:
         return False
     schedule.advance(state)
     return turn.reply.request != 0 and _defer_deadlines(state, state.service_wait)

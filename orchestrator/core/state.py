@@ -72,7 +72,7 @@ class Turn:
     purpose: Purpose = "chat"
     answers: int = 0
     notice: Notice | None = None
-    unconfirmed: bool = False
+    speculative: bool = False
     voiced: bool = True
     uses_tts: bool = False
 
@@ -146,7 +146,7 @@ class Floor:
     final_owed: bool = False
     partial: bool = False
     open_turn: int = 0
-    confirmed: bool = False
+    has_words: bool = False
     amends: int = 0
     continues: int = 0
 
@@ -185,7 +185,7 @@ class Floor:
 
 
 @dataclass(slots=True)
-class Call:
+class OpenCall:
     """A tool call that has no outcome yet."""
 
     turn: Turn
@@ -252,7 +252,7 @@ class State:
     last_turn: int = 0
     last_request: int = 0
     requests: dict[int, Turn] = field(default_factory=dict)
-    calls: dict[str, Call] = field(default_factory=dict)
+    calls: dict[str, OpenCall] = field(default_factory=dict)
     recent_calls: list[tuple[int, str]] = field(default_factory=list)
     action: Action | None = None
     last_action: int = 0

@@ -7,7 +7,6 @@ from orchestrator.core import (
     actions,
     admission,
     call,
-    calls,
     connection,
     floor,
     output,
@@ -16,7 +15,8 @@ from orchestrator.core import (
     schedule,
     shortcuts,
     speech,
-    tools,
+    tool_answers,
+    tool_calls,
     turns,
     wire,
 )
@@ -64,9 +64,9 @@ HANDLERS: dict[type[Input], Callable[[State, Any], bool | None]] = {
     inputs.Usage: output.on_usage,
     inputs.RequestFailed: output.on_failed,
     inputs.Miscorrelated: output.on_miscorrelated,
-    inputs.ToolCall: tools.on_call,
-    inputs.ToolWithdrawn: tools.on_withdrawn,
-    inputs.ToolResult: tools.on_result,
+    inputs.ToolCall: tool_calls.on_call,
+    inputs.ToolWithdrawn: tool_calls.on_withdrawn,
+    inputs.ToolResult: tool_calls.on_result,
     inputs.ReadBackChecked: actions.on_checked,
     inputs.Consent: actions.on_consent,
     inputs.ActionControl: actions.on_control,
@@ -125,7 +125,7 @@ def _waits_on_others(state: State) -> list[Iterator[Deadline]]:
             if turn.synthesis.request:
                 machines.append(speech.deadlines(state, turn))
     if state.calls and not state.imported:  # A recorded client took as long as it took.
-        machines.append(calls.deadlines(state))
+        machines.append(tool_answers.deadlines(state))
     if state.action is not None:
         machines.append(actions.deadlines(state, state.action))
     if state.leave_by is not None:
@@ -163,7 +163,7 @@ def _advance(state: State) -> None:
             actions.advance(state, state.action)
             turns.end_finished(state)
         if state.outcome_untold:
-            calls.report_outcome(state)
+            tool_answers.report_outcome(state)
         if state.leave_by is not None:
             connection.advance(state)
         started = schedule.advance(state)

@@ -21,9 +21,9 @@ from orchestrator.gates.readiness import (
     decide,
 )
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import Llm
 from orchestrator.runtime.session import Session
-from orchestrator.runtime.tasks import diagnose
 from turn_events.base import Event
 from turn_events.decisions import PassText, TurnEnded
 from turn_events.inputs import Admitted, Disconnected

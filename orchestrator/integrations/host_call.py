@@ -10,7 +10,7 @@ import msgspec
 
 from orchestrator.integrations.host_log import Destination, HostLog
 from orchestrator.integrations.host_turn import HostTurn
-from orchestrator.runtime.tasks import storable
+from orchestrator.runtime.loggable import storable
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Input

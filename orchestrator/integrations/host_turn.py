@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from orchestrator.core.heard import MS_PER_UTF8_BYTE
 from orchestrator.integrations.host_log import RATE
-from orchestrator.runtime.tasks import storable
+from orchestrator.runtime.loggable import storable
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Input, Outcome

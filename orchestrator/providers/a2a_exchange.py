@@ -12,8 +12,8 @@ from orchestrator.providers.a2a_reply import Reply
 from orchestrator.providers.a2a_wire import RESPONSES
 from orchestrator.providers.http import media_type, read_body, read_documents
 from orchestrator.providers.wire import decoded
+from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import LlmOutput, ServiceError
-from orchestrator.runtime.tasks import diagnose
 
 CANCEL_S = 3.0
 WATCH_S = 0.25

@@ -5,7 +5,7 @@ from msgspec import Struct
 from orchestrator.providers import openai_realtime_frames as wire
 from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, MAX_REMEMBERED, Frame
 from orchestrator.providers.wire import Meaning, remember
-from orchestrator.runtime.tasks import countable
+from orchestrator.runtime.loggable import countable
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
 

@@ -8,8 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator.runtime.link import Link
+from orchestrator.runtime.loggable import countable, diagnose
 from orchestrator.runtime.ports import Asr, Samples
-from orchestrator.runtime.tasks import close_stream, countable, diagnose, loop_clock
+from orchestrator.runtime.tasks import close_stream, loop_clock
 from turn_events.base import Input
 from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, UserText
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import Command, Realtime, Samples, ServiceError, Setup, Socket
-from orchestrator.runtime.tasks import diagnose
 from turn_events.base import Failure
 from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault
 

@@ -15,8 +15,9 @@ from orchestrator.runtime.cascade import Cascade
 from orchestrator.runtime.dispatcher import Dispatcher
 from orchestrator.runtime.hearing import Ear, Hearing
 from orchestrator.runtime.link import Link
+from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.playout import Playout
-from orchestrator.runtime.tasks import Tasks, loop_clock, storable
+from orchestrator.runtime.tasks import Tasks, loop_clock
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from turn_events import decisions as d
@@ -233,7 +234,7 @@ class LiveCall:
         self.append(i.Fault("recording", storable(detail)))
 
     def _verdict(self, said: i.UserText) -> i.Verdict:
-        if self.state.floor.confirmed and said.text[:1].isalnum():
+        if self.state.floor.has_words and said.text[:1].isalnum():
             return "words"  # The utterance already has some, so this can only add to them.
         if said.typed:
             return self.bot.listener.judge(said.text, final=said.final)

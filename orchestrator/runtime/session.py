@@ -18,11 +18,12 @@ from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import RATES, Bot
 from orchestrator.runtime.hearing import Ear
 from orchestrator.runtime.live import LiveCall, Watcher
+from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.ports import ConfigError, Image, ServiceError, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.runtime.subscriptions import EventStream
-from orchestrator.runtime.tasks import finish, storable
+from orchestrator.runtime.tasks import finish
 from orchestrator.runtime.tool_runner import IN_TOOL
 from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from orchestrator.text.chunker import Chunker

@@ -7,9 +7,6 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from orchestrator.runtime.ports import ServiceError
-from turn_events.base import MAX_COUNT, Failure
-
 logger = logging.getLogger("orchestrator")
 
 # One unhurried chance to close cleanly, then cancellation again and again: 2 s in all.
@@ -77,26 +74,7 @@ async def close_stream(stream: AsyncIterator[object]) -> None:
             await close()
 
 
-def diagnose(error: Exception, service: str) -> tuple[Failure, str]:
-    """What to log of an error. Only its type, unless it is ours: its text may hold a secret."""
-    if isinstance(error, ServiceError):
-        return error.failure, storable(str(error))
-    logger.error("the %s failed", service, exc_info=error)
-    failure: Failure = "connection" if isinstance(error, OSError) else "service"
-    return failure, f"the {service} raised {type(error).__name__}"
-
-
-def countable(number: float) -> int:
-    """The nearest number that a log can hold as a count."""
-    return round(min(max(number, 0), MAX_COUNT))
-
-
 def loop_clock() -> Callable[[], float]:
     """The running loop's clock, without asyncio's wrapper around it: it is read for every frame."""
     loop = asyncio.get_running_loop()
     return time.monotonic if type(loop).time is asyncio.BaseEventLoop.time else loop.time
-
-
-def storable(text: str) -> str:
-    """Text with its lone surrogates, which UTF-8 cannot hold, replaced."""
-    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.ports import Command, ToolAnswer
-from orchestrator.runtime.tasks import Tasks, storable
+from orchestrator.runtime.tasks import Tasks
 from orchestrator.runtime.tools import BadArguments, ToolError
 from orchestrator.text.messages import DONE_BEFORE
 from orchestrator.text.read_back import was_read_back

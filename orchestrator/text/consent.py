@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Literal
 
 from orchestrator.text.script import Phrases, fold, fold_each, units
-
-Consent = Literal["yes", "no", "other"]
+from turn_events.base import Answer
 
 
 def _listed(phrases: str) -> frozenset[str]:
@@ -66,7 +64,7 @@ class ConsentJudge:
             Phrases(map(units, fold_each(answers) + polite)) for answers in ((), yes, no)
         )
 
-    def judge(self, text: str) -> Consent:
+    def judge(self, text: str) -> Answer:
         text = fold(text)
         heard = units(text)
         if _DOUBT.search(text) or self._polite.cover(heard):

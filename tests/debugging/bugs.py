@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from orchestrator.core import call, calls, output, playback, step, turns, wire
+from orchestrator.core import call, output, playback, step, tool_answers, turns, wire
 from orchestrator.core.heard import Heard
 from orchestrator.core.state import State
 from orchestrator.ledger.history import History
@@ -76,7 +76,7 @@ def start_over_the_user(patch):
 
 
 def run_a_cut_turns_tool(patch):
-    answer = calls.answer
+    answer = tool_answers.answer
 
     def run_anyway(state, name, reason, **options):
         if reason != "turn_cancelled":
@@ -84,7 +84,7 @@ def run_a_cut_turns_tool(patch):
         state.decisions.append(RunTool(name, turn=state.calls[name].turn.id, reason="tool_call"))
         return None
 
-    patch.setattr(calls, "answer", run_anyway)
+    patch.setattr(tool_answers, "answer", run_anyway)
 
 
 def run_a_repeated_call_again(patch):

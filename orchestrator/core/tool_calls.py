@@ -1,7 +1,7 @@
 """Tool calls as they come: each starts at most once, and never from a cut turn."""
 
-from orchestrator.core import actions, calls, output, recovery, turns, wire
-from orchestrator.core.state import Call, State
+from orchestrator.core import actions, output, recovery, tool_answers, turns, wire
+from orchestrator.core.state import OpenCall, State
 from turn_events.decisions import AnswerTool, Ignore, RunTool
 from turn_events.inputs import ToolCall, ToolResult, ToolWithdrawn
 
@@ -21,24 +21,24 @@ def on_call(state: State, call: ToolCall) -> None:
     if turn is None:
         state.decisions.append(AnswerTool(call.call, True, reason="turn_cancelled"))
         return
-    if turn.unconfirmed:  # A guess at the user's words must not act. It is asked again later.
+    if turn.speculative:  # A guess at the user's words must not act. It is asked again later.
         turns.cut(state, turn, "superseded")
-    state.calls[call.call] = Call(turn, state.now)
+    state.calls[call.call] = OpenCall(turn, state.now)
     turn.open_calls += 1
     turn.used_tools = turn.round.has_speech = True
     turn.round.last_output = state.now
     if refusal is not None or turn.abandoned:
-        calls.answer(state, call.call, "turn_cancelled", silent=True)
+        tool_answers.answer(state, call.call, "turn_cancelled", silent=True)
     elif state.imported:  # The recorded client has already decided.
         state.decisions.append(RunTool(call.call, turn=turn.id, reason="tool_call"))
     elif turn.tool_rounds >= state.policy.tool_rounds:
-        calls.answer(state, call.call, "too_many_rounds", silent=True)
+        tool_answers.answer(state, call.call, "too_many_rounds", silent=True)
         turns.cancel(state, turn, turn.reply, "too_many_rounds")
         recovery.give_up(state, turn, "malformed", "too_many_rounds")
     elif call.name not in state.read_only:
-        calls.answer(state, call.call, "unknown_tool")
+        tool_answers.answer(state, call.call, "unknown_tool")
     elif call.problem:
-        calls.answer(state, call.call, "bad_arguments")
+        tool_answers.answer(state, call.call, "bad_arguments")
     elif state.read_only[call.name]:
         state.decisions.append(RunTool(call.call, turn=turn.id, reason="tool_call"))
     else:
@@ -47,7 +47,7 @@ def on_call(state: State, call: ToolCall) -> None:
 
 def on_result(state: State, result: ToolResult) -> None:
     if result.call in state.calls and not _waits_on_action(state, result.call):
-        calls.answer(state, result.call, "tool_result", silent=result.silent)
+        tool_answers.answer(state, result.call, "tool_result", silent=result.silent)
     elif not actions.on_result(state, result):
         state.reply_has_cause = state.reply_has_cause or state.imported
         state.decisions.append(Ignore(reason="not_pending"))
@@ -60,7 +60,7 @@ def _waits_on_action(state: State, call: str) -> bool:
 def on_withdrawn(state: State, withdrawal: ToolWithdrawn) -> None:
     action = state.action
     if withdrawal.call in state.calls:
-        calls.answer(state, withdrawal.call, "withdrawn", silent=True)
+        tool_answers.answer(state, withdrawal.call, "withdrawn", silent=True)
     elif action is not None and action.call == withdrawal.call and action.state == "proposed":
         actions.withdraw(state, "withdrawn")
     else:

@@ -95,15 +95,14 @@ class Link:
     async def _connect(self) -> tuple[Failure, str] | None:
         """Run one connection, and say how it was lost: None if it was left on purpose."""
         self._ready_at, self._leaving, self._opened = None, False, False
+        deadline = asyncio.timeout(CONNECT_S)
         try:
-            async with asyncio.timeout(CONNECT_S) as self._deadline:
-                async with self._provider.connect() as socket:
-                    self._opened = True
-                    await self._converse(socket)
-        except TimeoutError:
-            lost: tuple[Failure, str] = "timeout", f"the provider was not ready in {CONNECT_S} s"
+            async with deadline as self._deadline, self._provider.connect() as socket:
+                self._opened = True
+                await self._converse(socket)
         except Exception as error:
-            lost = diagnose(error, "provider")
+            late: tuple[Failure, str] = "timeout", f"the provider was not ready in {CONNECT_S} s"
+            lost = late if deadline.expired() else diagnose(error, "provider")
         finally:
             self._deadline, self._ready, self._outbox_chars = None, False, 0
             self._outbox.clear()

@@ -170,3 +170,14 @@ async def test_a_connection_that_is_lost_for_good_is_spoken_of_once():
         await call.at(60_000)
     assert [cue.record.outcome for cue in cues] == ["failed"] * 3
     assert [turn.heard_text for turn in call.turns if turn.heard_text] == [Bot().message("trouble")]
+
+
+async def test_a_socket_that_times_out_is_not_taken_for_a_provider_that_is_never_ready():
+    def connect():
+        raise TimeoutError
+
+    provider = SimulatedGemini().provider()
+    provider.connect = connect
+    with pytest.raises(ServiceError, match="the provider raised TimeoutError"):
+        async with calling(Bot(realtime=provider)):
+            pass

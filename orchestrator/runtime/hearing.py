@@ -37,13 +37,16 @@ class Ear:
     __slots__ = (
         "_append",
         "_clock",
-        "_consume",
         "_frames",
         "_heard_at",
+        "_held",
         "_judge_level",
         "_link",
+        "_logged",
+        "_piece",
         "_rate",
-        "_room",
+        "consume",
+        "on_failure",
         "open",
     )
 
@@ -51,19 +54,25 @@ class Ear:
         self,
         append: Callable[[Input, bytes], None],
         link: Link | None,
-        consume: Callable[[bytes], None] | None,
         *,
         judge_level: bool,
+        stored: bool,
     ) -> None:
         self.open = True
+        self.consume: Callable[[bytes], object] | None = None
+        self.on_failure: Callable[[Exception], None]
+        """Whoever sets `consume` sets this too."""
         self._append = append
         self._link = link
-        self._consume = consume
         self._judge_level = judge_level
-        self._frames: list[bytes] = []
-        self._rate = self._room = 0
+        self._frames: list[bytes] | None = [] if judge_level or stored else None
+        self._rate = self._piece = self._held = self._logged = 0
         self._clock = loop_clock()
         self._heard_at = 0.0
+
+    @property
+    def heard_bytes(self) -> int:
+        return self._logged + self._held
 
     def hear(self, pcm: bytes, rate: int) -> None:
         if not self.open:
@@ -75,55 +84,67 @@ class Ear:
             self.flush()
             self._rate = rate
         self._heard_at = now
-        self._frames.append(pcm)
-        self._room -= len(pcm)
-        if self._room <= 0:
-            self.flush()
-            self._room = rate * (LEVEL_PIECE_MS if self._judge_level else PIECE_MS) // 500
-        if self._consume is not None:
-            self._consume(pcm)
+        if self._frames is not None:
+            self._frames.append(pcm)
+        self._held += len(pcm)
+        if self._held >= self._piece:
+            self._log_piece(0)
+            self._piece = rate * (LEVEL_PIECE_MS if self._judge_level else PIECE_MS) // 500
+        if (consume := self.consume) is not None:
+            try:
+                consume(pcm)
+            except Exception as error:
+                self.on_failure(error)
 
     def flush(self) -> None:
         """Log what is held. The next frame is logged at once, so a start is never late."""
-        self._room = 0
-        if self._frames:
+        self._piece = 0
+        if self._held:
+            ago = self._clock() - self._heard_at
+            self._log_piece(round(ago * 1000) if ago > _PAUSE_S else 0)
+
+    def _log_piece(self, ago_ms: int) -> None:
+        size, self._held = self._held, 0
+        self._logged += size
+        pcm = b""
+        if self._frames is not None:
             pcm = b"".join(self._frames)
             self._frames.clear()
-            ago = self._clock() - self._heard_at
-            ago_ms = round(ago * 1000) if ago > _PAUSE_S else 0
-            loud = self._judge_level and is_loud(pcm)
-            self._append(MicAudio(len(pcm), self._rate, loud, ago_ms), pcm)
+        self._append(MicAudio(size, self._rate, self._judge_level and is_loud(pcm), ago_ms), pcm)
 
 
 class Hearing:
-    """The `Microphone` that an ASR is given. `feed` takes each frame."""
+    """The `Microphone` that an ASR is given."""
 
-    def __init__(self, asr: Asr, rate: int, append: Callable[[Input], None]) -> None:
+    def __init__(self, asr: Asr, rate: int, ear: Ear, append: Callable[[Input], None]) -> None:
         self.rate = rate
         self._asr = asr
+        self._ear = ear
         self._append = append
         self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
         self._arrived = asyncio.Event()
-        self._consume: Callable[[bytes], object] | None = None
-        self._bytes = self._offset_ms = self._failures = 0
+        self._offset_ms = self._failures = 0
+        ear.consume, ear.on_failure = self._keep, self._pipe_broke
 
-    def feed(self, pcm: bytes) -> None:
-        self._bytes += len(pcm)
-        if self._consume is None:
-            self._unread.append(pcm)
-            self._arrived.set()
-            return
+    def ask_for_final(self) -> None:
         try:
-            self._consume(pcm)
+            (self._ear.consume or self._keep)(b"")
         except Exception as error:
-            self._consume = None
-            failure, detail = diagnose(error, "ASR")
-            self._append(Fault("asr", detail, failure))
+            self._pipe_broke(error)
+
+    def _keep(self, pcm: bytes) -> None:
+        self._unread.append(pcm)
+        self._arrived.set()
+
+    def _pipe_broke(self, error: Exception) -> None:
+        self._ear.consume = self._keep
+        failure, detail = diagnose(error, "ASR")
+        self._append(Fault("asr", detail, failure))
 
     def pipe(self, consume: Callable[[bytes], object]) -> None:
         while self._unread:
             consume(self._unread.popleft())
-        self._consume = consume
+        self._ear.consume = consume
 
     def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
         kind = type(heard)
@@ -149,7 +170,8 @@ class Hearing:
 
     async def run(self) -> None:
         while True:
-            self._offset_ms = (self._bytes - sum(map(len, self._unread))) * 500 // self.rate
+            read = self._ear.heard_bytes - sum(map(len, self._unread))
+            self._offset_ms = read * 500 // self.rate
             try:
                 stream = self._asr(self)
                 try:
@@ -157,7 +179,7 @@ class Hearing:
                         self.emit(heard)
                     return
                 finally:
-                    self._consume = None
+                    self._ear.consume = self._keep
                     await close_stream(stream)
             except Exception as error:
                 failure, detail = diagnose(error, "ASR")

@@ -70,12 +70,12 @@ class LiveCall:
             bot, self.ledger, self.recording, self.tasks, self.append, self._tell
         )
         self._cascade = Cascade(bot, self.ledger, self.tasks, self.append, self.submit)
-        self._hearing = Hearing(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
         self._link = None
         if bot.realtime:
             self._link = Link(bot.realtime, self._setup, self.state.policy.reconnects, self.submit)
-        consume = self._hearing.feed if self._hearing else None
-        self.ear = Ear(self.append, self._link, consume, judge_level=not start.traits.has_ids)
+        stored = log is not None and log.keeps_audio
+        self.ear = Ear(self.append, self._link, judge_level=not start.traits.has_ids, stored=stored)
+        self._hearing = Hearing(bot.asr, bot.mic_rate, self.ear, self.submit) if bot.asr else None
 
     def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
@@ -169,7 +169,7 @@ class LiveCall:
         self.ear.flush()
         self._tell(ports.AudioEnd())
         if self._hearing:
-            self._hearing.feed(b"")
+            self._hearing.ask_for_final()
 
     def _tell(self, command: ports.Command) -> None:
         if self._link:
@@ -212,7 +212,8 @@ class LiveCall:
     def _observe(self, event: Input, decisions: list[d.Decision], samples: bytes) -> None:
         if self.recording is not None:
             self.recording.append(event, decisions, samples)
-        self._playout.carry_out(decisions, samples)  # Sound first: it is what the user waits for.
+        if decisions:  # Sound first: it is what the user waits for.
+            self._playout.carry_out(decisions, samples)
         events = (event, *decisions)
         self.ledger.feed(events)
         for decision in decisions:

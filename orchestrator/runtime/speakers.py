@@ -27,8 +27,9 @@ class ClockSpeaker:
         self._end = 0
 
     def play(self, pcm: bytes) -> None:
-        self._end = max(self._end, self._now()) + len(pcm)
-        self._given += len(pcm)
+        now, size = self._now(), len(pcm)
+        self._end = (now if now > self._end else self._end) + size
+        self._given += size
 
     def clear(self) -> None:
         now = self._now()

@@ -1,10 +1,9 @@
 """A log in memory, for calls that need no file."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 from orchestrator.analysis.shrink_rerun import EventList
-from turn_events.base import Event, Input
+from turn_events.base import Claim, Event, Input
 from turn_events.decisions import Decision
 
 
@@ -24,7 +23,7 @@ class MemoryCall(EventList):
     async def sync(self) -> bool:
         return not self._erased
 
-    async def claim(self, key: str) -> Literal["ours", "stopped", "taken", "failed"]:
+    async def claim(self, key: str) -> Claim:
         if self._erased or key in self._claims:
             return "failed" if self._erased else "taken"
         self._claims.add(key)

@@ -10,7 +10,7 @@ CALLS = 100
 def measure(trial: Trial) -> Iterator[Row]:
     """Later rounds leave out all but those that the ratio is made of."""
     others = [*FRAMEWORKS[1:], "ours_iterating"]
-    for _ in trial.rounds(3):
+    for _ in trial.rounds(5):
         yield from _round(trial, others)
         cpu = {peer: trial.loads[peer][CALLS].cpu_ms_per_call_s for peer in FRAMEWORKS[1:]}
         others = [min(cpu, key=cpu.__getitem__)]

@@ -39,8 +39,8 @@ class Reply:
 
     __slots__ = ("asked_at", "audible_at", "barged_at", "bytes", "cleared_at")
 
-    def __init__(self, asked_at: float) -> None:
-        self.asked_at = asked_at
+    def __init__(self) -> None:
+        self.asked_at = 0.0
         self.audible_at: float | None = None
         self.barged_at: float | None = None
         self.cleared_at: float | None = None
@@ -84,7 +84,8 @@ class Call:
         for act in self.workload.scripts[self._number]:
             await asyncio.sleep(max(0, began + act.at - self.now()))
             if act.kind == "final":
-                self.replies[act.turn] = Reply(self.now())
+                reply = self.replies[act.turn] = Reply()
+                reply.asked_at = self.now()
                 await peer.final(question(act.turn))
                 continue
             if act.kind == "barge":

@@ -5,10 +5,13 @@ import gc
 import sqlite3
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from logging import Logger
 from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from bench.workers.record import CALLS_AT_ONCE, REPLY, SCENE_S
 from orchestrator import Bot, Request, Session, open_log, tool
@@ -87,7 +90,7 @@ async def _stretch(session: Session, minutes: int) -> Stretch:
     seen: set[int] = set()
     history = _reachable(seen, call.ledger.history, call.ledger.users.messages)
     held = _reachable(seen, session, asyncio.get_running_loop())
-    references = len(gc.get_referents(*held))  # A table's bytes grow only in steps.
+    references = sum(len(_referents(it)) for it in held)  # A table's bytes grow only in steps.
     held_bytes, history_bytes = (sum(map(sys.getsizeof, it)) for it in (held, history))
     return Stretch(turn_ms, held_bytes, references, history_bytes)
 
@@ -195,8 +198,13 @@ def _reachable(seen: set[int], *roots: object) -> list[object]:
         if id(found) not in seen and not _is_foreign(found):
             seen.add(id(found))
             objects.append(found)
-            unvisited += gc.get_referents(found)
+            unvisited += _referents(found)
     return objects
+
+
+def _referents(found: object) -> Sequence[object]:
+    """The garbage collector does not look into the structs that hold a call's state."""
+    return astuple(found) if isinstance(found, Struct) else gc.get_referents(found)
 
 
 def _is_foreign(found: object) -> bool:

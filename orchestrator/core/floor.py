@@ -328,11 +328,23 @@ def deadlines(state: State) -> Iterator[Deadline]:
         due = max(floor.ended_at, floor.text_at) + policy.final_wait_ms * MS
         yield due, "last_partial", partial(_commit, state, "endpoint")
     elif floor.open_turn:
-        quiet_since = floor.ended_at if floor.spoke_since_commit else floor.text_at
-        due = quiet_since + policy.endpoint_ms * MS
-        yield due, "endpoint", partial(_commit, state, "endpoint")
+        yield _endpoint(state), "endpoint", partial(_commit, state, "endpoint")
     elif floor.final_owed:
         yield floor.ended_at + policy.no_words_ms * MS, "no_words", partial(_no_words, state)
+
+
+def _endpoint(state: State) -> int:
+    floor = state.floor
+    quiet_since = floor.ended_at if floor.spoke_since_commit else floor.text_at
+    return quiet_since + state.policy.endpoint_ms * MS
+
+
+def commit_if_due(state: State) -> None:
+    """Meet the endpoint's deadline, once speech has ended and all its words have come."""
+    floor = state.floor
+    whole = floor.open_turn and not (floor.speaking or floor.partial or floor.final_owed)
+    if whole and state.now >= state.grace_until and state.now >= _endpoint(state):
+        _commit(state, "endpoint")
 
 
 def _no_words(state: State) -> None:

@@ -78,12 +78,12 @@ def _readiness(state: State, turn: Turn) -> Reason:
         return "user_has_floor"
     if turn.fixed or state.lost:
         return "ready"
-    if actions.holds_replies(state):
+    if state.action is not None and actions.holds_replies(state):
         return "action_pending"
     if not state.connected:
         return "not_connected"
-    if state.now < state.transcript_due:  # A cue sent now would cross with that answer.
-        return "user_has_floor"
+    if state.traits.starts_replies and state.now < state.transcript_due:
+        return "user_has_floor"  # A cue sent now would cross with that answer.
     return "ready" if state.traits.has_ids else wire.entry(state)
 
 

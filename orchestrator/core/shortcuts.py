@@ -27,10 +27,7 @@ def _ask_for_reply(state: State) -> bool:
     if not state.turns:
         if state.floor.speaking:
             return True
-        if state.floor.open_turn and state.now >= state.grace_until:
-            for due, _, commit in floor.deadlines(state):
-                if due <= state.now:
-                    commit()
+        floor.commit_if_due(state)
         if not state.turns:
             return False
     turn = state.turns[0]

@@ -10,7 +10,7 @@ from turn_events.decisions import Note, Reason, Synthesize
 
 
 def add(turn: Turn, text: str) -> None:
-    turn.chunks.append(Chunk(len(text), len(text.encode())))
+    turn.chunks.append(Chunk(len(text), len(text if text.isascii() else text.encode())))
 
 
 def advance(state: State, turn: Turn) -> None:

@@ -1,13 +1,12 @@
-"""The state of a call. Times are microseconds since the session began.
-
-These are dataclasses because the interpreter sets their fields twice as fast as a `Struct`'s.
-"""
+"""The state of a call. Times are microseconds since the session began."""
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from orchestrator.core.policy import Policy, read_policy
+from orchestrator.structs import often_written
 from turn_events.base import ActionState, Admission, Failure, Notice, Outcome, Purpose
 from turn_events.decisions import Decision, Reason
 from turn_events.inputs import SessionStarted, Traits
@@ -22,19 +21,19 @@ Deadline = tuple[int, Reason, Callable[[], None]]
 """When it is due, what is waited for, and what to do then. The action must end the wait."""
 
 
-@dataclass(slots=True)
-class Chunk:
+@often_written
+class Chunk(Struct, gc=False):
     """A stretch of speech: its length, and where its audio lies in its turn's."""
 
     chars: int = 0
     utf8_bytes: int = 0
     start: int | None = None
     end: int | None = None
-    timings: list[tuple[int, int]] = field(default_factory=list)
+    timings: list[tuple[int, int]] = []
 
 
-@dataclass(slots=True)
-class Round:
+@often_written
+class Round(Struct, gc=False):
     """What has come since a turn's request, or since its last tool result."""
 
     since: int = 0
@@ -53,8 +52,8 @@ class Round:
     """The latest sound on the microphone began before there was any output."""
 
 
-@dataclass(slots=True)
-class Attempt:
+@often_written
+class Attempt(Struct, gc=False):
     """One service's request in flight (0 for none), and how its retries stand."""
 
     request: int = 0
@@ -63,12 +62,14 @@ class Attempt:
     progress_at: int = 0
 
 
-@dataclass(slots=True, eq=False)
-class Turn:
+@often_written
+class Turn(Struct, gc=False, eq=False):
     """One reply of the bot. Being generated, delivered and heard are separate facts."""
 
     id: int
     origin: Reason
+    fixed: bool
+    """Its words were given, so no model is asked."""
     purpose: Purpose = "chat"
     answers: int = 0
     notice: Notice | None = None
@@ -86,7 +87,7 @@ class Turn:
     reply: Attempt = field(default_factory=Attempt)
     round: Round = field(default_factory=Round)
     acknowledged: bool = False
-    audio_starts: dict[int, int] = field(default_factory=dict)
+    audio_starts: dict[int, int] = {}
     told_to_wait: bool = False
     text_chars: int = 0
     open_calls: int = 0
@@ -99,17 +100,12 @@ class Turn:
     skip_complete: bool = False
     guarded: bool = False
 
-    chunks: list[Chunk] = field(default_factory=list)
+    chunks: list[Chunk] = []
     synthesized: int = 0
     synthesis: Attempt = field(default_factory=Attempt)
 
     received: int = 0
     played: int = 0
-
-    @property
-    def fixed(self) -> bool:
-        """Its words were given, so no model is asked."""
-        return self.origin in ("say", "notice")
 
     @property
     def live(self) -> bool:
@@ -126,8 +122,8 @@ class Turn:
         return (self.received & ~1) - self.played
 
 
-@dataclass(slots=True)
-class Playback:
+@often_written
+class Playback(Struct, gc=False):
     """The one turn that has the speaker. It is paused while neither flowing nor clearing."""
 
     turn: Turn | None = None
@@ -138,8 +134,8 @@ class Playback:
     last_audible: int = LONG_AGO
 
 
-@dataclass(slots=True)
-class Floor:
+@often_written
+class Floor(Struct, gc=False):
     """The user's side of the conversation."""
 
     speaking: bool = False
@@ -176,7 +172,7 @@ class Floor:
     joined_at: int = LONG_AGO
     committed_at: int = LONG_AGO
     committed_by: Reason | None = None
-    committed_spans: list[tuple[int, int]] = field(default_factory=list)
+    committed_spans: list[tuple[int, int]] = []
 
     @property
     def taken(self) -> bool:
@@ -184,8 +180,8 @@ class Floor:
         return self.speaking or self.final_owed or self.partial or self.open_turn != 0
 
 
-@dataclass(slots=True)
-class OpenCall:
+@often_written
+class OpenCall(Struct, gc=False):
     """A tool call that has no outcome yet."""
 
     turn: Turn
@@ -193,8 +189,8 @@ class OpenCall:
     orphaned: bool = False
 
 
-@dataclass(slots=True)
-class Asking:
+@often_written
+class Asking(Struct, gc=False):
     """One reading back of an action, and the user's answer to it."""
 
     read_back: Turn | None = None
@@ -210,8 +206,8 @@ class Asking:
     yes_at: int | None = None
 
 
-@dataclass(slots=True, eq=False)
-class Action:
+@often_written
+class Action(Struct, gc=False, eq=False):
     id: int
     call: str
     binding: int
@@ -219,14 +215,14 @@ class Action:
     state: ActionState = "proposed"
     proposer: Turn | None = None
     asking: Asking = field(default_factory=Asking)
-    waiting_calls: list[str] = field(default_factory=list)
+    waiting_calls: list[str] = []
     reminded_in: int = 0
     told_to_wait: bool = False
     silent: bool = False
 
 
-@dataclass(slots=True)
-class State:
+@often_written
+class State(Struct, gc=False):
     policy: Policy
     traits: Traits
     sample_rate: int
@@ -243,27 +239,27 @@ class State:
     now: int = 0
     wake: int = NEVER
     """No deadline is earlier than this. `next_deadline` gives the exact one."""
-    decisions: list[Decision] = field(default_factory=list)
+    decisions: list[Decision] = []
 
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[Turn] = []
     """Oldest first. A turn leaves once it has both settled and ended."""
     backlog: deque[Turn] = field(default_factory=deque)
     """Turns that wait behind a waiting one of `turns`. Kept apart, so that no input visits them."""
     last_turn: int = 0
     last_request: int = 0
-    requests: dict[int, Turn] = field(default_factory=dict)
-    calls: dict[str, OpenCall] = field(default_factory=dict)
-    recent_calls: list[tuple[int, str]] = field(default_factory=list)
+    requests: dict[int, Turn] = {}
+    calls: dict[str, OpenCall] = {}
+    recent_calls: list[tuple[int, str]] = []
     action: Action | None = None
     last_action: int = 0
-    done_actions: dict[int, Action] = field(default_factory=dict)
+    done_actions: dict[int, Action] = {}
     """By binding: those that took effect, or may have."""
     outcome_untold: bool = False
     last_spoken: int = 0
     playback: Playback = field(default_factory=Playback)
     floor: Floor = field(default_factory=Floor)
 
-    wire: list[Turn] = field(default_factory=list)
+    wire: list[Turn] = []
     """Turns whose output has no ids. The first owns whatever arrives."""
     last_owner: Turn | None = None
     complete_at: int = LONG_AGO
@@ -274,7 +270,7 @@ class State:
     connected_at: int = 0
     leave_by: int | None = None
     text_only: bool = False
-    admissions: dict[int, Admission] = field(default_factory=dict)
+    admissions: dict[int, Admission] = {}
     told_of_text: bool = False
     grace_until: int = LONG_AGO
     stalls: int = 0

@@ -22,7 +22,7 @@ REMEMBERED_REQUESTS = 128
 
 def open_turn(state: State, origin: Reason, *, answers: int = 0, continues: int = 0) -> Turn:
     state.last_turn += 1
-    turn = Turn(state.last_turn, origin, answers=answers)
+    turn = Turn(state.last_turn, origin, origin in ("say", "notice"), answers=answers)
     if not state.traits.speaks or turn.fixed:
         turn.voiced = turn.uses_tts = state.voices > 0 and not state.text_only
     else:

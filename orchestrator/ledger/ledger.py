@@ -157,7 +157,7 @@ class Ledger:
                 self.history.add_user(turn.prompt)
         turn.timings.generation_complete = None
         turn.seams.append((len(turn.pieces), len(turn.chunks)))
-        self.history.keep_place(turn.id, turn.speech)
+        self.history.keep_place(turn.id, turn.speech if turn.pieces else "")
 
     def _text(self, event: d.PassText, turn: TurnRecord) -> None:
         turn.pieces.append(self._cause.text)

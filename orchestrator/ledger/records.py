@@ -6,12 +6,14 @@ from typing import Any
 from msgspec import Struct
 
 from orchestrator.ledger.tools import ToolRecord
+from orchestrator.structs import often_written
 from orchestrator.text.heard import ends_mid_sentence
 from turn_events.base import Notice, Outcome, Purpose
 from turn_events.decisions import Reason
 
 
-class Timings(Struct):
+@often_written
+class Timings(Struct, gc=False):
     opened: int
     sent: int | None = None
     first_text: int | None = None
@@ -28,7 +30,8 @@ class Timings(Struct):
     ended: int | None = None
 
 
-class TurnRecord(Struct, kw_only=True, eq=False):
+@often_written
+class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     """One turn of the bot. `outcome` is None until it has ended."""
 
     id: int

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Protocol, TypeVar
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from orchestrator.ledger.history import Message
@@ -129,31 +130,25 @@ class _Reader(Protocol[Piece]):
     async def finish(self) -> None: ...
 
 
-class _Reply:
+class _Reply(Struct, eq=False):
     """An LLM's stream, with its reasoning removed and its text cut into speech chunks."""
 
-    __slots__ = ("_append", "_chunker", "_id", "_moderate", "_reasoning", "_request", "_submit")
-
-    def __init__(
-        self,
-        request: int,
-        request_id: str,
-        append: Callable[[Input], None],
-        submit: Callable[[Input], None],
-        moderate: Moderator | None,
-    ) -> None:
-        self._request = request
-        self._id = request_id
-        self._append = append
-        self._submit = submit
-        self._moderate = moderate
-        self._reasoning = ReasoningFilter()
-        self._chunker = Chunker()
+    _request: int
+    _id: str
+    _append: Callable[[Input], None]
+    _submit: Callable[[Input], None]
+    _moderate: Moderator | None
+    _reasoning: ReasoningFilter = field(default_factory=ReasoningFilter)
+    _chunker: Chunker = field(default_factory=Chunker)
 
     def take(self, piece: LlmOutput) -> Awaitable[None] | None:
         if isinstance(piece, str):
-            chunks = self._cut(self._reasoning.feed(piece if piece.isascii() else storable(piece)))
-            return self._release(chunks) if chunks else None
+            if text := self._reasoning.feed(piece if piece.isascii() else storable(piece)):
+                append = self._append
+                append(i.TextChunk(text, self._request))
+                if chunks := self._chunker.feed(text):
+                    return self._release(chunks)
+            return None
         if isinstance(piece, Tagged):
             if piece.request_id == self._id:
                 return self.take(piece.text)
@@ -168,14 +163,10 @@ class _Reply:
         return None
 
     async def finish(self) -> None:
-        await self._release(self._cut(self._reasoning.finish()) + self._chunker.finish())
+        if held := self._reasoning.finish():
+            self._append(i.TextChunk(held, self._request))
+        await self._release(self._chunker.feed(held) + self._chunker.finish())
         self._append(i.TurnComplete(self._request))
-
-    def _cut(self, text: str) -> list[str]:
-        if not text:
-            return []
-        self._append(i.TextChunk(text, self._request))
-        return self._chunker.feed(text)
 
     async def _release(self, chunks: list[str]) -> None:
         for chunk in chunks:
@@ -193,15 +184,14 @@ async def _allows(moderate: Moderator, chunk: str) -> bool:
         raise ServiceError("vetoed", diagnose(error, "moderation hook")[1]) from None
 
 
-class _Voice:
+class _Voice(Struct, eq=False):
     """A TTS's stream for one speech chunk."""
 
-    def __init__(self, request: int, chunk: str, rate: int, append: Callable[..., None]) -> None:
-        self._request = request
-        self._chunk = chunk
-        self._rate = rate
-        self._append = append
-        self._bytes = 0
+    _request: int
+    _chunk: str
+    _rate: int
+    _append: Callable[..., None]
+    _bytes: int = 0
 
     def take(self, piece: bytes | i.WordTiming) -> None:
         if type(piece) is bytes:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from math import floor
 
 from orchestrator.core.state import MS, NEVER, initial_state
 from orchestrator.core.step import next_deadline, step
@@ -38,9 +39,10 @@ class Dispatcher:
                 self._raised.append((event, samples))
             return
         self.busy = True
+        clock = self._clock
         try:
             while not self.ended:
-                now = round((self._clock() - self.began) * 1_000_000)
+                now = floor((clock() - self.began) * 1_000_000 + 0.5)  # `round` is slower.
                 if now > self.state.wake and self._meet_deadlines(now) and event is not None:
                     # What a deadline raised, such as the speaker's position, is older news.
                     self._raised.append((event, samples))
@@ -63,7 +65,8 @@ class Dispatcher:
             raise
         finally:
             self._seq += 1 + len(decisions)
-            self._observe(event, decisions, samples)
+            observe = self._observe
+            observe(event, decisions, samples)
         if type(event) is SessionEnded:
             self.ended = True
             self.state.wake = NEVER

@@ -212,13 +212,15 @@ class LiveCall:
     def _observe(self, event: Input, decisions: list[d.Decision], samples: bytes) -> None:
         if self.recording is not None:
             self.recording.append(event, decisions, samples)
-        if decisions:  # Sound first: it is what the user waits for.
-            self._playout.carry_out(decisions, samples)
         events = (event, *decisions)
-        self.ledger.feed(events)
-        for decision in decisions:
-            if effect := _EFFECTS.get(type(decision)):
-                effect(self, decision, event)
+        if not decisions or (type(decisions[0]) is d.PassText and len(decisions) == 1):
+            self.ledger.feed(events)  # There is nothing to carry out.
+        else:
+            self._playout.carry_out(decisions, samples)  # Sound first: the user waits for it.
+            self.ledger.feed(events)
+            for decision in decisions:
+                if effect := _EFFECTS.get(type(decision)):
+                    effect(self, decision, event)
         for watcher in self.watchers:
             try:
                 watcher(events)

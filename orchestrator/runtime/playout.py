@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Struct, field
+
 from orchestrator.runtime.ports import Speaker
 from turn_events import decisions as d
 from turn_events.base import Input
@@ -13,15 +15,12 @@ from turn_events.inputs import Fault, Played
 logger = logging.getLogger("orchestrator")
 
 
-class _Reel:
+class _Reel(Struct):
     """One turn's audio that has not been heard yet, in whole samples."""
 
-    __slots__ = ("frames", "offset", "spare")
-
-    def __init__(self) -> None:
-        self.frames: deque[bytes] = deque()
-        self.offset = 0
-        self.spare = b""
+    frames: deque[bytes] = field(default_factory=deque)
+    offset: int = 0
+    spare: bytes = b""
 
     def add(self, pcm: bytes) -> bytes:
         if self.spare or len(pcm) & 1:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
+from math import floor
 from typing import Self
 
 from orchestrator.runtime.tasks import Doorbell, Tasks, loop_clock
@@ -45,7 +46,7 @@ class ClockSpeaker:
             self._clock = loop_clock()
         if self._origin is None:
             self._origin = self._clock()
-        return round((self._clock() - self._origin) * self.rate) * 2
+        return floor((self._clock() - self._origin) * self.rate + 0.5) * 2
 
 
 class StreamSpeaker(ClockSpeaker):

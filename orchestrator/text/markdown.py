@@ -2,6 +2,10 @@
 
 import re
 
+from msgspec import Struct
+
+from orchestrator.structs import often_written
+
 _SPECIAL = re.compile(r"[\n*_~`|\\\[!]")
 _RUN = re.compile(r"\*{1,3}|_{1,3}|~{1,2}|.", re.DOTALL)
 _ESCAPABLE = frozenset("*_~`|[]#")
@@ -25,22 +29,21 @@ _OPEN_LINK = re.compile(
 )
 
 
-class MarkdownFilter:
+@often_written
+class MarkdownFilter(Struct, gc=False, eq=False):
     """Holds text back only while the meaning of a mark depends on what follows it."""
 
-    __slots__ = ("_before", "_emphasis", "_held", "_in_row", "_line_start")
-
-    def __init__(self, *, line_start: bool = True) -> None:
-        self._held = ""
-        self._before = " "
-        self._line_start = line_start
-        self._in_row = False
-        self._emphasis: set[str] = set()
+    _line_start: bool = True
+    _held: str = ""
+    _before: str = " "
+    _in_row: bool = False
+    _emphasis: frozenset[str] = frozenset()
 
     def feed(self, text: str) -> str:
         if self._line_start and not self._held and text[:1].isalpha():
             self._line_start = False  # No heading, bullet or rule begins with a letter.
-        if self._held or self._line_start or _SPECIAL.search(text):
+        is_word = text.lstrip(" ").isalnum()
+        if self._held or self._line_start or (not is_word and _SPECIAL.search(text)):
             return self._strip(self._held + text, final=False)
         if text:
             self._before = text[-1]
@@ -74,7 +77,7 @@ class MarkdownFilter:
             return text[at:end], end
         if text[at] == "\n":
             self._line_start, self._in_row = True, False
-            self._emphasis.clear()
+            self._emphasis = frozenset()
             return "\n", at + 1
         if text[at] in "![":
             return _link(text, at, final)
@@ -113,14 +116,14 @@ class MarkdownFilter:
         if mark[0] == "_" and before.isalnum() and after.isalnum():
             return False
         if mark in self._emphasis:
-            self._emphasis.remove(mark)
+            self._emphasis -= {mark}
             return True
         if mark[0] == "_" and (before.isalnum() or before in "/=.-@"):
             return False
         if mark[0] == "*" and _is_arithmetic(mark, before, after):
             return False
         if not after.isspace():
-            self._emphasis.add(mark)
+            self._emphasis |= {mark}
         return True
 
 
@@ -133,7 +136,7 @@ def _is_arithmetic(stars: str, before: str, after: str) -> bool:
 
 def _link(text: str, at: int, final: bool) -> tuple[str, int] | None:
     if link := _LINK.match(text, at):
-        label = MarkdownFilter(line_start=False)
+        label = MarkdownFilter(_line_start=False)
         return label.feed(link[1]) + label.finish(), link.end()
     if not final and _OPEN_LINK.fullmatch(text, at):
         return None

@@ -2,20 +2,22 @@
 
 import re
 
+from msgspec import Struct
+
+from orchestrator.structs import often_written
+
 _NAMES = ("think", "thinking", "thought", "reasoning")
 _TAG = re.compile(f"<(/?)({'|'.join(_NAMES)})>", re.IGNORECASE | re.ASCII)
 _TAGS = [f"<{slash}{name}>" for name in _NAMES for slash in ("", "/")]
 _TAG_STARTS = frozenset(tag[:size] for tag in _TAGS for size in range(1, len(tag)))
 
 
-class ReasoningFilter:
+@often_written
+class ReasoningFilter(Struct, gc=False, eq=False):
     """Drops `<think>…</think>` and its kin. A block that is never closed is never released."""
 
-    __slots__ = ("_block", "_held")
-
-    def __init__(self) -> None:
-        self._block = ""
-        self._held = ""
+    _block: str = ""
+    _held: str = ""
 
     def feed(self, text: str) -> str:
         if not self._held and "<" not in text:

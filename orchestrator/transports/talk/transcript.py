@@ -1,8 +1,9 @@
 """Tells the page what is said, how much of it has been heard, and whose turn it is."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from orchestrator.core.heard import heard
 from orchestrator.ledger.records import TurnRecord

@@ -18,6 +18,7 @@ class Witness:
 
     def __init__(self, log):
         self.log, self.calls, self.troubles = log, {}, []
+        self.keeps_audio = log.keeps_audio
 
     def record(self, session, on_failure):
         recording = self.log.record(session, self.troubles.append)

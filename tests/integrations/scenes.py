@@ -61,7 +61,7 @@ async def speak(peer, seconds=0.5):
 
 
 async def ask(call, peer, turn, seconds=0.5):
-    reply = call.replies[turn] = Reply(call.now())
+    reply = call.replies[turn] = Reply()
     await speak(peer, seconds)
     await peer.final(question(turn))
     return reply

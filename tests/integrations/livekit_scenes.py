@@ -69,7 +69,7 @@ class Clerk(Agent):
 
 async def greeting_and_tool(db):
     call = new_call()
-    greeting = call.replies[9] = Reply(0)
+    greeting = call.replies[9] = Reply()
     peer = await begin(db, LiveKitPeer(call, Caller(call)), Clerk(instructions="Be brief."))
     await heard(greeting, SENTENCE_BYTES // 2)
     await asyncio.sleep(0.5)
@@ -83,12 +83,12 @@ async def stored_greeting_and_handoff(db):
             yield rtc.AudioFrame(b"\x09\x00" * 960, 24_000, 1, 960)
 
     call = new_call()
-    call.replies[9] = Reply(0)
+    call.replies[9] = Reply()
     peer = await begin(db, LiveKitPeer(call))
     await peer.session.say("Welcome", audio=stored())
     peer.session.update_agent(Agent(instructions="Be kind."))
     await asyncio.sleep(0.5)
-    call.replies[1] = Reply(0)
+    call.replies[1] = Reply()
     await peer.session.generate_reply(user_input=scenes.question(1))
     return await end(call, peer)
 
@@ -123,7 +123,7 @@ async def pause_and_speculation(db):
     peer = LiveKitPeer(call, handling=handling)
     peer.session.output.audio = PausingOutput(call)
     await begin(db, peer)
-    reply = call.replies[2] = Reply(0)
+    reply = call.replies[2] = Reply()
     await peer.speech_started()
     for words in (scenes.question(1), scenes.question(2)):
         peer.report(stt.SpeechEventType.PREFLIGHT_TRANSCRIPT, words)

@@ -66,7 +66,7 @@ async def greeting_and_tool(db):
     model = Caller(call)
     model.register_function("find_order", find_order)
     peer = await begin(db, call, model=model)
-    greeting = call.replies[9] = Reply(0)
+    greeting = call.replies[9] = Reply()
     await peer.worker.queue_frame(frames.TTSSpeakFrame("Welcome to shop number 9"))
     await heard(greeting, SENTENCE_BYTES // 2)
     await asyncio.sleep(0.5)
@@ -80,7 +80,7 @@ async def two_greetings_with_silence(db):
     voice = Voice(call)
     voice._push_silence_after_stop, voice._silence_time_s = True, 0.2
     peer = await begin(db, call, voice=voice)
-    greetings = call.replies[9] = Reply(0)
+    greetings = call.replies[9] = Reply()
     texts = "Welcome to shop number 9", "Press 9 for some help"
     await peer.worker.queue_frames([frames.TTSSpeakFrame(text) for text in texts])
     await heard(greetings, SENTENCE_BYTES)

@@ -1,18 +1,12 @@
 """The turn layer for voice bots. Providers are in `orchestrator.providers`."""
 
 from orchestrator.core.policy import Policy
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import (
-    ConfigError,
-    Microphone,
-    Request,
-    ServiceError,
-    Speaker,
-    Tagged,
-)
+from orchestrator.runtime.ports import Microphone, Request, Speaker, Tagged
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker, StreamSpeaker
 from orchestrator.runtime.subscriptions import FellBehind

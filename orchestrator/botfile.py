@@ -13,12 +13,12 @@ from msgspec import Struct, field
 
 from orchestrator import providers
 from orchestrator.core.policy import Policy
+from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.providers.settings import Settings
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.files import read_text
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.text.verdicts import BACKCHANNELS, Listener
 from turn_events.base import Notice
 

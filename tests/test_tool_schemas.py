@@ -12,7 +12,7 @@ import jsonschema
 import pytest
 from msgspec import Meta, Struct
 
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.tools import BadArguments, Tool, ToolError, tool
 from orchestrator.text.read_back import was_read_back
 

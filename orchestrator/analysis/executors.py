@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.version import VERSION
 from turn_events.store import LogError
 

@@ -9,8 +9,8 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct, field
 
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.files import json_lines, read_text
-from orchestrator.runtime.ports import ConfigError
 
 MAX_HAR_CHARS = 1_000_000_000
 MAX_SECONDS = 86_400

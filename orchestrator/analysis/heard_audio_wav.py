@@ -7,8 +7,8 @@ from itertools import chain, groupby, repeat
 from typing import BinaryIO
 
 from orchestrator.analysis.heard_audio import Channel, Clip, clips
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.ports import ConfigError
 from turn_events.store import StoredSession
 
 MAX_FRAMES = (2**32 - 45) // 4

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from orchestrator.analysis.frame_logs import Connection, Frame, read_connections
 from orchestrator.analysis.offline import OfflineCall
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.providers import gemini, openai_realtime
 from orchestrator.providers.secrets import scrubber
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.hearing import is_loud
-from orchestrator.runtime.ports import Codec, ConfigError, Samples, ServiceError, Setup
+from orchestrator.runtime.ports import Codec, Samples, Setup
 from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.decisions import Decision

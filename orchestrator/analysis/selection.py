@@ -6,9 +6,9 @@ from difflib import get_close_matches
 import msgspec
 from msgspec import Struct
 
+from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
-from orchestrator.runtime.ports import ConfigError
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Unknown

@@ -12,7 +12,7 @@ from orchestrator.analysis.replay import refuse_hosted, replay
 from orchestrator.analysis.shrink_divergence import shrink_divergence
 from orchestrator.analysis.shrink_rerun import EventList, Step, run_steps, steps_of
 from orchestrator.analysis.summary import events_of
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.masking import masked

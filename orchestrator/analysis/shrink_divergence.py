@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from orchestrator.analysis.replay import Divergence, replay
 from orchestrator.analysis.shrink_rerun import EventList
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Input

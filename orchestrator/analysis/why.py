@@ -10,7 +10,7 @@ from orchestrator.analysis.selection import Step, Steps, turn_of
 from orchestrator.analysis.summary import events_of
 from orchestrator.core.state import MS, Floor, Playback, State, Turn
 from orchestrator.core.step import next_deadline
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event

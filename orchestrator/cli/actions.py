@@ -9,7 +9,7 @@ from orchestrator.analysis import actions as analysis
 from orchestrator.cli.arguments import AsJson, Database, OnlySession
 from orchestrator.cli.batch import Batch
 from orchestrator.cli.output import FINDING, complain, print_json, printable
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 
 
 def actions(

@@ -10,7 +10,7 @@ import typer
 
 from orchestrator.cli.output import BAD_INPUT, FINDING, complain
 from orchestrator.cli.usage import Command, Group
-from orchestrator.runtime.ports import ConfigError, ServiceError
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.version import VERSION
 from turn_events.store import LogError
 

@@ -9,7 +9,7 @@ import typer
 
 from orchestrator.analysis.executors import Executor, Failed
 from orchestrator.cli.output import BAD_INPUT, complain
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from turn_events import LogError, open_session, open_sessions
 from turn_events.address import Address
 from turn_events.store import ListedSession

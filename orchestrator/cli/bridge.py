@@ -13,10 +13,10 @@ from orchestrator.cli.arguments import Host, Port, db_option
 from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import cancel_on_signals
+from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import PROMPT
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
 
 KEY_VARIABLE = "ORCHESTRATOR_BRIDGE_KEY"

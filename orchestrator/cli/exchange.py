@@ -20,8 +20,8 @@ from orchestrator.cli.arguments import (
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import complain, print_json
 from orchestrator.cli.render.screen import counted
+from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 import turn_events
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.files import naming
-from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
 from turn_events.store import Log
 

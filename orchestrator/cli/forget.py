@@ -11,7 +11,7 @@ import turn_events
 from orchestrator.cli.arguments import SESSION_HELP, AsJson, Database, EverySession
 from orchestrator.cli.output import print_json, printable
 from orchestrator.cli.render.screen import counted
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

@@ -12,6 +12,7 @@ from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.gate_tables import print_comparison, print_verdict
 from orchestrator.cli.output import FINDING, complain, print_json
 from orchestrator.cli.usage import Command, Group
+from orchestrator.errors import ConfigError
 from orchestrator.gates.regression import (
     Limits,
     Verdict,
@@ -24,7 +25,6 @@ from orchestrator.gates.regression.comparison import compare
 from orchestrator.gates.regression.files import to_json
 from orchestrator.gates.regression.formats import CONCURRENCY, DEADLINE_MS
 from orchestrator.gates.regression.junit import junit
-from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
 
 gate = typer.Typer(help="Release a model on conversation contracts.", cls=Group)

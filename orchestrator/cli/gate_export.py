@@ -5,9 +5,9 @@ from pathlib import Path
 
 from orchestrator.cli.files import replacing
 from orchestrator.cli.output import printable
+from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.files import to_json
 from orchestrator.gates.regression.recorded import scenario_of
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.text.redaction import Redactor
 from turn_events.store import StoredSession
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from orchestrator.botfile import load_bot
 from orchestrator.cli.batch import progress_bar
 from orchestrator.cli.output import complain
+from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.formats import Result
 from orchestrator.gates.regression.running import Suite
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import ConfigError
 from turn_events import open_log
 from turn_events.address import Address
 

@@ -10,9 +10,10 @@ from orchestrator.cli import agent_options as shared
 from orchestrator.cli.arguments import AsJson, db_option
 from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import FINDING, print_json, printable
+from orchestrator.errors import ConfigError
 from orchestrator.gates import probe as probing
 from orchestrator.gates.readiness import PROMPT, ProbeSettings, Report
-from orchestrator.runtime.ports import ConfigError, Llm
+from orchestrator.runtime.ports import Llm
 from turn_events.address import Address
 
 

@@ -12,8 +12,8 @@ from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Sour
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
 from orchestrator.cli.output import FINDING, complain, print_json, printable
 from orchestrator.core.policy import read_policy
+from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.runtime.ports import ConfigError
 from turn_events import Event, LogError, StoredSession
 
 

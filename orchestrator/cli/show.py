@@ -22,8 +22,8 @@ from orchestrator.cli.render.events import EventRows
 from orchestrator.cli.render.turns import print_title, print_turns
 from orchestrator.cli.render.waterfall import print_waterfall
 from orchestrator.cli.render.why import print_why
+from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
 from turn_events.base import Event
 from turn_events.reader import open_session

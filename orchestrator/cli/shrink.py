@@ -10,7 +10,7 @@ from orchestrator.analysis import shrink as shrinks
 from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
 from orchestrator.cli.files import check_directory
 from orchestrator.cli.output import print_json, printable
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from turn_events import export, open_session
 
 _TEST = '''"""A recorded call, cut down to the inputs that show its {kind}."""

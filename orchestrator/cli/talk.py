@@ -16,9 +16,9 @@ from orchestrator.cli.arguments import BOT_HELP, CALLS_DB, Host, Port, StoreAudi
 from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import cancel_on_signals
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.ports import ConfigError
 from turn_events.address import Address
 from turn_events.store import Log
 

@@ -14,7 +14,7 @@ from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.output import print_json
 from orchestrator.cli.render.screen import Screen, counted, millis
 from orchestrator.core.policy import read_policy
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from turn_events.address import Address
 from turn_events.reader import open_sessions
 from turn_events.store import ListedSession, LogError

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 
 _UsageError: Any = typer.BadParameter.__base__  # Typer exports only this one of its kinds.
 

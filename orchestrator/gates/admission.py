@@ -6,9 +6,10 @@ from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Self
 
+from orchestrator.errors import ServiceError
 from orchestrator.gates.probe import probe
 from orchestrator.gates.readiness import EXPLANATIONS, ProbeSettings, Report, Why
-from orchestrator.runtime.ports import Llm, LlmOutput, Request, ServiceError, Tagged
+from orchestrator.runtime.ports import Llm, LlmOutput, Request, Tagged
 from orchestrator.runtime.tasks import close_stream, finish
 from turn_events.base import Admission
 from turn_events.inputs import Admitted

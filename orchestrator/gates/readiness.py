@@ -5,7 +5,7 @@ from typing import Literal, Protocol, runtime_checkable
 from msgspec import Struct
 
 from orchestrator.core.policy import DAY_MS
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from turn_events.base import Admission, Purpose
 
 NONCE = "{nonce}"

@@ -6,13 +6,14 @@ from typing import Self
 
 from msgspec import Struct
 
+from orchestrator.errors import ServiceError
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import Conduct, Manifest, ProbeSettings
 from orchestrator.providers.a2a_endpoint import A2AEndpoint
 from orchestrator.providers.a2a_exchange import Exchange
 from orchestrator.providers.a2a_reply import Reply
 from orchestrator.providers.wire import remember
-from orchestrator.runtime.ports import LlmOutput, Request, ServiceError
+from orchestrator.runtime.ports import LlmOutput, Request
 
 MAX_CONVERSATIONS = 10_000
 

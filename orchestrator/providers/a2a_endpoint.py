@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import httpx2
 import msgspec
 
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.a2a_wire import CARDS, V1_0, Card, Dialect, KeyPlace
 from orchestrator.providers.http import HttpService, read_body
 from orchestrator.providers.secrets import resolve_key, safe_url, scrubber
 from orchestrator.providers.wire import decoded
-from orchestrator.runtime.ports import ConfigError, ServiceError
 
 CARD_TIMEOUT_S = 30
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")

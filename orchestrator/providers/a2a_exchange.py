@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx2
 
+from orchestrator.errors import ServiceError
 from orchestrator.gates.readiness import Conduct
 from orchestrator.providers.a2a_endpoint import A2AEndpoint, Route
 from orchestrator.providers.a2a_reply import Reply
@@ -13,7 +14,7 @@ from orchestrator.providers.a2a_wire import RESPONSES
 from orchestrator.providers.http import media_type, read_body, read_documents
 from orchestrator.providers.wire import decoded
 from orchestrator.runtime.loggable import diagnose
-from orchestrator.runtime.ports import LlmOutput, ServiceError
+from orchestrator.runtime.ports import LlmOutput
 
 CANCEL_S = 3.0
 WATCH_S = 0.25

@@ -2,10 +2,11 @@
 
 import re
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.a2a_text import Channel, NewText
 from orchestrator.providers.a2a_wire import RESPONSES, Content, Event, Response, Status
 from orchestrator.providers.wire import decoded
-from orchestrator.runtime.ports import LlmOutput, ServiceError, Tagged
+from orchestrator.runtime.ports import LlmOutput, Tagged
 from turn_events.base import Failure
 from turn_events.inputs import Thinking
 

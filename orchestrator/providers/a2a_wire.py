@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from orchestrator.runtime.ports import ServiceError
+from orchestrator.errors import ServiceError
 
 
 class _Wire(Struct, rename="camel"):

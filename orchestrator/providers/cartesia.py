@@ -6,11 +6,11 @@ import uuid
 from collections.abc import AsyncGenerator, Iterator
 from typing import Self, Unpack
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.cartesia_line import Line, Words
 from orchestrator.providers.settings import Settings
 from orchestrator.providers.websocket_service import WebSocketService
 from orchestrator.providers.wire import merged, to_json
-from orchestrator.runtime.ports import ConfigError
 from turn_events.inputs import WordTiming
 
 VERSION = "2026-08-14"

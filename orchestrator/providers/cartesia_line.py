@@ -6,9 +6,10 @@ from contextlib import AbstractAsyncContextManager, suppress
 
 from msgspec import Struct, json
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.secrets import Scrub
 from orchestrator.providers.wire import decoded, to_json
-from orchestrator.runtime.ports import ServiceError, Socket
+from orchestrator.runtime.ports import Socket
 from turn_events.base import Failure
 
 MAX_UNREAD_MESSAGES = 10_000

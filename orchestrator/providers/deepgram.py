@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Unpack
 from urllib.parse import parse_qs
 
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.deepgram_codec import CLOSE_STREAM, FINALIZE, KEEP_ALIVE, DeepgramCodec
 from orchestrator.providers.segmenter import SILENCE_MS, Heard, checked_silence
 from orchestrator.providers.settings import Settings, flat_fields
@@ -14,7 +15,7 @@ from orchestrator.providers.websocket import CLOSE_TIMEOUT_S
 from orchestrator.providers.websocket_service import WebSocketService
 from orchestrator.providers.wire import merged
 from orchestrator.runtime.hearing import MAX_UNREAD_FRAMES
-from orchestrator.runtime.ports import ConfigError, Microphone, ServiceError, Socket
+from orchestrator.runtime.ports import Microphone, Socket
 
 # Deepgram hangs up after 10 s with no frame, as while the user is muted.
 KEEP_ALIVE_S = 4

@@ -2,8 +2,8 @@
 
 from msgspec import Struct, json
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.wire import decoded
-from orchestrator.runtime.ports import ServiceError
 from orchestrator.text.script import join_finals
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 

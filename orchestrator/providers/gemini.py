@@ -3,12 +3,13 @@
 import re
 from typing import Unpack, get_args
 
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.gemini_codec import DEFAULT_MODEL, CueChannel, GeminiCodec
 from orchestrator.providers.gemini_frames import REPLY_RATE, parse_client
 from orchestrator.providers.settings import Settings
 from orchestrator.providers.websocket_service import WebSocketService, closed_by
 from orchestrator.providers.wire import UNREADABLE, Cause
-from orchestrator.runtime.ports import ConfigError, ServiceError, Setup
+from orchestrator.runtime.ports import Setup
 from turn_events.inputs import Traits
 
 __all__ = ["TRAITS", "Gemini", "GeminiCodec", "explain_close"]

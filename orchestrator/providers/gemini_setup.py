@@ -4,9 +4,10 @@ from typing import Any
 
 import msgspec
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.gemini_frames import camel_keys
 from orchestrator.providers.wire import UNREADABLE, Json, merged, to_json
-from orchestrator.runtime.ports import ConfigError, Setup
+from orchestrator.runtime.ports import Setup
 from turn_events.inputs import ToolDeclaration
 
 MAX_SCHEMA_NODES = 10_000

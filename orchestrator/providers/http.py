@@ -9,10 +9,10 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.network import BAD_KEY, NO_REDIRECTS, is_loopback, tls_context
 from orchestrator.providers.secrets import safe_url, scrubber
 from orchestrator.providers.wire import Cause
-from orchestrator.runtime.ports import ConfigError, ServiceError
 from turn_events.base import Failure
 
 MAX_BODY_BYTES = 4 * 2**20

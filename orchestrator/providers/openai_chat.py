@@ -8,6 +8,7 @@ from typing import Unpack
 import httpx2
 import msgspec
 
+from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.providers.http import read_documents
 from orchestrator.providers.openai_chat_stream import Completion
@@ -16,7 +17,7 @@ from orchestrator.providers.openai_wire import declare
 from orchestrator.providers.seeding import CUT_MARK, heard_text
 from orchestrator.providers.settings import Settings
 from orchestrator.providers.wire import Json, remember
-from orchestrator.runtime.ports import LlmOutput, Request, ServiceError
+from orchestrator.runtime.ports import LlmOutput, Request
 from turn_events.inputs import ToolCall
 
 MAX_SIGNATURES = 4096

@@ -3,10 +3,11 @@
 import msgspec
 from msgspec import Raw, Struct
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.openai_endpoint import DONE, Answer, read_answer
 from orchestrator.providers.openai_wire import checked_arguments
 from orchestrator.providers.wire import to_json
-from orchestrator.runtime.ports import LlmOutput, ServiceError
+from orchestrator.runtime.ports import LlmOutput
 from turn_events.base import Count
 from turn_events.inputs import Thinking, ToolCall, Usage
 

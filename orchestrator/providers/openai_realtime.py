@@ -3,13 +3,14 @@
 from contextlib import AbstractAsyncContextManager
 from typing import Unpack
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.openai_realtime_codec import OpenAIRealtimeCodec
 from orchestrator.providers.openai_realtime_frames import DEFAULT_TRANSCRIPTION_MODEL
 from orchestrator.providers.openai_wire import KEY_ENV, SAMPLE_RATE, hide_keys
 from orchestrator.providers.settings import Query, Settings
 from orchestrator.providers.websocket_service import WebSocketService, closed_by
 from orchestrator.providers.wire import Cause
-from orchestrator.runtime.ports import ServiceError, Socket
+from orchestrator.runtime.ports import Socket
 from turn_events.inputs import Traits
 
 __all__ = ["TRAITS", "OpenAIRealtime", "OpenAIRealtimeCodec", "explain_close"]

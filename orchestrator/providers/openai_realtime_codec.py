@@ -6,6 +6,7 @@ from typing import assert_never
 
 import msgspec
 
+from orchestrator.errors import ConfigError
 from orchestrator.ledger.history import Message
 from orchestrator.providers import openai_realtime_frames as wire
 from orchestrator.providers.openai_realtime_frames import DEFAULT_TRANSCRIPTION_MODEL, Frame
@@ -20,7 +21,6 @@ from orchestrator.runtime.ports import (
     AudioEnd,
     Cancel,
     Command,
-    ConfigError,
     ForgetSpeech,
     Image,
     KeepHeard,

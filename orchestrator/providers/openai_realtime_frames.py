@@ -3,9 +3,9 @@
 import msgspec
 from msgspec import Struct
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem
 from orchestrator.providers.wire import Json, merged, to_json
-from orchestrator.runtime.ports import ConfigError
 from turn_events.base import Count
 
 BYTES_PER_MS = 2 * SAMPLE_RATE // 1000

@@ -4,12 +4,13 @@ from itertools import count
 
 from msgspec import Struct
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers import openai_realtime_frames as wire
 from orchestrator.providers.openai_realtime_frames import BYTES_PER_MS, MAX_REMEMBERED, Frame
 from orchestrator.providers.openai_wire import SAMPLE_RATE, Problem, checked_arguments
 from orchestrator.providers.secrets import Scrub
 from orchestrator.providers.wire import Meaning, remember
-from orchestrator.runtime.ports import Samples, ServiceError
+from orchestrator.runtime.ports import Samples
 from turn_events.base import Failure, Input
 from turn_events.inputs import (
     ProviderInterrupted,

@@ -6,11 +6,11 @@ from typing import Unpack
 
 import httpx2
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.http import media_type, read_body
 from orchestrator.providers.openai_endpoint import OpenAIEndpoint
 from orchestrator.providers.openai_wire import SAMPLE_RATE
 from orchestrator.providers.settings import Settings
-from orchestrator.runtime.ports import ServiceError
 
 _OTHER_TYPE = re.compile(r"^text/|mpeg|mp3|mp4|aac|ogg|opus|flac|webm|law$|pcm[au]$")
 # Raw PCM has no header, so it is known by having none of these.

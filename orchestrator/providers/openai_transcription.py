@@ -9,6 +9,7 @@ from typing import Unpack
 
 import msgspec
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.http import read_documents
 from orchestrator.providers.openai_endpoint import DONE, Answer, OpenAIEndpoint, read_answer
 from orchestrator.providers.segmenter import (
@@ -19,7 +20,7 @@ from orchestrator.providers.segmenter import (
     checked_silence,
 )
 from orchestrator.providers.settings import Settings, flat_fields
-from orchestrator.runtime.ports import Microphone, ServiceError
+from orchestrator.runtime.ports import Microphone
 
 UPLOAD_TIMEOUT_S = 20
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.network import BAD_KEY
 from orchestrator.providers.secrets import HIDDEN
 from orchestrator.providers.wire import UNREADABLE
-from orchestrator.runtime.ports import ServiceError
 from turn_events.base import Failure
 from turn_events.inputs import ToolDeclaration
 

@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from urllib.parse import quote, unquote, urlsplit
 
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 
 MAX_MESSAGE_CHARS = 400
 HIDDEN = "[hidden]"

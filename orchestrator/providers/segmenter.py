@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from orchestrator.runtime.ports import ConfigError, ServiceError
+from orchestrator.errors import ConfigError, ServiceError
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
 WINDOW_MS = 20

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.secrets import resolve_key
 from orchestrator.providers.wire import Json
-from orchestrator.runtime.ports import ConfigError
 
 Query = dict[str, list[str]]
 _Scalar = str | bool | int | float

@@ -12,10 +12,11 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.frames import CloseCode
 from websockets.uri import parse_uri
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.network import BAD_KEY, NO_REDIRECTS, is_loopback, tls_context
 from orchestrator.providers.secrets import Scrub, safe_url
 from orchestrator.providers.wire import Cause
-from orchestrator.runtime.ports import ServiceError, Socket
+from orchestrator.runtime.ports import Socket
 
 MAX_FRAME_BYTES = 16 * 2**20
 OPEN_TIMEOUT_S = 10

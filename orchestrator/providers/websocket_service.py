@@ -5,10 +5,11 @@ from contextlib import AbstractAsyncContextManager
 from typing import Unpack
 from urllib.parse import parse_qs, urlencode, urlsplit
 
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.secrets import safe_url, scrubber
 from orchestrator.providers.settings import Query, Settings, checked
 from orchestrator.providers.wire import Cause
-from orchestrator.runtime.ports import ConfigError, ServiceError, Socket
+from orchestrator.runtime.ports import Socket
 
 _CLOSE_CAUSES: dict[int, Cause] = {
     1000: ("connection", "the service ended the session"),

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from orchestrator.runtime.ports import Samples, ServiceError
+from orchestrator.errors import ServiceError
+from orchestrator.runtime.ports import Samples
 from turn_events.base import Failure, Input
 from turn_events.inputs import Fault
 

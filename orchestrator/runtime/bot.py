@@ -11,7 +11,8 @@ from typing import Any, Literal
 import msgspec
 
 from orchestrator.core.policy import Policy, read_policy
-from orchestrator.runtime.ports import Asr, ConfigError, Llm, Moderator, Realtime, Tts
+from orchestrator.errors import ConfigError
+from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts
 from orchestrator.runtime.tools import Tool
 from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.messages import MESSAGES

@@ -8,11 +8,12 @@ from typing import Protocol, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.loggable import countable, diagnose, storable
-from orchestrator.runtime.ports import LlmOutput, Moderator, Request, ServiceError, Tagged
+from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
 from orchestrator.runtime.tasks import Tasks, close_stream
 from orchestrator.text.chunker import Chunker
 from orchestrator.text.reasoning import ReasoningFilter

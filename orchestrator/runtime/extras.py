@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 
 
 def need_extra(extra: str, purpose: str, *modules: str) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 
 MAX_LINE_CHARS = 32_000_000
 

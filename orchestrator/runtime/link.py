@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from orchestrator.errors import ServiceError
 from orchestrator.runtime.loggable import diagnose
-from orchestrator.runtime.ports import Command, Realtime, Samples, ServiceError, Setup, Socket
+from orchestrator.runtime.ports import Command, Realtime, Samples, Setup, Socket
 from turn_events.base import Failure
 from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from orchestrator.runtime.ports import ServiceError
+from orchestrator.errors import ServiceError
 from turn_events.base import MAX_COUNT, Failure
 
 logger = logging.getLogger("orchestrator")

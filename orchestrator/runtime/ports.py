@@ -6,12 +6,12 @@ enters it at its start and leaves it at its end. Its `name` and `model`, if any,
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol, get_args, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from orchestrator.ledger.history import Message
-from turn_events.base import Failure, Input, Purpose
+from turn_events.base import Input, Purpose
 from turn_events.inputs import (
     Admitted,
     SpeechEnded,
@@ -24,24 +24,6 @@ from turn_events.inputs import (
     UserText,
     WordTiming,
 )
-
-
-class ServiceError(Exception):
-    """A service failed. The message is logged, so it must hold no secret.
-
-    `final` forbids a retry, as when the request may already have had an effect.
-    """
-
-    def __init__(self, failure: Failure, detail: str, *, final: bool = False) -> None:
-        if failure not in get_args(Failure):
-            raise ValueError(f"failure is one of {', '.join(get_args(Failure))}")
-        super().__init__(detail)
-        self.failure: Failure = failure
-        self.final = final
-
-
-class ConfigError(ValueError):
-    """A bot, a sheet or a setting is wrong. The message names the place and the cause."""
 
 
 class Speaker(Protocol):

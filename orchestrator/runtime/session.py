@@ -12,6 +12,7 @@ from typing import Any, Self, get_args
 import msgspec
 
 from orchestrator.core.call import is_idle
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
@@ -19,7 +20,7 @@ from orchestrator.runtime.bot import RATES, Bot
 from orchestrator.runtime.hearing import Ear
 from orchestrator.runtime.live import LiveCall, Watcher
 from orchestrator.runtime.loggable import storable
-from orchestrator.runtime.ports import ConfigError, Image, ServiceError, Speaker
+from orchestrator.runtime.ports import Image, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.runtime.subscriptions import EventStream

@@ -13,7 +13,7 @@ from typing import Annotated, Any, get_args, get_origin, overload
 import msgspec
 from msgspec import Meta, Struct, json
 
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from orchestrator.text.read_back import plain_read_back, spoken_value
 from turn_events.inputs import ToolDeclaration
 

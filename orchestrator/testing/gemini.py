@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Literal
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.gemini import Gemini
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.testing.gemini_replies import Reply
 from orchestrator.testing.gemini_service import Service
 from orchestrator.testing.gemini_session import BAD_REQUEST, SimulatedSession

@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.wire import Json
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.testing.script import check_timing, spread
 from orchestrator.testing.voice import BYTES_PER_MS, RATE, voice
 

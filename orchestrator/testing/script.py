@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 
 A = TypeVar("A")
 R = TypeVar("R")

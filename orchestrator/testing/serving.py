@@ -14,6 +14,7 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.secrets import Scrub
 from orchestrator.providers.settings import Query
 from orchestrator.providers.websocket import (
@@ -25,7 +26,7 @@ from orchestrator.providers.websocket import (
 )
 from orchestrator.providers.websocket_service import WebSocketService
 from orchestrator.providers.wire import Json
-from orchestrator.runtime.ports import ServiceError, Socket
+from orchestrator.runtime.ports import Socket
 from orchestrator.testing.sockets import MemorySocket
 
 P = TypeVar("P", bound=WebSocketService)

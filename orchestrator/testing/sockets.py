@@ -2,7 +2,7 @@
 
 import asyncio
 
-from orchestrator.runtime.ports import ServiceError
+from orchestrator.errors import ServiceError
 
 
 class MemorySocket:

@@ -15,7 +15,7 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
-from orchestrator.runtime.ports import ServiceError
+from orchestrator.errors import ServiceError
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.transports.talk.line import first_of
 from orchestrator.transports.twilio_stream import RATE, audioop

@@ -10,7 +10,7 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
-from orchestrator.runtime.ports import ConfigError
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.tasks import finish
 
 MAX_CONNECTIONS = 8000

@@ -12,11 +12,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from orchestrator.core.policy import DAY_MS
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import json_lines
-from orchestrator.runtime.ports import ConfigError, Image, Samples, ServiceError, Speaker
+from orchestrator.runtime.ports import Image, Samples, Speaker
 from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
 from orchestrator.transports.wav import read_wav
 from turn_events.base import Purpose

@@ -19,8 +19,8 @@ from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.runtime.session import Session
 from orchestrator.transports.bodies import BodyTooLarge, read_body
 from orchestrator.transports.talk.calls import (

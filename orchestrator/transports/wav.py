@@ -8,9 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.files import naming
-from orchestrator.runtime.ports import ConfigError, Samples
+from orchestrator.runtime.ports import Samples
 from orchestrator.runtime.speakers import ClockSpeaker
 
 MAX_WAV_BYTES = 500_000_000

@@ -5,10 +5,11 @@ import json
 import pytest
 from google.genai import types
 
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers import websocket
 from orchestrator.providers.gemini import PATH, Gemini, GeminiCodec, explain_close
 from orchestrator.runtime import ports
-from orchestrator.runtime.ports import ConfigError, ServiceError, Setup
+from orchestrator.runtime.ports import Setup
 from orchestrator.testing.gemini import SimulatedGemini
 from turn_events.inputs import ToolDeclaration
 

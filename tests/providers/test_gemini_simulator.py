@@ -7,16 +7,9 @@ import trustme
 from google import genai
 from google.genai import errors, types
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.gemini import Gemini
-from orchestrator.runtime.ports import (
-    Ask,
-    AudioEnd,
-    Image,
-    Samples,
-    ServiceError,
-    Setup,
-    ToolAnswer,
-)
+from orchestrator.runtime.ports import Ask, AudioEnd, Image, Samples, Setup, ToolAnswer
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.gemini_service import ReceivedCue
 from orchestrator.testing.voice import voice, voices_in

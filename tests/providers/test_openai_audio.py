@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.openai_speech import OpenAISpeech
 from orchestrator.providers.openai_transcription import OpenAITranscription
 from orchestrator.providers.segmenter import Segmenter, Utterance
-from orchestrator.runtime.ports import ServiceError
 from orchestrator.testing.http import serve_http
 from orchestrator.testing.openai import SimulatedOpenAI, SpeechReply, Transcript
 from orchestrator.testing.voice import voice, voices_in

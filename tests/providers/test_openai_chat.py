@@ -4,10 +4,11 @@ from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
+from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.providers import openai_chat
 from orchestrator.providers.openai_chat import OpenAIChat
-from orchestrator.runtime.ports import Request, ServiceError
+from orchestrator.runtime.ports import Request
 from orchestrator.testing.http import serve_http
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI
 from orchestrator.text.reasoning import ReasoningFilter

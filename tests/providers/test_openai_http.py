@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.http import MAX_BODY_BYTES, HttpService, read_documents
 from orchestrator.providers.openai_chat import OpenAIChat
 from orchestrator.providers.openai_realtime import OpenAIRealtime
 from orchestrator.providers.openai_speech import OpenAISpeech
 from orchestrator.providers.openai_transcription import OpenAITranscription
-from orchestrator.runtime.ports import ConfigError, ServiceError
 from orchestrator.testing.http import serve_http
 
 KEY = "Tok3n-of-the-test"

@@ -4,13 +4,13 @@ from base64 import b64encode
 
 import pytest
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.openai_realtime import OpenAIRealtimeCodec, explain_close
 from orchestrator.providers.openai_realtime_replies import BUSY
 from orchestrator.runtime.ports import (
     Ask,
     AudioEnd,
     Cancel,
-    ConfigError,
     ForgetSpeech,
     KeepHeard,
     Samples,

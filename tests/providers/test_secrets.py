@@ -1,7 +1,7 @@
 import pytest
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.secrets import MAX_MESSAGE_CHARS, resolve_key, safe_url, scrubber
-from orchestrator.runtime.ports import ConfigError
 
 KEY = "Test-key_0123456789abcdefXYZ"
 URL = "ws://127.0.0.1:9"

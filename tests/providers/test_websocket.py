@@ -9,9 +9,9 @@ import pytest
 import trustme
 from websockets.asyncio.server import serve
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers import websocket
 from orchestrator.providers.secrets import scrubber
-from orchestrator.runtime.ports import ServiceError
 
 KEY = "Test-key_0123456789abcdefXYZ"
 TOKEN = "query-token-42"

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.arguments import SessionPrefix, Source
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.ports import ConfigError
 from turn_events.reader import open_session
 
 

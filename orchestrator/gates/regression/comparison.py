@@ -6,9 +6,9 @@ from math import ceil
 
 from msgspec import Struct, structs
 
+from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.formats import Deployment, Result
 from orchestrator.gates.regression.rules import Candidate, Rule, Verdict
-from orchestrator.runtime.ports import ConfigError
 
 
 class Figures(Struct, frozen=True, rename="camel"):

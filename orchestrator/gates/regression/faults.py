@@ -7,9 +7,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from orchestrator.errors import ServiceError
 from orchestrator.gates.regression.formats import InjectedFault
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.runtime.ports import Llm, LlmOutput, Request, ServiceError, Tagged
+from orchestrator.runtime.ports import Llm, LlmOutput, Request, Tagged
 from orchestrator.runtime.tasks import close_stream
 from orchestrator.runtime.tools import tool
 from turn_events.inputs import ToolCall

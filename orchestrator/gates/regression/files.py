@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.formats import Deployment, Malformed, Result, Scenario
 from orchestrator.runtime.files import read_text
-from orchestrator.runtime.ports import ConfigError
 
 MAX_FILE_CHARS = 500_000_000
 

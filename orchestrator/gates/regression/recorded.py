@@ -5,11 +5,11 @@ from itertools import chain
 
 import msgspec
 
+from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.formats import Declared, Expected, Said, Scenario
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
-from orchestrator.runtime.ports import ConfigError
 from turn_events.inputs import ToolDeclaration, UserControl
 from turn_events.masking import mask
 from turn_events.store import StoredSession

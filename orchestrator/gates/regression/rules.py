@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 from msgspec import Struct
 
+from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.formats import (
     Deployment,
     GateRun,
@@ -17,7 +18,6 @@ from orchestrator.gates.regression.formats import (
     Scenario,
 )
 from orchestrator.gates.regression.phrases import Phrase, plain
-from orchestrator.runtime.ports import ConfigError
 
 MAX_MISSING = 1_000_000
 

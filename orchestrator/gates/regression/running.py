@@ -9,6 +9,7 @@ from itertools import product
 
 import msgspec
 
+from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.regression import stand_ins
 from orchestrator.gates.regression.formats import (
@@ -20,7 +21,6 @@ from orchestrator.gates.regression.formats import (
 )
 from orchestrator.gates.regression.trial import run_trial
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.runtime.session import MAX_TEXT_CHARS
 from orchestrator.text.boundaries import is_speakable
 from orchestrator.version import VERSION

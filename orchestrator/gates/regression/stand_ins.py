@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.formats import Declared
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.runtime.tools import Arguments, BadArguments, Tool
 from turn_events.inputs import ToolDeclaration
 

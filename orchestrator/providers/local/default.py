@@ -4,11 +4,12 @@ import os
 from collections.abc import AsyncGenerator
 
 from orchestrator.core.policy import Policy
+from orchestrator.errors import ConfigError
 from orchestrator.providers.local.piper import Piper
 from orchestrator.providers.local.whisper import Whisper
 from orchestrator.providers.openai_chat import OpenAIChat
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import ConfigError, Llm, Request
+from orchestrator.runtime.ports import Llm, Request
 
 URL_ENV = "ORCHESTRATOR_LLM_URL"
 MODEL_ENV = "ORCHESTRATOR_LLM_MODEL"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.secrets import scrubber
-from orchestrator.runtime.ports import ConfigError
 
 
 @contextmanager

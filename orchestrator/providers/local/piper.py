@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
 
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.ports import ConfigError, ServiceError
 from turn_events.inputs import WordTiming
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"

@@ -10,9 +10,9 @@ import soxr
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.local.alignment import word_timings
 from orchestrator.providers.local.loading import fetching, loading
-from orchestrator.runtime.ports import ConfigError
 from turn_events.inputs import WordTiming
 
 VOICES = "rhasspy/piper-voices"

@@ -9,9 +9,9 @@ from faster_whisper import WhisperModel, download_model
 from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 
+from orchestrator.errors import ConfigError
 from orchestrator.providers.local.loading import fetching, loading
 from orchestrator.providers.local.whisper_weights import convert
-from orchestrator.runtime.ports import ConfigError
 
 RATE = 16_000
 

@@ -8,8 +8,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from orchestrator.core.policy import Policy
+from orchestrator.errors import ServiceError
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import LlmOutput, Request, ServiceError, Tagged
+from orchestrator.runtime.ports import LlmOutput, Request, Tagged
 from orchestrator.runtime.session import Session
 from orchestrator.testing import gemini, openai_realtime
 from orchestrator.testing.gemini_replies import Completion

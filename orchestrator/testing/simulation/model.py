@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from math import inf
 
-from orchestrator.runtime.ports import ServiceError
+from orchestrator.errors import ServiceError
 from orchestrator.testing.simulation.tools import QUESTION
 from orchestrator.testing.simulation.truth import WORD_MS, Prompt, Speech, Truth
 from orchestrator.testing.voice import voice

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 
 from msgspec import Struct
 
-from orchestrator.runtime.ports import Codec, Realtime, ServiceError, Socket
+from orchestrator.errors import ServiceError
+from orchestrator.runtime.ports import Codec, Realtime, Socket
 from orchestrator.testing.simulation.truth import Truth
 
 MAX_LATENCY_S = 0.08

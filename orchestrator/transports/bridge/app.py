@@ -13,8 +13,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
-from orchestrator.runtime.ports import ConfigError, Llm
+from orchestrator.runtime.ports import Llm
 from orchestrator.transports.bodies import BodyTooLarge, read_body
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
 from orchestrator.transports.bridge.completions import Completion, error_body, read_chat

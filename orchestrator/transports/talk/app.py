@@ -12,8 +12,8 @@ from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import ConfigError
 from orchestrator.transports.talk.calls import MAX_CALLS, Places, checked_url, kept_by
 from orchestrator.transports.talk.line import Dropped, Line
 from orchestrator.transports.talk.page_call import OnCall, PageCall

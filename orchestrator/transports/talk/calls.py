@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
-from orchestrator.runtime.ports import ConfigError, ServiceError
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.waiting import SessionClosed
 from orchestrator.transports.talk.line import Allowance, Dropped, Gone, first_of

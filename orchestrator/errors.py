@@ -1,0 +1,23 @@
+"""The errors that every layer may raise."""
+
+from typing import get_args
+
+from turn_events.base import Failure
+
+
+class ServiceError(Exception):
+    """A service failed. The message is logged, so it must hold no secret.
+
+    `final` forbids a retry, as when the request may already have had an effect.
+    """
+
+    def __init__(self, failure: Failure, detail: str, *, final: bool = False) -> None:
+        if failure not in get_args(Failure):
+            raise ValueError(f"failure is one of {', '.join(get_args(Failure))}")
+        super().__init__(detail)
+        self.failure: Failure = failure
+        self.final = final
+
+
+class ConfigError(ValueError):
+    """A bot, a sheet or a setting is wrong. The message names the place and the cause."""

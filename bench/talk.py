@@ -14,7 +14,7 @@ from bench.processes import progress
 from bench.trial import Row, Trial
 from orchestrator import Bot, Session
 from orchestrator.testing.voice import voice
-from tests.talk.browser import CHROMIUM, chromium, start_call
+from tests.transports.talk.browser import CHROMIUM, chromium, start_call
 
 TOKEN = "the-benchmarks-own-token"
 PAUSE_S = 0.4

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from orchestrator.cli.app import main
 from orchestrator.testing.clock import run_virtual
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -40,3 +41,15 @@ def pytest_pyfunc_call(pyfuncitem):
     names = inspect.signature(pyfuncitem.obj).parameters
     run_virtual(pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names}))
     return True
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line, and gives its exit code, output and errors."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -16,8 +16,8 @@ from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI
 from orchestrator.testing.voice import voices_in
 from orchestrator.transports.wav import read_wav
-from tests.calls.harness import assert_sound, calling
-from tests.speech.microphone import quiet, sound, speak
+from tests.providers.microphone import quiet, sound, speak
+from tests.runtime.harness import assert_sound, calling
 
 COMMENTATOR = str(Path(__file__).parents[1] / "examples" / "commentator.py")
 RESERVATION = str(Path(__file__).parents[1] / "examples" / "reservation.py")

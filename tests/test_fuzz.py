@@ -30,14 +30,14 @@ from orchestrator.transports import twilio_stream
 from orchestrator.transports.sheet import read_sheet
 from orchestrator.transports.talk.line import Line
 from orchestrator.transports.talk.page_call import PageCall
-from tests.calls.harness import Llm, assert_sound, calling, cascade
 from tests.cli.conftest import cli as cli
 from tests.fixtures import traffic
 from tests.fixtures.mutation import changed, encoded, mutated, spliced
 from tests.fixtures.peers import Caller, playing
 from tests.fixtures.recorded import FOLDERS, exports, frame_logs, pick, streams
-from tests.gate.samples import result, scenario
-from tests.talk.bots import scripted
+from tests.gates.regression.samples import result, scenario
+from tests.runtime.harness import Llm, assert_sound, calling, cascade
+from tests.transports.talk.bots import scripted
 from turn_events import SpeechEnded, ToolCall, Unknown, Usage, UserText, WordTiming, open_sessions
 from turn_events.base import MAX_COUNT
 from turn_events.codec import decode_block, encode

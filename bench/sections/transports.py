@@ -78,7 +78,7 @@ async def _speak(text: str) -> AsyncIterator[bytes]:
 
 
 async def _browse(url: str) -> None:
-    from tests.talk.serving import on_page
+    from tests.transports.talk.serving import on_page
 
     frame, clock = bytes(round(16_000 * FRAME_S) * 2), asyncio.get_running_loop().time
     async with on_page(url) as page:

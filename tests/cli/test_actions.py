@@ -2,8 +2,8 @@ import pytest
 
 from orchestrator import Bot, Session, open_log, tool
 from orchestrator.testing.clock import run_virtual
-from tests.calls.harness import Llm, Tts
 from tests.fleet.calls import damage
+from tests.runtime.harness import Llm, Tts
 from turn_events import ToolCall, claims
 
 

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.log.calls import exported, record
+from tests.turn_events.calls import exported, record
 from turn_events import list_sessions
 
 IDS = ["a1", "a2", "b\x1b[2J"]

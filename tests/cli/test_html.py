@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.testing.voice import voices_in
 from tests.cli.timed import HOSTILE, flat, hostile_call, match, run_command, write_call
-from tests.talk.browser import DESKTOP, PHONE, chromium, open_page
+from tests.transports.talk.browser import DESKTOP, PHONE, chromium, open_page
 
 SCRIPT = "</script><script>window.ran=1</script><img src=x onerror=window.ran=1><!--$script"
 

@@ -10,8 +10,8 @@ from websockets.asyncio.server import serve
 
 from orchestrator import Bot, ServiceError
 from orchestrator.providers.gemini import Gemini
-from tests.calls.harness import calling
 from tests.conftest import captures
+from tests.runtime.harness import calling
 
 # What each trace comes to. A recording that stops in mid-turn leaves that turn failed.
 OUTCOMES = {

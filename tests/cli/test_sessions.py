@@ -4,7 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 from orchestrator.testing.clock import run_virtual
-from tests.log.calls import Call, exported, record
+from tests.turn_events.calls import Call, exported, record
 from turn_events import SessionEnded, open_log
 
 

@@ -18,8 +18,8 @@ from orchestrator.analysis.heard_audio import clips
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.speaker import TapeSpeaker
 from orchestrator.testing.voice import voice, voices_in
-from tests.calls.harness import Llm, cascade
 from tests.cli.timed import audio, run_command, spoken, write_call
+from tests.runtime.harness import Llm, cascade
 
 
 @pytest.fixture

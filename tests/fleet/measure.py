@@ -13,7 +13,7 @@ import psutil
 from bench.workers.record import REPLY, SCENE_S, _scene
 from orchestrator import Bot, Session, open_log
 from orchestrator.testing.gemini import SimulatedGemini
-from tests.log.postgres import running, sql
+from tests.turn_events.postgres import running, sql
 from turn_events import list_sessions
 
 CALLS = 100

@@ -8,7 +8,7 @@ from orchestrator.analysis import executors
 from orchestrator.analysis.executors import Executor
 from tests.fleet import jobs
 from tests.fleet.calls import damage, record_calls
-from tests.log.calls import exported
+from tests.turn_events.calls import exported
 
 pytestmark = pytest.mark.full
 

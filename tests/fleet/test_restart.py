@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.fleet.worker import LINES, digest
-from tests.log.calls import events_of, losses
-from tests.log.postgres import PASSWORD
+from tests.turn_events.calls import events_of, losses
+from tests.turn_events.postgres import PASSWORD
 from turn_events import list_sessions, open_sessions
 
 

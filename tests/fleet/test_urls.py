@@ -8,7 +8,7 @@ import pytest
 import typer
 
 from orchestrator.cli.app import COMMANDS
-from tests.log.postgres import PASSWORD
+from tests.turn_events.postgres import PASSWORD
 from turn_events.address import Address
 
 

@@ -7,7 +7,7 @@ import sys
 from hashlib import sha256
 
 from orchestrator import Session, open_log
-from tests.calls.harness import Llm, Tts, cascade
+from tests.runtime.harness import Llm, Tts, cascade
 from turn_events.codec import encode
 
 LINES = 5

@@ -16,9 +16,9 @@ from orchestrator.integrations.host_call import HostCall
 from orchestrator.integrations.host_turn import audio_bytes
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
-from tests.calls.harness import Llm
 from tests.cli.conftest import cli  # noqa: F401
 from tests.cli.test_view import viewing
+from tests.runtime.harness import Llm
 
 SECOND = audio_bytes(1)
 TEXT = "Your order will arrive on Tuesday."

@@ -20,9 +20,9 @@ from orchestrator.integrations.otel import Telemetry
 from orchestrator.integrations.stages import TurnTracer
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
-from tests.calls.harness import Call, Llm, Tts, cascade
 from tests.cli.timed import match, write_call
 from tests.integrations.test_host_call import Host, conversation
+from tests.runtime.harness import Call, Llm, Tts, cascade
 
 
 class Backend:

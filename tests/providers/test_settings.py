@@ -26,7 +26,7 @@ from orchestrator.testing.deepgram import SimulatedDeepgram
 from orchestrator.testing.gemini import SimulatedGemini
 from orchestrator.testing.openai import SimulatedOpenAI
 from orchestrator.testing.openai_realtime import SimulatedRealtime
-from tests.speech.microphone import quiet, sound, speak
+from tests.providers.microphone import quiet, sound, speak
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 WS, HTTP = "ws://127.0.0.1:1", "http://127.0.0.1:1"

@@ -1,1 +1,0 @@
-from tests.log.postgres import place, postgres, url  # noqa: F401

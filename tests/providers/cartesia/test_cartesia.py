@@ -1,0 +1,192 @@
+import asyncio
+import json
+from contextlib import aclosing, suppress
+
+import pytest
+from cartesia import AsyncCartesia
+from cartesia.types import GenerationRequest, WebsocketResponse
+from cartesia.types.websocket_client_event import CancelContextRequest
+from pydantic import TypeAdapter
+
+from orchestrator import ConfigError, ServiceError
+from orchestrator.botfile import load_bot
+from orchestrator.providers.cartesia import Cartesia
+from orchestrator.testing.cartesia import SimulatedCartesia, Speech
+from orchestrator.testing.voice import voices_in
+from tests.runtime.harness import Llm, calling, cascade
+from turn_events import RequestFailed, WordTiming
+
+
+class Scripted(SimulatedCartesia):
+    """Answers each request with the same frames."""
+
+    def __init__(self, *frames):
+        super().__init__()
+        self.frames = frames
+
+    async def _converse(self, peer):
+        with suppress(peer.closed):
+            while True:
+                head = {"context_id": json.loads(await peer.recv())["context_id"]}
+                for frame in (*self.frames, {"type": "done"}):
+                    await peer.send(frame if isinstance(frame, str) else json.dumps(head | frame))
+        return 1000, ""
+
+
+async def spoken(tts, text):
+    pieces = [piece async for piece in tts(text)]
+    timings = [(text[: p.chars], p.ms) for p in pieces if isinstance(p, WordTiming)]
+    return voices_in(b"".join(piece for piece in pieces if isinstance(piece, bytes))), timings
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "prefixes"),
+    [
+        (
+            "“No, no,” I said.",
+            "no no i said",
+            ["“No,", "“No, no,”", "“No, no,” I", "“No, no,” I said."],
+        ),
+        ("Pay $4 to Stan, a pal", "Pay four to a", ["Pay", "Pay $4 to", "Pay $4 to Stan, a"]),
+        (
+            "はい、「4名」です。",
+            "は い 、 4 名 す",
+            ["は", "はい、", "はい、「4", "はい、「4名」", "はい、「4名」です。"],
+        ),
+        ("İstanbul is big", "İstanbul is", ["İstanbul", "İstanbul is"]),
+        ("1 is a very long way from the next one", "one is", ["1 is"]),
+    ],
+)
+async def test_timed_words_are_found_in_the_text(text, words, prefixes):
+    timed = {"words": words.split(), "end": [0.5] * len(words.split())}
+    tts = Scripted({"type": "timestamps", "word_timestamps": timed}).provider()
+    assert (await spoken(tts, text))[1] == [(prefix, 500) for prefix in prefixes]
+
+
+async def test_a_cut_reply_is_remembered_to_the_word_and_its_late_audio_is_dropped():
+    server = SimulatedCartesia([Speech(speed=1.25)])
+    llm = Llm("One two three four five six seven.", "Next one.")
+    async with calling(cascade(llm, server.provider())) as call:
+        call.user_said("Count")
+        await call.at(1200)
+        call.user_said("Stop")
+        await call.idle()
+    assert call.voices == [(1, 1000), (2, 600)]
+    assert [text for _, text in call.said] == ["Count", "One two three", "Stop", "Next one."]
+    first, cancel, _ = server.received
+    assert cancel == {"context_id": first["context_id"], "cancel": True}
+    assert len(server.connections) == 1
+
+
+async def test_calls_share_a_connection_that_outlives_all_but_the_last():
+    server = SimulatedCartesia(lambda text: Speech(error="No such voice" * ("bad" in text)))
+    tts = server.provider()
+    async with tts:
+        await asyncio.sleep(1)
+        assert len(server.connections) == 1
+        texts = "a b c", "bad", "d"
+        one, bad, three = await asyncio.gather(
+            *(spoken(tts, text) for text in texts), return_exceptions=True
+        )
+        assert server.connections[0].closed_at is None
+    assert one == ([(1, 900)], [("a", 300), ("a b", 600), ("a b c", 900)])
+    assert (str(bad), three[0]) == ("Cartesia failed: No such voice", [(3, 300)])
+    assert [connection.closed_at is None for connection in server.connections] == [False]
+
+
+@pytest.mark.parametrize(("dropped_ms", "failures"), [(500, 0), (1150, 1)])
+async def test_a_lost_connection_is_made_again(dropped_ms, failures):
+    server = SimulatedCartesia()
+    async with calling(cascade(Llm("Hello there."), server.provider())) as call:
+        asyncio.get_running_loop().call_later(dropped_ms / 1000, server.drop)
+        await call.at(1000)
+        turn = await call.cue("Greet").finished()
+    assert (turn.outcome, [ms for _, ms in call.voices]) == ("completed", [600])
+    assert len(call.all(RequestFailed)) == failures
+
+
+async def test_a_chunk_cancelled_before_it_was_sent_is_never_sent():
+    server = SimulatedCartesia()
+    async with server.serve() as url, Cartesia(voice="v", url=url) as tts:
+        speaking = asyncio.create_task(spoken(tts, "Unwanted"))
+        await asyncio.sleep(0)
+        speaking.cancel()
+        await spoken(tts, "Wanted")
+    assert [frame["transcript"] for frame in server.received] == ["Wanted"]
+
+
+@pytest.mark.parametrize(
+    ("frame", "failure", "cause"),
+    [
+        ("<html>", "malformed", "unreadable Cartesia frame"),
+        ({"type": "chunk", "data": "?"}, "malformed", "base64"),
+        ('{"type":"error","title":"Busy"}', "service", "Cartesia failed: Busy"),
+        ({"type": "error", "status_code": 401, "message": "Bad my-key"}, "auth", r"Bad \[hidden\]"),
+    ],
+)
+async def test_a_failure_has_its_cause(frame, failure, cause):
+    with pytest.raises(ServiceError, match=cause) as raised:
+        await spoken(Scripted(frame).provider(api_key="my-key"), "Hello")
+    assert raised.value.failure == failure
+
+
+async def test_a_wrong_key_is_an_auth_failure():
+    async with SimulatedCartesia(api_key="secret").serve() as url:
+        with pytest.raises(ServiceError, match="/tts/websocket: HTTP 401") as raised:
+            await spoken(Cartesia(voice="v", url=url, api_key="wrong"), "Hello")
+    assert raised.value.failure == "auth"
+
+
+async def test_our_frames_validate_against_the_sdk():
+    server = SimulatedCartesia(api_key="secret")
+    settings = {"language": "ja", "options": {"generation_config": {"speed": 1.2}}}
+    async with (
+        server.serve() as url,
+        Cartesia(voice="v", url=url, api_key="secret", **settings) as tts,
+    ):
+        async with aclosing(tts("こんにちは")) as pieces:
+            await anext(pieces)
+        await asyncio.sleep(1)
+    for kind, frame in zip((GenerationRequest, CancelContextRequest), server.received, strict=True):
+        assert kind.model_validate(frame, strict=True).model_extra == {}
+
+
+async def test_the_sdk_takes_the_simulator_for_its_server():
+    audio = {"container": "raw", "encoding": "pcm_s16le", "sample_rate": 24_000}
+    server = SimulatedCartesia([Speech(), Speech(error="No")], api_key="secret")
+    async with (
+        server.serve() as url,
+        AsyncCartesia(api_key="secret", websocket_base_url=url) as client,
+        client.tts.websocket_connect() as socket,
+    ):
+        answers = []
+        for _ in range(2):
+            voice = {"mode": "id", "id": "v"}
+            context = socket.context(
+                model_id="sonic-3.5", voice=voice, output_format=audio, add_timestamps=True
+            )
+            await context.push("Hello ")
+            await context.push("there")
+            await context.no_more_inputs()
+            answers += [answer async for answer in context.receive()]
+    for answer in answers:  # The SDK builds its answers without checking them.
+        TypeAdapter(WebsocketResponse).validate_python(answer.to_dict())
+    assert [answer.type for answer in answers] == [*["chunk", "timestamps"] * 2, "done", "error"]
+    assert voices_in(answers[0].audio + answers[2].audio) == [(1, 600)]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("", "missing required field `voice`"),
+        ('voice = "v"\nsample_rate = 11025', "sample_rate must be one of"),
+        ('voice = "v"\nsample_rate = 8000', "a service speaks at 8000"),
+        ('voice = "v"\noptions = {continue = true}', "cannot set continue"),
+    ],
+)
+def test_a_bad_setting_is_refused_when_the_bot_is_loaded(setting, cause, tmp_path):
+    llm = '[llm]\nprovider = "openai"\nmodel = "m"\nurl = "http://a.invalid"'
+    tts = '[tts]\nprovider = "cartesia"\nurl = "ws://a.invalid"'
+    (path := tmp_path / "bot.toml").write_text(f"{llm}\n{tts}\n{setting}")
+    with pytest.raises(ConfigError, match=cause):
+        load_bot(str(path))

@@ -1,0 +1,95 @@
+"""The simulator finds nothing wrong with the core, and does find each bug that is put into it."""
+
+import json
+import pickle
+from collections import Counter
+
+import pytest
+
+from orchestrator.testing.simulation import simulate_call, simulate_one
+from tests.testing import bugs
+from turn_events import Decision, type_name
+
+# What each bug must be caught as: by the samples, history and tools, and by `check` on the log.
+CAUGHT = {
+    bugs.end_at_turn_complete: {"stale_audio", "settled_early"},
+    bugs.lower_the_count_at_turn_complete: {"stale_audio", "pending_miscounted"},
+    bugs.skip_the_generation_check: {"stale_audio", "stale_output"},
+    bugs.count_unheard_text_as_heard: {"unheard_text", "unheard_in_history"},
+    bugs.store_unheard_text: {"unheard_text"},
+    bugs.leave_the_speaker_playing: {"stale_audio", "speaker_not_cleared"},
+    bugs.send_a_cue_while_the_old_turn_has_the_wire: {"stale_audio"},
+    bugs.start_over_the_user: {"started_over_user"},
+    bugs.run_a_cut_turns_tool: {"stale_tool", "tool_run_wrongly"},
+    bugs.run_a_repeated_call_again: {"tool_repeated", "tool_run_wrongly"},
+    bugs.take_any_answer_as_a_yes: {"action_unconfirmed", "tool_run_wrongly"},
+    bugs.never_truncate: {"history_not_truncated"},
+    bugs.wait_for_ever_for_turn_complete: {"stuck", "endless_wait"},
+    bugs.hang_up_at_once: {"hung_up_early"},
+}
+
+
+@pytest.mark.parametrize("bug", CAUGHT, ids=lambda bug: bug.__name__)
+def test_each_deliberate_bug_is_caught(bug, monkeypatch):
+    bug(monkeypatch)
+    missing = set(CAUGHT[bug])
+    for seed in range(1000):
+        missing -= {problem.kind for problem in simulate_one(seed).problems}
+        if not missing:
+            break
+    assert not missing
+
+
+def test_a_slice_of_seeds_goes_well_and_meets_every_kind_of_fault():
+    seen = Counter()
+    for seed in range(600):
+        result, call = simulate_call(seed)
+        assert (seed, result.problems) == (seed, ())
+        seen.update([result.kind, result.past_limit])
+        seen.update(type_name(event) for event in call.events)
+        seen.update(event.reason for event in call.events if isinstance(event, Decision))
+        seen.update(getattr(event, "state", "") for event in call.events)
+    expected = (
+        "gemini openai cascade quiet_ms reply_ms guard_ms stall disconnected go_away flush "
+        "interrupt barge_in backchannel repeated wrong_request_id ignored_cue no_turn_complete "
+        "retry fallback turn_cancelled executed declined speculation last_partial close_call"
+    )
+    assert [name for name in expected.split() if not seen[name]] == []
+    assert sum(seen[it] for it in ("quiet_ms", "reply_ms", "guard_ms")) < 30
+
+
+def test_a_seed_gives_the_same_call_every_time():
+    for seed in range(30):
+        (result, first), (again, second) = simulate_call(seed), simulate_call(seed)
+        assert first.events[1:] == second.events[1:]
+        assert pickle.loads(pickle.dumps(result)) == again
+
+
+def test_a_limit_excuses_no_broken_invariant(monkeypatch):
+    seed = next(seed for seed in range(0, 3000, 3) if simulate_one(seed).past_limit == "guard_ms")
+    bugs.end_at_turn_complete(monkeypatch)
+    result = simulate_one(seed)
+    assert result.past_limit and "settled_early" in {problem.kind for problem in result.problems}
+
+
+def test_the_command_reports_the_calls_and_saves_nothing_when_all_is_well(command, tmp_path):
+    code, out, _ = command("simulate", "--seeds", 6, "--start", 3, "-o", tmp_path)
+    assert (code, list(tmp_path.iterdir())) == (0, [])
+    assert out.startswith("6 calls (2 gemini, 2 openai, 2 cascade): 0 failed\n")
+
+
+def test_a_failed_seed_is_named_and_its_log_can_be_checked(command, tmp_path, monkeypatch):
+    bugs.never_truncate(monkeypatch)
+    code, out, _ = command("simulate", "--seeds", 30, "-o", tmp_path, "--json")
+    report = json.loads(out)
+    seed = report["failed"][0]["seed"]
+    assert (code, report["ok"]) == (1, False)
+    code, out, _ = command("simulate", "--seeds", 1, "--start", seed, "-o", tmp_path)
+    assert (code, out.split()[:3]) == (1, ["seed", str(seed), "(openai),"])
+    code, out, _ = command("check", report["logs"][str(seed)])
+    assert code == 1 and "history_not_truncated" in out
+
+
+@pytest.mark.parametrize("bad", [("--seeds", 0), ("--start", -1), ("-o", "no/such/place")])
+def test_bad_arguments(command, bad):
+    assert command("simulate", *bad)[0] == 2

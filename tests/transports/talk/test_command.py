@@ -1,0 +1,80 @@
+"""`orchestrator talk`, as a process."""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from twilio.request_validator import RequestValidator
+
+from orchestrator.cli.app import main
+from orchestrator.testing.twilio import SimulatedTwilio
+from tests.transports.talk.browser import ROOT, talk_server
+from tests.transports.talk.serving import TOKEN, closed, dial
+from turn_events import list_sessions
+
+BOT = "tests.transports.talk.bots:speaking"
+PUBLIC = "https://voice.example.test"
+
+
+def test_stopping_the_server_ends_an_open_call_and_completes_its_log(tmp_path):
+    async def call():
+        with talk_server(BOT, "--db", tmp_path / "calls.db") as link:
+            line = await dial(*link.split("/#token="))
+            session = json.loads(await line.recv())["session"]
+        await closed(line)
+        return session
+
+    session = asyncio.run(call())
+    assert [(it.id, it.ended) for it in list_sessions(tmp_path / "calls.db")] == [(session, True)]
+
+
+def test_it_answers_phone_and_page_and_prints_no_secret_of_the_users(tmp_path):
+    async def call(url):
+        twilio = SimulatedTwilio(url + "/twilio", PUBLIC + "/twilio", sign)
+        assert "recorded" not in (await twilio.ring("CA1")).find("Say").text
+        async with twilio.dial(), dial(url) as line:
+            assert "ready" in await line.recv()
+
+    sign = RequestValidator("twilio-key").compute_signature
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = "--port", port, "--twilio", "--public-url", PUBLIC, "--no-log"
+    keys = {"TWILIO_AUTH_TOKEN": "twilio-key\n", "ORCHESTRATOR_TALK_TOKEN": TOKEN}
+    env = keys | {"PYTHONPATH": str(ROOT)}
+    with talk_server(BOT, *options, env=env, cwd=tmp_path) as link:
+        assert link == f"{PUBLIC}/#token=$ORCHESTRATOR_TALK_TOKEN"
+        asyncio.run(call(f"http://127.0.0.1:{port}"))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.toml"], "missing.toml"),
+        ([BOT, "--twilio"], "--twilio needs --public-url"),
+        ([BOT, "--public-url", "voice.example.test"], "the public URL must be like"),
+        ([BOT, "--audio", "--no-log"], "cannot go with --no-log"),
+        ([BOT, "--port", "70000"], "cannot listen"),
+        ([BOT, "--db", "no/such/folder/calls.db"], "cannot be written"),
+    ],
+)
+def test_bad_input_gets_one_line(arguments, cause, capsys):
+    with pytest.raises(SystemExit) as ending:
+        main(["talk", "--port", "0", *arguments])
+    [complaint] = capsys.readouterr().err.splitlines()
+    assert ending.value.code == 2
+    assert cause in complaint
+
+
+def test_the_page_ships_in_the_wheel(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        shipped = set(wheel.namelist())
+    static = list((ROOT / "orchestrator/transports/talk/static").iterdir())
+    assert static
+    assert {path.relative_to(ROOT).as_posix() for path in static} <= shipped

@@ -8,6 +8,7 @@ from openai.types.chat import ChatCompletionChunk
 from openai.types.realtime import RealtimeClientEvent, RealtimeServerEvent
 from pydantic import TypeAdapter
 
+from orchestrator.errors import ServiceError
 from orchestrator.providers.openai_realtime import OpenAIRealtime
 from orchestrator.providers.openai_realtime_replies import BUSY
 from orchestrator.runtime import ports as p
@@ -96,7 +97,7 @@ async def test_a_tool_round_over_a_real_socket():
             ]
             await call.do(p.ToolAnswer("call-1-0", "weather", '"fog"'), p.Ask(2))
             await call.see(i.TurnComplete(2))
-        with pytest.raises(p.ServiceError) as refused:
+        with pytest.raises(ServiceError) as refused:
             async with OpenAIRealtime("m", url=url, api_key="other").connect():
                 pass
     assert refused.value.failure == "auth"

@@ -26,10 +26,10 @@ from orchestrator.providers.openai_chat_stream import Completion
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.text.chunker import Chunker
-from orchestrator.transports import twilio_stream
+from orchestrator.transports.calls.line import Line
 from orchestrator.transports.sheet import read_sheet
-from orchestrator.transports.talk.line import Line
-from orchestrator.transports.talk.page_call import PageCall
+from orchestrator.transports.talk.page import PageCall
+from orchestrator.transports.twilio import stream as twilio_stream
 from tests.cli.conftest import cli as cli
 from tests.fixtures import traffic
 from tests.fixtures.mutation import changed, encoded, mutated, spliced

@@ -63,7 +63,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         module, _, attribute = COMMANDS[name].partition(":")
-        command = getattr(import_module(f"orchestrator.cli.{module}"), attribute)
+        command = getattr(import_module(f"orchestrator.cli.commands.{module}"), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

@@ -9,7 +9,7 @@ from typing import Protocol, runtime_checkable
 from msgspec.structs import replace
 
 from orchestrator.core.policy import Policy
-from orchestrator.gates.probe_evidence import read_sample, weigh
+from orchestrator.gates.evidence import read_sample, weigh
 from orchestrator.gates.readiness import (
     NONCE,
     Agent,

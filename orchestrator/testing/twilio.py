@@ -17,8 +17,8 @@ from websockets.exceptions import ConnectionClosed
 
 from orchestrator.errors import ServiceError
 from orchestrator.runtime.speakers import ClockSpeaker
-from orchestrator.transports.talk.line import first_of
-from orchestrator.transports.twilio_stream import RATE, audioop
+from orchestrator.transports.calls.line import first_of
+from orchestrator.transports.twilio.stream import RATE, audioop
 
 FRAME_MS = 20
 ACCOUNT = "AC" + "0" * 32

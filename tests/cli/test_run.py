@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from websockets.asyncio.server import serve
 
-from orchestrator.cli import run as run_command
+from orchestrator.cli.commands import run as run_command
 from orchestrator.testing.clock import VirtualLoop
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI, Transcript

@@ -240,7 +240,7 @@ def test_follow_prints_events_as_they_come_and_then_the_table(
             raise KeyboardInterrupt
         path.write_text(whole)
 
-    monkeypatch.setattr("orchestrator.cli.show.time.sleep", wait)
+    monkeypatch.setattr("orchestrator.cli.commands.show.time.sleep", wait)
     after = show(path, "--follow")
     assert 'cue "second"' in before[0]
     assert "Turns" in after

@@ -16,7 +16,7 @@ def test_every_command_takes_its_database_as_an_address():
     found = []
     for place in COMMANDS.values():
         module, _, name = place.partition(":")
-        command = getattr(import_module(f"orchestrator.cli.{module}"), name)
+        command = getattr(import_module(f"orchestrator.cli.commands.{module}"), name)
         is_group = isinstance(command, typer.Typer)
         for each in [it.callback for it in command.registered_commands] if is_group else [command]:
             parameters = signature(each).parameters

@@ -5,8 +5,8 @@ import pytest
 from a2a.types import Part
 
 from orchestrator import ConfigError
+from orchestrator.gates.evidence import read_sample
 from orchestrator.gates.probe import probe
-from orchestrator.gates.probe_evidence import read_sample
 from orchestrator.gates.readiness import PROFILES, Evidence, Manifest, ProbeSettings, decide
 from orchestrator.providers.a2a import A2AAgent
 from orchestrator.providers.openai_chat import OpenAIChat

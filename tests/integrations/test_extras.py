@@ -9,7 +9,7 @@ import orchestrator
 from orchestrator.cli.app import COMMANDS, main
 
 for command in COMMANDS.values():
-    importlib.import_module("orchestrator.cli." + command.partition(":")[0])
+    importlib.import_module("orchestrator.cli.commands." + command.partition(":")[0])
 try:
     main(["demo"])
 except SystemExit as stop:

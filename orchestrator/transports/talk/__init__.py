@@ -1,4 +1,4 @@
-"""Calls over a WebSocket: the browser's page, and what it shares with Twilio."""
+"""Calls from a browser: the page, and its WebSocket."""
 
 from orchestrator.runtime.extras import need_extra
 

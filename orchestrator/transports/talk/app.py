@@ -14,9 +14,9 @@ from starlette.websockets import WebSocket
 
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
-from orchestrator.transports.talk.calls import MAX_CALLS, Places, checked_url, kept_by
-from orchestrator.transports.talk.line import Dropped, Line
-from orchestrator.transports.talk.page_call import OnCall, PageCall
+from orchestrator.transports.calls.call import MAX_CALLS, Places, checked_url, kept_by
+from orchestrator.transports.calls.line import Dropped, Line
+from orchestrator.transports.talk.page import OnCall, PageCall
 from turn_events.store import Log
 
 SUBPROTOCOL = "talk.v1"

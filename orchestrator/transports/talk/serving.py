@@ -7,9 +7,9 @@ from contextlib import AbstractAsyncContextManager
 from starlette.types import ASGIApp
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
+from orchestrator.transports.calls import line
+from orchestrator.transports.calls.line import Allowance, Dropped
 from orchestrator.transports.serving import serve_asgi
-from orchestrator.transports.talk import line
-from orchestrator.transports.talk.line import Allowance, Dropped
 
 UNREAD_S = 10
 # Time for an action that is running to finish, which a session waits for in any case.

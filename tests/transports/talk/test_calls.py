@@ -9,7 +9,7 @@ from orchestrator.analysis.summary import summarize
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.voice import voice
-from orchestrator.transports.talk.calls import IDLE_S
+from orchestrator.transports.calls.call import IDLE_S
 from tests.runtime.harness import Llm, Tts
 from tests.transports.talk.bots import STORY, LoudnessAsr, answer, scripted
 from tests.transports.talk.serving import closed, dial, on_page, serving
@@ -231,7 +231,7 @@ async def test_a_page_that_goes_away_is_no_error(abruptly):
 
 
 async def test_a_call_in_which_nobody_takes_a_turn_ends(monkeypatch):
-    monkeypatch.setattr("orchestrator.transports.talk.calls.IDLE_S", IDLE_S / 100)
+    monkeypatch.setattr("orchestrator.transports.calls.call.IDLE_S", IDLE_S / 100)
     async with serving(scripted()) as (url, _), on_page(url) as page:
         await asyncio.sleep(4)
         await page.send("typed", text="Hello.")

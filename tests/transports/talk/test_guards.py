@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from orchestrator import ConfigError, open_log
 from orchestrator.analysis.summary import summarize
-from orchestrator.transports.talk import line
+from orchestrator.transports.calls import line
 from orchestrator.transports.talk.app import talk_app
 from tests.transports.talk.bots import STORY, scripted
 from tests.transports.talk.serving import TOKEN, closed, dial, on_loopback, on_page, serving

@@ -17,8 +17,9 @@ from orchestrator.analysis.summary import summarize
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.twilio import SimulatedTwilio
 from orchestrator.testing.voice import voice
-from orchestrator.transports.twilio import TICKET_S, twilio_app
-from orchestrator.transports.twilio_stream import audioop
+from orchestrator.transports.twilio import twilio_app
+from orchestrator.transports.twilio.app import TICKET_S
+from orchestrator.transports.twilio.stream import audioop
 from tests.runtime.harness import Tts, assert_sound
 from tests.transports.talk.bots import STORY, answer, scripted
 from tests.transports.talk.serving import on_loopback

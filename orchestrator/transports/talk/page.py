@@ -10,10 +10,10 @@ import msgspec
 
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
+from orchestrator.transports.calls.call import Ear, converse
+from orchestrator.transports.calls.line import Allowance, Line, decode
+from orchestrator.transports.calls.speaker import RemoteSpeaker
 from orchestrator.transports.talk import messages as m
-from orchestrator.transports.talk.calls import Ear, converse
-from orchestrator.transports.talk.line import Allowance, Line, decode
-from orchestrator.transports.talk.speaker import RemoteSpeaker
 from orchestrator.transports.talk.transcript import Transcript
 from turn_events.store import Log, LogError
 

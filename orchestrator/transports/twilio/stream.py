@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from orchestrator.runtime.session import Session
-from orchestrator.transports.talk.calls import Ear, converter
-from orchestrator.transports.talk.line import Dropped, Line, decode
-from orchestrator.transports.talk.speaker import PIECE_MS, RemoteSpeaker
+from orchestrator.transports.calls.call import Ear, converter
+from orchestrator.transports.calls.line import Dropped, Line, decode
+from orchestrator.transports.calls.speaker import PIECE_MS, RemoteSpeaker
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import audioop  # From Python 3.13, audioop-lts provides it.

@@ -9,8 +9,8 @@ import typer
 
 from orchestrator.cli.arguments import BOT_HELP, AsJson, db_option
 from orchestrator.cli.files import check_output, replacing
-from orchestrator.cli.gate_tables import print_comparison, print_verdict
 from orchestrator.cli.output import FINDING, complain, print_json
+from orchestrator.cli.render.gate import print_comparison, print_verdict
 from orchestrator.cli.usage import Command, Group
 from orchestrator.errors import ConfigError
 from orchestrator.gates.regression import (

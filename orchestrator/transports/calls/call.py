@@ -10,7 +10,7 @@ from typing import Any, Literal
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.waiting import SessionClosed
-from orchestrator.transports.talk.line import Allowance, Dropped, Gone, first_of
+from orchestrator.transports.calls.line import Allowance, Dropped, Gone, first_of
 from turn_events.decisions import CloseCall, TurnOpened
 from turn_events.store import Log
 

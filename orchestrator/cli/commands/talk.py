@@ -53,9 +53,9 @@ def talk(
     need_extra("talk" if bot else "talk,local", "talk", "starlette", "uvicorn", "soxr")
     from starlette.routing import Mount, Router
 
+    from orchestrator.transports.calls.call import checked_url
     from orchestrator.transports.serving import listen
     from orchestrator.transports.talk.app import talk_app
-    from orchestrator.transports.talk.calls import checked_url
     from orchestrator.transports.twilio import twilio_app
 
     public = checked_url(public_url) if public_url else ""

@@ -10,9 +10,6 @@ from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-import orchestrator.transports.talk  # noqa: F401 (It names a missing extra.)
-
-# isort: split
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router, WebSocketRoute
@@ -23,7 +20,7 @@ from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
 from orchestrator.transports.bodies import BodyTooLarge, read_body
-from orchestrator.transports.talk.calls import (
+from orchestrator.transports.calls.call import (
     MAX_CALLS,
     Kept,
     Places,
@@ -31,8 +28,8 @@ from orchestrator.transports.talk.calls import (
     converse,
     kept_by,
 )
-from orchestrator.transports.talk.line import Dropped, Line
-from orchestrator.transports.twilio_stream import Start, TwilioSpeaker, listen, read_start
+from orchestrator.transports.calls.line import Dropped, Line
+from orchestrator.transports.twilio.stream import Start, TwilioSpeaker, listen, read_start
 from turn_events.store import Log
 
 logger = logging.getLogger("orchestrator")

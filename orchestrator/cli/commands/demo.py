@@ -7,8 +7,8 @@ import typer
 
 from orchestrator.analysis.replay import replay
 from orchestrator.cli.arguments import db_option
+from orchestrator.cli.commands.show import print_call
 from orchestrator.cli.output import FINDING, printable
-from orchestrator.cli.show import print_call
 from orchestrator.testing import tour
 from orchestrator.testing.clock import run_virtual
 from turn_events import open_log, open_session

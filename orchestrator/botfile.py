@@ -16,7 +16,7 @@ from orchestrator.core.policy import Policy
 from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import ProbeSettings
-from orchestrator.providers.settings import Settings
+from orchestrator.providers.network.settings import Settings
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.files import read_text
 from orchestrator.text.verdicts import BACKCHANNELS, Listener

@@ -84,7 +84,7 @@ async def test_a_table_is_booked_only_after_a_plain_yes(answer, booked, monkeypa
     async with asr.serve() as asr_url, llm.serve() as llm_url, tts.serve() as tts_url:
         monkeypatch.setattr(Deepgram, "default_url", asr_url)
         monkeypatch.setattr(Cartesia, "default_url", tts_url)
-        monkeypatch.setattr("orchestrator.providers.openai_endpoint.DEFAULT_URL", llm_url)
+        monkeypatch.setattr("orchestrator.providers.openai.endpoint.DEFAULT_URL", llm_url)
         example = runpy.run_path(RESERVATION)
         log = MemoryLog()
         async with Session(example["bot"], log=log) as call:

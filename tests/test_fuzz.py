@@ -18,11 +18,13 @@ import pytest
 from orchestrator import Bot, ConfigError, ServiceError, Session
 from orchestrator.analysis.summary import events_of
 from orchestrator.botfile import load_bot
-from orchestrator.providers import a2a_reply, a2a_wire, wire
+from orchestrator.providers.a2a import reply as a2a_reply
+from orchestrator.providers.a2a.messages import CARDS
 from orchestrator.providers.cartesia import Cartesia
-from orchestrator.providers.deepgram_codec import DeepgramCodec
-from orchestrator.providers.http import read_documents
-from orchestrator.providers.openai_chat_stream import Completion
+from orchestrator.providers.deepgram.codec import DeepgramCodec
+from orchestrator.providers.network.http import read_documents
+from orchestrator.providers.network.messages import decoded
+from orchestrator.providers.openai.completion import Completion
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.text.chunker import Chunker
@@ -114,7 +116,7 @@ async def a2a(random, cli):
     try:
         for document in await documents(random, events):
             outputs += [] if reply.over else reply.read(document)
-        card = wire.decoded(a2a_wire.CARDS, mutated(random, [traffic.CARD])[0], "a card")
+        card = decoded(CARDS, mutated(random, [traffic.CARD])[0], "a card")
         assert card.interface()[0].url
     except ServiceError as error:
         outputs.append(error)

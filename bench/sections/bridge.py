@@ -13,8 +13,8 @@ from bench.processes import KEY, BenchError, server_process
 from bench.trial import Row, Trial
 from orchestrator import Message, Request, ServiceError
 from orchestrator.providers.a2a import A2AAgent
-from orchestrator.providers.http import HttpService, read_documents
-from orchestrator.providers.openai_chat_stream import Completion
+from orchestrator.providers.network.http import HttpService, read_documents
+from orchestrator.providers.openai.completion import Completion
 from orchestrator.testing.a2a import SimulatedAgent
 from orchestrator.text.chunker import Chunker
 

@@ -11,7 +11,7 @@ from bench.trial import Row, Trial
 from bench.workers.record import REPLY
 from orchestrator import Bot, Session, open_log
 from orchestrator.providers.gemini import Gemini
-from orchestrator.providers.openai_realtime import OpenAIRealtime
+from orchestrator.providers.openai.realtime import OpenAIRealtime
 from orchestrator.testing import gemini, openai_realtime
 from turn_events import Log
 

@@ -14,8 +14,9 @@ from orchestrator.analysis.frame_logs import Connection, Frame, read_connections
 from orchestrator.analysis.offline import OfflineCall
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.providers import gemini, openai_realtime
-from orchestrator.providers.secrets import scrubber
+from orchestrator.providers import gemini
+from orchestrator.providers.network.secrets import scrubber
+from orchestrator.providers.openai import realtime as openai_realtime
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.hearing import is_loud
 from orchestrator.runtime.ports import Codec, Samples, Setup

@@ -8,10 +8,10 @@ _MODULES = {
     "Cartesia": "cartesia",
     "Deepgram": "deepgram",
     "Gemini": "gemini",
-    "OpenAIChat": "openai_chat",
-    "OpenAIRealtime": "openai_realtime",
-    "OpenAISpeech": "openai_speech",
-    "OpenAITranscription": "openai_transcription",
+    "OpenAIChat": "openai.chat",
+    "OpenAIRealtime": "openai.realtime",
+    "OpenAISpeech": "openai.speech",
+    "OpenAITranscription": "openai.transcription",
     "Piper": "local.piper",
     "Whisper": "local.whisper",
 }
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from orchestrator.providers.gemini import Gemini as Gemini
     from orchestrator.providers.local.piper import Piper as Piper
     from orchestrator.providers.local.whisper import Whisper as Whisper
-    from orchestrator.providers.openai_chat import OpenAIChat as OpenAIChat
-    from orchestrator.providers.openai_realtime import OpenAIRealtime as OpenAIRealtime
-    from orchestrator.providers.openai_speech import OpenAISpeech as OpenAISpeech
-    from orchestrator.providers.openai_transcription import (
+    from orchestrator.providers.openai.chat import OpenAIChat as OpenAIChat
+    from orchestrator.providers.openai.realtime import OpenAIRealtime as OpenAIRealtime
+    from orchestrator.providers.openai.speech import OpenAISpeech as OpenAISpeech
+    from orchestrator.providers.openai.transcription import (
         OpenAITranscription as OpenAITranscription,
     )
 else:

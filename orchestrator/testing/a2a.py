@@ -8,8 +8,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from orchestrator.providers.wire import Json
-from orchestrator.testing.http import Exchange, serve_http
+from orchestrator.providers.network.messages import Json
+from orchestrator.testing.servers.http import Exchange, serve_http
 
 __all__ = ["SimulatedAgent"]
 

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.providers.cartesia import Cartesia
-from orchestrator.providers.wire import UNREADABLE, Json, to_json
+from orchestrator.providers.network.messages import UNREADABLE, Json, to_json
 from orchestrator.testing.script import Script, check_timing, tokens
-from orchestrator.testing.serving import NORMAL_CLOSE, Close, Peer, SimulatedServer
+from orchestrator.testing.servers.websocket import NORMAL_CLOSE, Close, Peer, SimulatedServer
 from orchestrator.testing.voice import voice
 
 __all__ = ["SimulatedCartesia", "Speech"]

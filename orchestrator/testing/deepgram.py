@@ -8,10 +8,16 @@ from typing import Literal
 import msgspec
 
 from orchestrator.providers.deepgram import Deepgram
-from orchestrator.providers.settings import Query
-from orchestrator.providers.wire import UNREADABLE, Json, to_json
+from orchestrator.providers.network.messages import UNREADABLE, Json, to_json
+from orchestrator.providers.network.settings import Query
 from orchestrator.testing.script import HEARD, tokens, transcript
-from orchestrator.testing.serving import NORMAL_CLOSE, Close, Peer, SimulatedServer, holds_speech
+from orchestrator.testing.servers.websocket import (
+    NORMAL_CLOSE,
+    Close,
+    Peer,
+    SimulatedServer,
+    holds_speech,
+)
 
 __all__ = ["SimulatedDeepgram"]
 

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from orchestrator.providers.wire import Json, to_json
-from orchestrator.testing.http import Exchange, serve_http
+from orchestrator.providers.network.messages import Json, to_json
 from orchestrator.testing.script import HEARD, Script, ToolUse, check_timing, tokens
+from orchestrator.testing.servers.http import Exchange, serve_http
 from orchestrator.testing.voice import BYTES_PER_MS, voice
 
 __all__ = ["ChatReply", "SimulatedOpenAI", "SpeechReply", "Transcript"]

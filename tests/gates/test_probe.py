@@ -9,11 +9,11 @@ from orchestrator.gates.evidence import read_sample
 from orchestrator.gates.probe import probe
 from orchestrator.gates.readiness import PROFILES, Evidence, Manifest, ProbeSettings, decide
 from orchestrator.providers.a2a import A2AAgent
-from orchestrator.providers.openai_chat import OpenAIChat
+from orchestrator.providers.openai.chat import OpenAIChat
 from orchestrator.testing.a2a import SimulatedAgent
-from orchestrator.testing.http import serve_http
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI
+from orchestrator.testing.servers.http import serve_http
 from tests.providers.a2a.peers import ANSWER, SdkAgent, final_only, incremental, logged
 from tests.runtime.harness import assert_sound
 from turn_events import Admitted, TextChunk

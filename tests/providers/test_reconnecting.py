@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.providers.gemini import Gemini, GeminiCodec
-from orchestrator.providers.openai_realtime import OpenAIRealtime
+from orchestrator.providers.openai.realtime import OpenAIRealtime
 from orchestrator.providers.seeding import MAX_SEEDED_CHARS, recent
 from orchestrator.runtime.ports import Ask, Samples, Setup, ToolAnswer
 from orchestrator.testing import gemini, openai_realtime

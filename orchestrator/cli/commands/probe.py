@@ -69,7 +69,7 @@ def probe(
     elif api_key_header:
         raise ConfigError("--api-key-header is for A2A; an OpenAI endpoint takes a bearer key")
     else:
-        from orchestrator.providers.openai_chat import OpenAIChat
+        from orchestrator.providers.openai.chat import OpenAIChat
 
         llm = OpenAIChat(model, url=url, api_key_env=api_key_env)
     report = asyncio.run(_probe(llm, settings, db))

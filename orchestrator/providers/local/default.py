@@ -7,7 +7,7 @@ from orchestrator.core.policy import Policy
 from orchestrator.errors import ConfigError
 from orchestrator.providers.local.piper import Piper
 from orchestrator.providers.local.whisper import Whisper
-from orchestrator.providers.openai_chat import OpenAIChat
+from orchestrator.providers.openai.chat import OpenAIChat
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import Llm, Request
 

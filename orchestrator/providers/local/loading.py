@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from orchestrator.errors import ConfigError
-from orchestrator.providers.secrets import scrubber
+from orchestrator.providers.network.secrets import scrubber
 
 
 @contextmanager

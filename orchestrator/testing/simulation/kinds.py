@@ -13,7 +13,7 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import LlmOutput, Request, Tagged
 from orchestrator.runtime.session import Session
 from orchestrator.testing import gemini, openai_realtime
-from orchestrator.testing.gemini_replies import Completion
+from orchestrator.testing.gemini.replies import Completion
 from orchestrator.testing.simulation.model import WORD, Model, Voice, pause
 from orchestrator.testing.simulation.network import Faults, Network
 from orchestrator.testing.simulation.tools import book, look

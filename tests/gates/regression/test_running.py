@@ -14,7 +14,7 @@ from orchestrator.gates.regression import Scenario, check
 from orchestrator.gates.regression.comparison import compare
 from orchestrator.gates.regression.running import Suite
 from orchestrator.gates.regression.starter import starter_suite
-from orchestrator.providers.openai_chat import OpenAIChat
+from orchestrator.providers.openai.chat import OpenAIChat
 from orchestrator.runtime import cascade, tools
 from orchestrator.testing.gemini import SimulatedGemini
 from orchestrator.testing.memory_log import MemoryLog

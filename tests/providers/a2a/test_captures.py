@@ -8,7 +8,7 @@ import pytest
 from orchestrator import ServiceError
 from orchestrator.gates.probe import probe
 from orchestrator.providers.a2a import A2AAgent
-from orchestrator.testing.http import serve_http
+from orchestrator.testing.servers.http import serve_http
 from tests.conftest import captures
 from tests.providers.a2a.peers import request
 

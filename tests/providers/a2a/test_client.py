@@ -5,11 +5,12 @@ import pytest
 from a2a.types import Part
 
 from orchestrator import Bot, ConfigError, Policy, ServiceError, Session, Tagged
-from orchestrator.providers import a2a, a2a_reply
+from orchestrator.providers import a2a
 from orchestrator.providers.a2a import A2AAgent
-from orchestrator.providers.a2a_reply import Reply
+from orchestrator.providers.a2a import reply as a2a_reply
+from orchestrator.providers.a2a.reply import Reply
 from orchestrator.testing.a2a import SimulatedAgent
-from orchestrator.testing.http import serve_http
+from orchestrator.testing.servers.http import serve_http
 from tests.providers.a2a.peers import ANSWER, SdkAgent, request, say
 
 KEY = "s3cret-Key-0123456789"

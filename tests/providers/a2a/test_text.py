@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.providers.a2a_text import NewText
+from orchestrator.providers.a2a.text import NewText
 
 
 def status(text):

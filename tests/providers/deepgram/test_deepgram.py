@@ -9,7 +9,7 @@ from deepgram.listen.v1 import types as sdk
 from orchestrator import ConfigError, ServiceError
 from orchestrator.botfile import load_bot
 from orchestrator.providers.deepgram import Deepgram
-from orchestrator.providers.deepgram_codec import FINALIZE, DeepgramCodec
+from orchestrator.providers.deepgram.codec import FINALIZE, DeepgramCodec
 from orchestrator.testing.deepgram import SimulatedDeepgram
 from tests.providers.microphone import RATE, frames, quiet, sound, speak
 from tests.runtime.harness import Llm, calling, cascade

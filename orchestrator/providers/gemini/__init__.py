@@ -1,0 +1,81 @@
+"""Gemini Live, as a speech-to-speech provider."""
+
+import re
+from typing import Unpack, get_args
+
+from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.providers.gemini.codec import DEFAULT_MODEL, CueChannel, GeminiCodec
+from orchestrator.providers.gemini.frames import REPLY_RATE, parse_client
+from orchestrator.providers.network.messages import UNREADABLE, Cause
+from orchestrator.providers.network.settings import Settings
+from orchestrator.providers.network.websocket_service import WebSocketService, closed_by
+from orchestrator.runtime.ports import Setup
+from turn_events.inputs import Traits
+
+__all__ = ["TRAITS", "Gemini", "GeminiCodec", "explain_close"]
+
+TRAITS = Traits(hears=True, starts_replies=True)
+
+PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
+
+_ABOUT_HANDLE = r"\bhandle\b|session not found"
+# One code has many causes, so the reason is read first.
+_REASONS: dict[str, Cause] = {
+    "api[ _]?key|unregistered caller|authenticat|credential|permission|denied access": (
+        "auth",
+        "check the API key",
+    ),
+    "quota|rate limit|billing|resource.*exhausted": ("service", "a quota or rate limit ran out"),
+    "goaway|session duration": ("connection", "the connection reached its time limit"),
+}
+_CODES: dict[int, Cause] = {
+    1007: ("service", "check the voice, options, tools and cue_channel, or the context is full"),
+    1008: ("service", "check the model's name, and that it supports what was asked"),
+}
+
+
+def explain_close(code: int, reason: str) -> ServiceError:
+    """A close frame as an error that names its likely cause."""
+    if re.search(_ABOUT_HANDLE, reason, re.IGNORECASE):  # The reason may quote the handle.
+        return closed_by("Gemini", code, "", ("service", "the session could not be resumed"))
+    named = (cause for words, cause in _REASONS.items() if re.search(words, reason, re.IGNORECASE))
+    return closed_by("Gemini", code, reason, next(named, _CODES.get(code)))
+
+
+class Gemini(WebSocketService):
+    """Gemini Live. Its key is in `GEMINI_API_KEY`, and `options` go into the `setup` frame."""
+
+    name = "gemini"
+    traits = TRAITS
+    sample_rate = REPLY_RATE
+    default_env = "GEMINI_API_KEY"
+    key_header = "x-goog-api-key"
+    key_prefix = ""
+    reserved = ("model", "systemInstruction", "system_instruction")
+    default_url = f"wss://generativelanguage.googleapis.com{PATH}"
+    explain_close = staticmethod(explain_close)
+
+    def __init__(
+        self,
+        model: str = DEFAULT_MODEL,
+        *,
+        voice: str | None = None,
+        cue_channel: CueChannel = "client_content",
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(model, **settings)
+        if cue_channel not in get_args(CueChannel):
+            raise ConfigError('cue_channel must be "client_content" or "realtime_input"')
+        self._voice = voice
+        self._cue_channel = cue_channel
+        try:
+            sent = parse_client(self.codec().encode(Setup())[0]).setup
+        except (*UNREADABLE, TypeError) as error:
+            raise ConfigError(f"options do not make a valid setup frame: {error}") from None
+        if sent and sent.session_resumption and sent.session_resumption.handle:
+            raise ConfigError("options cannot set a resumption handle: each call has its own")
+
+    def codec(self) -> GeminiCodec:
+        return GeminiCodec(
+            self.model, voice=self._voice, cue_channel=self._cue_channel, options=self._options
+        )

@@ -1,0 +1,63 @@
+"""The settings that every service on a network takes, and their checks."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, TypedDict
+
+import msgspec
+
+from orchestrator.errors import ConfigError
+from orchestrator.providers.network.messages import Json
+from orchestrator.providers.network.secrets import resolve_key
+
+Query = dict[str, list[str]]
+_Scalar = str | bool | int | float
+
+
+class Settings(TypedDict, total=False):
+    url: str | None
+    """Another server than the vendor's. A key is then optional, and is read only if named."""
+    api_key: str | None
+    api_key_env: str | None
+    """The variable that holds the key, in place of the vendor's usual one."""
+    options: dict[str, Any] | None
+    """More of the service's own fields, merged over those that are sent anyway."""
+
+
+class Checked(NamedTuple):
+    model: str
+    url: str | None
+    key: str | None
+    options: Json
+
+
+def checked(model: str, default_env: str, reserved: Collection[str], settings: Settings) -> Checked:
+    """`reserved` names the fields that `options` cannot set."""
+    if unknown := settings.keys() - Settings.__optional_keys__:
+        raise ConfigError(f"there is no setting called {min(unknown)}")
+    if not model.strip():
+        raise ConfigError("model is empty: name one that the service offers")
+    url, named = settings.get("url"), settings.get("api_key_env")
+    key = resolve_key(settings.get("api_key"), named, default_env=default_env, url=url)
+    return Checked(model.strip(), url, key, _checked_options(settings.get("options"), reserved))
+
+
+def _checked_options(options: Mapping[str, Any] | None, reserved: Collection[str]) -> Json:
+    fields = dict(options or {})
+    if taken := [name for name in reserved if name in fields]:
+        raise ConfigError(f"options cannot set {taken[0]}: the provider sets it")
+    try:
+        msgspec.json.encode(fields)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"options cannot be sent as JSON: {error}") from None
+    return fields
+
+
+def flat_fields(fields: Json) -> Query:
+    """For a query or a form, which repeats a name for each value of a list."""
+    flat = {}
+    for name, value in fields.items():
+        values = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(each, _Scalar) for each in values):
+            raise ConfigError(f"options: {name} must be a plain value, or a list of them")
+        flat[name] = [str(each).lower() if type(each) is bool else str(each) for each in values]
+    return flat

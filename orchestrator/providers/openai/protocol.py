@@ -1,0 +1,71 @@
+"""What OpenAI's HTTP and Realtime protocols share: keys, errors and tools."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from orchestrator.errors import ServiceError
+from orchestrator.providers.network import BAD_KEY
+from orchestrator.providers.network.messages import UNREADABLE
+from orchestrator.providers.network.secrets import HIDDEN
+from turn_events.base import Failure
+from turn_events.inputs import ToolDeclaration
+
+SAMPLE_RATE = 24_000
+KEY_ENV = "OPENAI_API_KEY"
+
+# OpenAI quotes a refused key with its middle starred out, so an exact match would miss it.
+_KEY = re.compile(r"\b(sk-|ek_)[\w*.-]+")
+_FAILURES: dict[object, Failure] = {
+    "invalid_api_key": "auth",
+    "authentication_error": "auth",
+    401: "auth",
+    "tool_use_failed": "malformed",
+}
+
+
+class Problem(msgspec.Struct):
+    """A server's `error` object."""
+
+    message: str | None = None
+    type: str | None = None
+    code: str | int | None = None
+    event_id: str | None = None
+
+    @property
+    def failure(self) -> Failure:
+        return _FAILURES.get(self.code) or _FAILURES.get(self.type, "service")
+
+    @property
+    def detail(self) -> str:
+        if self.failure == "auth":
+            return BAD_KEY
+        return hide_keys(self.message or str(self.code or self.type or "no cause was given"))
+
+
+def as_error(problem: Problem | str) -> ServiceError:
+    if isinstance(problem, str):
+        problem = Problem(problem)
+    return ServiceError(problem.failure, problem.detail)
+
+
+def hide_keys(text: str) -> str:
+    return _KEY.sub(HIDDEN, text)
+
+
+def declare(tool: ToolDeclaration) -> dict[str, Any]:
+    parameters = msgspec.Raw(tool.parameters)
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
+
+
+def checked_arguments(name: str, arguments: str) -> str:
+    """A call's arguments as a JSON object. Some servers send nothing for a tool that takes none."""
+    arguments = arguments.strip() or "{}"
+    if not name:
+        raise ServiceError("malformed", "the model called a tool without naming it")
+    try:
+        msgspec.json.decode(arguments, type=dict)
+    except UNREADABLE:
+        raise ServiceError("malformed", f"the arguments for {name} are not a JSON object") from None
+    return arguments

@@ -1,0 +1,68 @@
+"""OpenAI Realtime, as a speech-to-speech provider."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Unpack
+
+from orchestrator.errors import ServiceError
+from orchestrator.providers.network.messages import Cause
+from orchestrator.providers.network.settings import Query, Settings
+from orchestrator.providers.network.websocket_service import WebSocketService, closed_by
+from orchestrator.providers.openai.protocol import KEY_ENV, SAMPLE_RATE, hide_keys
+from orchestrator.providers.openai.realtime.codec import OpenAIRealtimeCodec
+from orchestrator.providers.openai.realtime.frames import DEFAULT_TRANSCRIPTION_MODEL
+from orchestrator.runtime.ports import Socket
+from turn_events.inputs import Traits
+
+__all__ = ["TRAITS", "OpenAIRealtime", "OpenAIRealtimeCodec", "explain_close"]
+
+TRAITS = Traits(has_ids=True, hears=True, can_cancel=True, can_truncate=True)
+
+_CODES: dict[int, Cause] = {
+    1001: ("connection", "the service is going away, as it does after 60 minutes"),
+}
+
+
+def explain_close(code: int, reason: str) -> ServiceError:
+    """A close frame as an error that names its likely cause."""
+    if "api key" in reason.lower().replace("_", " "):
+        return closed_by("OpenAI", code, "", ("auth", "check the API key"))
+    return closed_by("OpenAI", code, hide_keys(reason), _CODES.get(code))
+
+
+class OpenAIRealtime(WebSocketService):
+    """OpenAI Realtime. Its key is in `OPENAI_API_KEY`, and `options` go into `session.update`."""
+
+    name = "openai"
+    traits = TRAITS
+    sample_rate = SAMPLE_RATE
+    mic_rate = SAMPLE_RATE
+    default_url = "wss://api.openai.com/v1/realtime"
+    default_env = KEY_ENV
+    reserved = ("model", "instructions", "tools")
+    explain_close = staticmethod(explain_close)
+
+    def __init__(
+        self,
+        model: str = "gpt-realtime-2.1",
+        *,
+        voice: str | None = None,
+        transcription_model: str = DEFAULT_TRANSCRIPTION_MODEL,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(model, **settings)
+        path = self._url.path.rstrip("/").removesuffix("/realtime") + "/realtime"
+        self._url = self._url._replace(path=path)
+        self._voice = voice
+        self._transcription_model = transcription_model
+        self.codec()  # A bad setting is refused now, not when a call begins.
+
+    def codec(self) -> OpenAIRealtimeCodec:
+        return OpenAIRealtimeCodec(
+            voice=self._voice,
+            transcription_model=self._transcription_model,
+            options=self._options,
+            scrub=self.scrub,
+        )
+
+    def connect(self, query: Query | None = None) -> AbstractAsyncContextManager[Socket]:
+        return super().connect({"model": [self.model], **(query or {})})

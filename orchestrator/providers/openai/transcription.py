@@ -1,0 +1,86 @@
+"""An ASR behind an OpenAI-compatible /audio/transcriptions."""
+
+import io
+import wave
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+from typing import Unpack
+
+import msgspec
+
+from orchestrator.errors import ServiceError
+from orchestrator.providers.network.http import read_documents
+from orchestrator.providers.network.settings import Settings, flat_fields
+from orchestrator.providers.openai.endpoint import DONE, Answer, OpenAIEndpoint, read_answer
+from orchestrator.providers.segmenter import (
+    SILENCE_MS,
+    Heard,
+    Segmenter,
+    Utterances,
+    checked_silence,
+)
+from orchestrator.runtime.ports import Microphone
+
+UPLOAD_TIMEOUT_S = 20
+
+
+class _Transcript(Answer, gc=False):
+    type: str = "transcript.text.done"
+    text: str | None = None
+
+
+_DECODER = msgspec.json.Decoder(_Transcript)
+
+
+class OpenAITranscription(OpenAIEndpoint):
+    """An `Asr` that uploads each utterance once `silence_ms` of quiet has ended it."""
+
+    path = "/audio/transcriptions"
+    reserved = ("file", "response_format")
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        language: str | None = None,
+        silence_ms: int = SILENCE_MS,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(model, **settings)
+        self._silence_ms = checked_silence(silence_ms)
+        key = "languages[]" if self.model.startswith("gpt-transcribe") else "language"
+        named = {key: language} if language else {}
+        self._fields = flat_fields(self.with_options(response_format="json", **named))
+
+    async def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
+        """Listen until closed or cancelled. Each utterance gets one final, in spoken order."""
+        segmenter, utterances = Segmenter(microphone.rate, self._silence_ms), Utterances()
+        microphone.pipe(lambda frame: utterances.add(segmenter.feed(frame)))
+        transcribe = partial(self._transcribe, microphone.rate)
+        async with aclosing(utterances.transcribed(transcribe, UPLOAD_TIMEOUT_S)) as stream:
+            async for heard in stream:
+                yield heard
+
+    async def _transcribe(self, rate: int, pcm: bytes) -> str:
+        files = {"file": ("speech.wav", _as_wav(pcm, rate), "audio/wav")}
+        text = None
+        async with (
+            self.request("POST", self.url, data=self._fields, files=files) as response,
+            aclosing(read_documents(response)) as documents,
+        ):
+            async for document in documents:
+                if document != DONE:
+                    answer = read_answer(_DECODER, document)
+                    text = answer.text if answer.type == "transcript.text.done" else text
+            if text is None:
+                raise ServiceError("malformed", "the answer holds no finished transcript")
+        return text
+
+
+def _as_wav(pcm: bytes, rate: int) -> bytes:
+    file = io.BytesIO()
+    with wave.open(file, "wb") as wav:
+        wav.setparams((1, 2, rate, 0, "NONE", ""))
+        wav.writeframes(pcm)
+    return file.getvalue()

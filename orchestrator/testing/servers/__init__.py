@@ -1,0 +1,1 @@
+"""What the simulated services listen with: HTTP, WebSockets and connections in memory."""

@@ -1,0 +1,131 @@
+"""A small HTTP server on loopback, for simulated services. It works on the virtual clock."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+import h11
+
+MAX_REQUEST_BYTES = 32 * 2**20
+_READ_BYTES = 2**16
+
+
+class Exchange:
+    """One request, and the means to answer it. What is sent after the client has gone is lost."""
+
+    def __init__(
+        self,
+        request: h11.Request,
+        body: bytes,
+        http: h11.Connection,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self.method = request.method.decode()
+        self.target = request.target.decode()
+        self.headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
+        self.body = body
+        self.client_port: int = writer.get_extra_info("peername")[1]
+        self.client_left = asyncio.Event()
+        self._http = http
+        self._writer = writer
+
+    def start(self, status: int, content_type: str, **headers: str) -> None:
+        fields = [("content-type", content_type), *headers.items()]
+        self._send(h11.Response(status_code=status, headers=fields))
+
+    def write(self, data: bytes) -> None:
+        self._send(h11.Data(data))
+
+    def finish(self) -> None:
+        self._send(h11.EndOfMessage())
+
+    def respond(self, status: int, content_type: str, body: bytes) -> None:
+        self.start(status, content_type)
+        self.write(body)
+        self.finish()
+
+    def _send(self, event: h11.Response | h11.Data | h11.EndOfMessage) -> None:
+        if not self.client_left.is_set() and not self._writer.is_closing():
+            self._writer.write(self._http.send(event) or b"")
+
+
+Handler = Callable[[Exchange], Awaitable[None]]
+
+
+@asynccontextmanager
+async def serve_http(handle: Handler) -> AsyncIterator[str]:
+    """Listen on a free loopback port, and give its URL.
+
+    A handler that returns without `finish` cuts the connection. One that raises fails the block.
+    """
+    connections: set[asyncio.Task[None]] = set()
+    errors: list[BaseException] = []
+
+    def ended(task: asyncio.Task[None]) -> None:
+        connections.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            errors.append(error)
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(_converse(handle, reader, writer))
+        connections.add(task)
+        task.add_done_callback(ended)
+        task.add_done_callback(lambda _: writer.close())
+
+    server = await asyncio.start_server(accept, "127.0.0.1", 0, backlog=1024)
+    try:
+        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    finally:
+        server.close()
+        for task in connections:
+            task.cancel()
+        await asyncio.gather(*connections, return_exceptions=True)
+        if errors:
+            raise errors[0]
+
+
+async def _converse(
+    handle: Handler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    http = h11.Connection(h11.SERVER)
+    with suppress(ConnectionError, h11.RemoteProtocolError):
+        while request := await _read_request(http, reader):
+            exchange = Exchange(*request, http, writer)
+            watching = asyncio.create_task(_watch(exchange, http, reader))
+            try:
+                await handle(exchange)
+                if http.our_state is not h11.DONE:
+                    return
+                await watching
+            finally:
+                watching.cancel()
+            http.start_next_cycle()
+
+
+async def _watch(exchange: Exchange, http: h11.Connection, reader: asyncio.StreamReader) -> None:
+    """Wait for the client's next request, or for it to hang up."""
+    data = b""
+    with suppress(ConnectionError):
+        data = await reader.read(_READ_BYTES)
+    if not data and http.our_state is not h11.DONE:
+        exchange.client_left.set()
+    http.receive_data(data)
+
+
+async def _read_request(
+    http: h11.Connection, reader: asyncio.StreamReader
+) -> tuple[h11.Request, bytes] | None:
+    request, body = None, bytearray()
+    while len(body) <= MAX_REQUEST_BYTES:
+        event = http.next_event()
+        if event is h11.NEED_DATA:
+            http.receive_data(await reader.read(_READ_BYTES))
+        elif isinstance(event, h11.Request):
+            request = event
+        elif isinstance(event, h11.Data):
+            body += event.data
+        elif isinstance(event, h11.EndOfMessage) and request:
+            return request, bytes(body)
+        else:
+            break
+    return None

@@ -1,0 +1,206 @@
+"""What the simulated WebSocket servers share: listening, connecting in memory, and outages."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from ssl import SSLContext
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qs, urlsplit
+
+from msgspec import Struct
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
+
+from orchestrator.errors import ServiceError
+from orchestrator.providers.network.messages import Json
+from orchestrator.providers.network.secrets import Scrub
+from orchestrator.providers.network.settings import Query
+from orchestrator.providers.network.websocket import (
+    CLOSE_TIMEOUT_S,
+    LOST,
+    MAX_FRAME_BYTES,
+    ExplainClose,
+    why_refused,
+)
+from orchestrator.providers.network.websocket_service import WebSocketService
+from orchestrator.runtime.ports import Socket
+from orchestrator.testing.servers.sockets import MemorySocket
+
+P = TypeVar("P", bound=WebSocketService)
+
+LOUD_LEVEL = 500
+END_OF_SPEECH_MS = 500
+
+_MAX_REASON_BYTES = 123
+
+Close = tuple[int, str]
+"""A close frame's code and reason."""
+NORMAL_CLOSE: Close = (1000, "")
+
+
+class Connection(Struct):
+    """Times are the loop's, in seconds. `resumed`: it took up an earlier conversation."""
+
+    opened_at: float
+    closed_at: float | None = None
+    resumed: bool = False
+
+
+class Handshake(Struct, frozen=True):
+    """What a client asked for. The names of its headers are in lower case."""
+
+    headers: dict[str, str]
+    query: Query
+
+
+class Peer(Struct, frozen=True):
+    """A client. `send` and `recv` raise `closed` once it has gone."""
+
+    send: Callable[[str | bytes], Awaitable[None]]
+    recv: Callable[[], Awaitable[str | bytes]]
+    closed: type[Exception]
+    connection: Connection
+    handshake: Handshake
+
+
+class SimulatedServer(ABC, Generic[P]):
+    """`connections` has each accepted connection, and `refused` the time of each refused one."""
+
+    provider_type: type[P]
+    provider_defaults: Mapping[str, str] = {}
+    base_path = ""
+
+    def __init__(self, api_key: str | None) -> None:
+        self.connections: list[Connection] = []
+        self.refused: list[float] = []
+        self._api_key = api_key
+        self._to_refuse = 0
+        self._aborts: set[Callable[[], None]] = set()
+
+    def provider(self, **settings: Any) -> P:
+        """The real provider with these settings, connected to this server in memory."""
+        ours: Json = {"url": "ws://simulated.invalid", "api_key": self._api_key}
+        provider = self.provider_type(**{**ours, **self.provider_defaults, **settings})
+        provider.open_socket = self._open_in_memory
+        return provider
+
+    def drop(self) -> None:
+        """Cut every live connection, with no close frame."""
+        for abort in list(self._aborts):
+            abort()
+
+    def refuse(self, count: int) -> None:
+        """Answer the next `count` attempts to connect with HTTP 503."""
+        self._to_refuse = count
+
+    @asynccontextmanager
+    async def serve(self, ssl: SSLContext | None = None) -> AsyncIterator[str]:
+        """Listen on a free loopback port, and give its URL. Any path is served."""
+        async with serve(
+            self._handle,
+            "127.0.0.1",
+            0,
+            ssl=ssl,
+            process_request=self._screen,
+            compression=None,
+            ping_interval=None,
+            close_timeout=CLOSE_TIMEOUT_S,
+            max_size=MAX_FRAME_BYTES,
+            backlog=1024,
+        ) as server:
+            port = next(iter(server.sockets)).getsockname()[1]
+            yield f"{'wss' if ssl else 'ws'}://127.0.0.1:{port}{self.base_path}"
+
+    @asynccontextmanager
+    async def _open_in_memory(
+        self, url: str, headers: Mapping[str, str], *, scrub: Scrub, explain_close: ExplainClose
+    ) -> AsyncIterator[Socket]:
+        handshake = _handshake(url, headers.items())
+        if status := self._refusal(handshake):
+            failure, cause = why_refused(status)
+            raise ServiceError(failure, f"cannot connect to the simulator: {cause}")
+        near, far = MemorySocket.pair()
+
+        async def answer(connection: Connection) -> None:
+            code, reason = 1011, ""
+            try:
+                peer = Peer(far.send, far.recv, ServiceError, connection, handshake)
+                code, reason = await self._converse(peer)
+            finally:
+                far.close(explain_close(code, scrub(reason)))
+
+        def abort() -> None:
+            far.close(ServiceError("connection", LOST))
+            answering.cancel()
+
+        with self._accepted(abort) as connection:
+            answering = asyncio.create_task(answer(connection))
+            try:
+                yield near
+            finally:
+                near.close()
+                await asyncio.wait([answering])
+                if not answering.cancelled():
+                    answering.result()
+
+    @abstractmethod
+    async def _converse(self, peer: Peer) -> Close:
+        """Serve one connection until the client goes or it is to be closed."""
+
+    def _has_key(self, handshake: Handshake) -> bool:
+        kind = self.provider_type
+        sent = handshake.headers.get(kind.key_header.lower())
+        return not self._api_key or sent == kind.key_prefix + self._api_key
+
+    def _lets_in(self, handshake: Handshake) -> bool:
+        return self._has_key(handshake)
+
+    def _refusal(self, handshake: Handshake) -> int | None:
+        """The HTTP status with which an attempt to connect fails, if it does."""
+        if not self._lets_in(handshake):
+            return 401
+        if self._to_refuse <= 0:
+            return None
+        self._to_refuse -= 1
+        self.refused.append(asyncio.get_running_loop().time())
+        return 503
+
+    def _screen(self, socket: ServerConnection, request: Request) -> Response | None:
+        status = self._refusal(_handshake(request.path, request.headers.raw_items()))
+        return socket.respond(status, "The simulator refused.") if status else None
+
+    async def _handle(self, socket: ServerConnection) -> None:
+        assert socket.request
+        handshake = _handshake(socket.request.path, socket.request.headers.raw_items())
+        with self._accepted(socket.transport.abort) as connection:
+            peer = Peer(socket.send, socket.recv, ConnectionClosed, connection, handshake)
+            code, reason = await self._converse(peer)
+        await socket.close(code, reason.encode("ascii", "replace")[:_MAX_REASON_BYTES].decode())
+
+    @contextmanager
+    def _accepted(self, abort: Callable[[], None]) -> Iterator[Connection]:
+        now = asyncio.get_running_loop().time
+        self.connections.append(connection := Connection(now()))
+        self._aborts.add(abort)
+        try:
+            yield connection
+        finally:
+            self._aborts.discard(abort)
+            connection.closed_at = now()
+
+
+def _handshake(url: str, headers: Iterable[tuple[str, str]]) -> Handshake:
+    lowered = {name.lower(): value for name, value in headers}
+    return Handshake(lowered, parse_qs(urlsplit(url).query))
+
+
+def holds_speech(pcm: bytes) -> bool:
+    return any(pcm) and max(map(abs, array("h", pcm[: len(pcm) & ~1])), default=0) >= LOUD_LEVEL
+
+
+def call_prefix(conversation: int) -> str:
+    """Call ids begin with this, so that none comes again after a reconnect."""
+    return "call" if conversation == 1 else f"call{conversation}"

@@ -1,5 +1,7 @@
 import inspect
+import json
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
@@ -43,13 +45,27 @@ def pytest_pyfunc_call(pyfuncitem):
     return True
 
 
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
 @pytest.fixture
-def command(capsys):
-    """Runs the command line, and gives its exit code, output and errors."""
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty directory."""
+    monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
+        code = 0
+        try:
             main(list(map(str, arguments)))
-        return stop.value.code, *capsys.readouterr()
+        except SystemExit as stop:
+            code = stop.code
+        return Result(code, *capsys.readouterr())
 
     return run

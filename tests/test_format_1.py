@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from orchestrator.analysis.summary import events_of
-from tests.cli.conftest import cli  # noqa: F401
 from turn_events import Unknown, list_sessions, open_session
 
 FOLDER = Path(__file__).parent / "fixtures" / "format-1"
@@ -46,7 +45,7 @@ def test_every_event_is_of_a_known_type(log, call):
 
 
 @each_call
-def test_show_tells_what_was_recorded(cli, log, call):  # noqa: F811
+def test_show_tells_what_was_recorded(cli, log, call):
     shown = cli("show", log, "--session", call["session"], "--json")
     audio_bytes = sum(len(pcm) for _, pcm in open_session(log, call["session"]).samples())
     assert (shown.code, shown.json["unreadable"]) == (0, [])

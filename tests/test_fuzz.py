@@ -32,7 +32,6 @@ from orchestrator.transports.calls.line import Line
 from orchestrator.transports.sheet import read_sheet
 from orchestrator.transports.talk.page import PageCall
 from orchestrator.transports.twilio import stream as twilio_stream
-from tests.cli.conftest import cli as cli
 from tests.fixtures import traffic
 from tests.fixtures.mutation import changed, encoded, mutated, spliced
 from tests.fixtures.peers import Caller, playing

@@ -219,9 +219,9 @@ def test_a_log_cut_off_anywhere_or_masked_raises_no_false_alarm(seed):
         for found in captures(f"{place}/**/*.jsonl")
     ],
 )
-def test_real_traffic_breaks_no_invariant(provider, path, command, tmp_path):
-    assert command("import", path, "--from", provider, "--db", tmp_path / "calls.db")[0] == 0
-    assert command("check", tmp_path / "calls.db", "--all")[0] == 0
+def test_real_traffic_breaks_no_invariant(provider, path, cli, tmp_path):
+    assert cli("import", path, "--from", provider, "--db", tmp_path / "calls.db")[0] == 0
+    assert cli("check", tmp_path / "calls.db", "--all")[0] == 0
 
 
 def saved(path, *calls):
@@ -231,20 +231,20 @@ def saved(path, *calls):
     return path
 
 
-def test_the_command_exits_1_on_a_violation_and_0_on_a_diagnosis(command, tmp_path):
+def test_the_command_exits_1_on_a_violation_and_0_on_a_diagnosis(cli, tmp_path):
     stale = log(*cue(), *CUT, *audio(), session="a\x1b[2J")
     slow = log(*asked(), 4500, *audio(), session="b")
     path = saved(tmp_path / "calls.jsonl", stale, slow)
-    assert command("check", path)[:2] == (
+    assert cli("check", path)[:2] == (
         0,
         "b: violations: 0, diagnoses: 1\n"
         "  diagnosis dead_air (turn 1, events 4 6)\n"
         "    Nothing was heard for 4.50 s while it was due.\n"
         f"    Remedy: {DIAGNOSES['dead_air']}\n",
     )
-    code, out, _ = command("check", path, "--session", "a")
+    code, out, _ = cli("check", path, "--session", "a")
     assert (code, "\x1b" in out, "violation stale_output" in out) == (1, False, True)
-    code, out, _ = command("check", path, "--all", "--json")
+    code, out, _ = cli("check", path, "--all", "--json")
     report = json.loads(out)
     assert (code, report["ok"], [it["ok"] for it in report["sessions"]]) == (
         1,
@@ -254,8 +254,8 @@ def test_the_command_exits_1_on_a_violation_and_0_on_a_diagnosis(command, tmp_pa
     assert report["sessions"][0]["findings"][0]["seqs"] == [5, 7]
 
 
-def test_bad_input_is_one_line(command, tmp_path):
+def test_bad_input_is_one_line(cli, tmp_path):
     (tmp_path / "junk.jsonl").write_text("not a log\n")
     for arguments in (["junk.jsonl"], ["missing.db"], ["junk.jsonl", "--all", "--session", "a"]):
-        code, out, err = command("check", tmp_path / arguments[0], *arguments[1:])
+        code, out, err = cli("check", tmp_path / arguments[0], *arguments[1:])
         assert (code, out, err.count("\n")) == (2, "", 1)

@@ -58,12 +58,10 @@ def change_scene(session):
     session.cue("New scene")
 
 
-def shrunk_by(command, call, directory, *options):
+def shrunk_by(cli, call, directory, *options):
     with (directory / "call.jsonl").open("wb") as file:
         export(call, file, raw=True)
-    code, out, err = command(
-        "shrink", directory / "call.jsonl", "-o", directory, "--json", *options
-    )
+    code, out, err = cli("shrink", directory / "call.jsonl", "-o", directory, "--json", *options)
     assert (code, err) == (0, "")
     report = json.loads(out)
     (test,) = [
@@ -80,11 +78,11 @@ def shrunk_by(command, call, directory, *options):
         (bugs.count_unheard_text_as_heard, gemini, "unheard_in_history"),
     ],
 )
-def test_a_ten_minute_call_shrinks_to_15_inputs(bug, bot, kind, command, tmp_path, monkeypatch):
+def test_a_ten_minute_call_shrinks_to_15_inputs(bug, bot, kind, cli, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         bug(patch)
         call = record(bot(), 10, change_scene)
-        report, test = shrunk_by(command, call, tmp_path, "--finding", kind)
+        report, test = shrunk_by(cli, call, tmp_path, "--finding", kind)
         with pytest.raises(AssertionError, match=kind):
             test()
     test()
@@ -132,7 +130,7 @@ def test_a_crash_of_the_core_shrinks(monkeypatch):
 
 
 @pytest.mark.parametrize("bot", [lambda: gemini(first_audio_ms=900), stubborn_cascade])
-def test_a_divergence_keeps_the_recorded_decisions_of_its_turn(bot, command, tmp_path, monkeypatch):
+def test_a_divergence_keeps_the_recorded_decisions_of_its_turn(bot, cli, tmp_path, monkeypatch):
     call = record(bot(), 2, change_scene)
     with monkeypatch.context() as patch:
         attribute = output.attribute
@@ -142,7 +140,7 @@ def test_a_divergence_keeps_the_recorded_decisions_of_its_turn(bot, command, tmp
             return turn, refusal and "no_turn"
 
         patch.setattr(output, "attribute", vaguer)
-        report, test = shrunk_by(command, call, tmp_path)
+        report, test = shrunk_by(cli, call, tmp_path)
         with pytest.raises(AssertionError, match="the decisions differ"):
             test()
     test()
@@ -168,11 +166,11 @@ def test_a_search_that_runs_out_of_work_gives_what_it_has(monkeypatch):
     assert shrunk.kind in {finding.kind for finding in check(shrunk.call)}
 
 
-def test_what_cannot_be_shrunk_is_refused_in_one_line(command, tmp_path, monkeypatch):
+def test_what_cannot_be_shrunk_is_refused_in_one_line(cli, tmp_path, monkeypatch):
     def refusal(call, *options):
         with (tmp_path / "call.jsonl").open("wb") as file:
             export(call, file)
-        code, out, err = command("shrink", tmp_path / "call.jsonl", "-o", tmp_path, *options)
+        code, out, err = cli("shrink", tmp_path / "call.jsonl", "-o", tmp_path, *options)
         assert (code, out, err.count("\n")) == (2, "", 1)
         return err
 
@@ -185,6 +183,6 @@ def test_what_cannot_be_shrunk_is_refused_in_one_line(command, tmp_path, monkeyp
     with monkeypatch.context() as patch:
         bugs.count_unheard_text_as_heard(patch)
         bad = record(gemini(), 1, change_scene)
-        shrunk_by(command, bad, tmp_path)
+        shrunk_by(cli, bad, tmp_path)
         assert "exists already" in refusal(bad)
     assert "today's core shows no unheard_in_history" in refusal(bad)

@@ -16,7 +16,6 @@ from orchestrator.integrations.host_call import HostCall
 from orchestrator.integrations.host_turn import audio_bytes
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
-from tests.cli.conftest import cli  # noqa: F401
 from tests.cli.test_view import viewing
 from tests.runtime.harness import Llm
 
@@ -251,7 +250,7 @@ def record_to(db):
     return db
 
 
-def test_the_commands_read_a_recorders_log(cli, tmp_path):  # noqa: F811
+def test_the_commands_read_a_recorders_log(cli, tmp_path):
     db = record_to(tmp_path / "calls.db")
     assert [it["outcome"] for it in cli("show", db, "--json").json["turns"]] == [
         "completed",
@@ -275,13 +274,13 @@ def test_view_steps_through_a_recorders_log(tmp_path):
 
 
 @pytest.mark.parametrize("options", [(), ("--all",), ("--set", "quiet_ms=800"), ("--json",)])
-def test_replay_says_that_it_cannot(cli, tmp_path, options):  # noqa: F811
+def test_replay_says_that_it_cannot(cli, tmp_path, options):
     result = cli("replay", record_to(tmp_path / "calls.db"), *options)
     assert (result.code, result.out) == (2, "")
     assert "cannot be re-run" in result.err
 
 
-def test_replaying_all_skips_a_recorders_calls(cli, tmp_path):  # noqa: F811
+def test_replaying_all_skips_a_recorders_calls(cli, tmp_path):
     db = record_to(tmp_path / "calls.db")
     hosted = e.open_session(db).start.session
 

@@ -72,24 +72,24 @@ def test_a_limit_excuses_no_broken_invariant(monkeypatch):
     assert result.past_limit and "settled_early" in {problem.kind for problem in result.problems}
 
 
-def test_the_command_reports_the_calls_and_saves_nothing_when_all_is_well(command, tmp_path):
-    code, out, _ = command("simulate", "--seeds", 6, "--start", 3, "-o", tmp_path)
+def test_the_command_reports_the_calls_and_saves_nothing_when_all_is_well(cli, tmp_path):
+    code, out, _ = cli("simulate", "--seeds", 6, "--start", 3, "-o", tmp_path)
     assert (code, list(tmp_path.iterdir())) == (0, [])
     assert out.startswith("6 calls (2 gemini, 2 openai, 2 cascade): 0 failed\n")
 
 
-def test_a_failed_seed_is_named_and_its_log_can_be_checked(command, tmp_path, monkeypatch):
+def test_a_failed_seed_is_named_and_its_log_can_be_checked(cli, tmp_path, monkeypatch):
     bugs.never_truncate(monkeypatch)
-    code, out, _ = command("simulate", "--seeds", 30, "-o", tmp_path, "--json")
+    code, out, _ = cli("simulate", "--seeds", 30, "-o", tmp_path, "--json")
     report = json.loads(out)
     seed = report["failed"][0]["seed"]
     assert (code, report["ok"]) == (1, False)
-    code, out, _ = command("simulate", "--seeds", 1, "--start", seed, "-o", tmp_path)
+    code, out, _ = cli("simulate", "--seeds", 1, "--start", seed, "-o", tmp_path)
     assert (code, out.split()[:3]) == (1, ["seed", str(seed), "(openai),"])
-    code, out, _ = command("check", report["logs"][str(seed)])
+    code, out, _ = cli("check", report["logs"][str(seed)])
     assert code == 1 and "history_not_truncated" in out
 
 
 @pytest.mark.parametrize("bad", [("--seeds", 0), ("--start", -1), ("-o", "no/such/place")])
-def test_bad_arguments(command, bad):
-    assert command("simulate", *bad)[0] == 2
+def test_bad_arguments(cli, bad):
+    assert cli("simulate", *bad)[0] == 2

@@ -2,23 +2,12 @@ import json
 
 import pytest
 
-from orchestrator.cli.app import main
 
-
-@pytest.fixture
-def cli(capsys, monkeypatch, tmp_path):
-    """Runs a command in an empty directory, and gives its exit code, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     for name in ("MAX_FIRST_CHUNK_READY_MS", "MAX_FIRST_CHUNK_CHARS"):
         monkeypatch.delenv(name, raising=False)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main([*map(str, arguments)])
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from orchestrator.analysis.shrink_rerun import EventList
+from orchestrator.analysis.shrink.rerun import EventList
 from turn_events.base import Claim, Event, Input
 from turn_events.decisions import Decision
 

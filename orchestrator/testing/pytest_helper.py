@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from orchestrator.analysis.check import check
 from orchestrator.analysis.replay import replay
-from orchestrator.analysis.shrink_rerun import EventList, Step, run_steps, steps_of
+from orchestrator.analysis.shrink.rerun import EventList, Step, run_steps, steps_of
 from orchestrator.analysis.summary import events_of, summarize
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime.bot import Bot

@@ -3,8 +3,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 import turn_events as e
-from orchestrator.analysis.journal import Journal
-from orchestrator.analysis.why import explain
+from orchestrator.analysis.browse.listing import Listing
+from orchestrator.analysis.browse.why import explain
 from orchestrator.cli.view import app as viewer
 from tests.cli.timed import HOSTILE, flat, hostile_call, match, run_command, write_call
 
@@ -36,7 +36,7 @@ class Screen:
 
     @property
     def event(self):
-        return self.app.journal.entries[self.app.query_one("#events").cursor].event
+        return self.app.listing.entries[self.app.query_one("#events").cursor].event
 
 
 @asynccontextmanager
@@ -147,7 +147,7 @@ async def test_the_first_screen_comes_before_the_call_is_read(log, monkeypatch):
     async with viewing(log) as screen:
         assert "reading…" in screen.pane("header")
         assert 'cue "first"' in screen.pane("events")
-        assert screen.app.journal.entries[-1].event.t < 1_000_000
+        assert screen.app.listing.entries[-1].event.t < 1_000_000
 
 
 async def test_a_damaged_log_is_shown_as_far_as_it_goes(log):
@@ -174,24 +174,24 @@ async def test_escape_codes_and_markup_are_text(tmp_path, size):
 
 def test_each_entry_has_the_state_and_causes_that_why_gives(log):
     call = e.open_session(log)
-    journal = Journal(call)
-    while journal.read(7):
+    listing = Listing(call)
+    while listing.read(7):
         pass
-    assert 20 < len(journal.entries) < journal.ledger.events / 5
-    for entry in journal.entries:
+    assert 20 < len(listing.entries) < listing.ledger.events / 5
+    for entry in listing.entries:
         assert entry.state == explain(call, entry.event.seq).state
-        for (_, cause), place in zip(entry.causes, journal.causes_of(entry), strict=True):
-            held = journal.entries[place]
+        for (_, cause), place in zip(entry.causes, listing.causes_of(entry), strict=True):
+            held = listing.entries[place]
             assert held.event == cause or (held.run and held.event.seq <= cause.seq)
 
 
 def test_there_is_no_state_after_the_core_diverges(log):
     log.write_text(log.read_text().replace('"outcome":"flushed"', '"outcome":"completed"'))
-    journal = Journal(e.open_session(log))
-    journal.read()
-    assert journal.entries[0].state
-    assert journal.entries[-1].state is None
-    assert "diverges from the log at event" in journal.no_state
+    listing = Listing(e.open_session(log))
+    listing.read()
+    assert listing.entries[0].state
+    assert listing.entries[-1].state is None
+    assert "diverges from the log at event" in listing.no_state
 
 
 def test_it_needs_a_terminal_and_its_extra(log, capsys, monkeypatch):
@@ -201,7 +201,7 @@ def test_it_needs_a_terminal_and_its_extra(log, capsys, monkeypatch):
 
 
 def test_a_recorders_log_is_not_said_to_diverge_from_the_core(tmp_path):
-    journal = Journal(e.open_session(write_call(tmp_path / "c.jsonl", match(), host="pipecat")))
-    journal.read()
-    assert "what pipecat decided" in journal.no_state
-    assert {entry.state is None for entry in journal.entries} == {True}
+    listing = Listing(e.open_session(write_call(tmp_path / "c.jsonl", match(), host="pipecat")))
+    listing.read()
+    assert "what pipecat decided" in listing.no_state
+    assert {entry.state is None for entry in listing.entries} == {True}

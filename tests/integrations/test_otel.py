@@ -17,11 +17,11 @@ from orchestrator import ServiceError, Session, tool
 from orchestrator.analysis.stats import gather
 from orchestrator.analysis.stats_turns import LATENCIES, measure_call
 from orchestrator.integrations.otel import Telemetry
-from orchestrator.integrations.stages import TurnTracer
+from orchestrator.integrations.otel.stages import TurnTracer
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
 from tests.cli.timed import match, write_call
-from tests.integrations.test_host_call import Host, conversation
+from tests.integrations.test_host import Host, conversation
 from tests.runtime.harness import Call, Llm, Tts, cascade
 
 

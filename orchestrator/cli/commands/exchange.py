@@ -95,7 +95,7 @@ def export(
         return
     with replacing(output) as file:
         if wav:
-            from orchestrator.analysis.heard_audio_wav import write_wav
+            from orchestrator.analysis.heard_audio.wav import write_wav
 
             done = f"{write_wav(call, file):.1f} s, the user on the left and the bot on the right"
         else:

@@ -12,9 +12,9 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.analysis.selection import Folder, Selection, Step, Steps, event_types
+from orchestrator.analysis.browse.selection import Folder, Selection, Step, Steps, event_types
+from orchestrator.analysis.browse.why import explain
 from orchestrator.analysis.summary import events_of, summarize
-from orchestrator.analysis.why import explain
 from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import complain, print_json
@@ -118,15 +118,15 @@ def print_call(
 def _write_page(
     session: StoredSession, selection: Selection, whole: bool, path: Path, source: Address
 ) -> None:
-    from orchestrator.analysis.journal import Journal
+    from orchestrator.analysis.browse.listing import Listing
     from orchestrator.cli.render.page import write_page
 
     check_output(path, source)
-    journal = Journal(session, selection, whole)
-    journal.read()
-    _check_turns(journal.ledger, selection)
+    listing = Listing(session, selection, whole)
+    listing.read()
+    _check_turns(listing.ledger, selection)
     with replacing(path) as file:
-        left_out = write_page(journal, file)
+        left_out = write_page(listing, file)
     if left_out:
         complain(left_out)
 

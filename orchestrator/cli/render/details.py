@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.analysis.journal import Entry, Journal
-from orchestrator.analysis.why import meaning
+from orchestrator.analysis.browse.listing import Entry, Listing
+from orchestrator.analysis.browse.why import meaning
 from orchestrator.cli.output import printable
 from orchestrator.cli.render.events import describe, style_of
 from orchestrator.cli.render.turns import Row
@@ -15,9 +15,9 @@ def about(entry: Entry) -> str:
     return meaning(entry.run.first.events[-1] if entry.run else entry.event)
 
 
-def searched_words(journal: Journal, entry: Entry) -> str:
+def searched_words(listing: Listing, entry: Entry) -> str:
     """A reply's text comes in pieces, so a search also finds the whole of it where it opens."""
-    turn = journal.ledger.turns.get(entry.turn) if entry.opens_turn else None
+    turn = listing.ledger.turns.get(entry.turn) if entry.opens_turn else None
     return printable(turn.text) if turn else ""
 
 
@@ -27,7 +27,7 @@ def cause_rows(entry: Entry) -> Iterator[Row]:
         yield str(cause.seq), text, style_of(cause)
 
 
-def state_of(journal: Journal, entry: Entry) -> list[Row]:
+def state_of(listing: Listing, entry: Entry) -> list[Row]:
     if entry.state is None:
-        return [("unknown", journal.no_state, "yellow")]
+        return [("unknown", listing.no_state, "yellow")]
     return [(label, text, "") for label, text in state_rows(entry.state)]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from orchestrator.analysis.selection import RUN_TEXT_CHARS, Run, Step, turn_of
+from orchestrator.analysis.browse.selection import RUN_TEXT_CHARS, Run, Step, turn_of
 from orchestrator.cli.output import printable
 from orchestrator.cli.render.screen import Screen, Style, clock, counted
 from turn_events import decisions as d
@@ -13,7 +13,7 @@ from turn_events import inputs as i
 from turn_events.base import Event, Unknown, type_name
 
 if TYPE_CHECKING:
-    from orchestrator.analysis.journal import Entry
+    from orchestrator.analysis.browse.listing import Entry
 
 VALUE_CHARS = RUN_TEXT_CHARS
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from orchestrator.analysis.timeline import early_by
+from orchestrator.analysis.browse.timeline import early_by
 from orchestrator.cli.render.screen import Screen, Style, clock, counted, date, fit, millis, service
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import count, groupby
 
-from orchestrator.analysis.selection import span
-from orchestrator.analysis.timeline import MARKS, Mark, Stroke, early_by, lanes
+from orchestrator.analysis.browse.selection import span
+from orchestrator.analysis.browse.timeline import MARKS, Mark, Stroke, early_by, lanes
 from orchestrator.cli.render.screen import Screen, Style, clock, millis
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord

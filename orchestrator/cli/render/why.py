@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.analysis.why import Explanation, Snapshot, meaning
+from orchestrator.analysis.browse.snapshot import Snapshot
+from orchestrator.analysis.browse.why import Explanation, meaning
 from orchestrator.cli.render.events import EventRows
 from orchestrator.cli.render.screen import clock
 from orchestrator.cli.render.turns import print_title
@@ -15,10 +16,10 @@ def print_why(start: SessionStarted, why: Explanation, whole: bool) -> None:
     screen = rows.screen
     print_title(screen, start)
     rows.print_heading(f"Why {asked.seq} (each cause follows its effect)")
-    for link in why.chain:
-        rows.print_event(link.event, link.turn)
-        role = "" if link.effect is None else f"This {link.role} {link.effect}."
-        if remark := f"{link.meaning} {role}".strip():
+    for cause in why.chain:
+        rows.print_event(cause.event, cause.turn)
+        role = "" if cause.effect is None else f"This {cause.role} {cause.effect}."
+        if remark := f"{cause.meaning} {role}".strip():
             rows.print_remark(remark)
     if why.goes_on:
         screen.write(f"The chain goes on: see --why {why.chain[-1].event.seq}.")

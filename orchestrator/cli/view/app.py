@@ -11,8 +11,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Footer, Input, Static
 
+from orchestrator.analysis.browse.listing import Listing
 from orchestrator.analysis.check import Finding
-from orchestrator.analysis.journal import Journal
 from orchestrator.cli.output import printable
 from orchestrator.cli.render.details import searched_words
 from orchestrator.cli.render.events import describe_entry
@@ -57,7 +57,7 @@ class Viewer(App[None]):
     def __init__(self, source: Address, session: StoredSession, follow: bool = False) -> None:
         super().__init__()
         self.ansi_theme_dark = panes.PALETTE
-        self.journal = Journal(session)
+        self.listing = Listing(session)
         self.following = follow
         self.caught_up = False
         self._source = source
@@ -94,42 +94,42 @@ class Viewer(App[None]):
 
     @work(exclusive=True, group="call")
     async def _read(self, seq: int | None = None) -> None:
-        """Read the journal, and move to `seq` once it is there. A live call is polled."""
-        journal, size = self.journal, FIRST_SLICE
+        """Read the listing, and move to `seq` once it is there. A live call is polled."""
+        listing, size = self.listing, FIRST_SLICE
         while True:
-            known = journal.ledger.events
+            known = listing.ledger.events
             more = self._read_slice(size)
-            if seq is not None and (not more or journal.at_seq(seq) < self._events.count - 1):
-                self._events.move(journal.at_seq(seq))
+            if seq is not None and (not more or listing.at_seq(seq) < self._events.count - 1):
+                self._events.move(listing.at_seq(seq))
                 seq = None
-            if more or not self.caught_up or journal.ledger.events > known:
+            if more or not self.caught_up or listing.ledger.events > known:
                 self.caught_up = self.caught_up or not more
                 self._took_in()
-            if not more and (journal.ledger.ended or self._problem or not self.following):
+            if not more and (listing.ledger.ended or self._problem or not self.following):
                 return
             size = SLICE
             await asyncio.sleep(REST_S if more else POLL_S)
 
     def _read_slice(self, size: int) -> bool:
         try:
-            more = self.journal.read(size)
+            more = self.listing.read(size)
         except LogError as error:
             self._problem, more = printable(str(error)), False
             self.notify(self._problem, severity="error", markup=False, timeout=30)
             self._show()
-        self._events.resize(len(self.journal.entries))
+        self._events.resize(len(self.listing.entries))
         return more
 
     def _took_in(self) -> None:
         self._findings = {}
-        for index, finding in self.journal.findings():
+        for index, finding in self.listing.findings():
             self._findings.setdefault(index, []).append(finding)
         if self.following:
             self._events.move(self._events.count - 1)
         self._show()
 
-    def _open(self, journal: Journal, seq: int | None = None) -> None:
-        self.journal, self.caught_up, self.following, self._problem = journal, False, False, ""
+    def _open(self, listing: Listing, seq: int | None = None) -> None:
+        self.listing, self.caught_up, self.following, self._problem = listing, False, False, ""
         self._findings, self._jumps = {}, []
         self._events.resize(0)
         self._events.move(0)
@@ -142,30 +142,30 @@ class Viewer(App[None]):
         except LogError as error:
             self._say(str(error))
         self._sessions.resize(len(self._infos))
-        ids, shown = [info.id for info in self._infos], self.journal.ledger.start.session
+        ids, shown = [info.id for info in self._infos], self.listing.ledger.start.session
         self._sessions.move(ids.index(shown) if shown in ids else 0)
 
     # Showing
 
     def _event_line(self, index: int) -> Text:
-        entry = self.journal.entries[index]
-        return panes.event_line(self.journal, entry, self._findings.get(index, []))
+        entry = self.listing.entries[index]
+        return panes.event_line(self.listing, entry, self._findings.get(index, []))
 
     def _session_line(self, index: int) -> Text:
         info = self._infos[index]
-        return panes.session_line(info, info.id == self.journal.ledger.start.session)
+        return panes.session_line(info, info.id == self.listing.ledger.start.session)
 
     def _show(self) -> None:
-        journal, index = self.journal, self._events.cursor
-        self._header.update(panes.header(journal, self._status()))
-        if index >= len(journal.entries):
+        listing, index = self.listing, self._events.cursor
+        self._header.update(panes.header(listing, self._status()))
+        if index >= len(listing.entries):
             return
-        entry = journal.entries[index]
-        self._details.update(panes.details(journal, entry, self._findings.get(index, [])))
-        length = min(round(WINDOWS_S[self._window] * 1e6), journal.ledger.duration)
-        start = max(0, min(entry.event.t - length // 2, journal.ledger.duration - length))
+        entry = listing.entries[index]
+        self._details.update(panes.details(listing, entry, self._findings.get(index, [])))
+        length = min(round(WINDOWS_S[self._window] * 1e6), listing.ledger.duration)
+        start = max(0, min(entry.event.t - length // 2, listing.ledger.duration - length))
         axis = Axis(start, start + length, max(10, self.size.width - panes.LABEL_CELLS - 4))
-        self._timeline.update(panes.timeline(journal, axis, entry.event.t))
+        self._timeline.update(panes.timeline(listing, axis, entry.event.t))
 
     def _status(self) -> str:
         if self._problem:
@@ -173,7 +173,7 @@ class Viewer(App[None]):
         if not self.caught_up:
             return "reading…"
         found = counted(sum(map(len, self._findings.values())), "finding")
-        return f"following, {found}" if self.following and not self.journal.ledger.ended else found
+        return f"following, {found}" if self.following and not self.listing.ledger.ended else found
 
     def _say(self, text: str) -> None:
         self.notify(printable(text), markup=False, timeout=3)
@@ -187,7 +187,7 @@ class Viewer(App[None]):
         elif message.chose and self._infos:
             try:
                 chosen = open_session(self._source, self._infos[self._sessions.cursor].id)
-                self._open(Journal(chosen))
+                self._open(Listing(chosen))
             except LogError as error:
                 self._say(str(error))
             self._sessions.display = self.size.width >= WIDE
@@ -213,8 +213,8 @@ class Viewer(App[None]):
         return next(filter(wanted, others), None)
 
     def action_cause(self) -> None:
-        entries = self.journal.entries
-        places = self.journal.causes_of(entries[self._events.cursor]) if entries else []
+        entries = self.listing.entries
+        places = self.listing.causes_of(entries[self._events.cursor]) if entries else []
         self._jump(next((it for it in places if it is not None), None), "The log has no cause")
 
     def action_jump_back(self) -> None:
@@ -225,7 +225,7 @@ class Viewer(App[None]):
         self._jump(self._next(direction, self._findings.__contains__), "No findings")
 
     def action_turn(self, direction: int) -> None:
-        entries = self.journal.entries
+        entries = self.listing.entries
         self._jump(self._next(direction, lambda index: entries[index].opens_turn), "No turns")
 
     def action_zoom(self, steps: int) -> None:
@@ -233,8 +233,8 @@ class Viewer(App[None]):
         self._show()
 
     def action_unfold(self) -> None:
-        if entries := self.journal.entries:
-            unfolded = Journal(self.journal.session, whole=not self.journal.whole)
+        if entries := self.listing.entries:
+            unfolded = Listing(self.listing.session, whole=not self.listing.whole)
             self._open(unfolded, entries[self._events.cursor].event.seq)
 
     def action_follow(self) -> None:
@@ -260,11 +260,11 @@ class Viewer(App[None]):
         self._events.focus()
 
     def on_input_submitted(self, message: Input.Submitted) -> None:
-        journal, wanted = self.journal, message.value.casefold()
+        listing, wanted = self.listing, message.value.casefold()
 
         def matches(index: int) -> bool:
-            entry = journal.entries[index]
-            text = describe_entry(entry, journal.ledger.start.sample_rate, whole=True)[0]
-            return wanted in f"{text}\n{searched_words(journal, entry)}".casefold()
+            entry = listing.entries[index]
+            text = describe_entry(entry, listing.ledger.start.sample_rate, whole=True)[0]
+            return wanted in f"{text}\n{searched_words(listing, entry)}".casefold()
 
         self._jump(self._next(1, matches), "No match")

@@ -8,10 +8,10 @@ from rich.table import Table
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
+from orchestrator.analysis.browse.listing import Entry, Listing
+from orchestrator.analysis.browse.selection import span
+from orchestrator.analysis.browse.timeline import LANES, MARKS, lanes
 from orchestrator.analysis.check import Finding
-from orchestrator.analysis.journal import Entry, Journal
-from orchestrator.analysis.selection import span
-from orchestrator.analysis.timeline import LANES, MARKS, lanes
 from orchestrator.cli.output import printable
 from orchestrator.cli.render.details import about, cause_rows, state_of
 from orchestrator.cli.render.events import describe_entry
@@ -32,12 +32,12 @@ _TICK_CELLS = 14
 _SEVERITIES = {"violation": "red", "diagnosis": "magenta"}
 
 
-def header(journal: Journal, status: str) -> Text:
-    start = journal.ledger.start
+def header(listing: Listing, status: str) -> Text:
+    start = listing.ledger.start
     return Text.assemble(
         (printable(start.session[:8]), "bold"),
         (f"  {status}" if status else "", "cyan"),
-        f"  {totals(journal.ledger)}",
+        f"  {totals(listing.ledger)}",
         (f"  {printable(origin(start))}", "dim"),
     )
 
@@ -50,9 +50,9 @@ def session_line(info: SessionInfo, shown: bool) -> Text:
     )
 
 
-def event_line(journal: Journal, entry: Entry, findings: list[Finding]) -> Text:
-    text, style = describe_entry(entry, journal.ledger.start.sample_rate)
-    ledger = journal.ledger
+def event_line(listing: Listing, entry: Entry, findings: list[Finding]) -> Text:
+    text, style = describe_entry(entry, listing.ledger.start.sample_rate)
+    ledger = listing.ledger
     time = "" if entry.is_decision else clock(entry.event.t)
     seq = str(entry.event.seq).rjust(len(str(ledger.events)))
     return Text.assemble(
@@ -63,12 +63,12 @@ def event_line(journal: Journal, entry: Entry, findings: list[Finding]) -> Text:
     )
 
 
-def details(journal: Journal, entry: Entry, findings: list[Finding]) -> Group:
-    return Group(*_details(journal, entry, findings))
+def details(listing: Listing, entry: Entry, findings: list[Finding]) -> Group:
+    return Group(*_details(listing, entry, findings))
 
 
-def _details(journal: Journal, entry: Entry, findings: list[Finding]) -> Iterator[RenderableType]:
-    start = journal.ledger.start
+def _details(listing: Listing, entry: Entry, findings: list[Finding]) -> Iterator[RenderableType]:
+    start = listing.ledger.start
     for finding in findings:
         yield Text(f"● {finding.kind}", f"bold {_SEVERITIES[finding.severity]}")
         yield Text.assemble(printable(finding.message), (f" {finding.remedy}\n", "dim"))
@@ -79,8 +79,8 @@ def _details(journal: Journal, entry: Entry, findings: list[Finding]) -> Iterato
         yield Text(sentence, "italic")
     yield _grid(cause_rows(entry))
     yield Text("\nState", "bold")
-    yield _grid(state_of(journal, entry))
-    if turn := journal.ledger.turns.get(entry.turn):
+    yield _grid(state_of(listing, entry))
+    if turn := listing.ledger.turns.get(entry.turn):
         yield Text(f"\nTurn {turn.id}", "bold")
         yield _grid(turn_rows(start, turn))
 
@@ -105,10 +105,10 @@ def legend() -> Text:
     return Text.assemble(*(part for mark in marks for part in mark))
 
 
-def timeline(journal: Journal, axis: Axis, cursor: int) -> Text:
-    ledger, now = journal.ledger, journal.ledger.duration
+def timeline(listing: Listing, axis: Axis, cursor: int) -> Text:
+    ledger, now = listing.ledger, listing.ledger.duration
     turns = [turn for turn in ledger.turns.values() if axis.shows(*span(turn, now))]
-    speech = [it for it in journal.speech if axis.shows(it.start, it.end)]
+    speech = [it for it in listing.speech if axis.shows(it.start, it.end)]
     named = (
         (*span(it, now), f"{it.id} {it.heard_text or it.text or it.prompt}", outcome_style(it))
         for it in turns

@@ -10,8 +10,8 @@ from typing import BinaryIO
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.analysis.browse.listing import Listing
 from orchestrator.analysis.heard_audio import Channel, Clip, clips
-from orchestrator.analysis.journal import Journal
 from orchestrator.cli.render.page.data import page_data
 from orchestrator.cli.render.screen import clock
 
@@ -21,15 +21,15 @@ PART_SECONDS = 5
 _SCRIPTS = ("call.js", "player.js", "timeline.js", "events.js", "main.js")
 
 
-def write_page(journal: Journal, file: BinaryIO) -> str:
+def write_page(listing: Listing, file: BinaryIO) -> str:
     """Gives a warning if some audio had to be left out."""
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     head, tail = _asset("page.html").split("<!-- call -->")
     hashes = {"style_hash": _hash(style), "script_hash": _hash(script)}
     file.write(Template(head).substitute(hashes, style=style).encode())
-    warning = _write_audio(journal, file)
+    warning = _write_audio(listing, file)
     # With no "<" in it, nothing that anyone said can end the element.
-    data = msgspec.json.encode(page_data(journal, warning)).replace(b"<", rb"\u003c")
+    data = msgspec.json.encode(page_data(listing, warning)).replace(b"<", rb"\u003c")
     file.write(b'<script type="application/json" id="call">%s</script>' % data)
     file.write(Template(tail).substitute(script=script).encode())
     return warning
@@ -43,9 +43,9 @@ def _hash(text: str) -> str:
     return "sha256-" + b64encode(sha256(text.encode()).digest()).decode()
 
 
-def _write_audio(journal: Journal, file: BinaryIO) -> str:
+def _write_audio(listing: Listing, file: BinaryIO) -> str:
     room, parts = MAX_AUDIO_BYTES, _Parts(file)
-    for clip in _selected(journal):
+    for clip in _selected(listing):
         room -= len(clip.pcm)
         if room < 0:
             parts.close()
@@ -57,10 +57,10 @@ def _write_audio(journal: Journal, file: BinaryIO) -> str:
     return ""
 
 
-def _selected(journal: Journal) -> Iterator[Clip]:
+def _selected(listing: Listing) -> Iterator[Clip]:
     """The audio that is not digital silence, and lies in the time that the page shows."""
-    start, end = journal.extent()
-    for clip in clips(journal.session):
+    start, end = listing.extent()
+    for clip in clips(listing.session):
         first = max(clip.at, start * clip.rate // 1_000_000)
         last = min(clip.end, end * clip.rate // 1_000_000)
         if first < last:

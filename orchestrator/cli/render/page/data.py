@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from orchestrator.analysis.journal import Entry, Journal
-from orchestrator.analysis.selection import span
-from orchestrator.analysis.timeline import MARKS, lanes
+from orchestrator.analysis.browse.listing import Entry, Listing
+from orchestrator.analysis.browse.selection import span
+from orchestrator.analysis.browse.timeline import MARKS, lanes
 from orchestrator.cli.output import printable
 from orchestrator.cli.render.details import about, cause_rows, searched_words, state_of
 from orchestrator.cli.render.events import describe_entry
@@ -14,8 +14,8 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 
 
-def page_data(journal: Journal, warning: str) -> dict[str, Any]:
-    ledger, (start, end) = journal.ledger, journal.extent()
+def page_data(listing: Listing, warning: str) -> dict[str, Any]:
+    ledger, (start, end) = listing.ledger, listing.extent()
     states: dict[tuple[Row, ...], int] = {}
     return {
         "title": printable(f"Session {ledger.start.session}"),
@@ -24,10 +24,10 @@ def page_data(journal: Journal, warning: str) -> dict[str, Any]:
         "start": start,
         "end": end,
         "marks": MARKS,
-        "turns": [_turn(ledger, turn) for turn in journal.turns()],
+        "turns": [_turn(ledger, turn) for turn in listing.turns()],
         "speech": [
             (it.start, it.end, printable(it.text))
-            for it in journal.speech
+            for it in listing.speech
             if it.end >= start and it.start <= end
         ],
         "findings": [
@@ -38,9 +38,9 @@ def page_data(journal: Journal, warning: str) -> dict[str, Any]:
                 "message": printable(it.message),
                 "remedy": it.remedy,
             }
-            for entry, it in journal.findings()
+            for entry, it in listing.findings()
         ],
-        "entries": [_entry(journal, entry, states) for entry in journal.entries],
+        "entries": [_entry(listing, entry, states) for entry in listing.entries],
         "states": list(states),
     }
 
@@ -59,12 +59,12 @@ def _turn(ledger: Ledger, turn: TurnRecord) -> dict[str, Any]:
     }
 
 
-def _entry(journal: Journal, entry: Entry, states: dict[tuple[Row, ...], int]) -> tuple[Any, ...]:
-    text, style = describe_entry(entry, journal.ledger.start.sample_rate, journal.whole)
-    causes = list(zip(journal.causes_of(entry), cause_rows(entry), strict=True))
-    state = states.setdefault(_printable(state_of(journal, entry)), len(states))
+def _entry(listing: Listing, entry: Entry, states: dict[tuple[Row, ...], int]) -> tuple[Any, ...]:
+    text, style = describe_entry(entry, listing.ledger.start.sample_rate, listing.whole)
+    causes = list(zip(listing.causes_of(entry), cause_rows(entry), strict=True))
+    state = states.setdefault(_printable(state_of(listing, entry)), len(states))
     place = entry.event.seq, entry.event.t, entry.turn, entry.is_decision
-    return *place, text, style, searched_words(journal, entry), about(entry), causes, state
+    return *place, text, style, searched_words(listing, entry), about(entry), causes, state
 
 
 def _printable(rows: Iterable[Row]) -> tuple[Row, ...]:

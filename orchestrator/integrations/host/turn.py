@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from orchestrator.core.heard import MS_PER_UTF8_BYTE
-from orchestrator.integrations.host_log import RATE
+from orchestrator.integrations.host.log import RATE
 from orchestrator.runtime.loggable import storable
 from turn_events import decisions as d
 from turn_events import inputs as i

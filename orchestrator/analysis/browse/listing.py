@@ -6,10 +6,11 @@ from itertools import islice
 
 from msgspec import Struct
 
+from orchestrator.analysis.browse.selection import Folder, Run, Selection, Step, Steps, span
+from orchestrator.analysis.browse.snapshot import Snapshot, snapshot
+from orchestrator.analysis.browse.why import Causes, Node
 from orchestrator.analysis.check import Checker, Finding
 from orchestrator.analysis.replay import refuse_hosted
-from orchestrator.analysis.selection import Folder, Run, Selection, Step, Steps, span
-from orchestrator.analysis.why import Causes, Node, Snapshot, snapshot
 from orchestrator.core.state import initial_state
 from orchestrator.core.step import step as decide
 from orchestrator.ledger.ledger import Ledger
@@ -59,7 +60,7 @@ class Speech(Struct, gc=False):
     text: str = ""
 
 
-class Journal:
+class Listing:
     """It is read a part at a time, and can go on as a live call grows. `whole` folds nothing."""
 
     def __init__(

@@ -18,8 +18,8 @@ from pipecat.services.stt_service import STTService
 from pipecat.services.tts_service import TTSService
 from pipecat.transports.base_output import BaseOutputTransport
 
-from orchestrator.integrations.host_call import MAX_OPEN, HostCall
-from orchestrator.integrations.host_turn import HostTurn, audio_bytes
+from orchestrator.integrations.host.call import MAX_OPEN, HostCall
+from orchestrator.integrations.host.turn import HostTurn, audio_bytes
 from orchestrator.text.script import join_finals
 
 # The transport may keep back less than one of its chunks, and then discard it.

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.analysis import executors
 from orchestrator.analysis.executors import Executor
-from tests.fleet import jobs
+from tests.analysis import jobs
 from tests.fleet.calls import damage, record_calls
 from tests.turn_events.calls import exported
 

@@ -1,22 +1,19 @@
 """Why an event happened: its causes in the log, and the core's state at that point."""
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 
+from orchestrator.analysis.browse.selection import Step, Steps, turn_of
+from orchestrator.analysis.browse.snapshot import Snapshot, snapshot
 from orchestrator.analysis.reasons import MEANINGS
 from orchestrator.analysis.replay import replay
-from orchestrator.analysis.selection import Step, Steps, turn_of
 from orchestrator.analysis.summary import events_of
-from orchestrator.core.state import MS, Floor, Playback, State, Turn
-from orchestrator.core.step import next_deadline
 from orchestrator.errors import ConfigError
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
 from turn_events.store import LogError, StoredSession
 
-MAX_LINKS = 20
+MAX_CHAIN = 20
 
 _OUTPUT = (i.AudioChunk, i.TextChunk, i.Thinking, i.ToolCall, d.AnswerTool)
 _ASKING = (d.SendRequest, d.TurnOpened)
@@ -56,7 +53,7 @@ _ANSWERS: dict[type[Event], type[Event]] = {
 }
 
 
-class Link(Struct):
+class Cause(Struct):
     """An event of a chain, with its `role` in the later event whose seq is `effect`."""
 
     event: Event
@@ -66,35 +63,12 @@ class Link(Struct):
     meaning: str
 
 
-class OpenTurn(Struct):
-    id: int
-    phase: str
-    queued_ms: int
-
-
-class Due(Struct):
-    t: int
-    waited_for: str
-
-
-class Snapshot(Struct):
-    """The core's state, in brief."""
-
-    pending_turns: int
-    turns: list[OpenTurn]
-    wire_owner: int | None
-    speaker_turn: int | None
-    speaker: str
-    floor: str
-    next_deadline: Due | None
-
-
 class Explanation(Struct):
     """`chain` begins with the event asked about, and `decisions` are that event's own."""
 
     session: str
     seq: int
-    chain: list[Link]
+    chain: list[Cause]
     goes_on: bool
     decisions: list[Event]
     state: Snapshot | None
@@ -117,8 +91,8 @@ def explain(session: StoredSession, seq: int) -> Explanation:
                 return Explanation(
                     session.start.session,
                     seq,
-                    chain[:MAX_LINKS],
-                    len(chain) > MAX_LINKS,
+                    chain[:MAX_CHAIN],
+                    len(chain) > MAX_CHAIN,
                     step.decisions if node.event is step.input else [],
                     *_state_at(session, seq),
                 )
@@ -133,13 +107,13 @@ class Node(Struct):
     causes: list[tuple[str, "Node"]]
 
 
-def _chain(start: Node) -> list[Link]:
-    """Latest first, and at most one link more than is shown."""
-    chain: list[Link] = []
+def _chain(start: Node) -> list[Cause]:
+    """Latest first, and at most one event more than is shown."""
+    chain: list[Cause] = []
     found: dict[int, tuple[Node, str, int | None]] = {start.event.seq: (start, "", None)}
-    while found and len(chain) <= MAX_LINKS:
+    while found and len(chain) <= MAX_CHAIN:
         node, role, effect = found.pop(max(found))
-        chain.append(Link(node.event, node.turn, role, effect, meaning(node.event)))
+        chain.append(Cause(node.event, node.turn, role, effect, meaning(node.event)))
         # What merely let a decision go ahead leads off into other turns.
         aside = node is not start and _was_let_go(node.event)
         for role, cause in node.causes[:1] if aside else node.causes:
@@ -149,7 +123,7 @@ def _chain(start: Node) -> list[Link]:
 
 
 class Causes:
-    """Links each event to its causes, keeping only those that a later event can name."""
+    """Ties each event to its causes, keeping only those that a later event can name."""
 
     def __init__(self) -> None:
         self._latest: dict[tuple[type[Event], int], Node] = {}
@@ -243,58 +217,3 @@ def _state_at(session: StoredSession, seq: int) -> tuple[Snapshot | None, str | 
     if fork := result.divergence:
         return None, f"today's core diverges from the log at event {fork.seq}: {fork.problem}"
     return snapshot(result.state), None
-
-
-def snapshot(state: State) -> Snapshot:
-    deadline = next_deadline(state)
-    return Snapshot(
-        pending_turns=state.pending_turns,
-        turns=[
-            OpenTurn(turn.id, ", ".join(_phase(turn)), _queued_ms(state, turn))
-            for turn in state.open_turns
-        ],
-        wire_owner=state.wire[0].id if state.wire else None,
-        speaker_turn=state.playback.turn.id if state.playback.turn else None,
-        speaker=_speaker(state.playback),
-        floor=_floor(state.floor),
-        next_deadline=Due(deadline[0], deadline[1]) if deadline else None,
-    )
-
-
-def _queued_ms(state: State, turn: Turn) -> int:
-    return state.duration(turn.unplayed) // MS if turn.live else 0
-
-
-def _phase(turn: Turn) -> Iterator[str]:
-    if turn.cut:
-        yield f"cut ({turn.cut})"
-    if turn.settled:
-        yield f"settled ({turn.settled})"
-    elif turn.started_at is None:
-        yield f"waiting to start ({turn.waits})" if turn.waits else "waiting to start"
-    elif turn.open_calls:
-        yield "waiting for a tool"
-    elif turn.round.complete_at is not None:
-        yield "had turnComplete"
-        yield "no audio yet" if turn.round.last_audio is None else "waiting for quiet"
-    else:
-        silent = turn.round.last_output is None and turn.round.last_audio is None
-        yield "waiting for output" if silent else "receiving output"
-
-
-def _speaker(playback: Playback) -> str:
-    if playback.turn is None:
-        return "free"
-    if playback.clearing:
-        return "being cleared"
-    if playback.flowing:
-        return "playing" if playback.turn.unplayed else "out of audio"
-    return "paused"
-
-
-def _floor(floor: Floor) -> str:
-    if floor.speaking:
-        return "the user is speaking"
-    if floor.taken:
-        return "the user's turn is not yet settled"
-    return "muted" if floor.muted else "free"

@@ -11,7 +11,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from orchestrator.analysis.replay import Divergence, replay
-from orchestrator.analysis.shrink_rerun import EventList
+from orchestrator.analysis.shrink.rerun import EventList
 from orchestrator.errors import ConfigError
 from turn_events import decisions as d
 from turn_events import inputs as i

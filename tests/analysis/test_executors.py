@@ -8,7 +8,7 @@ import pytest
 from orchestrator import ConfigError
 from orchestrator.analysis import executors
 from orchestrator.analysis.executors import Executor, Failed
-from tests.fleet import jobs
+from tests.analysis import jobs
 from tests.fleet.calls import damage, record_calls
 
 COMMANDS = [

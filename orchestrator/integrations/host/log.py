@@ -76,10 +76,10 @@ class HostLog:
             logger.error("session %s: recording stopped: the log is too slow", self.session)
             self.stop()
 
-    def guarded(self, listener: Callable[P, object]) -> Callable[P, None]:
+    def contained(self, listener: Callable[P, object]) -> Callable[P, None]:
         """For all that the host calls: a failure ends the recording, and goes no further."""
 
-        def guard(*args: P.args, **kwargs: P.kwargs) -> None:
+        def contain(*args: P.args, **kwargs: P.kwargs) -> None:
             if self._stopped.done():
                 return
             try:
@@ -89,7 +89,7 @@ class HostLog:
                 self.write(i.Fault("recording", f"the recorder raised {type(error).__name__}"))
                 self.stop()
 
-        return guard
+        return contain
 
     def stop(self) -> None:
         if not self._stopped.done():

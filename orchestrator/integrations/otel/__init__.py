@@ -11,7 +11,7 @@ need_extra("otel", "OpenTelemetry", "opentelemetry")
 from opentelemetry import metrics, trace
 
 from orchestrator.analysis.stats_turns import TurnMeasures
-from orchestrator.integrations.stages import Attributes, Stage, TurnTrace, TurnTracer
+from orchestrator.integrations.otel.stages import Attributes, Stage, TurnTrace, TurnTracer
 from orchestrator.version import VERSION
 from turn_events.base import Event
 from turn_events.inputs import SessionStarted, UserControl

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from orchestrator.analysis.selection import span
+from orchestrator.analysis.browse.selection import span
 from orchestrator.ledger.records import TurnRecord
 from turn_events.inputs import SessionStarted
 

@@ -10,9 +10,9 @@ need_extra("pipecat", "Recording a Pipecat bot", "pipecat")
 from pipecat.observers.base_observer import FramePushed
 from pipecat.pipeline.worker import PipelineWorker
 
-from orchestrator.integrations.host_call import HostCall
-from orchestrator.integrations.host_log import Destination
-from orchestrator.integrations.pipecat_turns import Follower, Rule, remember
+from orchestrator.integrations.host.call import HostCall
+from orchestrator.integrations.host.log import Destination
+from orchestrator.integrations.pipecat.turns import Follower, Rule, remember
 
 MAX_IN_FLIGHT = 1000
 """How many frames are remembered, to know one again at its next hop."""
@@ -31,8 +31,8 @@ class Recorder:
         self._follower = Follower(self._call)
         self._rules: dict[type, tuple[list[Rule], list[Rule]] | None] = {}
         self._seen: dict[object, None] = {}
-        self._apply = self._call.log.guarded(self._apply_rules)
-        self._call.log.guarded(self._listen)(worker)
+        self._apply = self._call.log.contained(self._apply_rules)
+        self._call.log.contained(self._listen)(worker)
 
     async def aclose(self) -> None:
         """End the recording if the worker has not, and wait until it is stored."""

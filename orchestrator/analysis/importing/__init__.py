@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.analysis.frame_logs import Connection, Frame, read_connections
+from orchestrator.analysis.importing.frame_logs import Connection, Frame, read_connections
 from orchestrator.analysis.offline import OfflineCall
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.ledger import Ledger

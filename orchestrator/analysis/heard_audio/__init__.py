@@ -71,7 +71,7 @@ class _Microphone:
             yield Clip("user", rate, at, pcm[: count * 2])
 
 
-class _Reel(Struct):
+class _Unheard(Struct):
     """A turn's unheard audio, and for each chunk its end in the turn and when it came."""
 
     pcm: bytearray = bytearray()
@@ -84,33 +84,33 @@ class _Speaker:
 
     def __init__(self, rate: int) -> None:
         self._rate = rate
-        self._reels: dict[int, _Reel] = {}
+        self._unheard: dict[int, _Unheard] = {}
         self._free_at = 0
 
     def follow(self, event: Event, samples: bytes) -> Iterator[Clip]:
         if type(event) is d.PlayAudio or type(event) is d.QueueAudio:
-            if (reel := self._reels.get(event.turn)) is None:
-                reel = self._reels[event.turn] = _Reel()
-            reel.pcm += samples or bytes(event.bytes)
-            reel.arrivals.append(((reel.played + len(reel.pcm)) & ~1, event.t))
+            if (audio := self._unheard.get(event.turn)) is None:
+                audio = self._unheard[event.turn] = _Unheard()
+            audio.pcm += samples or bytes(event.bytes)
+            audio.arrivals.append(((audio.played + len(audio.pcm)) & ~1, event.t))
         elif type(event) is d.StartPlayback:
             self._free_at = max(self._free_at, _sample_at(event.t, self._rate))
-        elif type(event) is i.Played and event.turn in self._reels:
-            yield from self._play(self._reels[event.turn], event.bytes)
-        elif type(event) is d.TurnEnded and event.turn in self._reels:
-            yield from self._play(self._reels.pop(event.turn), event.played_bytes)
+        elif type(event) is i.Played and event.turn in self._unheard:
+            yield from self._play(self._unheard[event.turn], event.bytes)
+        elif type(event) is d.TurnEnded and event.turn in self._unheard:
+            yield from self._play(self._unheard.pop(event.turn), event.played_bytes)
 
-    def _play(self, reel: _Reel, until: int) -> Iterator[Clip]:
+    def _play(self, audio: _Unheard, until: int) -> Iterator[Clip]:
         until &= ~1
-        while reel.arrivals and reel.played < until:
-            end, came = reel.arrivals[0]
+        while audio.arrivals and audio.played < until:
+            end, came = audio.arrivals[0]
             if end <= until:
-                reel.arrivals.popleft()
-            size = min(end, until) - reel.played
+                audio.arrivals.popleft()
+            size = min(end, until) - audio.played
             at = max(self._free_at, _sample_at(came, self._rate))
-            clip = Clip("bot", self._rate, at, bytes(reel.pcm[:size]))
-            del reel.pcm[:size]
-            reel.played += size
+            clip = Clip("bot", self._rate, at, bytes(audio.pcm[:size]))
+            del audio.pcm[:size]
+            audio.played += size
             self._free_at = clip.end
             if clip.pcm:
                 yield clip

@@ -8,8 +8,8 @@ from typing import Literal
 
 import msgspec
 
-from orchestrator.integrations.host_log import Destination, HostLog
-from orchestrator.integrations.host_turn import HostTurn
+from orchestrator.integrations.host.log import Destination, HostLog
+from orchestrator.integrations.host.turn import HostTurn
 from orchestrator.runtime.loggable import storable
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -161,7 +161,7 @@ class HostCall:
         self.log.stop()
 
     async def close(self, how: Literal["closed", "cancelled"]) -> None:
-        self.log.guarded(self.end)(how)
+        self.log.contained(self.end)(how)
         await self.log.stored()
 
 

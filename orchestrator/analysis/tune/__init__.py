@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from msgspec import Struct, field
 
-from orchestrator.analysis.tune_waits import Stake, Wait, waits
+from orchestrator.analysis.tune.waits import Stake, Wait, waits
 from orchestrator.core.policy import Policy
 from orchestrator.core.state import MS
 from turn_events.store import StoredSession

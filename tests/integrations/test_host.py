@@ -11,9 +11,10 @@ from orchestrator import Bot, Session
 from orchestrator.analysis.check import check
 from orchestrator.analysis.stats_turns import measure_call
 from orchestrator.analysis.summary import summarize
-from orchestrator.integrations import host_call, host_log
-from orchestrator.integrations.host_call import HostCall
-from orchestrator.integrations.host_turn import audio_bytes
+from orchestrator.integrations.host import call as host_call
+from orchestrator.integrations.host import log as host_log
+from orchestrator.integrations.host.call import HostCall
+from orchestrator.integrations.host.turn import audio_bytes
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
 from tests.cli.test_view import viewing
@@ -187,7 +188,7 @@ async def test_turns_and_tools_that_the_host_never_ends_are_bounded():
 
 async def test_a_failure_ends_the_recording_and_reaches_no_host(caplog):
     host = Host()
-    host.log.guarded(host.transcript)(None, final=True)
+    host.log.contained(host.transcript)(None, final=True)
     await host.user_says()
     stored = await host.finish()
     assert stored.events[1:] == [

@@ -17,10 +17,10 @@ need_extra("livekit", "Recording a LiveKit bot", "livekit")
 from livekit.agents import AgentSession, get_job_context, llm, stt
 from livekit.agents.voice import agent_activity
 
-from orchestrator.integrations.host_call import HostCall
-from orchestrator.integrations.host_log import Destination
-from orchestrator.integrations.host_turn import HostTurn, audio_bytes
-from orchestrator.integrations.taps import Tap, before, unwrap, wrap
+from orchestrator.integrations.host.call import HostCall
+from orchestrator.integrations.host.log import Destination
+from orchestrator.integrations.host.turn import HostTurn, audio_bytes
+from orchestrator.integrations.livekit.taps import Tap, before, unwrap, wrap
 from turn_events.decisions import Reason
 
 # A speech that is not done this long after its cut is holding up the next reply.
@@ -55,7 +55,7 @@ class Recorder:
         self.session_id = call.log.session
         self._session = session
         self._loop = asyncio.get_running_loop()
-        self._guarded = call.log.guarded
+        self._contained = call.log.contained
         self._speeches: dict[Any, _Speech] = {}
         self._playing: _Speech | None = None
         self._paused = False
@@ -63,10 +63,10 @@ class Recorder:
         self._agent: Any = None
         self._output: Any = None
         self._output_listeners = {
-            "playback_started": self._guarded(self._playback_started),
-            "playback_finished": self._guarded(self._playback_finished),
+            "playback_started": self._contained(self._playback_started),
+            "playback_finished": self._contained(self._playback_finished),
         }
-        self._guarded(self._listen)()
+        self._contained(self._listen)()
 
     async def aclose(self) -> None:
         """End the recording if the session has not, and wait until it is stored."""
@@ -83,7 +83,7 @@ class Recorder:
             "close": lambda event: self._call.end("error" if event.error else "closed"),
         }
         for name, listener in listeners.items():
-            self._session.on(name, self._guarded(listener))
+            self._session.on(name, self._contained(listener))
         if job := get_job_context(required=False):
             job.add_shutdown_callback(self.aclose)
 
@@ -113,7 +113,7 @@ class Recorder:
         self._watch_agent(self._session.current_agent)
         self._watch_output(self._session.output.audio)
         # By then it is known whether the speech is scheduled, and its task has yet to run.
-        self._loop.call_soon(self._guarded(self._open), event)
+        self._loop.call_soon(self._contained(self._open), event)
 
     def _open(self, event: Any) -> None:
         handle, fixed = event.speech_handle, event.source == "say"
@@ -130,10 +130,10 @@ class Recorder:
         turn.voiced = self._output is not None and self._session.output.audio_enabled
         self._speeches[handle] = _Speech(turn, fixed)
         if turn.voiced:
-            before(self._output, "capture_frame", self._guarded(self._captured))
+            before(self._output, "capture_frame", self._contained(self._captured))
         # No public event gives the moment of an interruption.
-        handle._interrupt_fut.add_done_callback(self._guarded(lambda _: self._cut(handle)))
-        handle.add_done_callback(self._guarded(self._done))
+        handle._interrupt_fut.add_done_callback(self._contained(lambda _: self._cut(handle)))
+        handle.add_done_callback(self._contained(self._done))
 
     def _cut(self, handle: Any) -> None:
         if speech := self._speeches.get(handle):
@@ -141,7 +141,7 @@ class Recorder:
             by_words = speech.turn.called_tool and self._call.user_has_words
             source = "user_turn" if by_words else handle._interrupt_source
             speech.turn.cut(_CUTS.get(source, "superseded"))
-            self._loop.call_later(LINGERING_S, self._guarded(self._lingers), speech)
+            self._loop.call_later(LINGERING_S, self._contained(self._lingers), speech)
 
     def _lingers(self, speech: _Speech) -> None:
         speech.lingering = True
@@ -188,10 +188,10 @@ class Recorder:
             self._tap(agent, "transcription_node", self._transcript_began)
 
     def _tap(self, agent: Any, name: str, began: Callable[[_Speech, Tap], None]) -> None:
-        @self._guarded
+        @self._contained
         def begin(tap: Tap) -> None:
             if speech := self._current():
-                tap.fail = self._guarded(partial(self._node_failed, agent, speech.turn))
+                tap.fail = self._contained(partial(self._node_failed, agent, speech.turn))
                 began(speech, tap)
 
         def node(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -219,7 +219,7 @@ class Recorder:
                 turn.text(str(chunk))
 
         turn.requested()
-        tap.see, tap.end = self._guarded(see), self._guarded(turn.generated)
+        tap.see, tap.end = self._contained(see), self._contained(turn.generated)
 
     def _tts_began(self, speech: _Speech, tap: Tap) -> None:
         turn, speech.synthesized = speech.turn, True
@@ -229,11 +229,11 @@ class Recorder:
         def see(frame: Any) -> None:
             (turn.dropped if turn.cut_by else turn.audio)(audio_bytes(frame.duration))
 
-        tap.see = self._guarded(see)
+        tap.see = self._contained(see)
 
     def _transcript_began(self, speech: _Speech, tap: Tap) -> None:
         if speech.fixed:
-            tap.see = self._guarded(lambda text: speech.turn.speech(str(text)))
+            tap.see = self._contained(lambda text: speech.turn.speech(str(text)))
 
     # The audio output
 
@@ -247,8 +247,8 @@ class Recorder:
                 output.on(name, listener)
         self._output = output
         if output is not None:
-            before(output, "pause", self._guarded(self._pause))
-            before(output, "resume", self._guarded(self._resume))
+            before(output, "pause", self._contained(self._pause))
+            before(output, "resume", self._contained(self._resume))
 
     def _captured(self, frame: Any) -> None:
         """Audio that no TTS made, such as a stored greeting, is first seen here."""

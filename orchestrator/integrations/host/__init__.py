@@ -1,0 +1,1 @@
+"""What the recorders share: another framework's call, written down in our events."""

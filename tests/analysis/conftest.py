@@ -1,0 +1,1 @@
+from tests.turn_events.postgres import place, postgres, url  # noqa: F401

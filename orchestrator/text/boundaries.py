@@ -11,9 +11,6 @@ _OPEN_TAG = rf"""</?(?:{_TAG_BODY}(?:"[^"<>\n]*+|'[^'<>\n]*+)?)?\Z"""
 _MARKS = STOPS + PAUSES
 _EMOJI = "\u200d\u2600-\u27bf\ufe0f\U0001f000-\U0001faff"
 
-find_trigger = re.compile(f"[{_MARKS}\n<]").search
-"""Text without any of these cannot start a `CANDIDATE`."""
-
 CANDIDATE = re.compile(
     rf"(?=[{_MARKS}\n<])(?:(?P<tag>{_TAG})|{_OPEN_TAG}|(?!<)"
     rf"(?P<marks>(?:[{_MARKS}{re.escape(CLOSERS)}{_EMOJI}]++|</\w++>)*+)"
@@ -48,13 +45,12 @@ Boundary = Literal["sentence", "clause"]
 
 def is_speakable(text: str) -> bool:
     """Whether there is a letter or a digit outside tags."""
-    return _LETTER.search(_TAGS.sub("", text) if "<" in text else text) is not None
+    return _LETTER.search(_TAGS.sub("", text)) is not None
 
 
 def in_quotation(head: str) -> bool:
-    return not head.isascii() and any(
-        left in head
-        and (head.rfind(left) > head.rfind(right) or head.count(left) > head.count(right))
+    return any(
+        head.rfind(left) > head.rfind(right) or head.count(left) > head.count(right)
         for left, right in _QUOTES.items()
     )
 
@@ -68,7 +64,7 @@ def classify(found: re.Match[str]) -> tuple[Boundary | None, int]:
     head = text[: found.start()]
     if marks[-1] in CLOSERS and not gap and after in _PARTICLES:
         return None, cut
-    if not marks.isascii() and any(stop in marks for stop in "。！？｡"):
+    if any(stop in marks for stop in "。！？｡"):
         return "sentence", cut
     mark = marks[-1] if marks[-1] in _MARKS else _NOT_MARKS.sub("", marks)[-1]
     if head[-1:].isdigit() and after.isdigit() and (mark == "," or not gap):

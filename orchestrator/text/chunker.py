@@ -1,12 +1,8 @@
 """Cuts streaming text into speakable chunks."""
 
-from msgspec import Struct, field
-
-from orchestrator.structs import often_written
 from orchestrator.text.boundaries import (
     CANDIDATE,
     classify,
-    find_trigger,
     forced_cut,
     in_quotation,
     is_speakable,
@@ -19,34 +15,26 @@ LONG_CHARS = 140
 MAX_CHARS = 240
 
 
-@often_written
-class Chunker(Struct, gc=False, eq=False):
+class Chunker:
     """One reply's text in, chunks out. The result is the same however the stream is split.
 
     A chunk is released by the first letter or digit of the next one, or by `finish`.
     Whitespace between two chunks leads the second.
     """
 
-    _markdown: MarkdownFilter = field(default_factory=MarkdownFilter)
-    _text: str = ""
-    _first: bool = True
-    _scanned: int = 0
-    # The last clause mark, and the last mark of any kind within a quotation.
-    _clause: int = 0
-    _quoted: int = 0
-    # Text is taken in only up to this length, so the length rules always see the same text.
-    _horizon: int = FIRST_CHARS + 1
+    def __init__(self) -> None:
+        self._markdown = MarkdownFilter()
+        self._text = ""
+        self._first = True
+        self._scanned = 0
+        # The last clause mark, and the last mark of any kind within a quotation.
+        self._clause = self._quoted = 0
+        # Text is taken in only up to this length, so the length rules always see the same text.
+        self._horizon = FIRST_CHARS + 1
 
     def feed(self, text: str) -> list[str]:
-        text = self._markdown.feed(text)
-        size = len(self._text)
-        is_word = text.lstrip(" ").isalnum()
-        plain = (size or text[:1].isalnum()) and (is_word or not find_trigger(text))
-        if plain and size == self._scanned < self._horizon - len(text):
-            self._text += text
-            self._scanned += len(text)
-            return []
-        return self._take(text)
+        """The chunks that this piece of the reply releases."""
+        return self._take(self._markdown.feed(text))
 
     def finish(self) -> list[str]:
         """The chunks that remain at the end of the reply."""

@@ -53,8 +53,6 @@ _DOUBT = re.compile(r"""\.\.|・・|。。|[^\w\s.,!;:"“”‘()\-–—~〜�
 class ConsentJudge:
     """Holds no state of a call, so one can serve every session."""
 
-    __slots__ = ("_no", "_polite", "_yes")
-
     def __init__(
         self, yes: Iterable[str] = YES, no: Iterable[str] = NO, polite: Iterable[str] = POLITE
     ) -> None:

@@ -2,10 +2,6 @@
 
 import re
 
-from msgspec import Struct
-
-from orchestrator.structs import often_written
-
 _SPECIAL = re.compile(r"[\n*_~`|\\\[!]")
 _RUN = re.compile(r"\*{1,3}|_{1,3}|~{1,2}|.", re.DOTALL)
 _ESCAPABLE = frozenset("*_~`|[]#")
@@ -29,25 +25,18 @@ _OPEN_LINK = re.compile(
 )
 
 
-@often_written
-class MarkdownFilter(Struct, gc=False, eq=False):
+class MarkdownFilter:
     """Holds text back only while the meaning of a mark depends on what follows it."""
 
-    _line_start: bool = True
-    _held: str = ""
-    _before: str = " "
-    _in_row: bool = False
-    _emphasis: frozenset[str] = frozenset()
+    def __init__(self, *, line_start: bool = True) -> None:
+        self._line_start = line_start
+        self._held = ""
+        self._before = " "
+        self._in_row = False
+        self._emphasis: set[str] = set()
 
     def feed(self, text: str) -> str:
-        if self._line_start and not self._held and text[:1].isalpha():
-            self._line_start = False  # No heading, bullet or rule begins with a letter.
-        is_word = text.lstrip(" ").isalnum()
-        if self._held or self._line_start or (not is_word and _SPECIAL.search(text)):
-            return self._strip(self._held + text, final=False)
-        if text:
-            self._before = text[-1]
-        return text
+        return self._strip(self._held + text, final=False)
 
     def finish(self) -> str:
         return self._strip(self._held, final=True)
@@ -77,7 +66,7 @@ class MarkdownFilter(Struct, gc=False, eq=False):
             return text[at:end], end
         if text[at] == "\n":
             self._line_start, self._in_row = True, False
-            self._emphasis = frozenset()
+            self._emphasis.clear()
             return "\n", at + 1
         if text[at] in "![":
             return _link(text, at, final)
@@ -136,7 +125,7 @@ def _is_arithmetic(stars: str, before: str, after: str) -> bool:
 
 def _link(text: str, at: int, final: bool) -> tuple[str, int] | None:
     if link := _LINK.match(text, at):
-        label = MarkdownFilter(_line_start=False)
+        label = MarkdownFilter(line_start=False)
         return label.feed(link[1]) + label.finish(), link.end()
     if not final and _OPEN_LINK.fullmatch(text, at):
         return None

@@ -2,26 +2,21 @@
 
 import re
 
-from msgspec import Struct
-
-from orchestrator.structs import often_written
-
 _NAMES = ("think", "thinking", "thought", "reasoning")
 _TAG = re.compile(f"<(/?)({'|'.join(_NAMES)})>", re.IGNORECASE | re.ASCII)
 _TAGS = [f"<{slash}{name}>" for name in _NAMES for slash in ("", "/")]
 _TAG_STARTS = frozenset(tag[:size] for tag in _TAGS for size in range(1, len(tag)))
 
 
-@often_written
-class ReasoningFilter(Struct, gc=False, eq=False):
+class ReasoningFilter:
     """Drops `<think>…</think>` and its kin. A block that is never closed is never released."""
 
-    _block: str = ""
-    _held: str = ""
+    def __init__(self) -> None:
+        self._block = ""
+        self._held = ""
 
     def feed(self, text: str) -> str:
-        if not self._held and "<" not in text:
-            return "" if self._block else text
+        """What this piece of the reply releases of the text outside blocks."""
         text = self._held + text
         end = text.rfind("<")
         if text[end:].lower() not in _TAG_STARTS:

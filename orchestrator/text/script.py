@@ -15,14 +15,13 @@ CLOSERS = "\"')]}”’»」』）】》〉］｣"
 
 _UNIT = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
-_KATAKANA = re.compile("[ァ-ヶ]")
 _HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
 
 
 def fold(text: str) -> str:
     """Without differences of case, width, kana type or apostrophes."""
     text = normalize("NFKC", text).casefold().replace("'", "").replace("’", "")
-    return text.translate(_HIRAGANA) if not text.isascii() and _KATAKANA.search(text) else text
+    return text.translate(_HIRAGANA)
 
 
 def is_unspaced(char: str) -> bool:
@@ -58,8 +57,6 @@ def fold_each(phrases: Iterable[str]) -> list[str]:
 
 class Phrases:
     """A word list, each phrase given as its units."""
-
-    __slots__ = ("_phrases", "_starts")
 
     def __init__(self, phrases: Iterable[list[str]]) -> None:
         self._phrases = frozenset(" ".join(phrase) for phrase in phrases)

@@ -30,8 +30,6 @@ _OBJECTION = re.compile(r"\?|う[うぅ]ん|\b(?:uh-uh|uh-oh|mm-mm)\b")
 class Listener:
     """Holds no state of a call, so one can serve every session."""
 
-    __slots__ = ("_backchannels",)
-
     def __init__(self, backchannels: Iterable[str] = BACKCHANNELS) -> None:
         self._backchannels = Phrases(map(_sounds, fold_each(backchannels)))
 
@@ -43,21 +41,11 @@ class Listener:
         heard = units(text)
         if not heard:
             return "empty"
-        # The first word nearly always settles it, and this is on the path to the reply.
-        may_be = self._backchannels.cover(_sounds(heard[0]), final=False)
-        if (
-            may_be
-            and not _OBJECTION.search(text)
-            and self._backchannels.cover(_sounds(text), final)
-        ):
+        if not _OBJECTION.search(text) and self._backchannels.cover(_sounds(text), final):
             return "backchannel"
-        if recently_said and _is_echo(heard, fold(recently_said), final):
+        if _is_echo(heard, fold(recently_said), final):
             return "echo"
-        if (
-            final
-            and heard[-1] in (said := fold(previous))
-            and heard == units(_NOISE.sub(" ", said))
-        ):
+        if final and heard == units(_NOISE.sub(" ", fold(previous))):
             return "repeat"
         return "words"
 
@@ -67,7 +55,7 @@ def _sounds(text: str) -> list[str]:
 
 
 def _is_echo(heard: list[str], said: str, final: bool) -> bool:
-    if not all(unit in said for unit in heard[:4]) or (final and not is_phrase(heard)):
+    if final and not is_phrase(heard):
         return False
     # A partial may stop inside a word, but a lone "no" is not the start of "now".
     ending = " " if final or len(heard) == 1 else ""

@@ -62,7 +62,7 @@ async def _load(trial: Trial, bot: Bot, calls: int, audio: bool) -> float:
 
 
 async def _call(bot: Bot, log: Log, offset: float, outcomes: list[str | None]) -> None:
-    frame, clock = bytes(round(bot.hearing_rate * FRAME_S) * 2), asyncio.get_running_loop().time
+    frame, clock = bytes(round(bot.input_rate * FRAME_S) * 2), asyncio.get_running_loop().time
     async with Session(bot, log=log) as session, asyncio.TaskGroup() as group:
         group.create_task(keep_asking(session, offset, outcomes))
         began = clock()

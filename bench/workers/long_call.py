@@ -120,7 +120,7 @@ async def _ask(session: Session) -> None:
 
 
 async def _hear(session: Session, seconds: int, mark: int = 0) -> None:
-    rate = session.bot.hearing_rate
+    rate = session.bot.input_rate
     frame = voice(mark, FRAME_MS, rate) if mark else bytes(rate * FRAME_MS // 500)
     for _ in range(seconds * 1000 // FRAME_MS):
         session.hear(frame)

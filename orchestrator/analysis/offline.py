@@ -3,7 +3,7 @@
 from orchestrator.core.call import is_idle
 from orchestrator.core.state import NEVER
 from orchestrator.runtime.dispatcher import Dispatcher, Observer
-from orchestrator.runtime.playout import Playout
+from orchestrator.runtime.player import Player
 from orchestrator.runtime.speakers import ClockSpeaker
 from turn_events.base import Input
 from turn_events.decisions import Decision
@@ -20,7 +20,7 @@ class OfflineCall:
         self._dispatcher = Dispatcher(start, self._seconds, self._carry_out)
         self.state = self._dispatcher.state
         speaker = ClockSpeaker(start.sample_rate, self._seconds)
-        self._playout = Playout(speaker, self._report)
+        self._player = Player(speaker, self._report)
 
     def run_until(self, t: int) -> None:
         while self.state.wake < t:
@@ -34,7 +34,7 @@ class OfflineCall:
 
     def append(self, event: Input, samples: bytes = b"") -> None:
         if isinstance(event, SessionEnded):
-            self._playout.report()
+            self._player.report()
         self._dispatcher.append(event, samples)
 
     def _seconds(self) -> float:
@@ -52,4 +52,4 @@ class OfflineCall:
         self._observe(event, decisions, samples)
         if isinstance(event, AudioChunk) and not samples:
             samples = bytes(event.bytes)
-        self._playout.carry_out(decisions, samples)
+        self._player.carry_out(decisions, samples)

@@ -1,1 +1,1 @@
-"""What runs a live call: the session, its dispatcher and its ports."""
+"""What runs a call: the session, its dispatcher and its ports."""

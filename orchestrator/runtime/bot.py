@@ -116,7 +116,7 @@ class Bot:
             yield
 
     @cached_property
-    def hearing_rate(self) -> int:
+    def input_rate(self) -> int:
         """The microphone's rate: `mic_rate`, unless the provider takes only its own."""
         return int(getattr(self.realtime, "mic_rate", self.mic_rate))
 

@@ -14,7 +14,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.loggable import countable, diagnose, storable
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
-from orchestrator.runtime.tasks import Tasks, close_stream
+from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.chunker import Chunker
 from orchestrator.text.reasoning import ReasoningFilter
 from turn_events import inputs as i
@@ -32,7 +32,7 @@ class Cascade:
         self,
         bot: Bot,
         ledger: Ledger,
-        tasks: Tasks,
+        tasks: Supervisor,
         append: Callable[..., None],
         submit: Callable[[Input], None],
     ) -> None:

@@ -14,12 +14,13 @@ import msgspec
 from orchestrator.core.call import is_idle
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.history import Message
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import RATES, Bot
-from orchestrator.runtime.hearing import Ear
-from orchestrator.runtime.live import LiveCall, Watcher
+from orchestrator.runtime.call import Call, Watcher
 from orchestrator.runtime.loggable import storable
+from orchestrator.runtime.microphone import MicInput
 from orchestrator.runtime.ports import Image, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
@@ -65,9 +66,9 @@ class Session:
         self._user = storable(user) or (resume.start.user if resume else "")
         self._resumes = resume.start.session if resume else ""
         self._past = [*map(_copy, remembered(history)), *(past_of(resume) if resume else ())]
-        self._call: LiveCall | None = None
-        self._ear: Ear | None = None
-        self._mic_rate = bot.hearing_rate
+        self._call: Call | None = None
+        self._mic: MicInput | None = None
+        self._mic_rate = bot.input_rate
         self._thread = 0
         self._changes = Changes()
         self._early_watchers: list[Watcher] = []
@@ -84,12 +85,12 @@ class Session:
             rate = self._mic_rate
         elif (rate := int(rate)) not in RATES or self.bot.needs_mic_rate:
             raise ConfigError(f"this bot hears at {self._mic_rate} Hz, not {rate}")
-        if self._ear is None or not pcm:
+        if self._mic is None or not pcm:
             return  # A microphone may run before and after the call.
         if get_ident() == self._thread:
-            self._ear.hear(pcm, rate)
+            self._mic.hear(pcm, rate)
         else:
-            self._on_loop(self._ear.hear, pcm, rate)
+            self._on_loop(self._mic.hear, pcm, rate)
 
     def end_audio(self) -> None:
         """The microphone has stopped for now, so what was said is to be answered."""
@@ -184,11 +185,19 @@ class Session:
     # Watching
 
     @property
-    def live(self) -> LiveCall:
+    def live(self) -> Call:
         """The call's inner parts, for this package's transports. They change between versions."""
         if self._call is None:
             raise SessionClosed("the session has not been entered: use `async with`")
         return self._call
+
+    @property
+    def ledger(self) -> Ledger:
+        """The call's records so far, to read only. A subscriber finds its events already in them.
+
+        A turn's record is dropped once the turn has finished and subscribers have seen that.
+        """
+        return self.live.ledger
 
     @property
     def pending_turns(self) -> int:
@@ -247,7 +256,7 @@ class Session:
         self._thread = get_ident()
         self._leaving: asyncio.Future[None] = self._loop.create_future()
         ready: asyncio.Future[None] = self._loop.create_future()
-        self._life = asyncio.create_task(self._live(ready))
+        self._life = asyncio.create_task(self._run(ready))
         try:
             await asyncio.wait([ready, self._life], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
@@ -271,15 +280,15 @@ class Session:
         if call.error is not None:
             raise call.error
 
-    async def _live(self, ready: asyncio.Future[None]) -> None:
+    async def _run(self, ready: asyncio.Future[None]) -> None:
         """One task enters and leaves the services, so that cancelling the caller cuts no corner."""
         start = self.bot.first_event(self.id, self._user)
         start.resumes = self._resumes
         async with AsyncExitStack() as stack:
             stack.callback(self._close_watchers)
             await stack.enter_async_context(self.bot.services_open())
-            call = self._call = LiveCall(self.bot, start, self._speaker, self._log, self._changes)
-            self._ear = call.ear
+            call = self._call = Call(self.bot, start, self._speaker, self._log, self._changes)
+            self._mic = call.mic
             call.watchers = tuple(self._early_watchers)
             stack.push_async_callback(call.close)
             call.begin(self._past)
@@ -298,7 +307,7 @@ class Session:
             if isinstance(watcher, EventStream):
                 watcher.close()
 
-    def _open(self) -> LiveCall:
+    def _open(self) -> Call:
         call = self.live
         if call.dispatcher.ended:
             raise SessionClosed("the session is over")

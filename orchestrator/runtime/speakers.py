@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from math import floor
 from typing import Self
 
-from orchestrator.runtime.tasks import Doorbell, Tasks, loop_clock
+from orchestrator.runtime.tasks import Doorbell, Supervisor, loop_clock
 
 logger = logging.getLogger("orchestrator")
 
@@ -69,7 +69,7 @@ class StreamSpeaker(ClockSpeaker):
         self._pump: asyncio.Task[None] | None = None
         self._idle: Doorbell | None = None
         self._entered = False
-        self._tasks = Tasks()
+        self._tasks = Supervisor()
 
     def play(self, pcm: bytes) -> None:
         size = self._frame_bytes

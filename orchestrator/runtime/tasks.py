@@ -13,7 +13,7 @@ logger = logging.getLogger("orchestrator")
 _WAITS_S = (0.5, *[0.01] * 150)
 
 
-class Tasks:
+class Supervisor:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[None]] = set()
 

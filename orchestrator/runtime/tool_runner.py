@@ -14,7 +14,7 @@ from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.ports import Command, ToolAnswer
-from orchestrator.runtime.tasks import Tasks
+from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tools import BadArguments, ToolError
 from orchestrator.text.messages import DONE_BEFORE
 from orchestrator.text.read_back import was_read_back
@@ -35,7 +35,7 @@ class ToolRunner:
         bot: Bot,
         ledger: Ledger,
         recording: Recording | None,
-        tasks: Tasks,
+        tasks: Supervisor,
         append: Callable[[Input], None],
         send: Callable[[Command], None],
     ) -> None:
@@ -47,7 +47,7 @@ class ToolRunner:
         self._send = send
         self._bindings: dict[tuple[str, str], int] = {}
         self._reading: dict[str, asyncio.Task[None]] = {}
-        self._untold: dict[int | str, str] = {}
+        self._notes: dict[int | str, str] = {}
 
     def prepare(self, call: i.ToolCall) -> i.ToolCall:
         """Add what the core must know about a call's arguments without reading them."""
@@ -93,9 +93,9 @@ class ToolRunner:
 
     def take_notes(self) -> list[str]:
         """Outcomes that no open call could carry to the model."""
-        if not self._untold:
+        if not self._notes:
             return []
-        notes, self._untold = list(self._untold.values()), {}
+        notes, self._notes = list(self._notes.values()), {}
         return notes
 
     def _run(self, decision: d.RunTool) -> None:
@@ -136,7 +136,7 @@ class ToolRunner:
         if decision.orphaned:
             self._note(call.call, call, record.result)
         else:
-            self._untold.pop(decision.action, None)
+            self._notes.pop(decision.action, None)
             self._send(
                 ToolAnswer(call.call, call.name, record.result, record.failed, decision.silent)
             )
@@ -151,7 +151,7 @@ class ToolRunner:
             self._note(action.id, action.call, action.told())
 
     def _note(self, about: int | str, call: i.ToolCall, result: str) -> None:
-        self._untold[about] = f"[Result of the tool call {call.name}({call.arguments}): {result}]"
+        self._notes[about] = f"[Result of the tool call {call.name}({call.arguments}): {result}]"
 
     async def _claim(self, action: ActionRecord) -> None:
         claim = await self._recording.claim(action.key) if self._recording else "ours"

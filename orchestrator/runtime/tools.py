@@ -321,14 +321,14 @@ def _check_read_back(read_back: ReadBack, names: list[str]) -> bool:
 async def _in_thread(call: Callable[[], Any]) -> Any:
     """A thread of its own: in a shared pool, tools that hang would hold up other sessions."""
 
-    def guarded() -> Any:
+    def run() -> Any:
         try:
             return call()
         except StopIteration as error:  # A future cannot carry it, and would never finish.
             raise RuntimeError("the tool raised StopIteration") from error
 
     pool = ThreadPoolExecutor(1, "tool")
-    future = pool.submit(contextvars.copy_context().run, guarded)
+    future = pool.submit(contextvars.copy_context().run, run)
     pool.shutdown(wait=False)
     return await asyncio.wrap_future(future)
 

@@ -100,12 +100,12 @@ def _check(fields: _Fields, bot: Bot) -> None:
 
 
 def _fitted(audio: Samples, path: Path, bot: Bot) -> Samples:
-    if not bot.needs_mic_rate or audio.rate == bot.hearing_rate:
+    if not bot.needs_mic_rate or audio.rate == bot.input_rate:
         return audio
-    need_extra("audio", f"resampling {path} from {audio.rate} to {bot.hearing_rate} Hz", "soxr")
+    need_extra("audio", f"resampling {path} from {audio.rate} to {bot.input_rate} Hz", "soxr")
     from orchestrator.runtime.resampling import Resampler
 
-    return Samples(Resampler(audio.rate, bot.hearing_rate)(audio.pcm, last=True), bot.hearing_rate)
+    return Samples(Resampler(audio.rate, bot.input_rate)(audio.pcm, last=True), bot.input_rate)
 
 
 def _image(path: Path) -> Image:

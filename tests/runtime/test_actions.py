@@ -412,7 +412,7 @@ def realtime(kind, desk, read_back=asked_to_say, heard="Yes, please."):
 
 
 async def speak_into(call):
-    rate = call.bot.hearing_rate
+    rate = call.bot.input_rate
     for frame in [voice(5, 20, rate)] * 20 + [bytes(rate // 25)] * 60:
         call.hear(frame)
         await asyncio.sleep(0.02)

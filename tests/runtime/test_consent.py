@@ -35,7 +35,7 @@ USE = ("book", {"people": 3})
 
 async def mic(call, *stretches, frame_ms=20):
     """Loud for the first stretch of ms, quiet for the next, and so on."""
-    rate = call.bot.hearing_rate
+    rate = call.bot.input_rate
     for index, ms in enumerate(stretches):
         frame = bytes(rate * frame_ms // 500) if index % 2 else voice(5, frame_ms, rate)
         for _ in range(ms // frame_ms):

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator import Bot, Session, open_log, open_session
 from orchestrator.analysis.summary import summarize
-from orchestrator.runtime.live import LiveCall
+from orchestrator.runtime.call import Call
 from orchestrator.testing.clock import VirtualLoop
 from tests.runtime.harness import Llm, assert_sound, calling, cascade
 
@@ -40,7 +40,7 @@ class MillisecondLoop(VirtualLoop):
 
 
 def test_a_loop_with_a_coarse_clock_does_not_spin_at_each_deadline(monkeypatch):
-    wake, idle_wakes = LiveCall._wake, []
+    wake, idle_wakes = Call._wake, []
 
     def counted(call):
         events = call.ledger.events
@@ -52,7 +52,7 @@ def test_a_loop_with_a_coarse_clock_does_not_spin_at_each_deadline(monkeypatch):
             for _ in range(10):
                 assert (await session.cue("go").finished()).outcome == "timed_out"
 
-    monkeypatch.setattr(LiveCall, "_wake", counted)
+    monkeypatch.setattr(Call, "_wake", counted)
     with asyncio.Runner(loop_factory=MillisecondLoop) as runner:
         runner.run(main())
     assert sum(idle_wakes) <= 1

@@ -18,7 +18,7 @@ from orchestrator.providers import gemini
 from orchestrator.providers.network.secrets import scrubber
 from orchestrator.providers.openai import realtime as openai_realtime
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.hearing import is_loud
+from orchestrator.runtime.microphone import is_loud
 from orchestrator.runtime.ports import Codec, Samples, Setup
 from turn_events import inputs as i
 from turn_events.base import Input

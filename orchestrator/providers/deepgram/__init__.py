@@ -14,7 +14,7 @@ from orchestrator.providers.network.settings import Settings, flat_fields
 from orchestrator.providers.network.websocket import CLOSE_TIMEOUT_S
 from orchestrator.providers.network.websocket_service import WebSocketService
 from orchestrator.providers.segmenter import SILENCE_MS, Heard, checked_silence
-from orchestrator.runtime.hearing import MAX_UNREAD_FRAMES
+from orchestrator.runtime.microphone import MAX_UNREAD_FRAMES
 from orchestrator.runtime.ports import Microphone, Socket
 
 # Deepgram hangs up after 10 s with no frame, as while the user is muted.

@@ -72,7 +72,7 @@ class Ear:
 
     def tune(self, rate: int) -> None:
         self._rate = rate
-        self._resample = converter(rate, self._session.bot.hearing_rate)
+        self._resample = converter(rate, self._session.bot.input_rate)
 
     def hear(self, pcm: bytes) -> None:
         if len(pcm) & 1:

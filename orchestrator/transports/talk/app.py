@@ -125,7 +125,7 @@ def _content(bot: Bot, log: Log | None, *, attended: bool) -> dict[str, str]:
         language=bot.spoken_language,
         kept=kept_by(log),
         speaker_rate=bot.sample_rate,
-        mic_rate=bot.hearing_rate if bot.asr or bot.realtime else 0,
+        mic_rate=bot.input_rate if bot.asr or bot.realtime else 0,
         attended="yes" if attended else "no",
     )
     return content

@@ -45,7 +45,7 @@ class PageCall:
         self._line = line
         self._speaker = PageSpeaker(bot.sample_rate, line)
         self._session = Session(bot, speaker=self._speaker, log=log)
-        self._ear = Ear(self._session, bot.hearing_rate)
+        self._ear = Ear(self._session, bot.input_rate)
         self._controls = Allowance(CONTROLS_PER_S, BURST_CONTROLS)
         self._recorded = log is not None
 

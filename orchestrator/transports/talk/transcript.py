@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.heard import heard
 from orchestrator.ledger.records import TurnRecord
-from orchestrator.runtime.live import LiveCall
+from orchestrator.runtime.call import Call
 from orchestrator.runtime.ports import Speaker
 from orchestrator.text.heard import heard_prefix
 from orchestrator.transports.talk import messages as m
@@ -19,7 +19,7 @@ from turn_events.base import Event
 class Transcript:
     """A session's subscriber. A reply is shown from when it is first heard, never sooner."""
 
-    def __init__(self, call: LiveCall, speaker: Speaker, send: Callable[[m.Message], None]) -> None:
+    def __init__(self, call: Call, speaker: Speaker, send: Callable[[m.Message], None]) -> None:
         self._call = call
         self._speaker = speaker
         self._send = send

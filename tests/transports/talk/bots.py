@@ -1,7 +1,7 @@
 """Scripted bots that hear by loudness and speak in square waves."""
 
 from orchestrator import Bot, tool
-from orchestrator.runtime.hearing import is_loud
+from orchestrator.runtime.microphone import is_loud
 from tests.runtime.harness import Tts
 from turn_events import SpeechEnded, SpeechStarted, ToolCall, UserText
 

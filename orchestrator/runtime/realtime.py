@@ -23,7 +23,7 @@ MAX_OUTBOX_CHARS = 16_000_000
 MAX_HELD_FRAMES = 500
 
 
-class Link:
+class RealtimeConnection:
     """`setup` gives the first command of each connection, and is told whether to start afresh."""
 
     def __init__(

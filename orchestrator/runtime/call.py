@@ -13,11 +13,11 @@ from orchestrator.runtime import ports
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.cascade import Cascade
 from orchestrator.runtime.dispatcher import Dispatcher
-from orchestrator.runtime.hearing import Ear, Hearing
-from orchestrator.runtime.link import Link
 from orchestrator.runtime.loggable import storable
-from orchestrator.runtime.playout import Playout
-from orchestrator.runtime.tasks import Tasks, loop_clock
+from orchestrator.runtime.microphone import MicInput, Recognizer
+from orchestrator.runtime.player import Player
+from orchestrator.runtime.realtime import RealtimeConnection
+from orchestrator.runtime.tasks import Supervisor, loop_clock
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from turn_events import decisions as d
@@ -34,7 +34,7 @@ ECHO_SLACK_CHARS = 30
 COARSE_TICK_US = 1000
 
 
-class LiveCall:
+class Call:
     """Everything here runs on the event loop's thread."""
 
     def __init__(
@@ -47,7 +47,7 @@ class LiveCall:
     ) -> None:
         self.bot = bot
         self.ledger = Ledger(start, forget=True)
-        self.tasks = Tasks()
+        self.tasks = Supervisor()
         self.watchers: tuple[Watcher, ...] = ()
         self.refusal: i.Disconnected | None = None
         self.error: Exception | None = None
@@ -64,28 +64,34 @@ class LiveCall:
         self._awaited: dict[int, Changes] = {}
         self.dispatcher = Dispatcher(start, loop_clock(), self._observe)
         self.state = self.dispatcher.state
-        self._playout = Playout(speaker, self.append)
+        self._player = Player(speaker, self.append)
         self.recording = log.record(start.session, self._recording_failed) if log else None
         self._tools = ToolRunner(
             bot, self.ledger, self.recording, self.tasks, self.append, self._tell
         )
         self._cascade = Cascade(bot, self.ledger, self.tasks, self.append, self.submit)
-        self._link = None
+        self._realtime = None
         if bot.realtime:
-            self._link = Link(bot.realtime, self._setup, self.state.policy.reconnects, self.submit)
+            self._realtime = RealtimeConnection(
+                bot.realtime, self._setup, self.state.policy.reconnects, self.submit
+            )
         stored = log is not None and log.keeps_audio
-        self.ear = Ear(self.append, self._link, judge_level=not start.traits.has_ids, stored=stored)
-        self._hearing = Hearing(bot.asr, bot.mic_rate, self.ear, self.submit) if bot.asr else None
+        self.mic = MicInput(
+            self.append, self._realtime, judge_level=not start.traits.has_ids, stored=stored
+        )
+        self._recognizer = (
+            Recognizer(bot.asr, bot.mic_rate, self.mic, self.submit) if bot.asr else None
+        )
 
     def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
         for event in past:
             self.submit(event)
         self._check_admissions()
-        if self._hearing:
-            self.tasks.spawn(self._hearing.run())
-        if self._link:
-            self.tasks.spawn(self._link.run())
+        if self._recognizer:
+            self.tasks.spawn(self._recognizer.run())
+        if self._realtime:
+            self.tasks.spawn(self._realtime.run())
         else:
             self.append(i.Connected())
 
@@ -96,9 +102,9 @@ class LiveCall:
             self.append(i.HangUp())
             self.append(i.Interrupt())
             return
-        self.ear.flush()
-        self.ear.open = False
-        self._playout.report()
+        self.mic.flush()
+        self.mic.open = False
+        self._player.report()
         self.append(self._ending)
 
     async def close(self) -> None:
@@ -125,7 +131,7 @@ class LiveCall:
             logger.exception("session %s broke down", self.ledger.start.session)
             self.error = error
             self.dispatcher.ended = True
-            self._playout.silence()
+            self._player.silence()
             self._changes.finish()
         if self.state.wake < self._armed and not self.dispatcher.ended:
             self._arm()
@@ -138,14 +144,14 @@ class LiveCall:
             if self._gated:
                 self._check_admissions()
             if event.audio_ms is not None:  # It is placed by the audio logged so far.
-                self.ear.flush()
+                self.mic.flush()
             event.text = storable(event.text)
             event.verdict = self._verdict(event)
         elif type(event) is i.UserControl and event.control == "delete_history":
             self._tools.take_notes()
         elif type(event) is i.Mute:
-            self.ear.flush()
-            self.ear.open = not event.muted and not self.dispatcher.ended
+            self.mic.flush()
+            self.mic.open = not event.muted and not self.dispatcher.ended
         elif type(event) is i.ToolCall:
             event = self._tools.prepare(event)
         elif type(event) is i.ActionRestored:
@@ -160,20 +166,20 @@ class LiveCall:
         self.append(event)
 
     def see(self, image: ports.Image) -> None:
-        if self._link:
-            self._link.send_media(image)
+        if self._realtime:
+            self._realtime.send_media(image)
         self.append(i.VideoFrame(len(image.data), image.mime_type))
 
     def end_audio(self) -> None:
         """No more of this speech is coming: have it transcribed and answered now."""
-        self.ear.flush()
+        self.mic.flush()
         self._tell(ports.AudioEnd())
-        if self._hearing:
-            self._hearing.ask_for_final()
+        if self._recognizer:
+            self._recognizer.ask_for_final()
 
     def _tell(self, command: ports.Command) -> None:
-        if self._link:
-            self._link.send(command)
+        if self._realtime:
+            self._realtime.send(command)
 
     def _setup(self, fresh: bool) -> ports.Setup:
         for turn in self.state.turns:
@@ -216,7 +222,7 @@ class LiveCall:
         if not decisions or (type(decisions[0]) is d.PassText and len(decisions) == 1):
             self.ledger.feed(events)  # There is nothing to carry out.
         else:
-            self._playout.carry_out(decisions, samples)  # Sound first: the user waits for it.
+            self._player.carry_out(decisions, samples)  # Sound first: the user waits for it.
             self.ledger.feed(events)
             for decision in decisions:
                 if effect := _EFFECTS.get(type(decision)):
@@ -267,11 +273,11 @@ class LiveCall:
             changes.announce()
 
     def _send(self, decision: d.SendRequest, cause: Input) -> None:
-        if self._link:
+        if self._realtime:
             turn = self.ledger.turns[decision.turn]
             asks = turn.typed and decision.reason not in ("retry", "tool_round")
             text = "\n".join([*self._tools.take_notes(), *[turn.prompt] * asks])
-            self._link.send(ports.Ask(decision.request, text))
+            self._realtime.send(ports.Ask(decision.request, text))
         elif self.bot.llm:
             self._cascade.ask(decision, self._tools.take_notes())
 
@@ -293,8 +299,8 @@ class LiveCall:
         self.end_audio()
 
     def _reconnect(self, decision: d.Reconnect, cause: Input) -> None:
-        if self._link:
-            self._link.reconnect(fresh=decision.reason == "user_control")
+        if self._realtime:
+            self._realtime.reconnect(fresh=decision.reason == "user_control")
 
     def _notify(self, decision: d.Notify, cause: Input) -> None:
         if self.bot.tts and (message := self.bot.message(decision.notice)):
@@ -304,16 +310,16 @@ class LiveCall:
         TOOL_EFFECTS[type(decision)](self._tools, decision)
 
 
-_EFFECTS: dict[type[d.Decision], Callable[[LiveCall, Any, Input], None]] = {
-    d.TurnOpened: LiveCall._turn_opened,
-    d.TurnEnded: LiveCall._turn_ended,
-    d.SendRequest: LiveCall._send,
-    d.Synthesize: LiveCall._synthesize,
-    d.CancelRequest: LiveCall._cancel,
-    d.Truncate: LiveCall._truncate,
-    d.SetAside: LiveCall._set_aside,
-    d.FinalizeSpeech: LiveCall._finalize,
-    d.Reconnect: LiveCall._reconnect,
-    d.Notify: LiveCall._notify,
-    **dict.fromkeys(TOOL_EFFECTS, LiveCall._tool_effect),
+_EFFECTS: dict[type[d.Decision], Callable[[Call, Any, Input], None]] = {
+    d.TurnOpened: Call._turn_opened,
+    d.TurnEnded: Call._turn_ended,
+    d.SendRequest: Call._send,
+    d.Synthesize: Call._synthesize,
+    d.CancelRequest: Call._cancel,
+    d.Truncate: Call._truncate,
+    d.SetAside: Call._set_aside,
+    d.FinalizeSpeech: Call._finalize,
+    d.Reconnect: Call._reconnect,
+    d.Notify: Call._notify,
+    **dict.fromkeys(TOOL_EFFECTS, Call._tool_effect),
 }

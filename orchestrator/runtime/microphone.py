@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from orchestrator.runtime.link import Link
 from orchestrator.runtime.loggable import countable, diagnose
 from orchestrator.runtime.ports import Asr, Samples
+from orchestrator.runtime.realtime import RealtimeConnection
 from orchestrator.runtime.tasks import close_stream, loop_clock
 from turn_events.base import Input
 from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, UserText
@@ -31,7 +31,7 @@ def is_loud(pcm: bytes) -> bool:
     return bool(pcm[1::2].translate(None, _QUIET_HIGH_BYTES))
 
 
-class Ear:
+class MicInput:
     """Passes each microphone frame on, and logs them in pieces: frames would be most of a log."""
 
     __slots__ = (
@@ -41,10 +41,10 @@ class Ear:
         "_heard_at",
         "_held",
         "_judge_level",
-        "_link",
         "_logged",
         "_piece",
         "_rate",
+        "_realtime",
         "consume",
         "on_failure",
         "open",
@@ -53,7 +53,7 @@ class Ear:
     def __init__(
         self,
         append: Callable[[Input, bytes], None],
-        link: Link | None,
+        realtime: RealtimeConnection | None,
         *,
         judge_level: bool,
         stored: bool,
@@ -63,7 +63,7 @@ class Ear:
         self.on_failure: Callable[[Exception], None]
         """Whoever sets `consume` sets this too."""
         self._append = append
-        self._link = link
+        self._realtime = realtime
         self._judge_level = judge_level
         self._frames: list[bytes] | None = [] if judge_level or stored else None
         self._rate = self._piece = self._held = self._logged = 0
@@ -77,8 +77,8 @@ class Ear:
     def hear(self, pcm: bytes, rate: int) -> None:
         if not self.open:
             return
-        if self._link is not None:
-            self._link.send_media(Samples(pcm, rate))
+        if self._realtime is not None:
+            self._realtime.send_media(Samples(pcm, rate))
         now = self._clock()
         if rate != self._rate or now - self._heard_at > _PAUSE_S:
             self.flush()
@@ -113,22 +113,22 @@ class Ear:
         self._append(MicAudio(size, self._rate, self._judge_level and is_loud(pcm), ago_ms), pcm)
 
 
-class Hearing:
+class Recognizer:
     """The `Microphone` that an ASR is given."""
 
-    def __init__(self, asr: Asr, rate: int, ear: Ear, append: Callable[[Input], None]) -> None:
+    def __init__(self, asr: Asr, rate: int, mic: MicInput, append: Callable[[Input], None]) -> None:
         self.rate = rate
         self._asr = asr
-        self._ear = ear
+        self._mic = mic
         self._append = append
         self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
         self._arrived = asyncio.Event()
         self._offset_ms = self._failures = 0
-        ear.consume, ear.on_failure = self._keep, self._pipe_broke
+        mic.consume, mic.on_failure = self._keep, self._pipe_broke
 
     def ask_for_final(self) -> None:
         try:
-            (self._ear.consume or self._keep)(b"")
+            (self._mic.consume or self._keep)(b"")
         except Exception as error:
             self._pipe_broke(error)
 
@@ -137,14 +137,14 @@ class Hearing:
         self._arrived.set()
 
     def _pipe_broke(self, error: Exception) -> None:
-        self._ear.consume = self._keep
+        self._mic.consume = self._keep
         failure, detail = diagnose(error, "ASR")
         self._append(Fault("asr", detail, failure))
 
     def pipe(self, consume: Callable[[bytes], object]) -> None:
         while self._unread:
             consume(self._unread.popleft())
-        self._ear.consume = consume
+        self._mic.consume = consume
 
     def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
         kind = type(heard)
@@ -170,7 +170,7 @@ class Hearing:
 
     async def run(self) -> None:
         while True:
-            read = self._ear.heard_bytes - sum(map(len, self._unread))
+            read = self._mic.heard_bytes - sum(map(len, self._unread))
             self._offset_ms = read * 500 // self.rate
             try:
                 stream = self._asr(self)
@@ -179,7 +179,7 @@ class Hearing:
                         self.emit(heard)
                     return
                 finally:
-                    self._ear.consume = self._keep
+                    self._mic.consume = self._keep
                     await close_stream(stream)
             except Exception as error:
                 failure, detail = diagnose(error, "ASR")

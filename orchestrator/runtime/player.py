@@ -15,7 +15,7 @@ from turn_events.inputs import Fault, Played
 logger = logging.getLogger("orchestrator")
 
 
-class _Reel(Struct):
+class _Buffer(Struct):
     """One turn's audio that has not been heard yet, in whole samples."""
 
     frames: deque[bytes] = field(default_factory=deque)
@@ -40,14 +40,14 @@ class _Reel(Struct):
                 self.frames.appendleft(frame[gone:])
 
 
-class Playout:
+class Player:
     """A pause is a clear: the unheard rest is kept here, and played again to resume."""
 
     def __init__(self, speaker: Speaker, append: Callable[[Input], None]) -> None:
         self._samples = b""
         self._speaker = speaker
         self._append = append
-        self._reels: dict[int, _Reel] = {}
+        self._buffers: dict[int, _Buffer] = {}
         self._turn = 0
         self._origin = 0
 
@@ -66,33 +66,33 @@ class Playout:
 
     def report(self, *, cleared: bool = False) -> None:
         """Append how much of the audible turn has been played."""
-        reel = self._reels.get(self._turn)
-        if reel is None:
+        buffer = self._buffers.get(self._turn)
+        if buffer is None:
             return
         try:
-            reel.discard_before((self._speaker.position() - self._origin) & ~1)
+            buffer.discard_before((self._speaker.position() - self._origin) & ~1)
         except Exception as error:
             self._fail(error)
-        self._append(Played(self._turn, reel.offset, cleared))
+        self._append(Played(self._turn, buffer.offset, cleared))
 
     def _play(self, decision: d.PlayAudio) -> None:
         try:
-            if pcm := self._reels[decision.turn].add(self._samples):
+            if pcm := self._buffers[decision.turn].add(self._samples):
                 self._speaker.play(pcm)
         except Exception as error:
             self._fail(error)
 
     def _queue(self, decision: d.QueueAudio) -> None:
-        if decision.turn not in self._reels:
-            self._reels[decision.turn] = _Reel()
-        self._reels[decision.turn].add(self._samples)
+        if decision.turn not in self._buffers:
+            self._buffers[decision.turn] = _Buffer()
+        self._buffers[decision.turn].add(self._samples)
 
     def _start(self, decision: d.StartPlayback) -> None:
         self._turn = decision.turn
-        reel = self._reels[decision.turn]
+        buffer = self._buffers[decision.turn]
         try:
-            self._origin = self._speaker.position() - reel.offset
-            for frame in reel.frames:
+            self._origin = self._speaker.position() - buffer.offset
+            for frame in buffer.frames:
                 self._speaker.play(frame)
         except Exception as error:
             self._fail(error)
@@ -105,7 +105,7 @@ class Playout:
         self.report()
 
     def _forget(self, decision: d.TurnEnded) -> None:
-        self._reels.pop(decision.turn, None)
+        self._buffers.pop(decision.turn, None)
         if decision.turn == self._turn:
             self._turn = 0
 
@@ -114,11 +114,11 @@ class Playout:
         self._append(Fault("speaker", f"the speaker raised {type(error).__name__}"))
 
 
-_EFFECTS: dict[type[d.Decision], Callable[[Playout, Any], None]] = {
-    d.PlayAudio: Playout._play,
-    d.QueueAudio: Playout._queue,
-    d.StartPlayback: Playout._start,
-    d.CheckPlayback: Playout._check,
-    d.ClearSpeaker: Playout._clear,
-    d.TurnEnded: Playout._forget,
+_EFFECTS: dict[type[d.Decision], Callable[[Player, Any], None]] = {
+    d.PlayAudio: Player._play,
+    d.QueueAudio: Player._queue,
+    d.StartPlayback: Player._start,
+    d.CheckPlayback: Player._check,
+    d.ClearSpeaker: Player._clear,
+    d.TurnEnded: Player._forget,
 }

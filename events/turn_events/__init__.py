@@ -2,9 +2,6 @@
 
 Every class of `inputs` and `decisions` can be imported from here. The functions load on first
 use, so that code which needs only the types does not pay for SQLite or asyncio.
-
-`writer`, `reader` and `editor` hold those functions, and `store` the types that they return. Each
-asks `backends` for the `file_backend` or the `postgres_backend`, whose `*_sink` does the writing.
 """
 # ruff: noqa: F403
 
@@ -19,38 +16,45 @@ from turn_events.base import Unknown as Unknown
 from turn_events.base import type_name as type_name
 from turn_events.decisions import *
 from turn_events.inputs import *
-from turn_events.store import Log as Log
-from turn_events.store import LogError as LogError
-from turn_events.store import Recording as Recording
-from turn_events.store import SessionInfo as SessionInfo
-from turn_events.store import StoredSession as StoredSession
+from turn_events.log.store import Log as Log
+from turn_events.log.store import LogError as LogError
+from turn_events.log.store import Recording as Recording
+from turn_events.log.store import SessionInfo as SessionInfo
+from turn_events.log.store import StoredSession as StoredSession
 
 if TYPE_CHECKING:
-    from turn_events.editor import forget as forget
-    from turn_events.editor import stop_action as stop_action
-    from turn_events.jsonl import export as export
+    from turn_events.log.editor import forget as forget
+    from turn_events.log.editor import stop_action as stop_action
+    from turn_events.log.jsonl import export as export
+    from turn_events.log.reader import claims as claims
+    from turn_events.log.reader import list_sessions as list_sessions
+    from turn_events.log.reader import open_session as open_session
+    from turn_events.log.reader import open_sessions as open_sessions
+    from turn_events.log.writer import open_log as open_log
     from turn_events.masking import mask as mask
     from turn_events.masking import masked as masked
-    from turn_events.reader import claims as claims
-    from turn_events.reader import list_sessions as list_sessions
-    from turn_events.reader import open_session as open_session
-    from turn_events.reader import open_sessions as open_sessions
     from turn_events.schema import json_schema as json_schema
-    from turn_events.writer import open_log as open_log
 else:
     _MODULE_OF = {
-        "claims": "reader",
-        "stop_action": "editor",
-        "forget": "editor",
-        "export": "jsonl",
+        "claims": "log.reader",
+        "stop_action": "log.editor",
+        "forget": "log.editor",
+        "export": "log.jsonl",
         "mask": "masking",
         "masked": "masking",
-        "list_sessions": "reader",
-        "open_session": "reader",
-        "open_sessions": "reader",
+        "list_sessions": "log.reader",
+        "open_session": "log.reader",
+        "open_sessions": "log.reader",
         "json_schema": "schema",
-        "open_log": "writer",
+        "open_log": "log.writer",
     }
+    _CLASSES = [
+        name
+        for name, value in globals().items()
+        if isinstance(value, type) and value.__module__.startswith(__name__)
+    ]
+    # Out of a type checker's sight: it could not work the list out, and would hide the events.
+    __all__ = ["FORMAT", "Claim", "type_name", *_CLASSES, *_MODULE_OF]
 
     def __getattr__(name: str) -> object:
         if name not in _MODULE_OF:

@@ -8,7 +8,7 @@ from msgspec import DecodeError, Raw, Struct, ValidationError, json
 
 from turn_events import decisions, inputs
 from turn_events.base import FORMAT, Event, Input, Unknown, type_name
-from turn_events.store import LogError
+from turn_events.log.store import LogError
 
 EVENT_TYPES: dict[str, type[Event]] = {
     type_name(kind): kind

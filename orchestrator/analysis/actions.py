@@ -8,8 +8,8 @@ from typing import Any
 
 from orchestrator.analysis.summary import summarize
 from turn_events import LogError, claims, open_session, open_sessions, stop_action
-from turn_events.address import Address
-from turn_events.store import Claims, ListedSession, StoredSession
+from turn_events.log.address import Address
+from turn_events.log.store import Claims, ListedSession, StoredSession
 
 _CERTAINTY = {"unknown": 1, "failed": 1, "executed": 2}
 _STOPPED = {"state": "cancelled", "reason": "operator"}

@@ -15,7 +15,7 @@ from msgspec import Struct
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.extras import need_extra
 from orchestrator.version import VERSION
-from turn_events.store import LogError
+from turn_events.log.store import LogError
 
 T = TypeVar("T")
 R = TypeVar("R")

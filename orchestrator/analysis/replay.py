@@ -11,7 +11,7 @@ from orchestrator.core.state import State, initial_state
 from orchestrator.core.step import HANDLERS, next_deadline, step
 from turn_events.base import Event, Input, Unknown
 from turn_events.inputs import SessionStarted, Timer
-from turn_events.store import LogError, StoredSession
+from turn_events.log.store import LogError, StoredSession
 
 
 class Divergence(Struct, frozen=True):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from orchestrator.analysis.stats_turns import LATENCIES, TurnMeasures, measure_call
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 
 class Spread(Struct, frozen=True):

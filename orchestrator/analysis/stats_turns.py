@@ -9,7 +9,7 @@ from orchestrator.ledger.records import TurnRecord
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Admission, Event, Outcome
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 LATENCIES = (
     "speech_to_first_event",

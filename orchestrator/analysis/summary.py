@@ -5,7 +5,7 @@ from itertools import chain
 
 from orchestrator.ledger.ledger import Ledger
 from turn_events.base import Event
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 
 def events_of(session: StoredSession) -> Iterator[Event]:

@@ -15,7 +15,7 @@ from orchestrator.ledger.ledger import Ledger
 from turn_events import decisions as d
 from turn_events.base import Event, Input
 from turn_events.inputs import Played, SessionEnded, Timer
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 # Decisions that reach the provider, the speaker or the application.
 OUTWARD = (

@@ -12,7 +12,7 @@ from orchestrator.cli.output import BAD_INPUT, FINDING, complain
 from orchestrator.cli.usage import Command, Group
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.version import VERSION
-from turn_events.store import LogError
+from turn_events.log.store import LogError
 
 INTERRUPTED = 130
 CUT_SHORT = 141  # What a shell reports for SIGPIPE.

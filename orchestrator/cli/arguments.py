@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 CALLS_DB = Address("calls.db")
 BOT_HELP = "A TOML file, module:attribute or path.py:attribute."

@@ -11,8 +11,8 @@ from orchestrator.analysis.executors import Executor, Failed
 from orchestrator.cli.output import BAD_INPUT, complain
 from orchestrator.errors import ConfigError
 from turn_events import LogError, open_session, open_sessions
-from turn_events.address import Address
-from turn_events.store import ListedSession
+from turn_events.log.address import Address
+from turn_events.log.store import ListedSession
 
 T = TypeVar("T")
 R = TypeVar("R")

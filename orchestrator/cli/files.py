@@ -12,8 +12,8 @@ from typing import BinaryIO
 import turn_events
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.files import naming
-from turn_events.address import Address
-from turn_events.store import Log
+from turn_events.log.address import Address
+from turn_events.log.store import Log
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 

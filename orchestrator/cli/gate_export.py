@@ -9,7 +9,7 @@ from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.files import to_json
 from orchestrator.gates.regression.recorded import scenario_of
 from orchestrator.text.redaction import Redactor
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 
 def export_scenario(call: StoredSession, output: Path, turn: int | None, names: list[str]) -> None:

@@ -11,7 +11,7 @@ from orchestrator.gates.regression.formats import Result
 from orchestrator.gates.regression.running import Suite
 from orchestrator.runtime.bot import Bot
 from turn_events import open_log
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 
 def load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:

@@ -4,7 +4,7 @@ import sys
 
 import msgspec
 
-from turn_events.address import hide_urls
+from turn_events.log.address import hide_urls
 
 FINDING = 1
 BAD_INPUT = 2

@@ -13,7 +13,7 @@ from orchestrator.runtime.ports import Llm, LlmOutput, Request, Tagged
 from orchestrator.runtime.tasks import close_stream, finish
 from turn_events.base import Admission
 from turn_events.inputs import Admitted
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
 

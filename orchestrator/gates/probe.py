@@ -27,7 +27,7 @@ from orchestrator.runtime.session import Session
 from turn_events.base import Event
 from turn_events.decisions import PassText, TurnEnded
 from turn_events.inputs import Admitted, Disconnected
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 # An answer that still flows after this many timeouts is cut, and judged by what has come.
 LONGEST_ANSWER_TIMEOUTS = 3

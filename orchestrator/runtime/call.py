@@ -23,7 +23,7 @@ from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Input
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
 

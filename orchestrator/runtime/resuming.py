@@ -9,7 +9,7 @@ from orchestrator.ledger.ledger import Ledger
 from turn_events.base import Input, Unknown
 from turn_events.decisions import TurnEnded
 from turn_events.inputs import ActionRestored, Remembered, SessionEnded
-from turn_events.store import LogError, StoredSession
+from turn_events.log.store import LogError, StoredSession
 
 
 def remembered(history: Iterable[Message]) -> list[Input]:

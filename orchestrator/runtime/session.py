@@ -32,7 +32,7 @@ from orchestrator.text.chunker import Chunker
 from turn_events import inputs as i
 from turn_events.base import Event, Input, Purpose
 from turn_events.codec import encode
-from turn_events.store import Log, LogError, StoredSession
+from turn_events.log.store import Log, LogError, StoredSession
 
 MAX_TEXT_CHARS = 1_000_000
 MAX_MEDIA_BYTES = 10_000_000

@@ -21,7 +21,7 @@ from orchestrator.text.read_back import was_read_back
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Input
-from turn_events.store import Recording
+from turn_events.log.store import Recording
 
 logger = logging.getLogger("orchestrator")
 

@@ -21,7 +21,7 @@ from orchestrator.testing.memory_log import MemoryCall, MemoryLog
 from orchestrator.testing.speaker import TapeSpeaker
 from turn_events import Decision, Event, SpeechEnded, SpeechStarted, UserText, open_session
 from turn_events.base import Outcome
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 P = ParamSpec("P")
 E = TypeVar("E", bound=Event)

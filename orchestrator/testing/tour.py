@@ -14,7 +14,7 @@ from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.speaker import TapeSpeaker
 from orchestrator.testing.voice import voice, voices_in
 from turn_events.inputs import SpeechEnded, SpeechStarted, TurnComplete, UserText
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 CUES = 8
 EARLY_MS = (700, 1300)

@@ -22,7 +22,7 @@ from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Sessio
 from orchestrator.transports.wav import read_wav
 from turn_events.base import Purpose
 from turn_events.decisions import TurnOpened
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 MAX_LINES = 100_000
 FRAME_MS = 20

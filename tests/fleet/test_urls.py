@@ -9,7 +9,7 @@ import typer
 
 from orchestrator.cli.app import COMMANDS
 from tests.turn_events.postgres import PASSWORD
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 
 def test_every_command_takes_its_database_as_an_address():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from turn_events import LogError, list_sessions
-from turn_events.address import Address, hide_urls
+from turn_events.log.address import Address, hide_urls
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from tests.turn_events.calls import Call, exported, record, stored
-from turn_events import LogError, claims, forget, open_log, sqlite_sink, stop_action
+from turn_events import LogError, claims, forget, open_log, stop_action
+from turn_events.log.sqlite import sink as sqlite_sink
 
 
 @pytest.fixture

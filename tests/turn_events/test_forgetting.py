@@ -9,16 +9,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.turn_events.calls import Call, events_of, kept_bytes, on_disk, record, stored, writer
-from turn_events import (
-    Cue,
-    LogError,
-    forget,
-    list_sessions,
-    open_log,
-    open_session,
-    sqlite_forgetting,
-)
-from turn_events.writer import RETENTION_INTERVAL_S
+from turn_events import Cue, LogError, forget, list_sessions, open_log, open_session
+from turn_events.log.sqlite import forgetting as sqlite_forgetting
+from turn_events.log.writer import RETENTION_INTERVAL_S
 
 DAY = timedelta(days=1)
 

@@ -4,10 +4,11 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.turn_events.calls import Call
-from turn_events import LogError, group_commit
+from turn_events import LogError
 from turn_events.codec import decode_block
-from turn_events.group_commit import GroupCommit
-from turn_events.store import Unreachable
+from turn_events.log import group_commit
+from turn_events.log.group_commit import GroupCommit
+from turn_events.log.store import Unreachable
 
 
 class Disk:

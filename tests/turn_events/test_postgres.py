@@ -16,15 +16,15 @@ from turn_events import (
     LogError,
     claims,
     forget,
-    group_commit,
     list_sessions,
     open_log,
     open_session,
-    postgres_backend,
-    postgres_connection,
-    postgres_sink,
     stop_action,
 )
+from turn_events.log import group_commit
+from turn_events.log.postgres import backend as postgres_backend
+from turn_events.log.postgres import connection as postgres_connection
+from turn_events.log.postgres import sink as postgres_sink
 
 pytestmark = pytest.mark.full
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.turn_events.calls import Call, events_of, record, stored, writer
 from turn_events import LogError, Unknown, list_sessions, open_log, open_session
-from turn_events.sqlite_file import ReadOnlyDatabase
+from turn_events.log.sqlite.file import ReadOnlyDatabase
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.turn_events.calls import Call, record, stored, writer
-from turn_events import LogError, forget, list_sessions, open_log, sqlite_sink
+from turn_events import LogError, forget, list_sessions, open_log
+from turn_events.log.sqlite import sink as sqlite_sink
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from turn_events import (
     open_session,
     open_sessions,
 )
-from turn_events.store import BLOCK_EVENTS
+from turn_events.log.store import BLOCK_EVENTS
 
 
 async def test_interleaved_sessions_read_back_apart(place):

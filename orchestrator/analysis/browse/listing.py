@@ -18,7 +18,7 @@ from orchestrator.ledger.records import TurnRecord
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Input, Unknown
-from turn_events.store import LogError, StoredSession
+from turn_events.log.store import LogError, StoredSession
 
 SPEECH_GAP = 300_000
 """Loud microphone frames that are closer than this are one stretch of sound."""

@@ -11,7 +11,7 @@ from orchestrator.errors import ConfigError
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
-from turn_events.store import LogError, StoredSession
+from turn_events.log.store import LogError, StoredSession
 
 MAX_CHAIN = 20
 

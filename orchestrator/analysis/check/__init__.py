@@ -12,7 +12,7 @@ from orchestrator.analysis.check.findings import Finding
 from turn_events import inputs as i
 from turn_events.base import Event, Input
 from turn_events.decisions import Decision
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 __all__ = ["Checker", "Finding", "check"]
 

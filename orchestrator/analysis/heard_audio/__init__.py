@@ -10,7 +10,7 @@ from orchestrator.analysis.summary import events_of
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
-from turn_events.store import LogError, StoredSession
+from turn_events.log.store import LogError, StoredSession
 
 Channel = Literal["user", "bot"]
 

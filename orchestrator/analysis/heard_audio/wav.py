@@ -9,7 +9,7 @@ from typing import BinaryIO
 from orchestrator.analysis.heard_audio import Channel, Clip, clips
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.extras import need_extra
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 MAX_FRAMES = (2**32 - 45) // 4
 """All that the format's 32-bit length allows."""

@@ -23,7 +23,7 @@ from orchestrator.runtime.ports import Codec, Samples, Setup
 from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.decisions import Decision
-from turn_events.store import Log, LogError
+from turn_events.log.store import Log, LogError
 
 # For recordings without times: a model takes a while to answer, and then streams.
 ANSWER_GAP_US = 400_000

@@ -15,8 +15,8 @@ from orchestrator.analysis.summary import events_of
 from orchestrator.errors import ConfigError
 from turn_events import inputs as i
 from turn_events.base import Input
+from turn_events.log.store import StoredSession
 from turn_events.masking import masked
-from turn_events.store import StoredSession
 
 # Inputs run in all. Past it the search stops, with the smallest call found so far.
 MAX_WORK = 5_000_000

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from orchestrator.analysis.tune.waits import Stake, Wait, waits
 from orchestrator.core.policy import Policy
 from orchestrator.core.state import MS
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 Values = Mapping[str, Sequence[int]]
 """The milliseconds to try for each setting, in rising order."""

@@ -14,7 +14,7 @@ from orchestrator.ledger.records import TurnRecord
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
-from turn_events.store import StoredSession
+from turn_events.log.store import StoredSession
 
 _AUDIO = (d.PlayAudio, d.QueueAudio, d.DropAudio)
 _OUTPUT = (i.AudioChunk, i.TextChunk, i.Thinking, i.ToolCall, i.TurnComplete)

@@ -17,7 +17,7 @@ from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import PROMPT
 from orchestrator.runtime.extras import need_extra
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 KEY_VARIABLE = "ORCHESTRATOR_BRIDGE_KEY"
 

@@ -12,7 +12,7 @@ from orchestrator.cli.output import FINDING, printable
 from orchestrator.testing import tour
 from orchestrator.testing.clock import run_virtual
 from turn_events import open_log, open_session
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 DEMO_DB = Address("demo.db")
 

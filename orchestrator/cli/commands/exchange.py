@@ -22,7 +22,7 @@ from orchestrator.cli.output import complain, print_json
 from orchestrator.cli.render.screen import counted
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 if TYPE_CHECKING:
     from orchestrator.analysis.importing import Traffic

@@ -25,7 +25,7 @@ from orchestrator.gates.regression.comparison import compare
 from orchestrator.gates.regression.files import to_json
 from orchestrator.gates.regression.formats import CONCURRENCY, DEADLINE_MS
 from orchestrator.gates.regression.junit import junit
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 gate = typer.Typer(help="Release a model on conversation contracts.", cls=Group)
 

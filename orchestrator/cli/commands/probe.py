@@ -14,7 +14,7 @@ from orchestrator.errors import ConfigError
 from orchestrator.gates import probe as probing
 from orchestrator.gates.readiness import PROMPT, ProbeSettings, Report
 from orchestrator.runtime.ports import Llm
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 
 class Protocol(StrEnum):

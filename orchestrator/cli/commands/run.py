@@ -18,7 +18,7 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.transports.sheet import Line, read_sheet, run_sheet
 from orchestrator.transports.wav import WavSpeaker
 from turn_events import Disconnected, Fault, open_log
-from turn_events.address import Address
+from turn_events.log.address import Address
 
 
 def run(

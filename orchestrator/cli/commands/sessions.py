@@ -7,8 +7,8 @@ from orchestrator.cli.arguments import AsJson, Source
 from orchestrator.cli.output import print_json, printable
 from orchestrator.cli.render.screen import Screen, clock, date, fit, service
 from orchestrator.text.prefix import shared_prefix
-from turn_events.reader import list_sessions
-from turn_events.store import SessionInfo
+from turn_events.log.reader import list_sessions
+from turn_events.log.store import SessionInfo
 
 SHORT_ID_CHARS = 8
 

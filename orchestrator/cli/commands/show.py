@@ -24,10 +24,10 @@ from orchestrator.cli.render.waterfall import print_waterfall
 from orchestrator.cli.render.why import print_why
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
-from turn_events.address import Address
 from turn_events.base import Event
-from turn_events.reader import open_session
-from turn_events.store import StoredSession
+from turn_events.log.address import Address
+from turn_events.log.reader import open_session
+from turn_events.log.store import StoredSession
 
 POLL_S = 0.1
 POLLS_PER_RUN = 10

@@ -19,8 +19,8 @@ from orchestrator.cli.stopping import cancel_on_signals
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
-from turn_events.address import Address
-from turn_events.store import Log
+from turn_events.log.address import Address
+from turn_events.log.store import Log
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp

@@ -15,9 +15,9 @@ from orchestrator.cli.output import print_json
 from orchestrator.cli.render.screen import Screen, counted, millis
 from orchestrator.core.policy import read_policy
 from orchestrator.errors import ConfigError
-from turn_events.address import Address
-from turn_events.reader import open_sessions
-from turn_events.store import ListedSession, LogError
+from turn_events.log.address import Address
+from turn_events.log.reader import open_sessions
+from turn_events.log.store import ListedSession, LogError
 
 MAX_VALUES = 1000
 MAX_ROWS = 12

@@ -8,7 +8,7 @@ import typer
 from orchestrator.cli.arguments import SessionPrefix, Source
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.extras import need_extra
-from turn_events.reader import open_session
+from turn_events.log.reader import open_session
 
 
 def view(

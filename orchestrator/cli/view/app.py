@@ -20,9 +20,9 @@ from orchestrator.cli.render.screen import counted
 from orchestrator.cli.render.waterfall import Axis
 from orchestrator.cli.view import panes
 from orchestrator.cli.view.lines import Lines
-from turn_events.address import Address
-from turn_events.reader import list_sessions, open_session
-from turn_events.store import LogError, SessionInfo, StoredSession
+from turn_events.log.address import Address
+from turn_events.log.reader import list_sessions, open_session
+from turn_events.log.store import LogError, SessionInfo, StoredSession
 
 FIRST_SLICE = 500
 SLICE = 4000

@@ -18,7 +18,7 @@ from orchestrator.cli.render.events import describe_entry
 from orchestrator.cli.render.screen import Style, clock, date, fit
 from orchestrator.cli.render.turns import Row, origin, outcome_style, totals, turn_rows
 from orchestrator.cli.render.waterfall import GLYPHS, Axis
-from turn_events.store import SessionInfo
+from turn_events.log.store import SessionInfo
 
 LABEL_CELLS = 9
 MAX_DETAIL_CHARS = 4000

@@ -11,8 +11,8 @@ from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from turn_events.inputs import ToolDeclaration, UserControl
+from turn_events.log.store import StoredSession
 from turn_events.masking import mask
-from turn_events.store import StoredSession
 
 
 def scenario_of(call: StoredSession, number: int | None, redact: Callable[[str], str]) -> Scenario:

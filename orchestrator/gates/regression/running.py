@@ -24,7 +24,7 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import MAX_TEXT_CHARS
 from orchestrator.text.boundaries import is_speakable
 from orchestrator.version import VERSION
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 MAX_RUNS = 100_000
 

@@ -15,7 +15,7 @@ from orchestrator.text.script import is_unspaced
 from turn_events.base import Event
 from turn_events.decisions import ActionChanged, Synthesize
 from turn_events.inputs import Say
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 OVERTIME_S = 120
 """How long a call may go on past its deadline, as when a model streams without end."""

@@ -15,7 +15,7 @@ from orchestrator.version import VERSION
 from turn_events import inputs as i
 from turn_events.base import FORMAT, Input
 from turn_events.decisions import Decision
-from turn_events.store import Log, LogError, Recording
+from turn_events.log.store import Log, LogError, Recording
 
 logger = logging.getLogger("orchestrator")
 

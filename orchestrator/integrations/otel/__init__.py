@@ -15,7 +15,7 @@ from orchestrator.integrations.otel.stages import Attributes, Stage, TurnTrace, 
 from orchestrator.version import VERSION
 from turn_events.base import Event
 from turn_events.inputs import SessionStarted, UserControl
-from turn_events.store import LogError, StoredSession
+from turn_events.log.store import LogError, StoredSession
 
 SCOPE = "turn-orchestrator"
 BUCKETS_S = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 8, 15)

@@ -21,7 +21,7 @@ from orchestrator.transports.bridge.answer import Answer, Question, Refusal
 from orchestrator.transports.bridge.completions import Completion, error_body, read_chat
 from orchestrator.transports.bridge.switchboard import Limits, Mode, Switchboard
 from orchestrator.transports.serving import listen, serve_asgi
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),

@@ -13,7 +13,7 @@ from orchestrator.transports.bridge.answer import Answer, Question
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Notice
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
 

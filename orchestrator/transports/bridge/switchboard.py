@@ -17,7 +17,7 @@ from orchestrator.runtime.ports import LlmOutput, Request
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
 from orchestrator.transports.bridge.conversation import Conversation
 from turn_events.inputs import Admitted
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 Mode = Literal["voice", "waiting", "text"]
 

@@ -12,7 +12,7 @@ from orchestrator.runtime.session import Session
 from orchestrator.runtime.waiting import SessionClosed
 from orchestrator.transports.calls.line import Allowance, Dropped, Gone, first_of
 from turn_events.decisions import CloseCall, TurnOpened
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
 

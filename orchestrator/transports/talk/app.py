@@ -17,7 +17,7 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.transports.calls.call import MAX_CALLS, Places, checked_url, kept_by
 from orchestrator.transports.calls.line import Dropped, Line
 from orchestrator.transports.talk.page import OnCall, PageCall
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 SUBPROTOCOL = "talk.v1"
 TOKEN_PREFIX = "token."

@@ -15,7 +15,7 @@ from orchestrator.transports.calls.line import Allowance, Line, decode
 from orchestrator.transports.calls.speaker import RemoteSpeaker
 from orchestrator.transports.talk import messages as m
 from orchestrator.transports.talk.transcript import Transcript
-from turn_events.store import Log, LogError
+from turn_events.log.store import Log, LogError
 
 logger = logging.getLogger("orchestrator")
 

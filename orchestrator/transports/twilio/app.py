@@ -30,7 +30,7 @@ from orchestrator.transports.calls.call import (
 )
 from orchestrator.transports.calls.line import Dropped, Line
 from orchestrator.transports.twilio.stream import Start, TwilioSpeaker, listen, read_start
-from turn_events.store import Log
+from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
 

@@ -5,13 +5,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turn_events import jsonl, sqlite_forgetting, sqlite_reader
-from turn_events.address import Address
-from turn_events.sqlite_file import CLAIM_OF, NotADatabase, ReadOnlyDatabase, changing
-from turn_events.store import Claims, ListedSession, SessionInfo
+from turn_events.log import jsonl
+from turn_events.log.address import Address
+from turn_events.log.sqlite import forgetting as sqlite_forgetting
+from turn_events.log.sqlite import reader as sqlite_reader
+from turn_events.log.sqlite.file import CLAIM_OF, NotADatabase, ReadOnlyDatabase, changing
+from turn_events.log.store import Claims, ListedSession, SessionInfo
 
 if TYPE_CHECKING:
-    from turn_events.recording import Sink
+    from turn_events.log.recording import Sink
 
 
 class FileBackend:
@@ -20,7 +22,7 @@ class FileBackend:
         self._database = ReadOnlyDatabase(address)
 
     def sink(self) -> "Sink":
-        from turn_events.sqlite_sink import SqliteSink
+        from turn_events.log.sqlite.sink import SqliteSink
 
         return SqliteSink(Path(self._address))
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 
 from turn_events.base import Event
 from turn_events.inputs import SessionStarted
-from turn_events.recording import Block, BufferedRecording, Piece, Sink, Uninterrupted, logger
-from turn_events.store import LogError, Unreachable
+from turn_events.log.recording import Block, BufferedRecording, Piece, Sink, Uninterrupted, logger
+from turn_events.log.store import LogError, Unreachable
 
 COMMIT_INTERVAL_S = 0.1
 COMMIT_EARLY_BYTES = 1 << 20

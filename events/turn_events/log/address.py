@@ -3,7 +3,7 @@
 import os
 import re
 
-from turn_events.store import LogError
+from turn_events.log.store import LogError
 
 # Also what only looks like a connection string: as a file's name, it would be shown whole.
 _NOT_A_FILE = re.compile(r"\s*([a-z][\w+.-]+://|(\w+:)?postgres[\w+]*:/)|.*\bpassword\s*=", re.I)

@@ -6,7 +6,7 @@ from psycopg import Connection
 
 from turn_events.base import FORMAT
 from turn_events.codec import check_format
-from turn_events.store import LogError
+from turn_events.log.store import LogError
 
 _CREATION_LOCK = int.from_bytes(b"TURN")
 

@@ -3,9 +3,9 @@
 from datetime import timedelta
 from os import PathLike
 
-from turn_events.address import Address
-from turn_events.backends import backend_at
-from turn_events.store import LogError
+from turn_events.log.address import Address
+from turn_events.log.backends import backend_at
+from turn_events.log.store import LogError
 
 
 def forget(

@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from os import PathLike
 from typing import TYPE_CHECKING, Protocol
 
-from turn_events.address import Address
-from turn_events.file_backend import FileBackend
-from turn_events.store import Claims, ListedSession, LogError, SessionInfo
+from turn_events.log.address import Address
+from turn_events.log.sqlite.backend import FileBackend
+from turn_events.log.store import Claims, ListedSession, LogError, SessionInfo
 
 if TYPE_CHECKING:
-    from turn_events.recording import Sink
+    from turn_events.log.recording import Sink
 
 
 class Backend(Protocol):
@@ -42,6 +42,6 @@ def backend_at(place: str | PathLike[str]) -> Backend:
         return FileBackend(address)
     if not find_spec("psycopg"):
         raise LogError(f'{address}: PostgreSQL needs an extra: pip install ".[postgres]"')
-    from turn_events.postgres_backend import PostgresBackend
+    from turn_events.log.postgres.backend import PostgresBackend
 
     return PostgresBackend(address)

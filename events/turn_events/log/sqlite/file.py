@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from turn_events.base import FORMAT
 from turn_events.codec import check_format
-from turn_events.store import LogError
+from turn_events.log.store import LogError
 
 T = TypeVar("T")
 

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
 
-from turn_events.address import Address
 from turn_events.base import Claim
 from turn_events.inputs import SessionStarted
-from turn_events.postgres_connection import Connection, Server, fetch, storable
-from turn_events.postgres_schema import create_log
-from turn_events.recording import Block, Piece, in_thread
-from turn_events.store import LogError, Unreachable
+from turn_events.log.address import Address
+from turn_events.log.postgres.connection import Connection, Server, fetch, storable
+from turn_events.log.postgres.schema import create_log
+from turn_events.log.recording import Block, Piece, in_thread
+from turn_events.log.store import LogError, Unreachable
 
 T = TypeVar("T")
 

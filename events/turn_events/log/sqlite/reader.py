@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import ValidationError, convert
 
-from turn_events.paging import FORGOTTEN, Page, PagedSession, Table
-from turn_events.sqlite_file import ReadOnlyDatabase
-from turn_events.store import LogError, SessionInfo
+from turn_events.log.paging import FORGOTTEN, Page, PagedSession, Table
+from turn_events.log.sqlite.file import ReadOnlyDatabase
+from turn_events.log.store import LogError, SessionInfo
 
 _HAS_BLOCKS = "EXISTS (SELECT 1 FROM blocks WHERE session = key)"
 _IDS = f"SELECT key, CAST(id AS TEXT) FROM sessions WHERE {_HAS_BLOCKS} ORDER BY key"

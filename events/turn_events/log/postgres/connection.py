@@ -13,8 +13,8 @@ from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import LockNotAvailable
 
-from turn_events.address import Address
-from turn_events.store import LogError, Unreachable
+from turn_events.log.address import Address
+from turn_events.log.store import LogError, Unreachable
 
 T = TypeVar("T")
 Host = Literal["any", "read-write"]

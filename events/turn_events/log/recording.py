@@ -10,10 +10,10 @@ from turn_events.base import Claim, Event, Input
 from turn_events.codec import encode
 from turn_events.decisions import Decision
 from turn_events.inputs import SessionStarted
-from turn_events.store import BLOCK_EVENTS, LogError
+from turn_events.log.store import BLOCK_EVENTS, LogError
 
 if TYPE_CHECKING:
-    from turn_events.group_commit import GroupCommit
+    from turn_events.log.group_commit import GroupCommit
 
 logger = logging.getLogger("turn_events")
 

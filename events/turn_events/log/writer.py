@@ -8,12 +8,12 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from turn_events.address import Address
-from turn_events.backends import backend_at
-from turn_events.editor import forget
-from turn_events.group_commit import GroupCommit
-from turn_events.recording import Sink, Uninterrupted, in_thread, logger
-from turn_events.store import Log, LogError
+from turn_events.log.address import Address
+from turn_events.log.backends import backend_at
+from turn_events.log.editor import forget
+from turn_events.log.group_commit import GroupCommit
+from turn_events.log.recording import Sink, Uninterrupted, in_thread, logger
+from turn_events.log.store import Log, LogError
 
 RETENTION_INTERVAL_S = 3600
 

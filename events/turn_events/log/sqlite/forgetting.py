@@ -10,9 +10,9 @@ from datetime import timedelta
 from os import PathLike
 from sqlite3 import Connection
 
-from turn_events.address import Address, matching_id
-from turn_events.sqlite_file import ReadOnlyDatabase, changing
-from turn_events.store import LogError
+from turn_events.log.address import Address, matching_id
+from turn_events.log.sqlite.file import ReadOnlyDatabase, changing
+from turn_events.log.store import LogError
 
 READER_WAIT_S = 5.0
 # A deletion rearranges its own page and two beside it, and a 4 KiB page holds under 512 rows.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from os import PathLike
 
-from turn_events.address import Address, matching_id
-from turn_events.backends import backend_at
-from turn_events.store import Claims, ListedSession, LogError, SessionInfo
+from turn_events.log.address import Address, matching_id
+from turn_events.log.backends import backend_at
+from turn_events.log.store import Claims, ListedSession, LogError, SessionInfo
 
 
 def list_sessions(path: str | PathLike[str]) -> list[SessionInfo]:

@@ -13,8 +13,8 @@ from msgspec import Struct, json, to_builtins
 from turn_events.base import MAX_COUNT, Event, Unknown
 from turn_events.codec import UNREADABLE, check_format, decode_event, encode
 from turn_events.inputs import SessionEnded, SessionStarted
+from turn_events.log.store import BLOCK_EVENTS, LogError, SessionInfo, StoredSession
 from turn_events.masking import masked
-from turn_events.store import BLOCK_EVENTS, LogError, SessionInfo, StoredSession
 
 MAX_LINE_BYTES = 256 << 20
 

@@ -6,12 +6,12 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
-from turn_events.address import Address, matching_id
-from turn_events.paging import FORGOTTEN, Page, PagedSession, Table
-from turn_events.postgres_connection import Connection, Server, fetch, storable
-from turn_events.postgres_schema import check_log
-from turn_events.postgres_sink import CLAIM_OF, PostgresSink
-from turn_events.store import Claims, LogError, SessionInfo
+from turn_events.log.address import Address, matching_id
+from turn_events.log.paging import FORGOTTEN, Page, PagedSession, Table
+from turn_events.log.postgres.connection import Connection, Server, fetch, storable
+from turn_events.log.postgres.schema import check_log
+from turn_events.log.postgres.sink import CLAIM_OF, PostgresSink
+from turn_events.log.store import Claims, LogError, SessionInfo
 
 T = TypeVar("T")
 

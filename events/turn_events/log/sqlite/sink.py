@@ -14,8 +14,8 @@ import aiosqlite
 
 from turn_events.base import FORMAT, Claim
 from turn_events.inputs import SessionStarted
-from turn_events.recording import Block, Piece, in_thread
-from turn_events.sqlite_file import (
+from turn_events.log.recording import Block, Piece, in_thread
+from turn_events.log.sqlite.file import (
     CLAIM_OF,
     LOCK_WAIT_S,
     OPENING,
@@ -25,8 +25,8 @@ from turn_events.sqlite_file import (
     ReadOnlyDatabase,
     is_busy,
 )
-from turn_events.sqlite_forgetting import KEPT, erase
-from turn_events.store import LogError
+from turn_events.log.sqlite.forgetting import KEPT, erase
+from turn_events.log.store import LogError
 
 BUSY_TIMEOUT_S = 1.0
 PRIVATE = 0o600

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 from turn_events.base import Event
 from turn_events.codec import decode_block
 from turn_events.inputs import SessionStarted
-from turn_events.store import LogError
+from turn_events.log.store import LogError
 
 PAGE_BYTES = 1 << 20
 FORGOTTEN = "the session has been forgotten"

@@ -1,0 +1,1 @@
+"""A log in PostgreSQL. It needs the `postgres` extra."""

@@ -10,10 +10,11 @@ from orchestrator.errors import ServiceError
 from orchestrator.gates.probe import probe
 from orchestrator.gates.readiness import EXPLANATIONS, ProbeSettings, Report, Why
 from orchestrator.runtime.ports import Llm, LlmOutput, Request, Tagged
-from orchestrator.runtime.tasks import close_stream, finish
+from orchestrator.runtime.tasks import close_stream
 from turn_events.base import Admission
 from turn_events.inputs import Admitted
 from turn_events.log.store import Log
+from turn_events.shield import shielded
 
 logger = logging.getLogger("orchestrator")
 
@@ -101,7 +102,7 @@ class Gate:
             if not self._users and (renewing := self._renewing):
                 self._renewing = None
                 renewing.cancel()
-                await finish(renewing)
+                await shielded(asyncio.wait([renewing]))
         finally:
             if isinstance(self.ungated, AbstractAsyncContextManager):
                 await self.ungated.__aexit__(None, None, None)

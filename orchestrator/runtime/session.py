@@ -25,7 +25,6 @@ from orchestrator.runtime.ports import Image, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.runtime.subscriptions import EventStream
-from orchestrator.runtime.tasks import finish
 from orchestrator.runtime.tool_runner import IN_TOOL
 from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from orchestrator.text.chunker import Chunker
@@ -33,6 +32,7 @@ from turn_events import inputs as i
 from turn_events.base import Event, Input, Purpose
 from turn_events.codec import encode
 from turn_events.log.store import Log, LogError, StoredSession
+from turn_events.shield import shielded
 
 MAX_TEXT_CHARS = 1_000_000
 MAX_MEDIA_BYTES = 10_000_000
@@ -261,7 +261,7 @@ class Session:
             await asyncio.wait([ready, self._life], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
             self._life.cancel()
-            await finish(self._life)
+            await shielded(asyncio.wait([self._life]))
             raise
         if not ready.done():
             self._life.result()
@@ -275,7 +275,7 @@ class Session:
         call.end(i.SessionEnded("cancelled" if stopped else "error" if error else "closed"))
         if not self._leaving.cancelled():  # A loop that ends cancels all of its tasks.
             self._leaving.set_result(None)
-        await finish(self._life)
+        await shielded(asyncio.wait([self._life]))
         self._life.result()
         if call.error is not None:
             raise call.error

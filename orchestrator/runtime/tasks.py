@@ -1,4 +1,4 @@
-"""A session's background tasks, which may be running code that ignores cancellation."""
+"""The project's one supervisor for users' code. Its one shield is `turn_events.shield`."""
 
 import asyncio
 import logging
@@ -7,29 +7,39 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+import anyio
+
 logger = logging.getLogger("orchestrator")
 
-# One unhurried chance to close cleanly, then cancellation again and again: 2 s in all.
-_WAITS_S = (0.5, *[0.01] * 150)
+GRACE_S = 0.5
+GIVE_UP_S = 2.0
 
 
 class Supervisor:
+    """Runs code that we cannot trust to stop: users' services, tools and devices.
+
+    A task group will not do. It waits for ever for a task that swallows its cancellation, and
+    cancels it again at every await, which would cut short a clean-up written for plain asyncio.
+    """
+
     def __init__(self) -> None:
-        self._running: set[asyncio.Task[None]] = set()
+        # Not a set: they are cancelled in the order in which they began, so a simulation repeats.
+        self._running: dict[asyncio.Task[None], None] = {}
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.Task(work)  # Not the loop's factory: an eager one would begin it in here.
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+
+        task = asyncio.Task(work)
+        self._running[task] = None
+        task.add_done_callback(self._running.pop)
         return task
 
     async def stop(self) -> None:
-        for wait in _WAITS_S:
-            if not self._running:
-                return
-            for task in self._running:
-                task.cancel()
-            await asyncio.wait(self._running, timeout=wait)
+        """Cancel every task, and again after each `GRACE_S`. After `GIVE_UP_S`, leave the rest."""
+        with anyio.move_on_after(GIVE_UP_S):
+            while self._running:
+                for task in self._running:
+                    task.cancel()
+                await asyncio.wait(self._running, timeout=GRACE_S)
         if self._running:
             logger.error("%d tasks ignore cancellation and are left behind", len(self._running))
 
@@ -54,18 +64,6 @@ class Doorbell(asyncio.Future[None]):
         finally:
             if ringer is not None:
                 asyncio._enter_task(loop, ringer)
-
-
-async def finish(task: asyncio.Task[None]) -> None:
-    """Wait for a clean-up even when cancelled, and only then pass the cancellation on."""
-    cancelled = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled is not None:
-        raise cancelled
 
 
 async def close_stream(stream: AsyncIterator[object]) -> None:

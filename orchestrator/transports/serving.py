@@ -11,7 +11,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from orchestrator.errors import ConfigError
-from orchestrator.runtime.tasks import finish
+from turn_events.shield import shielded
 
 MAX_CONNECTIONS = 8000
 KEEP_ALIVE_S = 75
@@ -60,5 +60,5 @@ async def serve_asgi(app: ASGIApp, listener: socket.socket, **options: Any) -> A
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     finally:
         server.should_exit = True
-        await finish(serving)
+        await shielded(asyncio.wait([serving]))
         serving.result()

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 
 from turn_events.base import Event
 from turn_events.inputs import SessionStarted
-from turn_events.log.recording import Block, BufferedRecording, Piece, Sink, Uninterrupted, logger
+from turn_events.log.recording import Block, BufferedRecording, Piece, Sink, logger
 from turn_events.log.store import LogError, Unreachable
+from turn_events.shield import ShieldedTask, shielded
 
 COMMIT_INTERVAL_S = 0.1
 COMMIT_EARLY_BYTES = 1 << 20
@@ -42,7 +43,7 @@ class GroupCommit:
         self._block_bytes = self._audio_bytes = 0
         self._waiters: Waiters = {}
         self._timer: asyncio.TimerHandle | None = None
-        self._writer: Uninterrupted | None = None
+        self._writer: ShieldedTask[None] | None = None
         self._eraser: asyncio.Task[None] | None = None
         self._due = self._closed = False
         self._failures = 0
@@ -145,7 +146,7 @@ class GroupCommit:
         wait = FIRST_ERASE_WAIT_S
         while self._unerased:
             await asyncio.sleep(wait)
-            await Uninterrupted(self._erase_all())
+            await shielded(self._erase_all())
             wait = min(2 * wait, MAX_ERASE_WAIT_S)
 
     async def _erase_all(self) -> dict[BufferedRecording, str]:
@@ -182,7 +183,7 @@ class GroupCommit:
             self._timer.cancel()
             self._timer = None
         self._due = True
-        self._writer = self._writer or Uninterrupted(self._commit_while_due(), loop=self._loop)
+        self._writer = self._writer or ShieldedTask(self._commit_while_due())
 
     async def _commit_while_due(self) -> None:
         try:

@@ -4,13 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from turn_events.base import Claim, Event, Input
 from turn_events.codec import encode
 from turn_events.decisions import Decision
 from turn_events.inputs import SessionStarted
 from turn_events.log.store import BLOCK_EVENTS, LogError
+from turn_events.shield import shielded
 
 if TYPE_CHECKING:
     from turn_events.log.group_commit import GroupCommit
@@ -51,13 +52,6 @@ class Sink(Protocol):
     async def is_stopped(self, key: str) -> bool: ...
 
     async def erase(self, session: int) -> None: ...
-
-
-class Uninterrupted(asyncio.Task[Any]):
-    """A task that runs to its end. Whoever is cancelled while awaiting it learns so after that."""
-
-    def cancel(self, msg: object = None) -> bool:
-        return False
 
 
 async def in_thread(work: Callable[[], object]) -> None:
@@ -112,7 +106,7 @@ class BufferedRecording:
 
     async def erase(self) -> bool:
         self.forget()
-        return bool(await Uninterrupted(self._erase_stored()))
+        return await shielded(self._erase_stored())
 
     async def close(self) -> None:
         await self._log.flush(synced=False)

@@ -12,8 +12,9 @@ from turn_events.log.address import Address
 from turn_events.log.backends import backend_at
 from turn_events.log.editor import forget
 from turn_events.log.group_commit import GroupCommit
-from turn_events.log.recording import Sink, Uninterrupted, in_thread, logger
+from turn_events.log.recording import Sink, in_thread, logger
 from turn_events.log.store import Log, LogError
+from turn_events.shield import shielded
 
 RETENTION_INTERVAL_S = 3600
 
@@ -36,11 +37,11 @@ async def open_log(
     sink = backend_at(address).sink()
     log = GroupCommit(str(address), sink, audio=audio)
     try:
-        await Uninterrupted(sink.open())
+        await shielded(sink.open())
         async with _retaining(address, retention) if retention else nullcontext():
             yield log
     finally:
-        await Uninterrupted(_close(log, sink))
+        await shielded(_close(log, sink))
     if log.first_loss:
         raise LogError(log.first_loss)
 
@@ -65,12 +66,12 @@ async def _retaining(address: Address, retention: timedelta) -> AsyncIterator[No
     async def keep_sweeping() -> None:
         while True:
             await asyncio.sleep(RETENTION_INTERVAL_S)
-            await Uninterrupted(sweep())
+            await shielded(sweep())
 
-    await Uninterrupted(sweep())
+    await shielded(sweep())
     sweeper = asyncio.create_task(keep_sweeping())
     try:
         yield
     finally:
         sweeper.cancel()
-        await Uninterrupted(asyncio.wait([sweeper]))
+        await shielded(asyncio.wait([sweeper]))

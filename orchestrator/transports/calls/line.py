@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from orchestrator.runtime.tasks import finish
+from turn_events.shield import shielded
 
 T = TypeVar("T")
 
@@ -146,7 +146,7 @@ async def first_of(*works: Coroutine[Any, Any, object]) -> None:
     finally:
         for task in tasks:
             task.cancel()
-        await finish(asyncio.create_task(_all_over(tasks)))
+        await shielded(_all_over(tasks))
     next(task for task in tasks if task in done).result()
 
 

@@ -5,7 +5,6 @@ use, so that code which needs only the types does not pay for SQLite or asyncio.
 """
 # ruff: noqa: F403
 
-from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from turn_events.base import FORMAT as FORMAT
@@ -16,6 +15,7 @@ from turn_events.base import Unknown as Unknown
 from turn_events.base import type_name as type_name
 from turn_events.decisions import *
 from turn_events.inputs import *
+from turn_events.lazy import lazy_exports as _lazy_exports
 from turn_events.log.store import Log as Log
 from turn_events.log.store import LogError as LogError
 from turn_events.log.store import Recording as Recording
@@ -48,15 +48,11 @@ else:
         "json_schema": "schema",
         "open_log": "log.writer",
     }
+    _FUNCTIONS, __getattr__, __dir__ = _lazy_exports(__name__, _MODULE_OF)
     _CLASSES = [
         name
         for name, value in globals().items()
         if isinstance(value, type) and value.__module__.startswith(__name__)
     ]
     # Out of a type checker's sight: it could not work the list out, and would hide the events.
-    __all__ = ["FORMAT", "Claim", "type_name", *_CLASSES, *_MODULE_OF]
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULE_OF:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(_import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    __all__ = ["FORMAT", "Claim", "type_name", *_CLASSES, *_FUNCTIONS]

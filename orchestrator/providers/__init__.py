@@ -1,20 +1,8 @@
 """The services that a bot can use. Each is imported when it is first asked for."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-_MODULES = {
-    "A2AAgent": "a2a",
-    "Cartesia": "cartesia",
-    "Deepgram": "deepgram",
-    "Gemini": "gemini",
-    "OpenAIChat": "openai.chat",
-    "OpenAIRealtime": "openai.realtime",
-    "OpenAISpeech": "openai.speech",
-    "OpenAITranscription": "openai.transcription",
-    "Piper": "local.piper",
-    "Whisper": "local.whisper",
-}
+from turn_events.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from orchestrator.providers.a2a import A2AAgent as A2AAgent
@@ -30,12 +18,16 @@ if TYPE_CHECKING:
         OpenAITranscription as OpenAITranscription,
     )
 else:
-    __all__ = list(_MODULES)
-
-    def __getattr__(name: str) -> type:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return __all__
+    _HOMES = {
+        "A2AAgent": "a2a",
+        "Cartesia": "cartesia",
+        "Deepgram": "deepgram",
+        "Gemini": "gemini",
+        "OpenAIChat": "openai.chat",
+        "OpenAIRealtime": "openai.realtime",
+        "OpenAISpeech": "openai.speech",
+        "OpenAITranscription": "openai.transcription",
+        "Piper": "local.piper",
+        "Whisper": "local.whisper",
+    }
+    __all__, __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

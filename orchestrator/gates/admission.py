@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from typing import Self
+
+import anyio
 
 from orchestrator.errors import ServiceError
 from orchestrator.gates.probe import probe
@@ -26,6 +29,7 @@ class Gate:
     """A `Gated` LLM. It probes while anything, such as a session, has entered it.
 
     Entering waits for the first probe ever, and for no other. Probes are recorded in `log`.
+    An entry that is cancelled is undone. Leaving waits for a probe to stop, even when cancelled.
     """
 
     def __init__(
@@ -36,10 +40,11 @@ class Gate:
         self.log = log
         self.report: Report | None = None
         self._verdict: tuple[Admission, Why] = ("BLOCKED", "not_probed")
-        self._expires = self._due = self._probed = float("-inf")
+        self._expires = self._due = self._probed = -math.inf
         self._retry_s = FIRST_RETRY_S
         self._users = 0
         self._renewing: asyncio.Task[None] | None = None
+        self._pause: anyio.CancelScope | None = None
 
     @property
     def name(self) -> str:
@@ -53,16 +58,17 @@ class Gate:
         return f"{type(self).__name__}({self.ungated!r})"
 
     def admitted(self) -> Admitted:
+        """The verdict in force. It never waits for a probe."""
         return Admitted(*self._in_force())
 
     def reconfigure(self, settings: ProbeSettings) -> None:
         """Probe again now. Until that is done the old verdict counts as expired."""
         self.settings = settings
-        self._expires = self._due = float("-inf")
-        if self._users:
-            self._changed.set()
+        self._expires = -math.inf
+        self._probe_by(-math.inf)
 
     async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
+        """The LLM's own stream. It raises `ServiceError` if the verdict is `BLOCKED`."""
         admission, why = self._in_force()
         if admission == "BLOCKED":
             raise ServiceError("service", f"{self.model} is BLOCKED: {EXPLANATIONS[why]}")
@@ -85,9 +91,9 @@ class Gate:
             await self.ungated.__aenter__()
         self._users += 1
         if self._renewing is None:
-            self._changed = asyncio.Event()
-            self._judged = asyncio.Event()
-            self._renewing = asyncio.create_task(self._renew(self._changed, self._judged))
+            # Not in a task group: the last task to leave need not be the one that entered first.
+            self._judged, self._entered = anyio.Event(), anyio.CancelScope()
+            self._renewing = asyncio.create_task(self._renew(self._entered))
         try:
             if self.report is None:
                 await self._judged.wait()
@@ -101,7 +107,7 @@ class Gate:
         try:
             if not self._users and (renewing := self._renewing):
                 self._renewing = None
-                renewing.cancel()
+                self._entered.cancel()
                 await shielded(asyncio.wait([renewing]))
         finally:
             if isinstance(self.ungated, AbstractAsyncContextManager):
@@ -113,30 +119,29 @@ class Gate:
         return self._verdict
 
     def _probe_by(self, due: float) -> None:
-        if due < self._due:
-            self._due = due
-            if self._users:
-                self._changed.set()
+        self._due = min(self._due, due)
+        if self._pause is not None:
+            self._pause.deadline = self._due
 
-    async def _renew(self, changed: asyncio.Event, judged: asyncio.Event) -> None:
-        while True:
-            changed.clear()
-            if (wait := self._due - _now()) > 0:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(wait):
-                        await changed.wait()
-                    continue
-            settings = self.settings
-            try:
-                report = await probe(self.ungated, settings, self.log)
-            except Exception:
-                logger.exception("the probe of %s broke down", self.model)
-                self._due = _now() + FIRST_RETRY_S
-            else:
-                if settings is not self.settings:
-                    continue
-                self._store(report)
-            judged.set()
+    async def _renew(self, entered: anyio.CancelScope) -> None:
+        with entered:
+            while not entered.cancel_called:
+                with anyio.CancelScope(deadline=self._due) as self._pause:
+                    await anyio.sleep_forever()
+                await self._judge()
+
+    async def _judge(self) -> None:
+        settings = self.settings
+        try:
+            report = await probe(self.ungated, settings, self.log)
+        except Exception:
+            logger.exception("the probe of %s broke down", self.model)
+            self._due = _now() + FIRST_RETRY_S
+        else:
+            if settings is not self.settings:
+                return
+            self._store(report)
+        self._judged.set()
 
     def _store(self, report: Report) -> None:
         verdict = (report.admission, report.reason)

@@ -1,11 +1,11 @@
 """Sends an LLM a few real requests, each as a recorded call, and judges what comes back."""
 
-import asyncio
 import secrets
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Protocol, runtime_checkable
 
+import anyio
 from msgspec.structs import replace
 
 from orchestrator.core.policy import Policy
@@ -21,6 +21,7 @@ from orchestrator.gates.readiness import (
     decide,
 )
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import Llm
 from orchestrator.runtime.session import Session
@@ -40,7 +41,10 @@ class _Wrapper(Protocol):
 
 
 async def probe(llm: Llm, settings: ProbeSettings | None = None, log: Log | None = None) -> Report:
-    """Judge any LLM, gated or not. Its failures are evidence, not exceptions."""
+    """Judge any LLM, gated or not. Its failures are evidence, not exceptions.
+
+    Cancelling it cancels the requests that are under way, and completes their logs.
+    """
     if isinstance(llm, _Wrapper):
         llm, settings = llm.ungated, settings or llm.settings
     async with AsyncExitStack() as sessions:
@@ -84,7 +88,9 @@ class _Probe:
             await self._ask(timed[0], TurnEnded)
         if self._sound(timed):
             timed += [await self._open() for _ in range(self._settings.samples - 1)]
-            await asyncio.gather(*(self._ask(trial, TurnEnded) for trial in timed[1:]))
+            async with task_group() as group:
+                for trial in timed[1:]:
+                    group.start_soon(self._ask, trial, TurnEnded)
         if self._agent and self._sound(timed) and self._sample(timed[0]).second_text_ms:
             await self._ask(await self._open(), TurnEnded, PassText)
         return self._conclude(manifest, timed)
@@ -98,7 +104,7 @@ class _Probe:
         )
         try:
             if self._agent:
-                async with asyncio.timeout(self._timeout_s):
+                with anyio.fail_after(self._timeout_s):
                     manifest = await self._agent.manifest()
         except TimeoutError:
             lost = Disconnected("timeout", "the agent's card did not come")
@@ -116,9 +122,8 @@ class _Probe:
         session = trial.session
         awaited = session.events(*until)
         session.cue(self._settings.prompt.replace(NONCE, trial.nonce))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._timeout_s * LONGEST_ANSWER_TIMEOUTS):
-                await anext(awaited)
+        with anyio.move_on_after(self._timeout_s * LONGEST_ANSWER_TIMEOUTS):
+            await anext(awaited)
         if session.pending_turns:
             session.interrupt()
         if self._agent:

@@ -16,8 +16,8 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
 from orchestrator.errors import ServiceError
+from orchestrator.runtime.groups import first_of
 from orchestrator.runtime.speakers import ClockSpeaker
-from orchestrator.transports.calls.line import first_of
 from orchestrator.transports.twilio.stream import RATE, audioop
 
 FRAME_MS = 20

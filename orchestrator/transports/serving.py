@@ -1,4 +1,4 @@
-"""Runs an ASGI application on uvicorn, inside the caller's event loop."""
+"""What the servers share: uvicorn inside the caller's event loop, and bounds on a request."""
 
 import asyncio
 import os
@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
+import anyio
 import uvicorn
+from starlette.requests import Request
 from starlette.types import ASGIApp
 
 from orchestrator.errors import ConfigError
@@ -26,6 +28,7 @@ class _Server(uvicorn.Server):
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """A socket to serve on. Port 0 takes a free one. It raises `ConfigError` if it cannot."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -55,6 +58,7 @@ async def serve_asgi(app: ASGIApp, listener: socket.socket, **options: Any) -> A
         **options,
     )
     server = _Server(config)
+    # Not in a task group: when the caller is cancelled, the server must still stop gracefully.
     serving = asyncio.create_task(server.serve([listener]))
     try:
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -62,3 +66,18 @@ async def serve_asgi(app: ASGIApp, listener: socket.socket, **options: Any) -> A
         server.should_exit = True
         await shielded(asyncio.wait([serving]))
         serving.result()
+
+
+class BodyTooLarge(Exception):
+    pass
+
+
+async def read_body(request: Request, max_bytes: int, within_s: float) -> bytes:
+    """It raises `BodyTooLarge`, `TimeoutError` or Starlette's `ClientDisconnect`."""
+    body = bytearray()
+    with anyio.fail_after(within_s):
+        async for piece in request.stream():
+            body += piece
+            if len(body) > max_bytes:
+                raise BodyTooLarge
+    return bytes(body)

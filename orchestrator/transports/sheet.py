@@ -1,13 +1,12 @@
 """Cue sheets: a scripted caller, one JSON object a line."""
 
-import asyncio
 import mimetypes
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
+import anyio
 import msgspec
 from msgspec import Meta, Struct
 
@@ -17,6 +16,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import json_lines
+from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Image, Samples, Speaker
 from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
 from orchestrator.transports.wav import read_wav
@@ -123,51 +123,47 @@ def _image(path: Path) -> Image:
 async def run_sheet(
     bot: Bot, lines: list[Line], *, speaker: Speaker | None = None, log: Log | None = None
 ) -> Ledger:
-    """Play a sheet as a call of its own, and give its turns. A refusal is among its faults."""
+    """Play a sheet as a call of its own, and give its turns. A refusal is among its faults.
+
+    Cancelling it ends the call and completes its log.
+    """
     session = Session(bot, speaker=speaker, log=log)
     ledger = Ledger(bot.first_event(session.id))
     session.subscribe(ledger.feed)
     try:
         async with session:
-            await play_sheet(session, lines)
+            await _play(session, lines)
     except ServiceError:
         if not ledger.faults:
             raise
     return ledger
 
 
-async def play_sheet(session: Session, lines: list[Line]) -> None:
+async def _play(session: Session, lines: list[Line]) -> None:
     """Act out each line in turn, and return when every turn has finished."""
-    loop = asyncio.get_running_loop()
-    began = loop.time()
-    speaking: asyncio.Task[None] | None = None
-    async with asyncio.TaskGroup() as group:
-        for line in _in_time_order(lines):
-            if line.fields.at_ms is None:
-                await _finished(session, speaking)
-            elif (wait := began + line.fields.at_ms / 1000 - loop.time()) > 0:
-                await asyncio.sleep(wait)
-            if isinstance(line.media, Samples):
-                if speaking is not None:
+    began, speaking = anyio.current_time(), anyio.CancelScope()
+    for stage in _stages(lines):
+        async with task_group() as group:
+            for line in stage:
+                if (due := began + (line.fields.at_ms or 0) / 1000) > anyio.current_time():
+                    await anyio.sleep_until(due)
+                if isinstance(line.media, Samples):
                     speaking.cancel()  # There is one microphone.
-                speaking = group.create_task(_speak(session, line.media))
-            else:
-                await _act(session, line)
-        await _finished(session, speaking)
+                    speaking = anyio.CancelScope()
+                    group.start_soon(_speak, session, line.media, speaking)
+                else:
+                    await _act(session, line)
+        await session.idle()
 
 
-def _in_time_order(lines: list[Line]) -> list[Line]:
-    """Timed lines act at their times in whatever order they are listed, between untimed ones."""
-    ordered: list[Line] = []
-    for _, run in groupby(lines, key=lambda line: line.fields.at_ms is None):
-        ordered += sorted(run, key=lambda line: line.fields.at_ms or 0)
-    return ordered
-
-
-async def _finished(session: Session, speaking: asyncio.Task[None] | None) -> None:
-    if speaking is not None:
-        await speaking
-    await session.idle()
+def _stages(lines: list[Line]) -> list[list[Line]]:
+    """A line with no time begins a stage, whose timed lines may be listed in any order."""
+    stages: list[list[Line]] = [[]]
+    for line in lines:
+        if line.fields.at_ms is None:
+            stages.append([])
+        stages[-1].append(line)
+    return [sorted(stage, key=lambda line: line.fields.at_ms or 0) for stage in stages]
 
 
 async def _act(session: Session, line: Line) -> None:
@@ -188,20 +184,15 @@ async def _act(session: Session, line: Line) -> None:
         await session.hang_up(fields.hang_up.strip() if isinstance(fields.hang_up, str) else "")
 
 
-async def _speak(session: Session, audio: Samples) -> None:
+async def _speak(session: Session, audio: Samples, scope: anyio.CancelScope) -> None:
     """Play a recording into the microphone in real time, and wait for its answer to begin."""
-    loop = asyncio.get_running_loop()
     size = audio.rate * FRAME_MS // 1000 * 2
     pcm = audio.pcm + bytes(size * TRAILING_SILENCE_MS // FRAME_MS)
-    opened = session.events(TurnOpened)
-    try:
-        began = loop.time()
+    with scope, closing(session.events(TurnOpened)) as opened:
+        began = anyio.current_time()
         for at in range(0, len(pcm), size):
-            await asyncio.sleep(began + at / 2 / audio.rate - loop.time())
+            await anyio.sleep_until(began + at / 2 / audio.rate)
             session.hear(pcm[at : at + size], audio.rate)
         session.end_audio()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(session.bot.policy.chat_ms / 1000):
-                await anext(opened)
-    finally:
-        opened.close()
+        with anyio.move_on_after(session.bot.policy.chat_ms / 1000):
+            await anext(opened)

@@ -1,8 +1,8 @@
 """A request to the bridge, and its answer, which a retry of the request can read again."""
 
-import asyncio
 from collections.abc import AsyncIterator
 
+import anyio
 from msgspec import Struct
 
 
@@ -30,13 +30,11 @@ class Question(Struct, frozen=True, kw_only=True):
 class Answer:
     """The text so far. `readers` counts the connections that wait for more."""
 
-    __slots__ = ("_grew", "done", "pieces", "readers")
-
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self.done = False
         self.readers = 0
-        self._grew = asyncio.Event()
+        self._grew = anyio.Event()
 
     def add(self, text: str) -> None:
         if text:
@@ -57,9 +55,10 @@ class Answer:
         """All of the text from its start, as it comes."""
         pieces, count = self.pieces, 0
         while count < len(pieces) or not self.done:
-            if count == len(pieces):
-                self._grew.clear()
-                await self._grew.wait()
-            else:
+            if count < len(pieces):
                 text, count = "".join(pieces[count:]), len(pieces)
                 yield text
+            elif self._grew.is_set():
+                self._grew = anyio.Event()
+            else:
+                await self._grew.wait()

@@ -1,33 +1,29 @@
 """The bridge's HTTP side."""
 
-import asyncio
 import hmac
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager
 from typing import get_args
 
+import anyio
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
+from orchestrator.runtime.groups import first_of
 from orchestrator.runtime.ports import Llm
-from orchestrator.transports.bodies import BodyTooLarge, read_body
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
 from orchestrator.transports.bridge.completions import Completion, error_body, read_chat
 from orchestrator.transports.bridge.switchboard import Limits, Mode, Switchboard
-from orchestrator.transports.serving import listen, serve_asgi
+from orchestrator.transports.serving import BodyTooLarge, listen, read_body, serve_asgi
 from turn_events.log.store import Log
 
-_STREAM_HEADERS = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-store"),
-    (b"x-accel-buffering", b"no"),
-]
+_STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 # A client gets this long after the answer's deadline to finish reading it.
 _READING_S = 10
@@ -45,7 +41,12 @@ async def serve_bridge(
     limits: Limits | None = None,
     log: Log | None = None,
 ) -> AsyncIterator[str]:
-    """Probe `agent`, serve it to clients that have `key`, and give the base URL for them."""
+    """Probe `agent`, serve it to clients that have `key`, and give the base URL for them.
+
+    It raises `ConfigError` for a bad key, mode or language, or an address that cannot be listened
+    on. Leaving it, by cancellation too, gives open answers `limits.shutdown_s` to finish, and then
+    ends them and completes their logs. A cancellation during that time ends them at once.
+    """
     if not (key and key.isascii() and key.isprintable()) or " " in key:
         raise ConfigError("the bridge's key must be ASCII, without spaces, and not empty")
     if mode not in get_args(Mode):
@@ -62,7 +63,7 @@ async def serve_bridge(
     chat = Route("/v1/chat/completions", _Chat(board, key), methods=["POST"])
     app = Starlette(routes=[chat, Route("/health", health)])
     with listen(host, port) as listener:
-        async with board, serve_asgi(app, listener) as url:
+        async with gate, aclosing(board), serve_asgi(app, listener) as url:
             try:
                 yield f"{url}/v1"
             finally:
@@ -84,8 +85,9 @@ class _Chat:
         try:
             self._admit(request.headers)
             question = await self._question(request)
-            with self._board.reading(question) as answer:
-                await _respond(question, answer, receive, send)
+            patience = anyio.CancelScope(deadline=question.deadline_at + _READING_S)
+            with self._board.reading(question) as answer, patience:
+                await first_of(_respond(question, answer, request, send), _left(receive))
         except Refusal as refusal:
             status = refusal.status
             response = Response(
@@ -117,7 +119,7 @@ class _Chat:
             agent_id=self._board.gate.model,
             input=text,
             stream=stream,
-            deadline_at=asyncio.get_running_loop().time() + self._limits.answer_s,
+            deadline_at=anyio.current_time() + self._limits.answer_s,
         )
 
     def _id(self, headers: Headers, name: str) -> str:
@@ -136,40 +138,17 @@ class _Chat:
             raise Refusal(408, "body_too_slow", f"no whole body in {wait} s") from None
 
 
-async def _respond(question: Question, answer: Answer, receive: Receive, send: Send) -> None:
-    """Write the answer until it ends or the client leaves."""
-
-    async def stop_when_left() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        patience.reschedule(0)
-
-    with suppress(TimeoutError):
-        async with asyncio.timeout_at(question.deadline_at + _READING_S) as patience:
-            watching = asyncio.create_task(stop_when_left())
-            try:
-                await (_stream if question.stream else _whole)(question, answer, send)
-            finally:
-                watching.cancel()
-
-
-async def _stream(question: Question, answer: Answer, send: Send) -> None:
+async def _respond(question: Question, answer: Answer, request: Request, send: Send) -> None:
     completion = Completion(question.agent_id)
-    await _start(send, _STREAM_HEADERS)
-    async for text in answer.read():
-        await send(
-            {"type": "http.response.body", "body": completion.piece(text), "more_body": True}
-        )
-    await send({"type": "http.response.body", "body": completion.end()})
+    if question.stream:
+        events = completion.stream(answer.read())
+        response = StreamingResponse(events, 200, _STREAM_HEADERS, "text/event-stream")
+        await response.stream_response(send)
+    else:
+        body = completion.whole("".join([text async for text in answer.read()]))
+        await Response(body, media_type="application/json")(request.scope, request.receive, send)
 
 
-async def _whole(question: Question, answer: Answer, send: Send) -> None:
-    body = Completion(question.agent_id).whole("".join([text async for text in answer.read()]))
-    await _start(
-        send, [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    )
-    await send({"type": "http.response.body", "body": body})
-
-
-async def _start(send: Send, headers: list[tuple[bytes, bytes]]) -> None:
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
+async def _left(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

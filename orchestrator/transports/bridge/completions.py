@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import AsyncIterator
 from typing import Any
 
 import msgspec
@@ -57,11 +58,10 @@ class Completion:
     def whole(self, text: str) -> bytes:
         return self._encode("chat.completion", "message", self._role | {"content": text}, "stop")
 
-    def piece(self, text: str) -> bytes:
-        return self._event({"content": text}, None)
-
-    def end(self) -> bytes:
-        return self._event({}, "stop") + b"data: [DONE]\n\n"
+    async def stream(self, pieces: AsyncIterator[str]) -> AsyncIterator[bytes]:
+        async for text in pieces:
+            yield self._event({"content": text}, None)
+        yield self._event({}, "stop") + b"data: [DONE]\n\n"
 
     def _event(self, delta: dict[str, str], finish: str | None) -> bytes:
         delta, self._role = self._role | delta, {}

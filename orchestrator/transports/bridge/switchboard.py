@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -26,6 +26,8 @@ POLICY = Policy(waiting_ms=2000, on_auth="retry", max_reply_chars=20_000)
 
 
 class Limits(Struct, frozen=True, kw_only=True):
+    """The bounds that `serve_bridge` keeps. A name that ends in `_s` is in seconds."""
+
     body_bytes: int = 2**20
     body_s: float = 10
     input_chars: int = 20_000
@@ -52,7 +54,11 @@ class _AsVoice:
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self.name, self.model = gate.name, gate.model
+        self.name = gate.name
+
+    @property
+    def model(self) -> str:
+        return self._gate.model  # Known only once the agent's card has been read.
 
     def admitted(self) -> Admitted:
         verdict = self._gate.admitted()
@@ -63,7 +69,7 @@ class _AsVoice:
 
 
 class Switchboard:
-    """Entering it probes the agent. Leaving it ends every answer and closes every session."""
+    """Knows the open conversations, and the answers that a retry may ask for again."""
 
     def __init__(
         self, gate: Gate, mode: Mode, language: str, limits: Limits, log: Log | None
@@ -86,18 +92,10 @@ class Switchboard:
     def usable(self) -> bool:
         return not self._closing and self._llm.admitted().admission != "BLOCKED"
 
-    async def __aenter__(self) -> Self:
-        await self.gate.__aenter__()
-        if isinstance(self._llm, _AsVoice):
-            self._llm.model = self.gate.model  # Known only now, from the card.
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        try:
-            self._close_all()
-            await asyncio.gather(*(conversation.task for conversation in self._all))
-        finally:
-            await self.gate.__aexit__()
+    async def aclose(self) -> None:
+        """End every answer, and wait until every session is closed."""
+        self._close_all()
+        await asyncio.gather(*(conversation.task for conversation in self._all))
 
     async def drain(self) -> None:
         """Take no more requests, give the open ones a little time, and then end them."""

@@ -1,15 +1,16 @@
 """One caller's WebSocket, bounded so that whatever the caller does costs only their own call."""
 
 import asyncio
-from collections import deque
-from collections.abc import Coroutine
+import math
+from collections.abc import Awaitable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import anyio
 import msgspec
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from turn_events.shield import shielded
+from orchestrator.runtime.groups import first_of
 
 T = TypeVar("T")
 
@@ -28,11 +29,7 @@ _ALREADY_CLOSED = (WebSocketDisconnect, RuntimeError)
 
 
 class Dropped(Exception):
-    """The line is to be closed. `why` is one word, which the close frame carries."""
-
-    def __init__(self, why: str) -> None:
-        super().__init__(why)
-        self.why = why
+    """The line is to be closed. The message is one word, which the close frame carries."""
 
 
 class Gone(Exception):
@@ -40,7 +37,7 @@ class Gone(Exception):
 
 
 class Allowance:
-    """A token bucket."""
+    """A token bucket. It reads the loop's clock, as anyio's cannot be read outside a task."""
 
     def __init__(self, per_s: float, burst: float) -> None:
         self._per_s = per_s
@@ -61,10 +58,10 @@ class Line:
 
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
-        self._outbox: deque[str | bytes] = deque()
+        # Its bound is in bytes, which a stream cannot count.
+        self._outbox, self._unsent = anyio.create_memory_object_stream[str | bytes](math.inf)
         self._outbox_bytes = 0
-        self._wake = asyncio.Event()
-        self._overflowed = asyncio.Event()
+        self._overflowed = anyio.Event()
         self._frames = Allowance(FRAMES_PER_S, BURST_FRAMES)
         self._clock = asyncio.get_running_loop().time
         self._heard_at = self._clock()
@@ -77,10 +74,11 @@ class Line:
         if self._outbox_bytes > MAX_OUTBOX_BYTES:
             self._overflowed.set()
         elif not self._overflowed.is_set():
-            self._outbox.append(data)
-            self._wake.set()
+            with suppress(anyio.ClosedResourceError):  # A speaker's timer may outlive the line.
+                self._outbox.send_nowait(data)
 
     async def receive(self) -> str | bytes:
+        """The next frame. It raises `Gone`, or `Dropped` for a frame too many or too large."""
         if self._gone or (message := await self._socket.receive())["type"] != "websocket.receive":
             self._gone = True
             raise Gone
@@ -91,42 +89,38 @@ class Line:
             raise Dropped("oversized")
         return frame
 
-    async def run(self, work: Coroutine[Any, Any, None]) -> None:
+    async def run(self, work: Awaitable[None]) -> None:
         """Do `work` until it ends or the line fails, and then close the line."""
         why = "ended"
         try:
-            await first_of(work, self._write(), self._watch())
+            with self._unsent:
+                await first_of(self._do(work), self._write(), self._watch())
         except Gone:
             return
         except Dropped as dropped:
-            why = dropped.why
-        with suppress(TimeoutError, *_ALREADY_CLOSED):
-            async with asyncio.timeout(CLOSING_S):
-                if why == "ended":
-                    await self._flush()
-                await self._socket.close(_CLOSE_CODES.get(why, _POLICY_VIOLATION), why)
+            why = str(dropped)
+        with anyio.move_on_after(CLOSING_S), suppress(*_ALREADY_CLOSED):
+            await self._socket.close(_CLOSE_CODES.get(why, _POLICY_VIOLATION), why)
+
+    async def _do(self, work: Awaitable[None]) -> None:
+        with self._outbox:
+            await work
+        await anyio.sleep(CLOSING_S)  # Unless `_write` comes to the outbox's end sooner.
 
     async def _write(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            await self._flush()
-
-    async def _flush(self) -> None:
-        while self._outbox:
-            frame = self._outbox.popleft()
+        async for frame in self._unsent:
             self._outbox_bytes -= len(frame)
             kind = "bytes" if isinstance(frame, bytes) else "text"
             with suppress(*_ALREADY_CLOSED):  # `receive` tells of that.
                 await self._socket.send({"type": "websocket.send", kind: frame})
 
     async def _watch(self) -> None:
+        """It looks again when a deadline passes, which is cheaper than moving one each frame."""
         heard_at = None
         while heard_at != self._heard_at:
             heard_at = self._heard_at
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(heard_at + SILENT_S):
-                    await self._overflowed.wait()
+            with anyio.CancelScope(deadline=heard_at + SILENT_S):
+                await self._overflowed.wait()
                 raise Dropped("unread")
         raise Dropped("silent")
 
@@ -136,19 +130,3 @@ def decode(decoder: msgspec.json.Decoder[T], frame: str | bytes) -> T:
         return decoder.decode(frame)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise Dropped("malformed") from None
-
-
-async def first_of(*works: Coroutine[Any, Any, object]) -> None:
-    """Run all until one ends, cancel the rest and wait for them, and raise what the first did."""
-    tasks = [asyncio.create_task(work) for work in works]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await shielded(_all_over(tasks))
-    next(task for task in tasks if task in done).result()
-
-
-async def _all_over(tasks: list[asyncio.Task[object]]) -> None:
-    await asyncio.gather(*tasks, return_exceptions=True)

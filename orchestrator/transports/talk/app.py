@@ -6,6 +6,7 @@ from importlib.resources import files
 from string import Template
 from urllib.parse import urlsplit
 
+import anyio
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router, WebSocketRoute
@@ -14,7 +15,7 @@ from starlette.websockets import WebSocket
 
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
-from orchestrator.transports.calls.call import MAX_CALLS, Places, checked_url, kept_by
+from orchestrator.transports.calls.call import MAX_CALLS, checked_url, free_place, kept_by
 from orchestrator.transports.calls.line import Dropped, Line
 from orchestrator.transports.talk.page import OnCall, PageCall
 from turn_events.log.store import Log
@@ -56,12 +57,14 @@ def talk_app(
 
     It answers to loopback names, and to the host of `public_url`. `on_call` runs beside each call
     with its open session, and is cancelled when the call ends.
+
+    It raises `ConfigError` for a token or a public URL of the wrong form.
     """
     if not _TOKEN.fullmatch(token):
         raise ConfigError("a token is 16 to 200 ASCII letters, digits and any of _ . ~ -")
     site = _Site(public_url)
     content = _content(bot, log, attended=on_call is not None)
-    places = Places(max_calls)
+    places = anyio.Semaphore(max_calls)
 
     async def serve_file(request: Request) -> Response:
         name = request.path_params["name"] or "index.html"
@@ -74,7 +77,7 @@ def talk_app(
     async def admit(socket: WebSocket, line: Line) -> None:
         if not _has_token(socket, token):
             raise Dropped("token")
-        with places.take():
+        async with free_place(places):
             await PageCall(bot, line, log).run(on_call)
 
     async def answer(socket: WebSocket) -> None:

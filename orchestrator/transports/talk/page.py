@@ -1,18 +1,17 @@
 """One call from the page."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
+import anyio
 import msgspec
 
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
-from orchestrator.transports.calls.call import Ear, converse
+from orchestrator.transports.calls.audio import RemoteMicrophone, RemoteSpeaker
+from orchestrator.transports.calls.call import converse
 from orchestrator.transports.calls.line import Allowance, Line, decode
-from orchestrator.transports.calls.speaker import RemoteSpeaker
 from orchestrator.transports.talk import messages as m
 from orchestrator.transports.talk.transcript import Transcript
 from turn_events.log.store import Log, LogError
@@ -45,16 +44,15 @@ class PageCall:
         self._line = line
         self._speaker = PageSpeaker(bot.sample_rate, line)
         self._session = Session(bot, speaker=self._speaker, log=log)
-        self._ear = Ear(self._session, bot.input_rate)
+        self._microphone = RemoteMicrophone(self._session, bot.input_rate)
         self._controls = Allowance(CONTROLS_PER_S, BURST_CONTROLS)
         self._recorded = log is not None
 
     async def run(self, on_call: OnCall | None) -> None:
         await converse(self._session, self._listen, on_call and partial(on_call, self._session))
         self._line.send(m.Ended())
-        with suppress(TimeoutError):
-            async with asyncio.timeout(AFTERWARDS_S):
-                await self._offer_erasure()
+        with anyio.move_on_after(AFTERWARDS_S):
+            await self._offer_erasure()
 
     async def _listen(self) -> None:
         transcript = Transcript(self._session.live, self._speaker, self._line.send)
@@ -63,7 +61,7 @@ class PageCall:
         while True:
             frame = await self._line.receive()
             if isinstance(frame, bytes):
-                self._ear.hear(frame)
+                self._microphone.hear(frame)
             elif isinstance(message := decode(_DECODER, frame), m.Played):
                 self._speaker.report(message.stretch, message.bytes)
                 transcript.follow_playback()
@@ -79,7 +77,7 @@ class PageCall:
             case m.Mute(muted):
                 session.mute(muted)
             case m.Microphone(rate):
-                self._ear.tune(rate)
+                self._microphone.set_rate(rate)
             case m.Decide(action, confirm):
                 (session.confirm if confirm else session.decline)(action)
             case m.Report(comment):

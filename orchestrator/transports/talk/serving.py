@@ -52,7 +52,11 @@ class _BoundedSocket(WebSocketsSansIOProtocol):
 
 
 def serve_calls(app: ASGIApp, listener: socket.socket) -> AbstractAsyncContextManager[str]:
-    """Serve on `listener` and give its URL. Leaving ends every call."""
+    """Serve on `listener` and give its URL.
+
+    Leaving it, by cancellation too, closes `listener`, ends every call, and waits at most
+    `STOPPING_S` for their sessions to close.
+    """
     return serve_asgi(
         app,
         listener,

@@ -1,6 +1,5 @@
 """Twilio's voice webhook and its Media Stream, as an ASGI application."""
 
-import asyncio
 import hmac
 import logging
 import secrets
@@ -10,6 +9,7 @@ from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+import anyio
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router, WebSocketRoute
@@ -19,16 +19,16 @@ from starlette.websockets import WebSocket
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
-from orchestrator.transports.bodies import BodyTooLarge, read_body
 from orchestrator.transports.calls.call import (
     MAX_CALLS,
     Kept,
-    Places,
     checked_url,
     converse,
+    free_place,
     kept_by,
 )
 from orchestrator.transports.calls.line import Dropped, Line
+from orchestrator.transports.serving import BodyTooLarge, read_body
 from orchestrator.transports.twilio.stream import Start, TwilioSpeaker, listen, read_start
 from turn_events.log.store import Log
 
@@ -69,6 +69,9 @@ def twilio_app(
 
     `on_call` runs beside each call with its open session and the webhook's fields, such as `From`
     and `CallSid`, and is cancelled when the call ends.
+
+    It raises `ConfigError` for a bot that cannot both hear and speak, an empty auth token, or a
+    public URL of the wrong form.
     """
     if not (bot.realtime or (bot.asr and bot.tts)):
         raise ConfigError("a phone call needs a bot with `realtime`, or with `asr` and `tts`")
@@ -99,7 +102,7 @@ class _Exchange:
         self._stream_url = f"wss{url.removeprefix('https')}/media"
         self._log = log
         self._on_call = on_call
-        self._places = Places(max_calls)
+        self._places = anyio.Semaphore(max_calls)
         self._tickets = _Tickets()
         self._warned = False
 
@@ -113,7 +116,7 @@ class _Exchange:
         if not self._is_signed(request, self._webhook_url + (query and f"?{query}"), fields):
             return PlainTextResponse("The signature is wrong.", 403)
         twiml = Element("Response")
-        if self._places.free > 0:
+        if self._places.value:
             self._add_stream(twiml, self._tickets.issue(dict(fields)))
         else:
             SubElement(twiml, "Reject", reason="busy")
@@ -136,12 +139,12 @@ class _Exchange:
 
     async def _answer(self, line: Line) -> None:
         try:
-            async with asyncio.timeout(OPENING_S):
+            with anyio.fail_after(OPENING_S):
                 start = await read_start(line)
         except TimeoutError:
             raise Dropped("silent") from None
         fields = self._tickets.redeem(start)
-        with self._places.take():
+        async with free_place(self._places):
             speaker = TwilioSpeaker(self._bot.sample_rate, line, start.stream_sid)
             session = Session(self._bot, speaker=speaker, log=self._log)
             application = self._on_call and partial(self._on_call, session, fields)
@@ -180,7 +183,7 @@ class _Tickets:
         self._open: dict[str, tuple[float, dict[str, str]]] = {}
 
     def issue(self, fields: dict[str, str]) -> str:
-        now = asyncio.get_running_loop().time()
+        now = anyio.current_time()
         recent = list(self._open.items())[1 - MAX_TICKETS :]
         self._open = {ticket: entry for ticket, entry in recent if entry[0] > now}
         ticket = secrets.token_urlsafe()
@@ -189,6 +192,6 @@ class _Tickets:
 
     def redeem(self, start: Start) -> dict[str, str]:
         expiry, fields = self._open.pop(start.custom_parameters.get("ticket", ""), (0.0, {}))
-        if expiry <= asyncio.get_running_loop().time() or fields.get("CallSid") != start.call_sid:
+        if expiry <= anyio.current_time() or fields.get("CallSid") != start.call_sid:
             raise Dropped("token")
         return fields

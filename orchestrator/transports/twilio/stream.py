@@ -8,9 +8,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from orchestrator.runtime.session import Session
-from orchestrator.transports.calls.call import Ear, converter
+from orchestrator.transports.calls.audio import PIECE_MS, RemoteMicrophone, RemoteSpeaker, converter
 from orchestrator.transports.calls.line import Dropped, Line, decode
-from orchestrator.transports.calls.speaker import PIECE_MS, RemoteSpeaker
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import audioop  # From Python 3.13, audioop-lts provides it.
@@ -117,9 +116,9 @@ async def read_start(line: Line) -> Start:
 
 async def listen(line: Line, session: Session, speaker: TwilioSpeaker) -> None:
     """Return when the caller hangs up. Key presses and unknown events are passed over."""
-    ear = Ear(session, RATE)
+    microphone = RemoteMicrophone(session, RATE)
     while (frame := decode(_DECODER, await line.receive())).event != "stop":
         if frame.media is not None and frame.media.track == "inbound":
-            ear.hear(audioop.ulaw2lin(frame.media.payload, 2))
+            microphone.hear(audioop.ulaw2lin(frame.media.payload, 2))
         elif frame.mark is not None:
             speaker.on_mark(frame.mark)

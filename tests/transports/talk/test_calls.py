@@ -261,3 +261,19 @@ async def test_an_application_that_fails_ends_its_call():
     async with serving(scripted(), on_call=app) as (url, log), dial(url) as socket:
         assert await closed(socket) == "service"
     assert [summarize(call).ended for call in log.calls.values()] == ["error"]
+
+
+async def test_an_application_is_cancelled_once_and_its_clean_up_is_waited_for():
+    saved = []
+
+    async def app(session):
+        try:
+            await asyncio.sleep(3600)
+        finally:
+            await asyncio.sleep(5)
+            saved.append(session.id)
+
+    async with serving(scripted(), on_call=app) as (url, _), on_page(url) as page:
+        await page.send("control", control="hang_up")
+        await page.until("ended")
+        assert saved == [page.session]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.testing.clock import run_virtual
-from orchestrator.transports.calls.speaker import LEAD_MS, MAX_GUESS_MS, RemoteSpeaker
+from orchestrator.transports.calls.audio import LEAD_MS, MAX_GUESS_MS, RemoteSpeaker
 
 MS = 48
 

@@ -1,15 +1,20 @@
-"""A speaker at the far end of a connection."""
+"""A speaker and a microphone at the far end of a connection."""
 
 import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
 
+from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker
+from orchestrator.transports.calls.line import Allowance, Dropped
 
 PIECE_MS = 100
 # Enough to ride out a slow network, and little enough that a clear does not queue behind it.
 LEAD_MS = 1500
 MAX_GUESS_MS = 300
+MIC_SPEED = 1.5
+MIC_BURST_S = 20
 
 
 class RemoteSpeaker(ABC):
@@ -83,3 +88,31 @@ class RemoteSpeaker(ABC):
 
     def _bytes(self, ms: float) -> int:
         return round(ms * self.rate / 1000) * 2
+
+
+class RemoteMicrophone:
+    """Hands a caller's audio to a session at the bot's rate, and not much faster than real time."""
+
+    def __init__(self, session: Session, rate: int) -> None:
+        self._session = session
+        self._seconds = Allowance(MIC_SPEED, MIC_BURST_S)
+        self.set_rate(rate)
+
+    def set_rate(self, rate: int) -> None:
+        self._rate = rate
+        self._resample = converter(rate, self._session.bot.input_rate)
+
+    def hear(self, pcm: bytes) -> None:
+        if len(pcm) & 1:
+            raise Dropped("malformed")
+        self._seconds.spend(len(pcm) / 2 / self._rate)
+        self._session.hear(self._resample(pcm))
+
+
+def converter(from_rate: int, to_rate: int) -> Callable[..., bytes]:
+    """A `Resampler`, or for equal rates a stand-in that costs nothing."""
+    if from_rate == to_rate:
+        return lambda pcm, last=False: pcm
+    from orchestrator.runtime.resampling import Resampler
+
+    return Resampler(from_rate, to_rate)

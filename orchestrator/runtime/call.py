@@ -17,7 +17,7 @@ from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.microphone import MicInput, Recognizer
 from orchestrator.runtime.player import Player
 from orchestrator.runtime.realtime import RealtimeConnection
-from orchestrator.runtime.tasks import Supervisor, loop_clock
+from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
 from turn_events import decisions as d
@@ -62,7 +62,7 @@ class Call:
         self._ending: i.SessionEnded | None = None
         self._handles: dict[int, TurnHandle] = {}
         self._awaited: dict[int, Changes] = {}
-        self.dispatcher = Dispatcher(start, loop_clock(), self._observe)
+        self.dispatcher = Dispatcher(start, self._loop.time, self._observe)
         self.state = self.dispatcher.state
         self._player = Player(speaker, self.append)
         self.recording = log.record(start.session, self._recording_failed) if log else None
@@ -75,12 +75,9 @@ class Call:
             self._realtime = RealtimeConnection(
                 bot.realtime, self._setup, self.state.policy.reconnects, self.submit
             )
-        stored = log is not None and log.keeps_audio
+        self._recognizer = Recognizer(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
         self.mic = MicInput(
-            self.append, self._realtime, judge_level=not start.traits.has_ids, stored=stored
-        )
-        self._recognizer = (
-            Recognizer(bot.asr, bot.mic_rate, self.mic, self.submit) if bot.asr else None
+            self.append, self._realtime, self._recognizer, judge_level=not start.traits.has_ids
         )
 
     def begin(self, past: Sequence[Input]) -> None:
@@ -141,8 +138,7 @@ class Call:
     def submit(self, event: Input, samples: bytes = b"") -> None:
         """Append an input whose words may need a verdict first."""
         if type(event) is i.UserText:
-            if self._gated:
-                self._check_admissions()
+            self._check_admissions()
             if event.audio_ms is not None:  # It is placed by the audio logged so far.
                 self.mic.flush()
             event.text = storable(event.text)
@@ -175,7 +171,7 @@ class Call:
         self.mic.flush()
         self._tell(ports.AudioEnd())
         if self._recognizer:
-            self._recognizer.ask_for_final()
+            self._recognizer.feed(b"")
 
     def _tell(self, command: ports.Command) -> None:
         if self._realtime:
@@ -210,7 +206,7 @@ class Call:
         )
 
     def _wake(self) -> None:
-        if round((self._loop.time() - self.dispatcher.began) * 1_000_000) <= self._armed:
+        if self.dispatcher.now() <= self._armed:
             self._tick_us = COARSE_TICK_US  # As uvloop's. It would spin until its clock moved.
         self._armed = NEVER
         self.append()
@@ -218,23 +214,19 @@ class Call:
     def _observe(self, event: Input, decisions: list[d.Decision], samples: bytes) -> None:
         if self.recording is not None:
             self.recording.append(event, decisions, samples)
+        self._player.carry_out(decisions, samples)  # Sound first: the user waits for it.
         events = (event, *decisions)
-        if not decisions or (type(decisions[0]) is d.PassText and len(decisions) == 1):
-            self.ledger.feed(events)  # There is nothing to carry out.
-        else:
-            self._player.carry_out(decisions, samples)  # Sound first: the user waits for it.
-            self.ledger.feed(events)
-            for decision in decisions:
-                if effect := _EFFECTS.get(type(decision)):
-                    effect(self, decision, event)
+        self.ledger.feed(events)
+        for decision in decisions:
+            if effect := _EFFECTS.get(type(decision)):
+                effect(self, decision, event)
         for watcher in self.watchers:
             try:
                 watcher(events)
             except Exception:
                 logger.exception("a subscriber failed and was removed")
                 self.unwatch(watcher)
-        if self.ledger.finished:
-            self.ledger.forget_finished()
+        self.ledger.forget_finished()
 
     def unwatch(self, watcher: Watcher) -> None:
         self.watchers = tuple(other for other in self.watchers if other != watcher)
@@ -243,8 +235,6 @@ class Call:
         self.append(i.Fault("recording", storable(detail)))
 
     def _verdict(self, said: i.UserText) -> i.Verdict:
-        if self.state.floor.has_words and said.text[:1].isalnum():
-            return "words"  # The utterance already has some, so this can only add to them.
         if said.typed:
             return self.bot.listener.judge(said.text, final=said.final)
         recent, previous = self._recently_said(len(said.text)), self.ledger.users.last_text

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Protocol, TypeVar
 
 from msgspec import Struct, field
@@ -12,7 +12,7 @@ from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.loggable import countable, diagnose, storable
+from orchestrator.runtime.loggable import as_bytes, countable, diagnose, storable
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
 from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.chunker import Chunker
@@ -98,16 +98,14 @@ class Cascade:
         asked: Asked,
         reader: "_Reader[Piece]",
     ) -> None:
-        wanted = self._wanted
         try:
             stream = service(asked)
             try:
                 async for piece in stream:
-                    if (rest := reader.take(piece)) is not None:
-                        await rest
-                    if request not in wanted:
+                    await reader.take(piece)
+                    if request not in self._wanted:
                         return
-                if request in wanted:
+                if request in self._wanted:
                     await reader.finish()
             finally:
                 await close_stream(stream)
@@ -115,7 +113,7 @@ class Cascade:
             final = isinstance(error, ServiceError) and error.final
             self._append(i.RequestFailed(*diagnose(error, name), request, final))
         finally:
-            wanted.pop(request, None)
+            self._wanted.pop(request, None)
 
 
 def _without(messages: list[Message], others: list[Message]) -> list[Message]:
@@ -125,8 +123,7 @@ def _without(messages: list[Message], others: list[Message]) -> list[Message]:
 
 
 class _Reader(Protocol[Piece]):
-    def take(self, piece: Piece) -> Awaitable[None] | None:
-        """It gives something to await only when there are chunks to moderate."""
+    async def take(self, piece: Piece) -> None: ...
 
     async def finish(self) -> None: ...
 
@@ -142,17 +139,12 @@ class _Reply(Struct, eq=False):
     _reasoning: ReasoningFilter = field(default_factory=ReasoningFilter)
     _chunker: Chunker = field(default_factory=Chunker)
 
-    def take(self, piece: LlmOutput) -> Awaitable[None] | None:
+    async def take(self, piece: LlmOutput) -> None:
         if isinstance(piece, str):
-            if text := self._reasoning.feed(piece if piece.isascii() else storable(piece)):
-                append = self._append
-                append(i.TextChunk(text, self._request))
-                if chunks := self._chunker.feed(text):
-                    return self._release(chunks)
-            return None
-        if isinstance(piece, Tagged):
-            if piece.request_id == self._id:
-                return self.take(piece.text)
+            await self._say(self._reasoning.feed(storable(piece)))
+        elif isinstance(piece, Tagged) and piece.request_id == self._id:
+            await self.take(piece.text)
+        elif isinstance(piece, Tagged):
             self._append(i.Miscorrelated(storable(piece.request_id), self._request))
         elif isinstance(piece, i.Usage):
             tokens = countable(piece.input_tokens), countable(piece.output_tokens)
@@ -161,13 +153,16 @@ class _Reply(Struct, eq=False):
             self._submit(replace(piece, request=self._request))
         else:
             raise TypeError(f"an LLM yields text, not {type(piece).__name__}")
-        return None
 
     async def finish(self) -> None:
-        if held := self._reasoning.finish():
-            self._append(i.TextChunk(held, self._request))
-        await self._release(self._chunker.feed(held) + self._chunker.finish())
+        await self._say(self._reasoning.finish())
+        await self._release(self._chunker.finish())
         self._append(i.TurnComplete(self._request))
+
+    async def _say(self, text: str) -> None:
+        if text:
+            self._append(i.TextChunk(text, self._request))
+            await self._release(self._chunker.feed(text))
 
     async def _release(self, chunks: list[str]) -> None:
         for chunk in chunks:
@@ -194,19 +189,16 @@ class _Voice(Struct, eq=False):
     _append: Callable[..., None]
     _bytes: int = 0
 
-    def take(self, piece: bytes | i.WordTiming) -> None:
-        if type(piece) is bytes:
-            if size := len(piece):
-                self._bytes += size
-                self._append(i.AudioChunk(size, self._rate, self._request), piece)
-        elif isinstance(piece, i.WordTiming):
+    async def take(self, piece: bytes | i.WordTiming) -> None:
+        if isinstance(piece, i.WordTiming):
             lead = len(self._chunk) - len(self._chunk.lstrip())
             chars = countable(lead + piece.chars)
             self._append(i.WordTiming(chars, countable(piece.ms), self._request))
-        else:
-            self.take(memoryview(piece).tobytes())
+        elif pcm := as_bytes(piece):
+            self._bytes += len(pcm)
+            self._append(i.AudioChunk(len(pcm), self._rate, self._request), pcm)
 
     async def finish(self) -> None:
         if self._bytes & 1:
-            self.take(b"\0")  # Half a sample would turn the next chunk into noise.
+            await self.take(b"\0")  # Half a sample would turn the next chunk into noise.
         self._append(i.TurnComplete(self._request))

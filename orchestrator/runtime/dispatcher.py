@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable
-from math import floor
 
 from orchestrator.core.state import MS, NEVER, initial_state
 from orchestrator.core.step import next_deadline, step
@@ -32,6 +31,10 @@ class Dispatcher:
         self.busy = False
         self._raised: deque[tuple[Input, bytes]] = deque()
 
+    def now(self) -> int:
+        """Microseconds since the call began."""
+        return round((self._clock() - self.began) * 1_000_000)
+
     def append(self, event: Input | None = None, samples: bytes = b"") -> None:
         """Run an input to completion. One that is raised meanwhile waits its turn."""
         if self.busy:
@@ -39,10 +42,9 @@ class Dispatcher:
                 self._raised.append((event, samples))
             return
         self.busy = True
-        clock = self._clock
         try:
             while not self.ended:
-                now = floor((clock() - self.began) * 1_000_000 + 0.5)  # `round` is slower.
+                now = self.now()
                 if now > self.state.wake and self._meet_deadlines(now) and event is not None:
                     # What a deadline raised, such as the speaker's position, is older news.
                     self._raised.append((event, samples))
@@ -65,8 +67,7 @@ class Dispatcher:
             raise
         finally:
             self._seq += 1 + len(decisions)
-            observe = self._observe
-            observe(event, decisions, samples)
+            self._observe(event, decisions, samples)
         if type(event) is SessionEnded:
             self.ended = True
             self.state.wake = NEVER

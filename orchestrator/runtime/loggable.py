@@ -22,6 +22,11 @@ def countable(number: float) -> int:
     return round(min(max(number, 0), MAX_COUNT))
 
 
+def as_bytes(samples: bytes) -> bytes:
+    """Audio in any buffer, such as an array, that its owner may fill again. Else `TypeError`."""
+    return samples if type(samples) is bytes else memoryview(samples).tobytes()
+
+
 def storable(text: str) -> str:
     """Text with its lone surrogates, which UTF-8 cannot hold, replaced."""
     return text if text.isascii() else text.encode(errors="replace").decode()

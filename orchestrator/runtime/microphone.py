@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+import anyio
 from msgspec.structs import replace
 
 from orchestrator.runtime.loggable import countable, diagnose
 from orchestrator.runtime.ports import Asr, Samples
 from orchestrator.runtime.realtime import RealtimeConnection
-from orchestrator.runtime.tasks import close_stream, loop_clock
+from orchestrator.runtime.tasks import close_stream
 from turn_events.base import Input
 from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, UserText
 
@@ -34,117 +35,86 @@ def is_loud(pcm: bytes) -> bool:
 class MicInput:
     """Passes each microphone frame on, and logs them in pieces: frames would be most of a log."""
 
-    __slots__ = (
-        "_append",
-        "_clock",
-        "_frames",
-        "_heard_at",
-        "_held",
-        "_judge_level",
-        "_logged",
-        "_piece",
-        "_rate",
-        "_realtime",
-        "consume",
-        "on_failure",
-        "open",
-    )
-
     def __init__(
         self,
         append: Callable[[Input, bytes], None],
         realtime: RealtimeConnection | None,
+        recognizer: "Recognizer | None",
         *,
         judge_level: bool,
-        stored: bool,
     ) -> None:
         self.open = True
-        self.consume: Callable[[bytes], object] | None = None
-        self.on_failure: Callable[[Exception], None]
-        """Whoever sets `consume` sets this too."""
         self._append = append
         self._realtime = realtime
+        self._recognizer = recognizer
         self._judge_level = judge_level
-        self._frames: list[bytes] | None = [] if judge_level or stored else None
-        self._rate = self._piece = self._held = self._logged = 0
-        self._clock = loop_clock()
+        self._held: list[bytes] = []
+        self._rate = self._held_bytes = self._piece_bytes = 0
+        self._clock = asyncio.get_running_loop().time
         self._heard_at = 0.0
-
-    @property
-    def heard_bytes(self) -> int:
-        return self._logged + self._held
 
     def hear(self, pcm: bytes, rate: int) -> None:
         if not self.open:
             return
-        if self._realtime is not None:
+        if self._realtime:
             self._realtime.send_media(Samples(pcm, rate))
         now = self._clock()
         if rate != self._rate or now - self._heard_at > _PAUSE_S:
             self.flush()
             self._rate = rate
         self._heard_at = now
-        if self._frames is not None:
-            self._frames.append(pcm)
-        self._held += len(pcm)
-        if self._held >= self._piece:
+        self._held.append(pcm)
+        self._held_bytes += len(pcm)
+        if self._held_bytes >= self._piece_bytes:
             self._log_piece(0)
-            self._piece = rate * (LEVEL_PIECE_MS if self._judge_level else PIECE_MS) // 500
-        if (consume := self.consume) is not None:
-            try:
-                consume(pcm)
-            except Exception as error:
-                self.on_failure(error)
+            self._piece_bytes = rate * (LEVEL_PIECE_MS if self._judge_level else PIECE_MS) // 500
+        if self._recognizer:
+            self._recognizer.feed(pcm)
 
     def flush(self) -> None:
         """Log what is held. The next frame is logged at once, so a start is never late."""
-        self._piece = 0
+        self._piece_bytes = 0
         if self._held:
             ago = self._clock() - self._heard_at
             self._log_piece(round(ago * 1000) if ago > _PAUSE_S else 0)
 
     def _log_piece(self, ago_ms: int) -> None:
-        size, self._held = self._held, 0
-        self._logged += size
-        pcm = b""
-        if self._frames is not None:
-            pcm = b"".join(self._frames)
-            self._frames.clear()
-        self._append(MicAudio(size, self._rate, self._judge_level and is_loud(pcm), ago_ms), pcm)
+        pcm = b"".join(self._held)
+        self._held, self._held_bytes = [], 0
+        loud = self._judge_level and is_loud(pcm)
+        self._append(MicAudio(len(pcm), self._rate, loud, ago_ms), pcm)
 
 
 class Recognizer:
-    """The `Microphone` that an ASR is given."""
+    """Runs the ASR, and is the `Microphone` that it is given."""
 
-    def __init__(self, asr: Asr, rate: int, mic: MicInput, append: Callable[[Input], None]) -> None:
+    def __init__(self, asr: Asr, rate: int, append: Callable[[Input], None]) -> None:
         self.rate = rate
         self._asr = asr
-        self._mic = mic
         self._append = append
+        self._consume: Callable[[bytes], object] = self._keep
         self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
         self._arrived = asyncio.Event()
-        self._offset_ms = self._failures = 0
-        mic.consume, mic.on_failure = self._keep, self._pipe_broke
+        self._fed_bytes = self._offset_ms = self._failures = 0
 
-    def ask_for_final(self) -> None:
+    def feed(self, pcm: bytes) -> None:
+        """An empty frame asks for a final."""
+        self._fed_bytes += len(pcm)
         try:
-            (self._mic.consume or self._keep)(b"")
+            self._consume(pcm)
         except Exception as error:
-            self._pipe_broke(error)
+            self._consume = self._keep
+            failure, detail = diagnose(error, "ASR")
+            self._append(Fault("asr", detail, failure))
 
     def _keep(self, pcm: bytes) -> None:
         self._unread.append(pcm)
         self._arrived.set()
 
-    def _pipe_broke(self, error: Exception) -> None:
-        self._mic.consume = self._keep
-        failure, detail = diagnose(error, "ASR")
-        self._append(Fault("asr", detail, failure))
-
     def pipe(self, consume: Callable[[bytes], object]) -> None:
         while self._unread:
             consume(self._unread.popleft())
-        self._mic.consume = consume
+        self._consume = consume
 
     def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
         kind = type(heard)
@@ -170,7 +140,7 @@ class Recognizer:
 
     async def run(self) -> None:
         while True:
-            read = self._mic.heard_bytes - sum(map(len, self._unread))
+            read = self._fed_bytes - sum(map(len, self._unread))
             self._offset_ms = read * 500 // self.rate
             try:
                 stream = self._asr(self)
@@ -179,7 +149,7 @@ class Recognizer:
                         self.emit(heard)
                     return
                 finally:
-                    self._mic.consume = self._keep
+                    self._consume = self._keep
                     await close_stream(stream)
             except Exception as error:
                 failure, detail = diagnose(error, "ASR")
@@ -188,5 +158,5 @@ class Recognizer:
             self._append(Fault("asr", detail, failure if last or not self._failures else None))
             if last:
                 return
-            await asyncio.sleep(RESTART_WAITS_S[self._failures])
+            await anyio.sleep(RESTART_WAITS_S[self._failures])
             self._failures += 1

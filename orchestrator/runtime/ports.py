@@ -113,7 +113,7 @@ class Ask(Struct, frozen=True):
     text: str = ""
 
 
-class Samples(Struct, frozen=True, gc=False):
+class Samples(Struct, frozen=True):
     """Mono PCM16: the microphone's on the way out, a reply's on the way in."""
 
     pcm: bytes

@@ -19,8 +19,7 @@ from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import RATES, Bot
 from orchestrator.runtime.call import Call, Watcher
-from orchestrator.runtime.loggable import storable
-from orchestrator.runtime.microphone import MicInput
+from orchestrator.runtime.loggable import as_bytes, storable
 from orchestrator.runtime.ports import Image, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
@@ -67,8 +66,6 @@ class Session:
         self._resumes = resume.start.session if resume else ""
         self._past = [*map(_copy, remembered(history)), *(past_of(resume) if resume else ())]
         self._call: Call | None = None
-        self._mic: MicInput | None = None
-        self._mic_rate = bot.input_rate
         self._thread = 0
         self._changes = Changes()
         self._early_watchers: list[Watcher] = []
@@ -77,20 +74,19 @@ class Session:
 
     def hear(self, pcm: bytes, rate: int | None = None) -> None:
         """A microphone frame of mono PCM16, at the bot's `mic_rate` unless the provider allows."""
-        if type(pcm) is not bytes:
-            pcm = memoryview(pcm).tobytes()
+        pcm = as_bytes(pcm)
         if len(pcm) & 1 or len(pcm) > MAX_MEDIA_BYTES:
             raise ValueError(f"a frame is whole 16-bit samples, up to {MAX_MEDIA_BYTES} bytes")
-        if rate is None or rate == self._mic_rate:
-            rate = self._mic_rate
-        elif (rate := int(rate)) not in RATES or self.bot.needs_mic_rate:
-            raise ConfigError(f"this bot hears at {self._mic_rate} Hz, not {rate}")
-        if self._mic is None or not pcm:
+        usual = self.bot.input_rate
+        rate = usual if rate is None else int(rate)
+        if rate != usual and (rate not in RATES or self.bot.needs_mic_rate):
+            raise ConfigError(f"this bot hears at {usual} Hz, not {rate}")
+        if self._call is None or not pcm:
             return  # A microphone may run before and after the call.
-        if get_ident() == self._thread:
-            self._mic.hear(pcm, rate)
+        if get_ident() == self._thread:  # `_on_loop` would add a sixth to what a frame costs.
+            self._call.mic.hear(pcm, rate)
         else:
-            self._on_loop(self._mic.hear, pcm, rate)
+            self._on_loop(self._call.mic.hear, pcm, rate)
 
     def end_audio(self) -> None:
         """The microphone has stopped for now, so what was said is to be answered."""
@@ -288,7 +284,6 @@ class Session:
             stack.callback(self._close_watchers)
             await stack.enter_async_context(self.bot.services_open())
             call = self._call = Call(self.bot, start, self._speaker, self._log, self._changes)
-            self._mic = call.mic
             call.watchers = tuple(self._early_watchers)
             stack.push_async_callback(call.close)
             call.begin(self._past)

@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Awaitable, Callable
-from math import floor
 from typing import Self
 
-from orchestrator.runtime.tasks import Doorbell, Supervisor, loop_clock
+from orchestrator.runtime.tasks import Supervisor
 
 logger = logging.getLogger("orchestrator")
 
@@ -28,31 +26,35 @@ class ClockSpeaker:
         self._end = 0
 
     def play(self, pcm: bytes) -> None:
-        now, size = self._now(), len(pcm)
-        self._end = (now if now > self._end else self._end) + size
-        self._given += size
+        """Queue whole samples behind what is already queued."""
+        self._end = max(self._now(), self._end) + len(pcm)
+        self._given += len(pcm)
 
     def clear(self) -> None:
+        """Stop at once and throw away what is queued."""
         now = self._now()
         self._given -= max(0, self._end - now)
         self._end = now
 
     def position(self) -> int:
+        """How many bytes have been heard since the start. Cleared bytes never count."""
         return self._given - max(0, self._end - self._now())
 
     def _now(self) -> int:
         """The time since this was first called, as bytes of audio."""
         if self._clock is None:
-            self._clock = loop_clock()
+            self._clock = asyncio.get_running_loop().time
         if self._origin is None:
             self._origin = self._clock()
-        return floor((self._clock() - self._origin) * self.rate + 0.5) * 2
+        return round((self._clock() - self._origin) * self.rate) * 2
 
 
 class StreamSpeaker(ClockSpeaker):
     """Feeds a device whose `write` waits while its buffer is full, and whose `clear` empties it.
 
-    A clear cancels the write in progress.
+    `write` runs in a task of its own, and is given at most 40 ms at a time. If it raises, the
+    error is logged and the position stops, which fails the turn. Leaving the speaker, as its
+    session does, cancels that task and waits up to 2 s for it.
     """
 
     def __init__(
@@ -64,70 +66,50 @@ class StreamSpeaker(ClockSpeaker):
         super().__init__(rate)
         self._write = write
         self._clear = clear
-        self._frame_bytes = self.rate * WRITE_MS // 1000 * 2
-        self._frames: deque[bytes] = deque()
-        self._pump: asyncio.Task[None] | None = None
-        self._idle: Doorbell | None = None
+        # Each writer has its own queue, so one that ignores its cancellation gets no later audio.
+        self._frames: asyncio.Queue[bytes] | None = None
         self._entered = False
-        self._tasks = Supervisor()
+        self._supervisor = Supervisor()
 
     def play(self, pcm: bytes) -> None:
-        size = self._frame_bytes
-        if len(pcm) <= size:
-            self._frames.append(pcm)
-        else:
-            self._frames.extend(pcm[at : at + size] for at in range(0, len(pcm), size))
-        if self._idle is not None:
-            idle, self._idle = self._idle, None
-            idle.ring()
-        elif self._pump is None or self._pump.done():
-            self._start_pump()
+        """Queue whole samples for `write`, which is never called from in here."""
+        if self._frames is None:
+            self._frames = asyncio.Queue()
+            self._writer = self._supervisor.spawn(self._feed(self._frames))
+        size = self.rate * WRITE_MS // 1000 * 2
+        for at in range(0, len(pcm), size):
+            self._frames.put_nowait(pcm[at : at + size])
 
     def clear(self) -> None:
+        """Empty the device and cancel the write in progress, even if the device's clear raises."""
         try:
             self._clear()
         finally:
             super().clear()
-            if self._idle is None and self._pump is not None:
-                self._drop_frames()
-                self._pump.cancel()
-                self._start_pump()
+            if self._frames is not None:
+                self._frames = None
+                self._writer.cancel()
 
-    def _drop_frames(self) -> None:
-        """A new queue, so that a write that ignores its cancellation finds nothing more."""
-        self._frames.clear()
-        self._frames = deque()
-
-    def _start_pump(self) -> None:
-        self._pump = self._tasks.spawn(self._feed(self._frames))
-
-    async def _feed(self, frames: deque[bytes]) -> None:
+    async def _feed(self, frames: asyncio.Queue[bytes]) -> None:
         try:
-            while True:
-                while frames:
-                    frame = frames.popleft()
-                    ClockSpeaker.play(self, frame)
-                    await self._write(frame)
-                if frames is not self._frames or not self._entered:
-                    return
-                self._idle = Doorbell()
-                await self._idle
+            # If the speaker was not entered, nobody would stop a writer that waits for more.
+            while frames is self._frames and (self._entered or not frames.empty()):
+                frame = await frames.get()
+                super().play(frame)
+                await self._write(frame)
         except Exception:
             if frames is self._frames:  # Otherwise a clear has cut it short, as was wanted.
                 logger.exception("the speaker's write failed")
-                # The position stops here, which fails the turn.
                 self._given -= len(frame)
                 self._end -= len(frame)
-                frames.clear()
+        finally:
+            if frames is self._frames:
+                self._frames = None
 
     async def __aenter__(self) -> Self:
         self._entered = True
-        if self._pump is None:
-            self._start_pump()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._entered = False
-        self._pump = self._idle = None
-        self._drop_frames()
-        await self._tasks.stop()
+        self._entered, self._frames = False, None
+        await self._supervisor.stop()

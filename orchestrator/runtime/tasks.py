@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +12,8 @@ logger = logging.getLogger("orchestrator")
 
 GRACE_S = 0.5
 GIVE_UP_S = 2.0
+
+Work = Coroutine[Any, Any, None]
 
 
 class Supervisor:
@@ -24,14 +25,20 @@ class Supervisor:
 
     def __init__(self) -> None:
         # Not a set: they are cancelled in the order in which they began, so a simulation repeats.
-        self._running: dict[asyncio.Task[None], None] = {}
+        self._running: dict[asyncio.Task[None], Work] = {}
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-
-        task = asyncio.Task(work)
-        self._running[task] = None
-        task.add_done_callback(self._running.pop)
+    def spawn(self, work: Work) -> asyncio.Task[None]:
+        """`work` begins only after this has returned, so the caller can register the task first."""
+        task = asyncio.create_task(self._run(work))
+        self._running[task] = work
+        # A task that is cancelled before its first step never awaits its work.
+        task.add_done_callback(lambda task: self._running.pop(task).close())
         return task
+
+    async def _run(self, work: Work) -> None:
+        if asyncio.current_task() not in self._running:  # An eager factory runs us inside `spawn`.
+            await anyio.sleep(0)
+        await work
 
     async def stop(self) -> None:
         """Cancel every task, and again after each `GRACE_S`. After `GIVE_UP_S`, leave the rest."""
@@ -44,35 +51,8 @@ class Supervisor:
             logger.error("%d tasks ignore cancellation and are left behind", len(self._running))
 
 
-class Doorbell(asyncio.Future[None]):
-    """What one task awaits. `ring` runs that task at once, not in the loop's next pass."""
-
-    def add_done_callback(self, wake: Callable[[Any], object], /, *, context: Any = None) -> None:
-        self._wake, self._context = wake, context
-        super().add_done_callback(wake, context=context)  # A cancellation goes the usual way.
-
-    def ring(self) -> None:
-        if not self.remove_done_callback(self._wake):
-            return
-        self.set_result(None)
-        loop = self.get_loop()
-        # One task is current at a time. These two are asyncio's documented way to change it.
-        if (ringer := asyncio.current_task(loop)) is not None:
-            asyncio._leave_task(loop, ringer)
-        try:
-            self._context.run(self._wake, self)
-        finally:
-            if ringer is not None:
-                asyncio._enter_task(loop, ringer)
-
-
 async def close_stream(stream: AsyncIterator[object]) -> None:
+    """Close what a service returned, which need not be a generator. Its errors are dropped."""
     if close := getattr(stream, "aclose", None):
         with suppress(Exception):
             await close()
-
-
-def loop_clock() -> Callable[[], float]:
-    """The running loop's clock, without asyncio's wrapper around it: it is read for every frame."""
-    loop = asyncio.get_running_loop()
-    return time.monotonic if type(loop).time is asyncio.BaseEventLoop.time else loop.time

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+import anyio
 import msgspec
 from msgspec.structs import replace
 
@@ -93,8 +94,6 @@ class ToolRunner:
 
     def take_notes(self) -> list[str]:
         """Outcomes that no open call could carry to the model."""
-        if not self._notes:
-            return []
         notes, self._notes = list(self._notes.values()), {}
         return notes
 
@@ -162,7 +161,7 @@ class ToolRunner:
             if await self._recording.is_stopped(action.key):
                 self._append(i.ActionControl(action.id, "stop"))
                 return
-            await asyncio.sleep(STOP_POLL_S)
+            await anyio.sleep(STOP_POLL_S)
 
     def _read_back(self, decision: d.ReadBack) -> None:
         question = self._ledger.tools.actions[decision.action].call.read_back

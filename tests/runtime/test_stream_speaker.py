@@ -11,6 +11,7 @@ from tests.runtime.harness import Llm, calling, cascade
 
 ONE = "Reply 1 comes here."
 SECOND = bytes(48_000)
+EAGER = getattr(asyncio, "eager_task_factory", None)  # From Python 3.12.
 
 
 async def test_a_blocking_device_gets_nothing_after_a_clear():
@@ -30,7 +31,9 @@ async def test_a_blocking_device_gets_nothing_after_a_clear():
     assert turn.record.audio_played_ms == 490
 
 
-async def test_an_idle_device_is_written_to_at_once_and_in_its_own_task():
+@pytest.mark.parametrize("factory", dict.fromkeys([None, EAGER]))
+async def test_an_idle_device_is_written_to_in_its_own_task_and_never_inside_play(factory):
+    asyncio.get_running_loop().set_task_factory(factory)
     writes = []
 
     async def write(pcm):
@@ -44,7 +47,9 @@ async def test_an_idle_device_is_written_to_at_once_and_in_its_own_task():
         for pcm in (b"ab", b"cd", b"ef"):
             await asyncio.sleep(0.1)
             speaker.play(pcm)
-            assert (writes[-1][0], asyncio.current_task()) == (pcm, me)
+            assert pcm not in dict(writes)
+            await asyncio.sleep(0)
+            assert writes[-1][0] == pcm
             if pcm == b"cd":
                 speaker.play(b"no")
                 speaker.clear()
@@ -66,10 +71,26 @@ async def test_a_write_that_ignores_its_cancellation_takes_no_later_audio():
             await asyncio.sleep(1)
             speaker.play(old)
             speaker.play(old)
+            await asyncio.sleep(0.01)
             speaker.clear()
             speaker.play(new)
         await asyncio.sleep(1)
     assert writes == [b"a1", b"b1", b"a2", b"b2"]
+
+
+async def test_audio_that_is_cleared_before_the_writer_wakes_is_never_written():
+    writes = []
+
+    async def write(pcm):
+        writes.append(pcm)
+
+    async with StreamSpeaker(write, lambda: None) as speaker:
+        for _ in range(2):  # First with no writer yet, then with one that is waiting.
+            speaker.play(b"no")
+            speaker.clear()
+            speaker.play(b"ok")
+            await asyncio.sleep(1)
+    assert writes == [b"ok", b"ok"]
 
 
 async def test_nothing_more_is_written_though_the_devices_clear_fails():

@@ -1,116 +1,14 @@
 """Decisions: what the core made of each input. They hold no words, so masking leaves them alone."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from turn_events.base import ActionState, Event, Failure, Notice, Outcome, Route
+from turn_events.reasons import MEANINGS, AnyReason
 
-Reason = Literal[
-    # Why a turn opened
-    "cue",
-    "user_turn",
-    "speculation",
-    "say",
-    "notice",
-    "provider_started",
-    "straggler",
-    "tool_outcome",
-    # Why a request waits or goes
-    "not_connected",
-    "earlier_turn",
-    "old_turn_on_wire",
-    "user_has_floor",
-    "action_pending",
-    "ready",
-    "old_turn_has_audio",
-    "already_sent",
-    "retry",
-    "fallback",
-    "tool_round",
-    "not_admitted",
-    # Whose output this is
-    "owns_wire",
-    "request_matches",
-    "old_request",
-    "wrong_request_id",
-    "within_guard",
-    "no_turn",
-    "wrong_format",
-    "overflow",
-    "repeated",
-    # What a provider signalled
-    "thinking",
-    "usage",
-    "in_progress",
-    "generation_complete",
-    "turn_complete",
-    "provider_cut",
-    # Why delivery settled
-    "quiet",
-    "no_audio",
-    "end_marked",
-    "next_turn",
-    "ignored_cue",
-    "no_output",
-    "no_turn_complete",
-    "request_failed",
-    "disconnected",
-    # Why a turn was cut
-    "flush",
-    "interrupt",
-    "barge_in",
-    "superseded",
-    "speaker_stalled",
-    "session_ended",
-    # Playback
-    "speaker_free",
-    "playing",
-    "resumed",
-    # The user's speech
-    "user_speech",
-    "words",
-    "late_final",
-    "last_partial",
-    "end_of_turn",
-    "endpoint",
-    "backchannel",
-    "echo",
-    "no_words",
-    "muted",
-    "mic_stalled",
-    "idle",
-    # Tools
-    "tool_call",
-    "tool_result",
-    "tool_timeout",
-    "unknown_tool",
-    "turn_cancelled",
-    "withdrawn",
-    "too_many_rounds",
-    "bad_arguments",
-    "not_pending",
-    "silent_result",
-    # Actions
-    "needs_confirmation",
-    "read_it_back",
-    "one_at_a_time",
-    "already_done",
-    "action_outcome",
-    "user_said_yes",
-    "user_said_no",
-    "app",
-    "operator",
-    "intent_stored",
-    "not_recorded",
-    "claimed_before",
-    "restored",
-    # Recovery and hanging up
-    "late_reply",
-    "go_away",
-    "user_control",
-    "closing",
-    "drained",
-    "deadline",
-]
+if TYPE_CHECKING:
+    Reason = AnyReason
+else:
+    Reason = Literal[tuple(MEANINGS)]  # The same strings, as one list in the JSON Schema.
 
 
 class Decision(Event, kw_only=True):

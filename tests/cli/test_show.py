@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 import turn_events as e
-from orchestrator.analysis.reasons import MEANINGS
 from orchestrator.analysis.summary import events_of, summarize
 from orchestrator.cli.render.events import describe
 from orchestrator.cli.render.screen import wrap
 from tests.cli.timed import CASCADE, HOSTILE, audio, flat, run_command, write_call
+from turn_events.reasons import MEANINGS
 
 JAPANESE = (
     "横浜が先制しました。ゴール前で見事なパスがつながり、最後は落ち着いて流し込みました。" * 2

@@ -4,7 +4,6 @@ from msgspec import Struct
 
 from orchestrator.analysis.browse.selection import Step, Steps, turn_of
 from orchestrator.analysis.browse.snapshot import Snapshot, snapshot
-from orchestrator.analysis.reasons import MEANINGS
 from orchestrator.analysis.replay import replay
 from orchestrator.analysis.summary import events_of
 from orchestrator.errors import ConfigError
@@ -12,6 +11,7 @@ from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
 from turn_events.log.store import LogError, StoredSession
+from turn_events.reasons import MEANINGS
 
 MAX_CHAIN = 20
 

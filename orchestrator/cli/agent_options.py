@@ -1,10 +1,11 @@
 """How `probe` and `bridge` reach an agent and judge it."""
 
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
-from orchestrator.gates.readiness import PROFILES, ProbeSettings
+from orchestrator.cli.arguments import choice
+from orchestrator.gates.readiness import PROFILES
 from turn_events.base import Purpose
 
 
@@ -22,7 +23,7 @@ KeyHeader = Annotated[str | None, _option("NAME", "The header for that key, if n
 StatusText = Annotated[
     bool, typer.Option(help="Speak the messages of a task that is working. [default: on]")
 ]
-Profile = Annotated[str, _option("|".join(PROFILES), "Which budgets apply.")]
+Profile = Annotated[Purpose, choice("|".join(PROFILES), "Which budgets apply.")]
 FirstMs = Annotated[int | None, _budget("The budget for the first piece of text.", "first_ms")]
 SecondMs = Annotated[int | None, _budget("The budget from there to the second.", "second_ms")]
 TimeoutMs = Annotated[int | None, _budget("The longest silence.", "timeout_ms")]
@@ -35,15 +36,3 @@ Prompt = Annotated[
         show_default=False,
     ),
 ]
-
-
-def probe_settings(
-    purpose: str, first_ms: int | None, second_ms: int | None, timeout_ms: int | None, **more: Any
-) -> ProbeSettings:
-    return ProbeSettings(
-        purpose=cast(Purpose, purpose.lower()),
-        first_ms=first_ms,
-        second_ms=second_ms,
-        timeout_ms=timeout_ms,
-        **more,
-    )

@@ -37,6 +37,11 @@ def db_option(what: str) -> Any:
     return typer.Option(metavar="DB", parser=Address, help=f"Record {what} in this file or URL.")
 
 
+def choice(metavar: str, text: str, *names: str) -> Any:
+    """An option that is one of a few words, in any case. What takes it says if it is wrong."""
+    return typer.Option(*names, metavar=metavar, parser=str.lower, help=text)
+
+
 def policy_field(typed: str) -> str:
     """The name in a `--set`, which may be written as in a bot file."""
     return typed.strip().lower().removeprefix("policy.")

@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Annotated, TypeVar
+from typing import Annotated, NoReturn, TypeVar
 
 import typer
 
 from orchestrator.analysis.executors import Executor, Failed
-from orchestrator.cli.output import BAD_INPUT, complain
+from orchestrator.cli.output import BAD_INPUT, FINDING, complain
 from orchestrator.errors import ConfigError
 from turn_events import LogError, open_session, open_sessions
 from turn_events.log.address import Address
@@ -60,9 +60,9 @@ class Batch:
                 else:
                     yield result
 
-    def exit_if_failed(self) -> None:
-        if self.failed:
-            raise typer.Exit(BAD_INPUT)
+    def exit(self, *, finding: bool = False) -> NoReturn:
+        """An item that could not be worked on outweighs a finding in the others."""
+        raise typer.Exit(BAD_INPUT if self.failed else FINDING if finding else 0)
 
 
 def chosen_calls(source: Address, session: str | None, every: bool) -> list[ListedSession]:

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from websockets.asyncio.server import serve
 
-from orchestrator.cli.commands import run as run_command
+from orchestrator.cli import stopping
 from orchestrator.testing.clock import VirtualLoop
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI, Transcript
@@ -42,7 +42,7 @@ def run(cli, monkeypatch):
     def run(server, bot, *lines, options=()):
         with asyncio.Runner(loop_factory=VirtualLoop) as runner:
             monkeypatch.setattr(
-                run_command, "asyncio", SimpleNamespace(**vars(asyncio) | {"run": runner.run})
+                stopping, "asyncio", SimpleNamespace(**vars(asyncio) | {"run": runner.run})
             )
             url = runner.run(server.__aenter__())
             Path("bot.toml").write_text(bot.replace("{url}", url))
@@ -223,7 +223,7 @@ def test_a_refused_connection_is_a_failed_call(run, bot):
 )
 def test_bad_input_is_named_before_anything_is_made(cli, monkeypatch, bot, sheet, message):
     monkeypatch.delenv("GEMINI_API_KEY", raising=False)
-    monkeypatch.setattr(run_command, "asyncio", None)
+    monkeypatch.setattr(stopping, "asyncio", None)
     Path("bot.toml").write_text(bot.replace("{url}", "ws://unused.invalid"))
     Path("sheet.jsonl").write_text(sheet)
     result = cli("run", "bot.toml", "sheet.jsonl")

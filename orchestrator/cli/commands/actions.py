@@ -43,7 +43,7 @@ def actions(
             key = f"{origin[:8]}-{number}"
             print(printable(f"{key:<12} {action['state']:<10} {action['reason']:<18} {call}"))
     if stop is None:
-        batch.exit_if_failed()
+        batch.exit()
     elif not stopped:
         complain(f"too late to stop {stop}: it is {found[0]['state']}")
         raise typer.Exit(FINDING)

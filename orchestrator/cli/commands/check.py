@@ -1,11 +1,9 @@
 """`check`: did a call keep its invariants, and what would a listener have noticed?"""
 
-import typer
-
 from orchestrator.analysis import check as checks
 from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Source
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
-from orchestrator.cli.output import FINDING, complain, print_json, printable
+from orchestrator.cli.output import complain, print_json, printable
 from turn_events import StoredSession, Unknown
 
 
@@ -37,9 +35,7 @@ def check(
     ok = not batch.failed and all(report["ok"] for report in reports)
     if as_json and (every or reports):
         print_json({"ok": ok, "sessions": reports, "failed": batch.failed} if every else reports[0])
-    batch.exit_if_failed()
-    if not ok:
-        raise typer.Exit(FINDING)
+    batch.exit(finding=not ok)
 
 
 def _check(call: StoredSession) -> tuple[str, list[checks.Finding], Unknown | None]:

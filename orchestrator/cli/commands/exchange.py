@@ -1,10 +1,10 @@
 """`import`, `export` and `schema`: moving calls in and out."""
 
-import asyncio
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import anyio
 import msgspec
 import typer
 
@@ -15,30 +15,34 @@ from orchestrator.cli.arguments import (
     SessionPrefix,
     Source,
     StoreAudio,
+    choice,
     db_option,
 )
 from orchestrator.cli.files import check_output, replacing
-from orchestrator.cli.output import complain, print_json
+from orchestrator.cli.output import complain, print_json, printable
 from orchestrator.cli.render.screen import counted
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
 from turn_events.log.address import Address
-
-if TYPE_CHECKING:
-    from orchestrator.analysis.importing import Traffic
+from turn_events.log.store import StoredSession
 
 
 def import_frames(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A frame log, or a .har file.")],
-    provider: Annotated[str, typer.Option("--from", metavar="gemini|openai", help="The service.")],
+    provider: Annotated[str, choice("gemini|openai", "The service.", "--from")],
     db: Annotated[Address, db_option("the call")] = CALLS_DB,
     audio: StoreAudio = False,
     as_json: AsJson = False,
 ) -> None:
     """Turn another client's recorded WebSocket traffic into a call."""
-    from orchestrator.analysis.importing import read_traffic
+    from orchestrator.analysis.importing import read_traffic, store_traffic
 
-    ledgers = asyncio.run(_store(read_traffic(file, provider.lower()), db, audio))
+    async def store() -> list[Ledger]:
+        async with turn_events.open_log(db, audio=audio) as log:
+            return [await store_traffic(traffic, log) for traffic in calls]
+
+    calls = read_traffic(file, provider)
+    ledgers = anyio.run(store)
     for ledger in ledgers:
         for problem in dict.fromkeys(fault.detail for fault in ledger.faults):
             complain(f"{file}: {problem}")
@@ -47,13 +51,6 @@ def import_frames(
             print(f"{ledger.start.session[:8]}: {', '.join(counts)}")
     if as_json:
         print_json(ledgers[-1].report() | {"sessions": [it.start.session for it in ledgers]})
-
-
-async def _store(calls: "list[Traffic]", db: Address, audio: bool) -> list[Ledger]:
-    from orchestrator.analysis.importing import store_traffic
-
-    async with turn_events.open_log(db, audio=audio) as log:
-        return [await store_traffic(traffic, log) for traffic in calls]
 
 
 def export(
@@ -89,9 +86,7 @@ def export(
     output = wav or output
     check_output(output, source)
     if scenario:
-        from orchestrator.cli.gate_export import export_scenario
-
-        export_scenario(call, output, turn, names or [])
+        _export_scenario(call, output, turn, names or [])
         return
     with replacing(output) as file:
         if wav:
@@ -102,6 +97,29 @@ def export(
             count = turn_events.export(call, file, raw=raw)
             done = f"{count} events, {'with their words' if raw else 'masked'}"
     print(done, file=sys.stderr)
+
+
+def _export_scenario(call: StoredSession, output: Path, turn: int | None, names: list[str]) -> None:
+    """Write a recorded turn as a scenario, and give an account of the words that it keeps."""
+    from orchestrator.gates.regression.files import to_json
+    from orchestrator.gates.regression.recorded import scenario_of
+    from orchestrator.text.redaction import Redactor
+
+    if output.is_file():
+        raise ConfigError(f"{output}: it exists already, and may hold scenarios; name another file")
+    redactor = Redactor(names)
+    scenario = scenario_of(call, turn, redactor)
+    with replacing(output) as file:
+        file.write(to_json([scenario]))
+    replaced = ", ".join(f"{count} [{kind}]" for kind, count in redactor.replaced.items())
+    lines = [
+        f"Replaced: {replaced or 'nothing'}. Read what was kept before you share it:",
+        *(f"  {it.role}: {it.text}" for it in scenario.heard_history),
+        f"  user: {scenario.user_text}",
+        *(f"  tool {it.name}: {it.description}" for it in scenario.tool_declarations or ()),
+        "Fill in `expected`: until then any answer passes.",
+    ]
+    print("\n".join(map(printable, lines)), file=sys.stderr)
 
 
 def schema() -> None:

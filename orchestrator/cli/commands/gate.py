@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+import anyio
 import typer
 
+import turn_events
 from orchestrator.cli.arguments import BOT_HELP, AsJson, db_option
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import FINDING, complain, print_json
@@ -15,6 +17,7 @@ from orchestrator.cli.usage import Command, Group
 from orchestrator.errors import ConfigError
 from orchestrator.gates.regression import (
     Limits,
+    Result,
     Verdict,
     check,
     read_deployments,
@@ -25,6 +28,7 @@ from orchestrator.gates.regression.comparison import compare
 from orchestrator.gates.regression.files import to_json
 from orchestrator.gates.regression.formats import CONCURRENCY, DEADLINE_MS
 from orchestrator.gates.regression.junit import junit
+from orchestrator.runtime.bot import Bot
 from turn_events.log.address import Address
 
 gate = typer.Typer(help="Release a model on conversation contracts.", cls=Group)
@@ -137,16 +141,22 @@ def run(
 
     Exit 1 on any FAIL.
     """
-    from orchestrator.cli.gate_run import load_candidates, run_with_progress
+    from orchestrator.cli.batch import progress_bar
     from orchestrator.gates.regression.running import Suite
 
     limits = _limits(first_ms, first_chars)
     _check_outputs([output, junit_file], [scenarios, *map(Path, bots), Path(db)])
-    cases, candidates = read_scenarios(scenarios), load_candidates(bots, own_prompts)
+    cases, candidates = read_scenarios(scenarios), _load_candidates(bots, own_prompts)
     suite = Suite(
         cases, candidates, repeats=repeats, deadline_ms=deadline_ms, own_prompts=own_prompts
     )
-    results = run_with_progress(suite, db, concurrency)
+
+    async def record() -> list[Result]:
+        async with turn_events.open_log(db) as log:
+            with progress_bar("run", suite.runs) as advance:
+                return await suite.run(log, concurrency, lambda _: advance())
+
+    results = anyio.run(record)
     _write(output, to_json(results))
     verdict = check(cases, results, limits)
     if junit_file:
@@ -206,6 +216,22 @@ def compare_results(
     if not comparison.compared:
         complain("no candidate passed, so none is compared; `gate check` says why")
         raise typer.Exit(FINDING)
+
+
+def _load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:
+    """Each is named after its file, or by its whole path if two files share a name."""
+    from orchestrator.botfile import load_bot
+
+    if len(set(given)) < len(given):
+        raise ConfigError("a bot is given twice; use --repeats for more runs")
+    names = [Path(it).name.removesuffix(".toml") for it in given]
+    if len(set(names)) < len(names):
+        names = given
+    bots = dict(zip(names, map(load_bot, given), strict=True))
+    for name, bot in bots.items():
+        if not own_prompts and bot.instructions != bots[names[0]].instructions:
+            complain(f"{name} gets the instructions of {names[0]}; --own-prompts keeps its own")
+    return bots
 
 
 def _limits(first_ms: float, first_chars: int) -> Limits:

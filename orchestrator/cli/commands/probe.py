@@ -1,9 +1,9 @@
 """`probe`: whether an agent is fit for live voice."""
 
-import asyncio
 from enum import StrEnum
 from typing import Annotated
 
+import anyio
 import typer
 
 from orchestrator.cli import agent_options as shared
@@ -50,11 +50,11 @@ def probe(
 
     It is sent a few real requests. Exit 1 unless it is VOICE_READY.
     """
-    settings = shared.probe_settings(
-        purpose,
-        first_ms,
-        second_ms,
-        timeout_ms,
+    settings = ProbeSettings(
+        purpose=purpose,
+        first_ms=first_ms,
+        second_ms=second_ms,
+        timeout_ms=timeout_ms,
         samples=samples,
         prompt=prompt,
         environment=environment,
@@ -72,7 +72,7 @@ def probe(
         from orchestrator.providers.openai.chat import OpenAIChat
 
         llm = OpenAIChat(model, url=url, api_key_env=api_key_env)
-    report = asyncio.run(_probe(llm, settings, db))
+    report = anyio.run(_probe, llm, settings, db)
     if as_json:
         print_json(report)
     else:

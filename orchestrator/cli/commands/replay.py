@@ -10,7 +10,7 @@ from orchestrator.analysis import replay as replays
 from orchestrator.analysis.what_if import what_if
 from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Source, policy_field
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
-from orchestrator.cli.output import FINDING, complain, print_json, printable
+from orchestrator.cli.output import complain, print_json, printable
 from orchestrator.core.policy import read_policy
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
@@ -57,9 +57,7 @@ def replay(
     if as_json and (every or reports):
         whole = {"identical": identical, "sessions": reports, "skipped": skipped}
         print_json(whole | {"failed": batch.failed} if every else reports[0])
-    batch.exit_if_failed()
-    if not identical:
-        raise typer.Exit(FINDING)
+    batch.exit(finding=not identical)
 
 
 def _setting(text: str) -> tuple[str, str]:

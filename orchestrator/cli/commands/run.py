@@ -1,6 +1,5 @@
 """`run`: play a cue sheet against a bot."""
 
-import asyncio
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -12,10 +11,9 @@ from orchestrator.cli.arguments import BOT_HELP, CALLS_DB, AsJson, StoreAudio, d
 from orchestrator.cli.files import check_output
 from orchestrator.cli.output import FINDING, complain, print_json
 from orchestrator.cli.render.turns import print_turns
-from orchestrator.cli.stopping import cancel_on_signals
+from orchestrator.cli.stopping import run_until_signal
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.runtime.bot import Bot
-from orchestrator.transports.sheet import Line, read_sheet, run_sheet
+from orchestrator.transports.sheet import read_sheet, run_sheet
 from orchestrator.transports.wav import WavSpeaker
 from turn_events import Disconnected, Fault, open_log
 from turn_events.log.address import Address
@@ -38,10 +36,14 @@ def run(
     loaded, lines = read_sheet(sheet, load_bot(bot))
     if wav is not None:
         check_output(wav, db, sheet, Path(bot), *(line.file for line in lines if line.file))
-    try:
-        ledger = asyncio.run(_record(loaded, lines, db, wav, audio))
-    except asyncio.CancelledError:
-        raise typer.Exit(128 + signal.SIGTERM) from None
+
+    async def record() -> Ledger:
+        speaker = WavSpeaker(wav, loaded.sample_rate) if wav else None
+        async with open_log(db, audio=audio) as log:
+            return await run_sheet(loaded, lines, speaker=speaker, log=log)
+
+    if (ledger := run_until_signal(record, signal.SIGTERM)) is None:
+        raise typer.Exit(128 + signal.SIGTERM)
     if as_json:
         print_json(ledger.report())
     else:
@@ -58,12 +60,3 @@ def run(
 def _passes(fault: Fault | Disconnected) -> bool:
     """Trouble that is tried again. A log that loses anything raises on closing."""
     return fault.retrying if isinstance(fault, Disconnected) else fault.part == "recording"
-
-
-async def _record(
-    bot: Bot, lines: list[Line], db: Address, wav: Path | None, audio: bool
-) -> Ledger:
-    cancel_on_signals(signal.SIGTERM)
-    speaker = WavSpeaker(wav, bot.sample_rate) if wav else None
-    async with open_log(db, audio=audio) as log:
-        return await run_sheet(bot, lines, speaker=speaker, log=log)

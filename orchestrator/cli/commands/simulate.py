@@ -9,7 +9,7 @@ import typer
 from orchestrator.cli.arguments import AsJson
 from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.files import check_directory, replacing
-from orchestrator.cli.output import FINDING, print_json, printable
+from orchestrator.cli.output import print_json, printable
 from orchestrator.cli.render.screen import counted
 from orchestrator.testing.simulation import Result, simulate_call, simulate_one
 from turn_events import export
@@ -56,9 +56,7 @@ def simulate(
         print_json({"ok": not (failed or batch.failed), **counts, "failed": failed, "logs": logs})
     else:
         _print_report(kinds, limits, failed, logs)
-    batch.exit_if_failed()
-    if failed:
-        raise typer.Exit(FINDING)
+    batch.exit(finding=bool(failed))
 
 
 def _print_report(

@@ -1,29 +1,23 @@
 """`talk`: serve a bot to browsers, and to Twilio."""
 
-import asyncio
 import os
 import secrets
 import socket
 import sys
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import anyio
 import typer
 
 from orchestrator.botfile import load_bot
 from orchestrator.cli.arguments import BOT_HELP, CALLS_DB, Host, Port, StoreAudio, db_option
 from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import printable
-from orchestrator.cli.stopping import cancel_on_signals
+from orchestrator.cli.stopping import run_until_signal
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from turn_events.log.address import Address
-from turn_events.log.store import Log
-
-if TYPE_CHECKING:
-    from starlette.types import ASGIApp
 
 TOKEN_VARIABLE = "ORCHESTRATOR_TALK_TOKEN"
 TWILIO_VARIABLE = "TWILIO_AUTH_TOKEN"
@@ -53,10 +47,8 @@ def talk(
     need_extra("talk" if bot else "talk,local", "talk", "starlette", "uvicorn", "soxr")
     from starlette.routing import Mount, Router
 
+    from orchestrator.transports import listen, serve_calls, talk_app, twilio_app
     from orchestrator.transports.calls.call import checked_url
-    from orchestrator.transports.serving import listen
-    from orchestrator.transports.talk.app import talk_app
-    from orchestrator.transports.twilio import twilio_app
 
     public = checked_url(public_url) if public_url else ""
     twilio_key = os.environ.get(TWILIO_VARIABLE, "").strip()
@@ -67,23 +59,28 @@ def talk(
     own_token = os.environ.get(TOKEN_VARIABLE, "").strip()
     token = own_token or secrets.token_urlsafe(18)
 
-    def build(log: Log | None) -> "ASGIApp":
-        page = talk_app(loaded, token=token, log=log, public_url=public, max_calls=max_calls)
-        if not twilio:
-            return page
-        url = f"{public}/twilio"
-        phone = twilio_app(
-            loaded, auth_token=twilio_key, public_url=url, log=log, max_calls=max_calls
-        )
-        return Router([Mount("/twilio", phone), Mount("", page)])
+    async def serve() -> None:
+        async with optional_log(None if no_log else db, audio) as log, loaded.services_open():
+            app = talk_app(loaded, token=token, log=log, public_url=public, max_calls=max_calls)
+            if twilio:
+                url = f"{public}/twilio"
+                phone = twilio_app(
+                    loaded, auth_token=twilio_key, public_url=url, log=log, max_calls=max_calls
+                )
+                app = Router([Mount("/twilio", phone), Mount("", app)])
+            async with serve_calls(app, listener):
+                print(*lines, sep="\n", flush=True)
+                print(printable(kept), "Ctrl+C stops.", file=sys.stderr)
+                await anyio.sleep_forever()
 
     with listen(host, port) as listener:
         shown_token = f"${TOKEN_VARIABLE}" if own_token else token
         lines = [f"Open {public or _local_url(listener)}/#token={shown_token}"]
         lines += [f"Twilio's voice webhook (POST) is {public}/twilio/voice"] * twilio
+        recorded = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
+        kept = "Nothing is recorded." if no_log else recorded
         loaded = load_bot(bot) if bot else _default_bot()
-        with suppress(asyncio.CancelledError):
-            asyncio.run(_serve(loaded, build, listener, None if no_log else db, audio, lines))
+        run_until_signal(serve)
 
 
 def _default_bot() -> Bot:
@@ -99,25 +96,3 @@ def _local_url(listener: socket.socket) -> str:
     if host != "0.0.0.0" and not host.startswith("127."):
         raise ConfigError(f"--host {host} needs --public-url: a microphone needs https or loopback")
     return f"http://{host.replace('0.0.0.0', '127.0.0.1')}:{port}"
-
-
-async def _serve(
-    bot: Bot,
-    build: Callable[[Log | None], "ASGIApp"],
-    listener: socket.socket,
-    db: Address | None,
-    audio: bool,
-    lines: list[str],
-) -> None:
-    from orchestrator.transports.talk.serving import serve_calls
-
-    cancel_on_signals()
-    async with (
-        optional_log(db, audio) as log,
-        bot.services_open(),
-        serve_calls(build(log), listener),
-    ):
-        print(*lines, sep="\n", flush=True)
-        kept = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
-        print(printable(kept if db else "Nothing is recorded."), "Ctrl+C stops.", file=sys.stderr)
-        await asyncio.Event().wait()

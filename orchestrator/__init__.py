@@ -1,7 +1,7 @@
 """The turn layer for voice bots. Providers are in `orchestrator.providers`."""
 
 from orchestrator.core.policy import Policy
-from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.errors import ConfigError, FellBehind, ServiceError, SessionClosed, ToolError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
@@ -9,9 +9,8 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import Microphone, Request, Speaker, Tagged
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker, StreamSpeaker
-from orchestrator.runtime.subscriptions import FellBehind
-from orchestrator.runtime.tools import Tool, ToolError, tool
-from orchestrator.runtime.waiting import SessionClosed, TurnHandle
+from orchestrator.runtime.tools import Tool, tool
+from orchestrator.runtime.waiting import TurnHandle
 from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.verdicts import Listener
 from orchestrator.transports.wav import WavSpeaker

@@ -1,4 +1,4 @@
-"""The errors that every layer may raise."""
+"""The errors that an application meets. The log's is `turn_events.LogError`."""
 
 from typing import get_args
 
@@ -21,3 +21,15 @@ class ServiceError(Exception):
 
 class ConfigError(ValueError):
     """A bot, a sheet or a setting is wrong. The message names the place and the cause."""
+
+
+class SessionClosed(RuntimeError):
+    """The session is not open: it was not entered yet, has been left, or broke down."""
+
+
+class FellBehind(Exception):
+    """A reader of `Session.events()` left too many unread, and has missed what followed."""
+
+
+class ToolError(Exception):
+    """Raised by a tool that failed and had no effect. The message may go to the model."""

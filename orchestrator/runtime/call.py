@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestrator.core.heard import heard
 from orchestrator.core.state import NEVER
+from orchestrator.errors import SessionClosed
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime import ports
 from orchestrator.runtime.bot import Bot
@@ -19,7 +20,7 @@ from orchestrator.runtime.player import Player
 from orchestrator.runtime.realtime import RealtimeConnection
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
-from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
+from orchestrator.runtime.waiting import Changes, TurnHandle
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Input

@@ -12,7 +12,7 @@ from typing import Any, Self, get_args
 import msgspec
 
 from orchestrator.core.call import is_idle
-from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.errors import ConfigError, ServiceError, SessionClosed
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
@@ -25,7 +25,7 @@ from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.runtime.subscriptions import EventStream
 from orchestrator.runtime.tool_runner import IN_TOOL
-from orchestrator.runtime.waiting import Changes, SessionClosed, TurnHandle
+from orchestrator.runtime.waiting import Changes, TurnHandle
 from orchestrator.text.chunker import Chunker
 from turn_events import inputs as i
 from turn_events.base import Event, Input, Purpose

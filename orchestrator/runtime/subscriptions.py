@@ -5,13 +5,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Self
 
+from orchestrator.errors import FellBehind
 from turn_events.base import Event
 
 MAX_UNREAD_EVENTS = 20_000
-
-
-class FellBehind(Exception):
-    """A reader of `Session.events()` left too many unread, and has missed what followed."""
 
 
 class EventStream:

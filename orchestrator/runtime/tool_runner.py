@@ -10,13 +10,14 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.errors import ToolError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.ports import Command, ToolAnswer
 from orchestrator.runtime.tasks import Supervisor
-from orchestrator.runtime.tools import BadArguments, ToolError
+from orchestrator.runtime.tools import BadArguments
 from orchestrator.text.messages import DONE_BEFORE
 from orchestrator.text.read_back import was_read_back
 from turn_events import decisions as d

@@ -32,10 +32,6 @@ ReadBack = str | Callable[..., str] | None
 Schema = dict[str, Any]
 
 
-class ToolError(Exception):
-    """Raised by a tool that failed and had no effect. The message may go to the model."""
-
-
 class BadArguments(ValueError):
     """A call's arguments do not fit its tool. The message is meant for the model."""
 

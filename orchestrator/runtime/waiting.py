@@ -4,11 +4,8 @@ import asyncio
 from collections.abc import Callable
 from weakref import WeakSet
 
+from orchestrator.errors import SessionClosed
 from orchestrator.ledger.records import TurnRecord
-
-
-class SessionClosed(RuntimeError):
-    """The session is not open: it was not entered yet, has been left, or broke down."""
 
 
 class Changes:

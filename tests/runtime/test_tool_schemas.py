@@ -12,8 +12,8 @@ import jsonschema
 import pytest
 from msgspec import Meta, Struct
 
-from orchestrator.errors import ConfigError
-from orchestrator.runtime.tools import BadArguments, Tool, ToolError, tool
+from orchestrator.errors import ConfigError, ToolError
+from orchestrator.runtime.tools import BadArguments, Tool, tool
 from orchestrator.text.read_back import was_read_back
 
 

@@ -3,7 +3,8 @@
 import asyncio
 from contextvars import ContextVar
 
-from orchestrator.runtime.tools import ToolError, tool
+from orchestrator.errors import ToolError
+from orchestrator.runtime.tools import tool
 from orchestrator.testing.simulation.truth import ToolRun, Truth
 
 TRUTH: ContextVar[Truth] = ContextVar("truth")

@@ -9,10 +9,9 @@ from typing import Literal
 
 import anyio
 
-from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.errors import ConfigError, ServiceError, SessionClosed
 from orchestrator.runtime.groups import first_of
 from orchestrator.runtime.session import Session
-from orchestrator.runtime.waiting import SessionClosed
 from orchestrator.transports.calls.line import Dropped, Gone
 from turn_events.decisions import CloseCall, TurnOpened
 from turn_events.log.store import Log

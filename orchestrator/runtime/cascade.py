@@ -6,13 +6,12 @@ from collections.abc import AsyncIterator, Callable
 from typing import Protocol, TypeVar
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.loggable import as_bytes, countable, diagnose, storable
+from orchestrator.runtime.loggable import accepted, as_bytes, countable, diagnose, storable
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
 from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.chunker import Chunker
@@ -149,10 +148,10 @@ class _Reply(Struct, eq=False):
         elif isinstance(piece, i.Usage):
             tokens = countable(piece.input_tokens), countable(piece.output_tokens)
             self._append(i.Usage(*tokens, self._request))
-        elif isinstance(piece, i.Thinking | i.ToolCall):
-            self._submit(replace(piece, request=self._request))
         else:
-            raise TypeError(f"an LLM yields text, not {type(piece).__name__}")
+            event = accepted(piece, "an LLM", (i.Thinking, i.ToolCall))
+            event.request = self._request
+            self._submit(event)
 
     async def finish(self) -> None:
         await self._say(self._reasoning.finish())

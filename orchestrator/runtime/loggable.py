@@ -1,11 +1,36 @@
-"""What a service's errors, numbers and text must become before a log can hold them."""
+"""What a service's inputs, errors, numbers and text must become before a log can hold them."""
 
 import logging
+from collections.abc import Container
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from orchestrator.errors import ServiceError
-from turn_events.base import MAX_COUNT, Failure
+from turn_events import inputs as i
+from turn_events.base import MAX_COUNT, Failure, Input
+from turn_events.codec import EVENT_TYPES
 
 logger = logging.getLogger("orchestrator")
+
+T = TypeVar("T", bound=Input)
+
+_OWN = (i.SessionStarted, i.SessionEnded, i.Timer, i.Stall, i.Claimed, i.ActionRestored)
+_OUTSIDE = {kind for kind in EVENT_TYPES.values() if issubclass(kind, Input) and kind not in _OWN}
+
+
+def accepted(event: T, source: str, kinds: Container[type] = _OUTSIDE) -> T:
+    """Every input that users' code made comes through here, or is built anew from its fields.
+
+    The result is a copy, since it will be stamped and its maker may use the original again.
+    Raises `TypeError` for any other class: the core and the log know an input by its exact class.
+    """
+    if type(event) not in kinds:
+        raise TypeError(
+            f"{source} cannot give a {type(event).__name__}: it must be one of the inputs in "
+            "turn_events that are meant for it, and not a subclass"
+        )
+    return replace(event)
 
 
 def diagnose(error: Exception, service: str) -> tuple[Failure, str]:

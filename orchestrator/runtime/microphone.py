@@ -3,12 +3,10 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from typing import Any
 
 import anyio
-from msgspec.structs import replace
 
-from orchestrator.runtime.loggable import countable, diagnose
+from orchestrator.runtime.loggable import accepted, countable, diagnose
 from orchestrator.runtime.ports import Asr, Samples
 from orchestrator.runtime.realtime import RealtimeConnection
 from orchestrator.runtime.tasks import close_stream
@@ -117,18 +115,14 @@ class Recognizer:
         self._consume = consume
 
     def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
-        kind = type(heard)
-        if kind is not UserText and kind is not SpeechEnded and kind is not SpeechStarted:
-            raise TypeError(f"an ASR yields UserText, not {kind.__name__}")
-        event: Any = replace(heard)  # It is stamped, and the ASR may use its own again.
-        if kind is UserText and not (type(event.final) is type(event.end_of_turn) is bool):
-            # A log that held `None` or 1 there could not be read back.
+        event = accepted(heard, "an ASR", (SpeechStarted, SpeechEnded, UserText))
+        if isinstance(event, UserText):  # A log that held `None` or 1 there could not be read.
             event.final, event.end_of_turn = bool(event.final), bool(event.end_of_turn)
-        if kind is not SpeechStarted and event.audio_ms is not None:
+        if not isinstance(event, SpeechStarted) and event.audio_ms is not None:
             # Times count from the call's first frame, and not from the stream's.
             event.audio_ms = countable(event.audio_ms + self._offset_ms)
         self._append(event)
-        if kind is UserText:
+        if isinstance(event, UserText):
             self._failures = 0
 
     async def __aiter__(self) -> AsyncIterator[bytes]:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 from orchestrator.errors import ServiceError
-from orchestrator.runtime.loggable import diagnose
+from orchestrator.runtime.loggable import accepted, diagnose
 from orchestrator.runtime.ports import Command, Realtime, Samples, Setup, Socket
-from turn_events.base import Failure
+from turn_events.base import Failure, Input
 from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault
 
 CONNECT_S = 15
@@ -145,9 +145,16 @@ class RealtimeConnection:
             elif isinstance(item, Disconnected):
                 raise ServiceError(item.failure, item.detail)
             else:
-                if isinstance(item, Connected):
-                    self._on_ready()
-                self._append(item)
+                self._take_input(item)
+
+    def _take_input(self, item: Input) -> None:
+        try:
+            event = accepted(item, "a codec")
+        except TypeError as error:  # It is lost, as an unreadable frame is. The connection is good.
+            event = Fault("frame", diagnose(error, "codec")[1])
+        if isinstance(event, Connected):
+            self._on_ready()
+        self._append(event)
 
     def _on_ready(self) -> None:
         assert self._deadline is not None

@@ -19,7 +19,7 @@ from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import RATES, Bot
 from orchestrator.runtime.call import Call, Watcher
-from orchestrator.runtime.loggable import as_bytes, storable
+from orchestrator.runtime.loggable import accepted, as_bytes, storable
 from orchestrator.runtime.ports import Image, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
@@ -35,8 +35,6 @@ from turn_events.shield import shielded
 
 MAX_TEXT_CHARS = 1_000_000
 MAX_MEDIA_BYTES = 10_000_000
-
-_OWN_INPUTS = (i.SessionStarted, i.SessionEnded, i.Timer, i.Stall, i.Claimed, i.ActionRestored)
 
 
 class Session:
@@ -64,7 +62,7 @@ class Session:
         self._log = log
         self._user = storable(user) or (resume.start.user if resume else "")
         self._resumes = resume.start.session if resume else ""
-        self._past = [*map(_copy, remembered(history)), *(past_of(resume) if resume else ())]
+        self._past = [*map(_as_stored, remembered(history)), *(past_of(resume) if resume else ())]
         self._call: Call | None = None
         self._thread = 0
         self._changes = Changes()
@@ -163,11 +161,10 @@ class Session:
 
     def append(self, event: Input, samples: bytes = b"") -> None:
         """Append any input, such as the output of a connection that the application runs."""
-        if not isinstance(event, Input) or isinstance(event, _OWN_INPUTS):
-            raise TypeError(f"an application cannot append {type(event).__name__}")
+        event = _as_stored(accepted(event, "an application"))
         if isinstance(event, i.AudioChunk) and event.bytes != len(samples):
             raise ValueError(f"the chunk has {event.bytes} bytes, but {len(samples)} were given")
-        self._submit(_copy(event), bytes(samples))
+        self._submit(event, bytes(samples))
 
     async def hang_up(self, goodbye: str = "") -> None:
         """Say `goodbye`, and return when all has been heard, or after `hang_up_ms`."""
@@ -328,8 +325,8 @@ class Session:
         return self._turn(event)
 
 
-def _copy(event: Input) -> Input:
-    """A copy to stamp, which also proves that the log can store the event and read it back."""
+def _as_stored(event: Input) -> Input:
+    """The event as the log would give it back, or `ValueError` if the log could not."""
     return msgspec.json.decode(encode(event), type=type(event))
 
 

@@ -20,12 +20,24 @@ from orchestrator.text.verdicts import Listener
 from orchestrator.version import VERSION
 from turn_events.base import FORMAT, Notice
 from turn_events.codec import encode
-from turn_events.inputs import SessionStarted, Traits
+from turn_events.inputs import SessionStarted, ToolDeclaration, Traits
 
 CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
 RATES = range(8000, 192_001)
 _LISTENER = Listener()
 _CONSENT = ConsentJudge()
+
+
+@dataclass
+class CallConfig:
+    """What the model is told, and may call. Each call has one, which all of its parts read."""
+
+    instructions: str
+    tools: dict[str, Tool]
+
+    @property
+    def declarations(self) -> tuple[ToolDeclaration, ...]:
+        return tuple(tool.declaration for tool in self.tools.values())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +46,9 @@ class Bot:
 
     With neither, the application runs its own connection, which `traits` describes: it appends
     the provider's output and acts on the decisions.
+
+    It holds nothing of a call, so it serves any number of sessions at once. A setting that is
+    wrong, or that does not go with the others, raises `ConfigError`.
     """
 
     instructions: str = ""
@@ -108,7 +123,11 @@ class Bot:
 
     @asynccontextmanager
     async def services_open(self) -> AsyncIterator[None]:
-        """Each session does this. A server does too, to keep connections and verdicts fresh."""
+        """Enter each service that is an async context manager, and leave them all afterwards.
+
+        Each session does this. A server does too, to keep connections and verdicts fresh. If a
+        service raises, or entering is cancelled, those already entered are left first.
+        """
         async with AsyncExitStack() as stack:
             for service in self.services:
                 if isinstance(service, AbstractAsyncContextManager):
@@ -128,8 +147,13 @@ class Bot:
         """The fixed message for a notice. An empty one is not spoken."""
         return self.messages.get(notice, MESSAGES[self.spoken_language][notice]).strip()
 
+    def call_config(self) -> CallConfig:
+        """What a new call begins with."""
+        return CallConfig(self.instructions, dict(self.tools_by_name))
+
     def first_event(self, session: str = "", user: str = "") -> SessionStarted:
-        service = self.realtime or self.llm
+        """The `SessionStarted` of a call that begins now, with a new id unless one is given."""
+        service, config = self.realtime or self.llm, self.call_config()
         traits = CASCADE if self.llm else self.traits
         if self.realtime:
             traits = msgspec.structs.replace(self.realtime.traits, can_reconnect=True)
@@ -143,8 +167,8 @@ class Bot:
             sample_rate=self.sample_rate,
             llms=len(self.llms),
             voices=len(self.voices),
-            tools=tuple(tool.declaration for tool in self.tools_by_name.values()),
-            instructions=self.instructions,
+            tools=config.declarations,
+            instructions=config.instructions,
             provider=str(getattr(service, "name", "")),
             model=str(getattr(service, "model", "")),
             user=user,

@@ -18,17 +18,16 @@ from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.microphone import MicInput, Recognizer
 from orchestrator.runtime.player import Player
 from orchestrator.runtime.realtime import RealtimeConnection
+from orchestrator.runtime.subscriptions import Subscribers
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.waiting import Changes, TurnHandle
 from turn_events import decisions as d
 from turn_events import inputs as i
-from turn_events.base import Event, Input
+from turn_events.base import Input
 from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
-
-Watcher = Callable[[Sequence[Event]], object]
 
 # The speaker's last report may be a second old, and an ASR's words come a second late.
 ECHO_SLACK_CHARS = 30
@@ -45,11 +44,11 @@ class Call:
         speaker: ports.Speaker,
         log: Log | None,
         changes: Changes,
+        subscribers: Subscribers,
     ) -> None:
         self.bot = bot
         self.ledger = Ledger(start, forget=True)
-        self.tasks = Supervisor()
-        self.watchers: tuple[Watcher, ...] = ()
+        self.config = bot.call_config()
         self.refusal: i.Disconnected | None = None
         self.error: Exception | None = None
 
@@ -58,6 +57,8 @@ class Call:
         self._armed = NEVER
         self._tick_us = 1
         self._changes = changes
+        self._subscribers = subscribers
+        self._supervisor = Supervisor()
         llms: list[object] = list(bot.llms)
         self._gated = [(n, llm) for n, llm in enumerate(llms) if isinstance(llm, ports.Gated)]
         self._ending: i.SessionEnded | None = None
@@ -68,13 +69,13 @@ class Call:
         self._player = Player(speaker, self.append)
         self.recording = log.record(start.session, self._recording_failed) if log else None
         self._tools = ToolRunner(
-            bot, self.ledger, self.recording, self.tasks, self.append, self._tell
+            bot, self.config, self.ledger, self.recording, self._supervisor, self.append, self._tell
         )
-        self._cascade = Cascade(bot, self.ledger, self.tasks, self.append, self.submit)
+        self._cascade = Cascade(bot, self.config, self.ledger, self._supervisor, self.submit)
         self._realtime = None
         if bot.realtime:
             self._realtime = RealtimeConnection(
-                bot.realtime, self._setup, self.state.policy.reconnects, self.submit
+                bot.realtime, self._setup, bot.policy.reconnects, self.submit
             )
         self._recognizer = Recognizer(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
         self.mic = MicInput(
@@ -87,9 +88,9 @@ class Call:
             self.submit(event)
         self._check_admissions()
         if self._recognizer:
-            self.tasks.spawn(self._recognizer.run())
+            self._supervisor.spawn(self._recognizer.run())
         if self._realtime:
-            self.tasks.spawn(self._realtime.run())
+            self._supervisor.spawn(self._realtime.run())
         else:
             self.append(i.Connected())
 
@@ -114,7 +115,7 @@ class Call:
             self.end(ending)
         if self._timer:
             self._timer.cancel()
-        await self.tasks.stop()
+        await self._supervisor.stop()
         if self.recording is not None:
             await self.recording.close()
 
@@ -187,10 +188,8 @@ class Call:
         typed = (turn for turn in waiting if self.ledger.turns[turn.id].typed)
         unsent = {id(self.ledger.users.messages.get(turn.answers)) for turn in typed}
         history = [it for it in self.ledger.history.messages() if id(it) not in unsent]
-        start = self.ledger.start
-        return ports.Setup(
-            instructions=start.instructions, tools=start.tools, history=history, fresh=fresh
-        )
+        prompt, tools = self.config.instructions, self.config.declarations
+        return ports.Setup(instructions=prompt, tools=tools, history=history, fresh=fresh)
 
     def _check_admissions(self) -> None:
         for service, llm in self._gated:
@@ -221,16 +220,8 @@ class Call:
         for decision in decisions:
             if effect := _EFFECTS.get(type(decision)):
                 effect(self, decision, event)
-        for watcher in self.watchers:
-            try:
-                watcher(events)
-            except Exception:
-                logger.exception("a subscriber failed and was removed")
-                self.unwatch(watcher)
+        self._subscribers.publish(events)
         self.ledger.forget_finished()
-
-    def unwatch(self, watcher: Watcher) -> None:
-        self.watchers = tuple(other for other in self.watchers if other != watcher)
 
     def _recording_failed(self, detail: str) -> None:
         self.append(i.Fault("recording", storable(detail)))
@@ -301,6 +292,7 @@ class Call:
         TOOL_EFFECTS[type(decision)](self._tools, decision)
 
 
+# A table, since a `match` over these classes would add a quarter to the CPU that a call takes.
 _EFFECTS: dict[type[d.Decision], Callable[[Call, Any, Input], None]] = {
     d.TurnOpened: Call._turn_opened,
     d.TurnEnded: Call._turn_ended,

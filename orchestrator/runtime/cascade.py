@@ -3,14 +3,13 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
-
-from msgspec import Struct, field
 
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.bot import Bot, CallConfig
 from orchestrator.runtime.loggable import accepted, as_bytes, countable, diagnose, storable
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
 from orchestrator.runtime.tasks import Supervisor, close_stream
@@ -24,24 +23,17 @@ Asked = TypeVar("Asked")
 Piece = TypeVar("Piece", contravariant=True)
 
 
+@dataclass
 class Cascade:
     """Each request has a task of its own, so a new one never waits for an old one to stop."""
 
-    def __init__(
-        self,
-        bot: Bot,
-        ledger: Ledger,
-        tasks: Supervisor,
-        append: Callable[..., None],
-        submit: Callable[[Input], None],
-    ) -> None:
-        self._bot = bot
-        self._ledger = ledger
-        self._tasks = tasks
-        self._append = append
-        self._submit = submit
-        self._wanted: dict[int, asyncio.Task[None]] = {}
-        self._opening: list[Message] = []
+    _bot: Bot
+    _config: CallConfig
+    _ledger: Ledger
+    _supervisor: Supervisor
+    _submit: Callable[..., None]
+    _wanted: dict[int, asyncio.Task[None]] = field(default_factory=dict)
+    _opening: list[Message] = field(default_factory=list)
 
     def ask(self, decision: SendRequest, notes: list[str]) -> None:
         ledger, bot = self._ledger, self._bot
@@ -58,14 +50,14 @@ class Cascade:
         request = Request(
             id=f"{ledger.start.session}-{number}",
             session=ledger.conversation,
-            instructions=bot.instructions,
+            instructions=self._config.instructions,
             messages=messages,
-            tools=ledger.start.tools,
+            tools=self._config.declarations,
             purpose=turn.purpose,
         )
-        reply = _Reply(number, request.id, self._append, self._submit, bot.moderate)
+        reply = _Reply(number, request.id, self._submit, bot.moderate)
         work = self._run(number, "LLM", bot.llms[decision.service], request, reply)
-        self._wanted[number] = self._tasks.spawn(work)
+        self._wanted[number] = self._supervisor.spawn(work)
 
     def _for_one_turn(
         self, history: list[Message], user_turn: int, decision: SendRequest
@@ -80,9 +72,9 @@ class Cascade:
     def synthesize(self, decision: Synthesize) -> None:
         chunk = self._ledger.turns[decision.turn].chunks[decision.chunk]
         number = decision.request
-        voice = _Voice(number, chunk, self._bot.sample_rate, self._append)
+        voice = _Voice(number, chunk, self._bot.sample_rate, self._submit)
         work = self._run(number, "TTS", self._bot.voices[decision.service], chunk.strip(), voice)
-        self._wanted[number] = self._tasks.spawn(work)
+        self._wanted[number] = self._supervisor.spawn(work)
 
     def cancel(self, request: int) -> bool:
         """False if the request is not one of the cascade's."""
@@ -110,7 +102,7 @@ class Cascade:
                 await close_stream(stream)
         except Exception as error:
             final = isinstance(error, ServiceError) and error.final
-            self._append(i.RequestFailed(*diagnose(error, name), request, final))
+            self._submit(i.RequestFailed(*diagnose(error, name), request, final))
         finally:
             self._wanted.pop(request, None)
 
@@ -127,12 +119,12 @@ class _Reader(Protocol[Piece]):
     async def finish(self) -> None: ...
 
 
-class _Reply(Struct, eq=False):
+@dataclass
+class _Reply:
     """An LLM's stream, with its reasoning removed and its text cut into speech chunks."""
 
     _request: int
     _id: str
-    _append: Callable[[Input], None]
     _submit: Callable[[Input], None]
     _moderate: Moderator | None
     _reasoning: ReasoningFilter = field(default_factory=ReasoningFilter)
@@ -144,10 +136,10 @@ class _Reply(Struct, eq=False):
         elif isinstance(piece, Tagged) and piece.request_id == self._id:
             await self.take(piece.text)
         elif isinstance(piece, Tagged):
-            self._append(i.Miscorrelated(storable(piece.request_id), self._request))
+            self._submit(i.Miscorrelated(storable(piece.request_id), self._request))
         elif isinstance(piece, i.Usage):
             tokens = countable(piece.input_tokens), countable(piece.output_tokens)
-            self._append(i.Usage(*tokens, self._request))
+            self._submit(i.Usage(*tokens, self._request))
         else:
             event = accepted(piece, "an LLM", (i.Thinking, i.ToolCall))
             event.request = self._request
@@ -156,18 +148,18 @@ class _Reply(Struct, eq=False):
     async def finish(self) -> None:
         await self._say(self._reasoning.finish())
         await self._release(self._chunker.finish())
-        self._append(i.TurnComplete(self._request))
+        self._submit(i.TurnComplete(self._request))
 
     async def _say(self, text: str) -> None:
         if text:
-            self._append(i.TextChunk(text, self._request))
+            self._submit(i.TextChunk(text, self._request))
             await self._release(self._chunker.feed(text))
 
     async def _release(self, chunks: list[str]) -> None:
         for chunk in chunks:
             if self._moderate is not None and not await _allows(self._moderate, chunk.strip()):
                 raise ServiceError("vetoed", "the moderation hook refused a chunk")
-            self._append(i.SpeechChunk(chunk, self._request))
+            self._submit(i.SpeechChunk(chunk, self._request))
 
 
 async def _allows(moderate: Moderator, chunk: str) -> bool:
@@ -179,25 +171,26 @@ async def _allows(moderate: Moderator, chunk: str) -> bool:
         raise ServiceError("vetoed", diagnose(error, "moderation hook")[1]) from None
 
 
-class _Voice(Struct, eq=False):
+@dataclass
+class _Voice:
     """A TTS's stream for one speech chunk."""
 
     _request: int
     _chunk: str
     _rate: int
-    _append: Callable[..., None]
+    _submit: Callable[..., None]
     _bytes: int = 0
 
     async def take(self, piece: bytes | i.WordTiming) -> None:
         if isinstance(piece, i.WordTiming):
             lead = len(self._chunk) - len(self._chunk.lstrip())
             chars = countable(lead + piece.chars)
-            self._append(i.WordTiming(chars, countable(piece.ms), self._request))
+            self._submit(i.WordTiming(chars, countable(piece.ms), self._request))
         elif pcm := as_bytes(piece):
             self._bytes += len(pcm)
-            self._append(i.AudioChunk(len(pcm), self._rate, self._request), pcm)
+            self._submit(i.AudioChunk(len(pcm), self._rate, self._request), pcm)
 
     async def finish(self) -> None:
         if self._bytes & 1:
             await self.take(b"\0")  # Half a sample would turn the next chunk into noise.
-        self._append(i.TurnComplete(self._request))
+        self._submit(i.TurnComplete(self._request))

@@ -1,9 +1,8 @@
 """Carries out the core's decisions about audio, on a speaker."""
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Any
 
 from msgspec import Struct, field
 
@@ -44,19 +43,28 @@ class Player:
     """A pause is a clear: the unheard rest is kept here, and played again to resume."""
 
     def __init__(self, speaker: Speaker, append: Callable[[Input], None]) -> None:
-        self._samples = b""
         self._speaker = speaker
         self._append = append
-        self._buffers: dict[int, _Buffer] = {}
+        self._buffers: defaultdict[int, _Buffer] = defaultdict(_Buffer)
         self._turn = 0
         self._origin = 0
 
     def carry_out(self, decisions: list[d.Decision], samples: bytes) -> None:
         """`samples` are those of the input that the decisions are about."""
-        self._samples = samples
         for decision in decisions:
-            if effect := _EFFECTS.get(type(decision)):
-                effect(self, decision)
+            if type(decision) is d.PlayAudio:
+                self._play(self._buffers[decision.turn].add(samples))
+            elif type(decision) is d.QueueAudio:
+                self._buffers[decision.turn].add(samples)
+            elif type(decision) is d.StartPlayback:
+                self._start(decision.turn)
+            elif type(decision) is d.CheckPlayback:
+                self.report()
+            elif type(decision) is d.ClearSpeaker:
+                self.silence()
+                self.report(cleared=True)
+            elif type(decision) is d.TurnEnded:
+                self._buffers.pop(decision.turn, None)
 
     def silence(self) -> None:
         try:
@@ -75,21 +83,15 @@ class Player:
             self._fail(error)
         self._append(Played(self._turn, buffer.offset, cleared))
 
-    def _play(self, decision: d.PlayAudio) -> None:
+    def _play(self, pcm: bytes) -> None:
         try:
-            if pcm := self._buffers[decision.turn].add(self._samples):
+            if pcm:
                 self._speaker.play(pcm)
         except Exception as error:
             self._fail(error)
 
-    def _queue(self, decision: d.QueueAudio) -> None:
-        if decision.turn not in self._buffers:
-            self._buffers[decision.turn] = _Buffer()
-        self._buffers[decision.turn].add(self._samples)
-
-    def _start(self, decision: d.StartPlayback) -> None:
-        self._turn = decision.turn
-        buffer = self._buffers[decision.turn]
+    def _start(self, turn: int) -> None:
+        self._turn, buffer = turn, self._buffers[turn]
         try:
             self._origin = self._speaker.position() - buffer.offset
             for frame in buffer.frames:
@@ -97,28 +99,6 @@ class Player:
         except Exception as error:
             self._fail(error)
 
-    def _clear(self, decision: d.ClearSpeaker) -> None:
-        self.silence()
-        self.report(cleared=True)
-
-    def _check(self, decision: d.CheckPlayback) -> None:
-        self.report()
-
-    def _forget(self, decision: d.TurnEnded) -> None:
-        self._buffers.pop(decision.turn, None)
-        if decision.turn == self._turn:
-            self._turn = 0
-
     def _fail(self, error: Exception) -> None:
         logger.error("the speaker failed", exc_info=error)
         self._append(Fault("speaker", f"the speaker raised {type(error).__name__}"))
-
-
-_EFFECTS: dict[type[d.Decision], Callable[[Player, Any], None]] = {
-    d.PlayAudio: Player._play,
-    d.QueueAudio: Player._queue,
-    d.StartPlayback: Player._start,
-    d.CheckPlayback: Player._check,
-    d.ClearSpeaker: Player._clear,
-    d.TurnEnded: Player._forget,
-}

@@ -18,12 +18,12 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import RATES, Bot
-from orchestrator.runtime.call import Call, Watcher
+from orchestrator.runtime.call import Call
 from orchestrator.runtime.loggable import accepted, as_bytes, storable
 from orchestrator.runtime.ports import Image, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
-from orchestrator.runtime.subscriptions import EventStream
+from orchestrator.runtime.subscriptions import EventStream, Subscribers, Watcher
 from orchestrator.runtime.tool_runner import IN_TOOL
 from orchestrator.runtime.waiting import Changes, TurnHandle
 from orchestrator.text.chunker import Chunker
@@ -66,7 +66,7 @@ class Session:
         self._call: Call | None = None
         self._thread = 0
         self._changes = Changes()
-        self._early_watchers: list[Watcher] = []
+        self._subscribers = Subscribers()
 
     # The user
 
@@ -219,7 +219,7 @@ class Session:
         """An async iterator of the events from now on, or of those of some kinds."""
         if not all(isinstance(kind, type) for kind in kinds):
             raise TypeError("a kind of event is a class of turn_events, such as TurnEnded")
-        stream = EventStream(kinds, self.unsubscribe)
+        stream = EventStream(kinds, self._subscribers)
         self.subscribe(stream)
         if self._changes.over:
             stream.close()
@@ -229,16 +229,11 @@ class Session:
         """Have `watcher` called with each input and its decisions. It must not block."""
         if inspect.iscoroutinefunction(watcher):
             raise TypeError("a subscriber is a plain function; in a coroutine, iterate events()")
-        if self._call is None:
-            self._early_watchers.append(watcher)
-        else:
-            self._call.watchers += (watcher,)
+        self._subscribers.add(watcher)
 
     def unsubscribe(self, watcher: Watcher) -> None:
-        if self._call is not None:
-            self._call.unwatch(watcher)
-        elif watcher in self._early_watchers:
-            self._early_watchers.remove(watcher)
+        """Stop calling `watcher`. It is no error if it was not subscribed."""
+        self._subscribers.remove(watcher)
 
     # Entering and leaving
 
@@ -278,10 +273,11 @@ class Session:
         start = self.bot.first_event(self.id, self._user)
         start.resumes = self._resumes
         async with AsyncExitStack() as stack:
-            stack.callback(self._close_watchers)
+            stack.callback(self._subscribers.close)
+            stack.callback(self._changes.finish)
             await stack.enter_async_context(self.bot.services_open())
-            call = self._call = Call(self.bot, start, self._speaker, self._log, self._changes)
-            call.watchers = tuple(self._early_watchers)
+            call = Call(self.bot, start, self._speaker, self._log, self._changes, self._subscribers)
+            self._call = call
             stack.push_async_callback(call.close)
             call.begin(self._past)
             self._past = []
@@ -292,12 +288,6 @@ class Session:
                 await stack.enter_async_context(self._speaker)
             ready.set_result(None)
             await self._leaving
-
-    def _close_watchers(self) -> None:
-        self._changes.finish()
-        for watcher in self._call.watchers if self._call else tuple(self._early_watchers):
-            if isinstance(watcher, EventStream):
-                watcher.close()
 
     def _open(self) -> Call:
         call = self.live

@@ -1,6 +1,7 @@
 """Lets an application watch a session's events without being able to hold it up."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -8,17 +9,46 @@ from typing import Self
 from orchestrator.errors import FellBehind
 from turn_events.base import Event
 
+logger = logging.getLogger("orchestrator")
+
 MAX_UNREAD_EVENTS = 20_000
+
+Watcher = Callable[[Sequence[Event]], object]
+
+
+class Subscribers:
+    def __init__(self) -> None:
+        self._watchers: tuple[Watcher, ...] = ()  # Replaced, so a watcher may add or remove one.
+
+    def add(self, watcher: Watcher) -> None:
+        self._watchers += (watcher,)
+
+    def remove(self, watcher: Watcher) -> None:
+        self._watchers = tuple(other for other in self._watchers if other != watcher)
+
+    def publish(self, events: Sequence[Event]) -> None:
+        for watcher in self._watchers:
+            try:
+                watcher(events)
+            except Exception:
+                logger.exception("a subscriber failed and was removed")
+                self.remove(watcher)
+
+    def close(self) -> None:
+        for watcher in self._watchers:
+            if isinstance(watcher, EventStream):
+                watcher.close()
 
 
 class EventStream:
-    """A session's events from now on. Iteration ends with the session."""
+    """A session's events from now on. Iteration ends with the session.
 
-    def __init__(
-        self, kinds: tuple[type[Event], ...], detach: Callable[["EventStream"], None]
-    ) -> None:
+    It is not an anyio stream, which loses the event in hand if its reader is cancelled natively.
+    """
+
+    def __init__(self, kinds: tuple[type[Event], ...], subscribers: Subscribers) -> None:
         self._kinds = kinds or (Event,)
-        self._detach = detach
+        self._subscribers = subscribers
         self._unread: deque[Event] = deque()
         self._arrived = asyncio.Event()
         self._ended = False
@@ -35,7 +65,7 @@ class EventStream:
 
     def close(self) -> None:
         """Stop collecting. What is unread can still be read."""
-        self._detach(self)
+        self._subscribers.remove(self)
         self._ended = True
         self._arrived.set()
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from orchestrator.errors import ToolError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.tools import ActionRecord
-from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.bot import Bot, CallConfig
 from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.ports import Command, ToolAnswer
 from orchestrator.runtime.tasks import Supervisor
@@ -31,25 +32,18 @@ STOP_POLL_S = 0.5
 IN_TOOL = ContextVar("IN_TOOL", default=False)
 
 
+@dataclass
 class ToolRunner:
-    def __init__(
-        self,
-        bot: Bot,
-        ledger: Ledger,
-        recording: Recording | None,
-        tasks: Supervisor,
-        append: Callable[[Input], None],
-        send: Callable[[Command], None],
-    ) -> None:
-        self._bot = bot
-        self._ledger = ledger
-        self._recording = recording
-        self._tasks = tasks
-        self._append = append
-        self._send = send
-        self._bindings: dict[tuple[str, str], int] = {}
-        self._reading: dict[str, asyncio.Task[None]] = {}
-        self._notes: dict[int | str, str] = {}
+    _bot: Bot
+    _config: CallConfig
+    _ledger: Ledger
+    _recording: Recording | None
+    _supervisor: Supervisor
+    _append: Callable[[Input], None]
+    _send: Callable[[Command], None]
+    _bindings: dict[tuple[str, str], int] = field(default_factory=dict)
+    _reading: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    _notes: dict[int | str, str] = field(default_factory=dict)
 
     def prepare(self, call: i.ToolCall) -> i.ToolCall:
         """Add what the core must know about a call's arguments without reading them."""
@@ -57,7 +51,7 @@ class ToolRunner:
         call.call = storable(call.call)
         if self._bot.llm and self._id_is_in_use(call):
             call.call += f"-{call.request}"  # Some servers number calls from 0 in every reply.
-        tool = self._bot.tools_by_name.get(call.name)
+        tool = self._config.tools.get(call.name)
         if tool is None:
             return call
         try:
@@ -103,14 +97,14 @@ class ToolRunner:
         action = book.actions.get(decision.action)
         call = action.call if action else book.open_calls[decision.call].call
         key = action.key if action else f"{self._ledger.start.session}-call-{decision.seq}"
-        task = self._tasks.spawn(self._execute(call, key, acts=action is not None))
+        task = self._supervisor.spawn(self._execute(call, key, acts=action is not None))
         if action is None:
             self._reading[call.call] = task
 
     async def _execute(self, call: i.ToolCall, key: str, *, acts: bool) -> None:
         IN_TOOL.set(True)
         try:
-            tool = self._bot.tools_by_name[call.name]
+            tool = self._config.tools[call.name]
             result = i.ToolResult(call.call, await tool.run(tool.check(call.arguments), key))
             result.silent = tool.silent
         except ToolError as error:
@@ -144,9 +138,9 @@ class ToolRunner:
     def _changed(self, decision: d.ActionChanged) -> None:
         action = self._ledger.tools.actions[decision.action]
         if decision.state == "confirmed":
-            self._tasks.spawn(self._claim(action))
+            self._supervisor.spawn(self._claim(action))
         elif decision.state == "proposed":
-            self._tasks.spawn(self._watch_for_stop(action))
+            self._supervisor.spawn(self._watch_for_stop(action))
         elif decision.state != "running" and decision.reason != "restored" and not action.forgotten:
             self._note(action.id, action.call, action.told())
 

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+
+import anyio
 
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
@@ -21,10 +22,9 @@ logger = logging.getLogger("orchestrator")
 class _Turn:
     """A question on its way through the session. `id` is 0 until its turn has opened."""
 
-    def __init__(self, question: Question, answer: Answer, deadline: asyncio.TimerHandle) -> None:
+    def __init__(self, question: Question, answer: Answer) -> None:
         self.question = question
         self.answer = answer
-        self.deadline = deadline
         self.id = 0
         self.markdown = MarkdownFilter()
         self.spoke = False
@@ -33,25 +33,22 @@ class _Turn:
 
 
 class Conversation:
-    """It closes after `idle_s` without a request. `answered` is told as each answer ends.
+    """It closes after `idle_s` without a request.
 
     For a `spoken` one, markdown is removed and a late answer is preceded by a waiting message.
     """
 
-    def __init__(
-        self, bot: Bot, log: Log | None, spoken: bool, idle_s: float, answered: Callable[[], None]
-    ) -> None:
-        self.closed = False
+    def __init__(self, bot: Bot, log: Log | None, spoken: bool, idle_s: float) -> None:
+        self.closed = anyio.Event()
         self._bot = bot
         self._log = log
         self._spoken = spoken
         self._idle_s = idle_s
-        self._answered = answered
         self._turn: _Turn | None = None
         self._session: Session | None = None
         self._slow_agent = False
-        self._changed = asyncio.Event()
-        self.task = asyncio.create_task(self._live())
+        self._timer: asyncio.TimerHandle | None = None
+        self.task = asyncio.create_task(self._run())
 
     @property
     def busy(self) -> bool:
@@ -60,8 +57,8 @@ class Conversation:
     def ask(self, question: Question, answer: Answer) -> None:
         """The newer question ends the older one, whose answer just stops."""
         self._stop(None)
-        deadline = asyncio.get_running_loop().call_at(question.deadline_at, self._stop, "timeout")
-        self._turn = _Turn(question, answer, deadline)
+        self._turn = _Turn(question, answer)
+        self._set_timer(question.deadline_at, lambda: self._stop("timeout"))
         if self._session is not None:
             self._put(self._session, self._turn)
 
@@ -71,11 +68,18 @@ class Conversation:
             self._stop("timeout")
 
     def close(self) -> None:
-        self.closed = True
+        self.closed.set()
         self._stop("trouble")
-        self._changed.set()
+        if self._timer is not None:
+            self._timer.cancel()
 
-    async def _live(self) -> None:
+    async def answered(self) -> None:
+        """Wait for the end of the answer that is under way, if there is one."""
+        if self._turn:
+            async for _ in self._turn.answer.read():
+                pass
+
+    async def _run(self) -> None:
         session = Session(
             self._bot, log=self._log, user=self._turn.question.user if self._turn else ""
         )
@@ -85,23 +89,20 @@ class Conversation:
                 self._session = session
                 if self._turn:
                     self._put(session, self._turn)
-                await self._until_idle()
+                await self.closed.wait()
         except Exception:
             logger.exception("a conversation broke down")
         finally:
             self._session = None
             self.close()
 
-    async def _until_idle(self) -> None:
-        with suppress(TimeoutError):
-            while not self.closed and (self.busy or self._idle_s):
-                self._changed.clear()
-                async with asyncio.timeout(None if self.busy else self._idle_s):
-                    await self._changed.wait()
-        self.close()
+    def _set_timer(self, when: float, action: Callable[[], None]) -> None:
+        """One timer serves: the answer's deadline or, between answers, the idle limit."""
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_at(when, action)
 
     def _put(self, session: Session, turn: _Turn) -> None:
-        self._changed.set()
         question = turn.question
         session.append(i.ClientRequest(question.request_id, question.conversation, question.stream))
         session.user_said(question.input)
@@ -120,10 +121,8 @@ class Conversation:
         if notice:
             turn.answer.add_sentence(self._bot.message(notice))
         turn.answer.end()
-        turn.deadline.cancel()
         self._turn = None
-        self._changed.set()
-        self._answered()
+        self._set_timer(asyncio.get_running_loop().time() + self._idle_s, self.close)
 
     def _watch(self, events: Sequence[Event]) -> None:
         cause = events[0]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
+import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -76,7 +77,6 @@ class Switchboard:
     ) -> None:
         self.gate = gate
         self.limits = limits
-        self.open_answers = 0
         self._mode = mode
         self._llm = _AsVoice(gate) if mode == "voice" else gate
         policy = replace(POLICY, chat_ms=getattr(POLICY, f"{gate.settings.purpose}_ms"))
@@ -85,7 +85,6 @@ class Switchboard:
         self._named: OrderedDict[str, Conversation] = OrderedDict()
         self._all: set[Conversation] = set()
         self._asked: OrderedDict[tuple[str, str], _Asked] = OrderedDict()
-        self._quiet = asyncio.Event()
         self._closing = False
 
     @property
@@ -95,18 +94,15 @@ class Switchboard:
     async def aclose(self) -> None:
         """End every answer, and wait until every session is closed."""
         self._close_all()
-        await asyncio.gather(*(conversation.task for conversation in self._all))
+        await asyncio.gather(*(it.task for it in self._all), return_exceptions=True)
 
     async def drain(self) -> None:
         """Take no more requests, give the open ones a little time, and then end them."""
         self._closing = True
         try:
-            if self.open_answers:
-                self._quiet.clear()
-                async with asyncio.timeout(self.limits.shutdown_s):
-                    await self._quiet.wait()
-        except TimeoutError:
-            pass
+            with anyio.move_on_after(self.limits.shutdown_s):
+                for conversation in list(self._all):
+                    await conversation.answered()
         finally:
             self._close_all()
 
@@ -136,7 +132,6 @@ class Switchboard:
             return earlier
         conversation = self._conversation(question.conversation)
         asked = _Asked(Answer(), conversation, digest, now + self.limits.remember_s)
-        self.open_answers += 1
         conversation.ask(question, asked.answer)
         if question.request_id:
             self._asked[key] = asked
@@ -148,13 +143,13 @@ class Switchboard:
         if self._closing:
             raise Refusal(503, "shutting_down", "the bridge is shutting down")
         conversation = self._named.get(name)
-        if conversation is not None and not conversation.closed:
+        if conversation is not None and not conversation.closed.is_set():
             self._named.move_to_end(name)
             return conversation
         if name and conversation is None and len(self._named) >= self.limits.conversations:
             self._make_room()
         idle_s = self.limits.idle_s if name else 0
-        new = Conversation(self._bot, self._log, self._mode != "text", idle_s, self._answered)
+        new = Conversation(self._bot, self._log, self._mode != "text", idle_s)
         new.task.add_done_callback(lambda _: self._forget(name, new))
         self._all.add(new)
         if name:
@@ -171,11 +166,6 @@ class Switchboard:
         self._all.discard(conversation)
         if self._named.get(name) is conversation:
             del self._named[name]
-
-    def _answered(self) -> None:
-        self.open_answers -= 1
-        if not self.open_answers:
-            self._quiet.set()
 
     def _close_all(self) -> None:
         self._closing = True

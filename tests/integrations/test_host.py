@@ -17,7 +17,7 @@ from orchestrator.integrations.host.call import HostCall
 from orchestrator.integrations.host.turn import audio_bytes
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
-from tests.cli.test_view import viewing
+from tests.cli.commands.test_view import viewing
 from tests.runtime.harness import Llm
 
 SECOND = audio_bytes(1)

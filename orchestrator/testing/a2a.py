@@ -1,10 +1,10 @@
 """A simulated A2A 1.0 agent on loopback HTTP, with faults that an SDK would not let through."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Literal
 
+import anyio
 import msgspec
 from msgspec import Struct
 
@@ -53,11 +53,11 @@ class SimulatedAgent(Struct, kw_only=True):
             url = f"http://{exchange.headers['host']}/"
             interface = {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
             card = {"name": "simulated", "capabilities": {"streaming": True}}
-            _send(exchange, card | {"supportedInterfaces": [interface]})
+            exchange.respond_json(card | {"supportedInterfaces": [interface]})
             return
         self.calls += 1
         call = msgspec.json.decode(exchange.body)
-        if self.api_key and exchange.headers.get("authorization") != f"Bearer {self.api_key}":
+        if not exchange.has_key(self.api_key):
             exchange.respond(401, "text/plain", b"Unauthorized")
         elif self.down:
             exchange.respond(503, "text/plain", b"The simulated agent is down.")
@@ -67,9 +67,8 @@ class SimulatedAgent(Struct, kw_only=True):
             task = self.tasks[int(call["params"]["id"].removeprefix("task-"))]
             task.cancelled = task.cancelled or call["method"] == "CancelTask"
             status = _status("CANCELED" if task.cancelled else "WORKING")
-            _send(
-                exchange, {"jsonrpc": "2.0", "id": call["id"], "result": {"id": task.id} | status}
-            )
+            result = {"id": task.id} | status
+            exchange.respond_json({"jsonrpc": "2.0", "id": call["id"], "result": result})
 
     async def _stream(self, exchange: Exchange, request: str, message: Json) -> None:
         number = len(self.tasks)
@@ -82,7 +81,7 @@ class SimulatedAgent(Struct, kw_only=True):
             exchange, request, "task", {"id": task.id, "contextId": context} | _status("WORKING")
         )
         for piece in self.answer(task.text):
-            await asyncio.sleep((self.gap_ms if task.sent else self.first_ms) / 1000)
+            await anyio.sleep((self.gap_ms if task.sent else self.first_ms) / 1000)
             if task.cancelled and not self.ignores_cancel:
                 break
             artifact = {"artifactId": "answer", "parts": [{"text": piece}]}
@@ -99,10 +98,6 @@ class SimulatedAgent(Struct, kw_only=True):
 
 def _status(state: str) -> Json:
     return {"status": {"state": f"TASK_STATE_{state}"}}
-
-
-def _send(exchange: Exchange, document: Json) -> None:
-    exchange.respond(200, "application/json", msgspec.json.encode(document))
 
 
 def _event(exchange: Exchange, request: str, kind: str, event: Json) -> None:

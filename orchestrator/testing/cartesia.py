@@ -1,16 +1,15 @@
 """A simulated Cartesia server, on a loopback WebSocket or in memory."""
 
-import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
+import anyio
 import msgspec
 from msgspec import Struct
 
 from orchestrator.providers.cartesia import Cartesia
 from orchestrator.providers.network.messages import UNREADABLE, Json, to_json
 from orchestrator.testing.script import Script, check_timing, tokens
-from orchestrator.testing.servers.websocket import NORMAL_CLOSE, Close, Peer, SimulatedServer
+from orchestrator.testing.servers.websocket import Close, Peer, SimulatedServer
 from orchestrator.testing.voice import voice
 
 __all__ = ["SimulatedCartesia", "Speech"]
@@ -62,31 +61,20 @@ class SimulatedCartesia(SimulatedServer[Cartesia]):
     async def _converse(self, peer: Peer) -> Close:
         texts: dict[str, str] = {}
         cancelled: set[str] = set()
-        async with asyncio.TaskGroup() as group:
-            speaking = []
-            with suppress(peer.closed):
-                while True:
-                    if (request := await self._read(peer)) is None:
-                        continue
-                    name = request.context_id
-                    texts[name] = texts.get(name, "") + request.transcript
-                    if request.cancel:
-                        cancelled.add(name)
-                    elif not request.more:
-                        request.transcript = texts.pop(name)
-                        speaking.append(group.create_task(self._speak(peer, request, cancelled)))
-            for task in speaking:
-                task.cancel()
-        return NORMAL_CLOSE
-
-    async def _read(self, peer: Peer) -> _Input | None:
-        frame = await peer.recv()
-        try:
-            self.received.append(msgspec.json.decode(frame, type=Json))
-            return msgspec.convert(self.received[-1], _Input)
-        except UNREADABLE as error:
-            await peer.send(to_json(_error(str(error))))
-            return None
+        while True:
+            try:
+                self.received.append(msgspec.json.decode(await peer.recv(), type=Json))
+                request = msgspec.convert(self.received[-1], _Input)
+            except UNREADABLE as error:
+                await peer.send(to_json(_error(str(error))))
+                continue
+            name = request.context_id
+            texts[name] = texts.get(name, "") + request.transcript
+            if request.cancel:
+                cancelled.add(name)
+            elif not request.more:
+                request.transcript = texts.pop(name)
+                peer.tasks.start_soon(self._speak, peer, request, cancelled)
 
     async def _speak(self, peer: Peer, request: _Input, cancelled: set[str]) -> None:
         self._contexts += 1
@@ -97,22 +85,21 @@ class SimulatedCartesia(SimulatedServer[Cartesia]):
             head = {"context_id": request.context_id, "done": False, "status_code": 206}
             await peer.send(to_json(head | fields))
 
-        await asyncio.sleep(speech.first_ms / 1000)
-        with suppress(peer.closed):
-            if request.context_id in cancelled:
-                return
-            if speech.error or request.output_format is None:
-                await send(_error(speech.error or "output_format is required"))
-                return
-            pcm = voice(mark, speech.word_ms, request.output_format.sample_rate)
-            for index, word in enumerate(tokens(request.transcript.strip())):
-                await send({"type": "chunk", "data": pcm, "step_time": 1.0})
-                if request.add_timestamps:
-                    start, end = (edge * speech.word_ms / 1000 for edge in (index, index + 1))
-                    timed = {"words": [word.strip()], "start": [start], "end": [end]}
-                    await send({"type": "timestamps", "word_timestamps": timed})
-                await asyncio.sleep(speech.word_ms / speech.speed / 1000)
-            await send({"type": "done", "done": True, "status_code": 200})
+        await anyio.sleep(speech.first_ms / 1000)
+        if request.context_id in cancelled:
+            return
+        if speech.error or request.output_format is None:
+            await send(_error(speech.error or "output_format is required"))
+            return
+        pcm = voice(mark, speech.word_ms, request.output_format.sample_rate)
+        for index, word in enumerate(tokens(request.transcript.strip())):
+            await send({"type": "chunk", "data": pcm, "step_time": 1.0})
+            if request.add_timestamps:
+                start, end = (edge * speech.word_ms / 1000 for edge in (index, index + 1))
+                timed = {"words": [word.strip()], "start": [start], "end": [end]}
+                await send({"type": "timestamps", "word_timestamps": timed})
+            await anyio.sleep(speech.word_ms / speech.speed / 1000)
+        await send({"type": "done", "done": True, "status_code": 200})
 
 
 def _error(message: str) -> Json:

@@ -1,10 +1,9 @@
 """A simulated Deepgram streaming server, on a loopback WebSocket or in memory."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Literal
 
+import anyio
 import msgspec
 
 from orchestrator.providers.deepgram import Deepgram
@@ -59,17 +58,16 @@ class SimulatedDeepgram(SimulatedServer[Deepgram]):
     async def _converse(self, peer: Peer) -> Close:
         self.queries.append(peer.handshake.query)
         stream = _Stream(self, {name: values[-1] for name, values in self.queries[-1].items()})
-        with suppress(peer.closed):
-            while not stream.closed:
-                try:
-                    async with asyncio.timeout(IDLE_S):
-                        answers = list(stream.take(await peer.recv()))
-                except TimeoutError:
-                    return 1011, "NET-0001"
-                except UNREADABLE:
-                    return 1008, "DATA-0000"
-                for answer in answers:
-                    await peer.send(to_json(answer))
+        while not stream.closed:
+            try:
+                with anyio.fail_after(IDLE_S):
+                    answers = list(stream.take(await peer.recv()))
+            except TimeoutError:
+                return 1011, "NET-0001"
+            except UNREADABLE:
+                return 1008, "DATA-0000"
+            for answer in answers:
+                await peer.send(to_json(answer))
         return NORMAL_CLOSE
 
 

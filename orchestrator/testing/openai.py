@@ -1,11 +1,11 @@
 """A simulated OpenAI-compatible server: chat, speech and transcription, on loopback HTTP."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from email import message_from_bytes
 from typing import Any, Literal
 
+import anyio
 import msgspec
 from msgspec import Struct
 
@@ -107,14 +107,14 @@ class SimulatedOpenAI:
         }
         route = routes.get(exchange.target.partition("?")[0])
         try:
-            if self._api_key and exchange.headers.get("authorization") != f"Bearer {self._api_key}":
+            if not exchange.has_key(self._api_key):
                 raise _Refused(401, "Incorrect API key provided.")
             if route is None or exchange.method != "POST":
                 raise _Refused(404, "There is no such endpoint.")
             await route(exchange)
         except _Refused as refusal:
             status, message = refusal.args
-            exchange.respond(status, "application/json", msgspec.json.encode(_error(message)))
+            exchange.respond_json(_error(message), status)
         except _Abandoned:
             pass
 
@@ -181,7 +181,7 @@ class _Answer:
     def __init__(self, exchange: Exchange, body: Json, record: list[Received]) -> None:
         self._exchange = exchange
         self._keeps_going = False
-        self._received = Received(body, exchange.headers, asyncio.get_running_loop().time())
+        self._received = Received(body, exchange.headers, anyio.current_time())
         record.append(self._received)
 
     async def begin(self, reply: _Scripted, content_type: str) -> None:
@@ -194,17 +194,14 @@ class _Answer:
     async def wait(self, ms: float) -> None:
         if ms <= 0:
             return
-        loop = asyncio.get_running_loop()
-        until = loop.time() + ms / 1000
-        try:
-            async with asyncio.timeout_at(until):
-                await self._exchange.client_left.wait()
-        except TimeoutError:
+        with anyio.move_on_after(ms / 1000) as pause:
+            await self._exchange.client_left.wait()
+        if pause.cancelled_caught:
             return
         self._received.abandoned = True
         if not self._keeps_going:
             raise _Abandoned
-        await asyncio.sleep(until - loop.time())
+        await anyio.sleep_until(pause.deadline)
 
     def event(self, data: Json) -> None:
         self._exchange.write(b"data: %b\n\n" % msgspec.json.encode(data))

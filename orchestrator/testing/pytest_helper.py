@@ -1,12 +1,12 @@
 """For a bot's own tests: scripted calls on the virtual clock, and recorded ones as fixtures."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import wraps
 from os import PathLike
 from typing import Any, ParamSpec, TypeVar
 
+import anyio
 from msgspec.structs import replace
 
 from orchestrator.analysis.check import check
@@ -43,14 +43,14 @@ class Call:
 
     def __init__(self, session: Session, speaker: TapeSpeaker, stored: MemoryCall) -> None:
         self.session, self.speaker, self.stored = session, speaker, stored
-        self._began = asyncio.get_running_loop().time()
+        self._began = anyio.current_time()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.session, name)
 
     async def at(self, ms: float) -> None:
         """Wait until the call is this old."""
-        await asyncio.sleep(self._began + ms / 1000 - asyncio.get_running_loop().time())
+        await anyio.sleep_until(self._began + ms / 1000)
 
     async def speak(self, text: str, start_ms: float, end_ms: float) -> None:
         """The user speaks, as an ASR would report it. Without `text` it is a murmur."""

@@ -1,8 +1,7 @@
 """What the scripts of the simulated servers share."""
 
 import re
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil
 from typing import Any, Generic, TypeVar
 
@@ -10,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from orchestrator.errors import ConfigError
+from orchestrator.testing.voice import BYTES_PER_MS
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -53,11 +53,13 @@ def transcript(heard: str | Sequence[str | None], number: int) -> str | None:
     return Script[None, str | None](heard, HEARD).entry(number, None)
 
 
-def spread(text: str, chunks: int) -> list[str]:
-    """`text` shared out evenly, in whole tokens."""
-    words = tokens(text)
-    edges = [ceil(len(words) * edge / max(1, chunks)) for edge in range(chunks + 1)]
-    return ["".join(words[start:end]) for start, end in pairwise(edges)]
+def in_chunks(text: str, pcm: bytes, chunk_ms: int) -> Iterator[tuple[str, bytes]]:
+    """`pcm` in at least one chunk, with `text` shared out evenly over them in whole tokens."""
+    words, size = tokens(text), chunk_ms * BYTES_PER_MS
+    count = max(1, ceil(len(pcm) / size))
+    for index in range(count):
+        start, end = (ceil(len(words) * edge / count) for edge in (index, index + 1))
+        yield "".join(words[start:end]), pcm[index * size : (index + 1) * size]
 
 
 def tokens(text: str) -> list[str]:

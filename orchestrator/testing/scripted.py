@@ -1,8 +1,9 @@
 """An LLM and a TTS that follow a script, for a cascade on the virtual clock."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
+
+import anyio
 
 from orchestrator.runtime.ports import LlmOutput, Request
 from orchestrator.testing.script import Script
@@ -70,11 +71,12 @@ class ScriptedTts:
 
 
 async def pause(ms: float, stubborn: bool) -> None:
-    loop = asyncio.get_running_loop()
-    until = loop.time() + ms / 1000
+    """A `stubborn` one ignores both anyio's cancellation and the native kind."""
+    until = anyio.current_time() + ms / 1000
     while True:
         try:
-            return await asyncio.sleep(until - loop.time())
-        except asyncio.CancelledError:
+            with anyio.CancelScope(shield=stubborn):
+                return await anyio.sleep_until(until)
+        except anyio.get_cancelled_exc_class():
             if not stubborn:
                 raise

@@ -7,20 +7,21 @@ from orchestrator.testing.voice import RATE, voices_in
 class TapeSpeaker(ClockSpeaker):
     def __init__(self, rate: int = RATE) -> None:
         super().__init__(rate)
-        self._tape = bytearray()
+        self.tape = bytearray()
+        """What has been played, and then what is queued."""
 
     def play(self, pcm: bytes) -> None:
         super().play(pcm)
-        self._tape += pcm
+        self.tape += pcm
 
     def clear(self) -> None:
         super().clear()
-        del self._tape[self.position() :]
+        del self.tape[self.position() :]
 
     @property
     def heard(self) -> bytes:
         """Every sample played so far, without the silences between them."""
-        return bytes(self._tape[: self.position()])
+        return bytes(self.tape[: self.position()])
 
     @property
     def voices(self) -> list[tuple[int, int]]:

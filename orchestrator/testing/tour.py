@@ -1,9 +1,9 @@
 """The calls of `orchestrator demo`, against simulated providers on loopback."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from random import Random
 
+import anyio
 from msgspec import Struct
 
 from orchestrator.providers.gemini import Gemini
@@ -49,11 +49,11 @@ async def commentary(log: Log) -> str:
     ):
         await session.cue("Describe the kick-off").finished()
         session.cue("Describe the play")
-        await asyncio.sleep(0.9)
+        await anyio.sleep(0.9)
         session.flush_scene("second half")
         await session.cue("後半の開始を伝えて").finished()
         session.cue("Describe the goal")
-        await asyncio.sleep(1.8)
+        await anyio.sleep(1.8)
         session.interrupt()
         await session.idle()
     return session.id
@@ -64,22 +64,22 @@ async def barge_in(log: Log) -> str:
     answers = iter(_ANSWERS)
 
     async def llm(request: Request) -> AsyncIterator[str]:
-        await asyncio.sleep(0.3)
+        await anyio.sleep(0.3)
         for word in next(answers).split():
             yield f"{word} "
-            await asyncio.sleep(0.05)
+            await anyio.sleep(0.05)
 
     async def tts(text: str) -> AsyncIterator[bytes]:
-        await asyncio.sleep(0.15)
+        await anyio.sleep(0.15)
         for _ in text.split():
             yield voice(1, MS_PER_WORD)
-            await asyncio.sleep(0.06)
+            await anyio.sleep(0.06)
 
     async with Session(Bot(llm=llm, tts=tts), log=log) as session:
         for pause, words in ((0, "How is Kyoto?"), (1.2, "uh-huh"), (1.2, "What about Yokohama?")):
-            await asyncio.sleep(pause)
+            await anyio.sleep(pause)
             session.append(SpeechStarted())
-            await asyncio.sleep(0.4)
+            await anyio.sleep(0.4)
             session.append(SpeechEnded())
             session.append(UserText(words, end_of_turn=True))
         await session.idle()

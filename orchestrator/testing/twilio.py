@@ -1,6 +1,5 @@
 """A simulated phone call from Twilio: its webhook, then its Media Stream. Needs `talk`."""
 
-import asyncio
 import uuid
 from base64 import b64decode, b64encode
 from collections import deque
@@ -10,15 +9,19 @@ from itertools import count
 from typing import Any
 from xml.etree.ElementTree import Element, fromstring
 
+import anyio
 import httpx2
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
 from orchestrator.errors import ServiceError
+from orchestrator.providers.network.messages import to_json
 from orchestrator.runtime.groups import first_of
-from orchestrator.runtime.speakers import ClockSpeaker
+from orchestrator.runtime.tasks import Supervisor
+from orchestrator.testing.speaker import TapeSpeaker
 from orchestrator.transports.twilio.stream import RATE, audioop
+from turn_events.shield import shielded
 
 FRAME_MS = 20
 ACCOUNT = "AC" + "0" * 32
@@ -60,12 +63,12 @@ class SimulatedTwilio:
         async with connect(address, additional_headers=headers, proxy=None) as socket:
             call = PhoneCall(socket, call_sid)
             await call.start({it.attrib["name"]: it.attrib["value"] for it in stream})
-            running = asyncio.create_task(call.run())
+            running = Supervisor()
+            running.spawn(call.run())
             try:
                 yield call
             finally:
-                running.cancel()
-                await asyncio.wait([running])
+                await shielded(running.stop())
                 with suppress(ConnectionClosed):
                     await call.send("stop", {"accountSid": ACCOUNT, "callSid": call_sid})
 
@@ -87,24 +90,21 @@ class PhoneCall:
         self._stream_sid = f"MZ{uuid.uuid4().hex}"
         self._numbers = count(1)
         self._to_say = bytearray()
-        self._tape = bytearray()
-        self._speaker = ClockSpeaker(RATE)
+        self._speaker = TapeSpeaker(RATE)
         self._marks: deque[tuple[int, str]] = deque()
-        self._changed = asyncio.Event()
+        self._changed = anyio.Event()
 
     @property
     def heard(self) -> bytes:
         """What the caller has heard, without the gaps."""
-        return bytes(self._tape[: self._speaker.position()])
+        return self._speaker.heard
 
     def speak(self, pcm: bytes) -> None:
         self._to_say += pcm
 
     async def send(self, event: str, body: dict[str, Any]) -> None:
         frame = {"event": event, "sequenceNumber": str(next(self._numbers)), event: body}
-        await self.socket.send(
-            msgspec.json.encode(frame | {"streamSid": self._stream_sid}).decode()
-        )
+        await self.socket.send(to_json(frame | {"streamSid": self._stream_sid}))
 
     async def start(self, parameters: dict[str, str]) -> None:
         await self.socket.send('{"event":"connected","protocol":"Call","version":"1.0.0"}')
@@ -121,13 +121,12 @@ class PhoneCall:
     async def run(self) -> None:
         with suppress(ConnectionClosed):
             await first_of(self._talk(), self._play(), self._return_marks())
-        self._stop_sound()
+        self._speaker.clear()
 
     async def _talk(self) -> None:
-        clock = asyncio.get_running_loop().time
-        began = clock()
+        began = anyio.current_time()
         for chunk in count(1):
-            await asyncio.sleep(began + chunk * FRAME_MS / 1000 - clock())
+            await anyio.sleep_until(began + chunk * FRAME_MS / 1000)
             pcm = bytes(self._to_say[:_FRAME_BYTES]).ljust(_FRAME_BYTES, b"\0")
             del self._to_say[:_FRAME_BYTES]
             payload = b64encode(audioop.lin2ulaw(pcm, 2)).decode()
@@ -140,29 +139,22 @@ class PhoneCall:
             if not isinstance(text, str) or frame.get("streamSid") != self._stream_sid:
                 continue
             if frame["event"] == "media":
-                pcm = audioop.ulaw2lin(b64decode(frame["media"]["payload"]), 2)
-                self._tape += pcm
-                self._speaker.play(pcm)
+                self._speaker.play(audioop.ulaw2lin(b64decode(frame["media"]["payload"]), 2))
             elif frame["event"] == "mark":
-                self._marks.append((len(self._tape), frame["mark"]["name"]))
+                self._marks.append((len(self._speaker.tape), frame["mark"]["name"]))
             elif frame["event"] == "clear":
                 self.clears += 1
                 self.marks_cleared += len(self._marks)
                 self._marks = deque((0, name) for _, name in self._marks)
-                self._stop_sound()
+                self._speaker.clear()
             self._changed.set()
-
-    def _stop_sound(self) -> None:
-        self._speaker.clear()
-        del self._tape[self._speaker.position() :]
 
     async def _return_marks(self) -> None:
         while True:
-            self._changed.clear()
+            self._changed = anyio.Event()
             ahead = self._marks[0][0] - self._speaker.position() if self._marks else None
             if ahead is not None and ahead <= 0:
                 await self.send("mark", {"name": self._marks.popleft()[1]})
                 continue
-            with suppress(TimeoutError):
-                async with asyncio.timeout(ahead and ahead / 2 / RATE):
-                    await self._changed.wait()
+            with anyio.move_on_after(ahead and ahead / 2 / RATE):
+                await self._changed.wait()

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from orchestrator.errors import ConfigError
 from orchestrator.providers.network.messages import Json
-from orchestrator.testing.script import check_timing, spread
-from orchestrator.testing.voice import BYTES_PER_MS, RATE, voice
+from orchestrator.testing.script import check_timing, in_chunks
+from orchestrator.testing.voice import RATE, voice
 
 Completion = Literal["late", "prompt", "early", "doubled", "missing"]
 
@@ -92,12 +92,8 @@ def _transcript(text: str) -> Json:
 
 
 def _speech(reply: Reply, pcm: bytes, text: str, first_ms: int) -> Iterator[tuple[float, Json]]:
-    size = reply.chunk_ms * BYTES_PER_MS
-    for index, said in enumerate(spread(text, ceil(len(pcm) / size))):
+    for index, (said, audio) in enumerate(in_chunks(text, pcm, reply.chunk_ms) if pcm else ()):
         frame = _transcript(said)
-        blob = {
-            "mimeType": f"audio/pcm;rate={RATE}",
-            "data": pcm[index * size : (index + 1) * size],
-        }
+        blob = {"mimeType": f"audio/pcm;rate={RATE}", "data": audio}
         frame["serverContent"]["modelTurn"] = {"parts": [{"inlineData": blob}]}
         yield first_ms + index * reply.chunk_ms / reply.speed, frame

@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import count
-from math import ceil
 from typing import Literal
 
+import anyio
 from msgspec import Struct
 
 from orchestrator.providers.network.messages import Json, to_json
 from orchestrator.providers.openai.realtime import frames
-from orchestrator.testing.script import ToolUse, check_timing, spread
+from orchestrator.testing.script import ToolUse, check_timing, in_chunks
 from orchestrator.testing.servers.websocket import call_prefix
 from orchestrator.testing.voice import BYTES_PER_MS, voice
 
@@ -92,7 +91,7 @@ class Response:
     ) -> None:
         self.id = conversation.new_id("resp")
         self.done = False
-        self.cancelled = asyncio.Event()
+        self.cancelled = anyio.Event()
         self._conversation = conversation
         self._reply = reply
         self._number = number
@@ -122,14 +121,13 @@ class Response:
         item = Item(self._conversation.new_id("item"), "assistant")
         place = self._open(item, {"type": "message", "role": "assistant", "content": []})
         place["content_index"] = 0
-        pcm, size = voice(reply.mark or self._number, reply.audio_ms), reply.chunk_ms * BYTES_PER_MS
-        for index, said in enumerate(spread(text, max(1, ceil(len(pcm) / size)))):
+        pcm = voice(reply.mark or self._number, reply.audio_ms)
+        for said, audio in in_chunks(text, pcm, reply.chunk_ms):
             await self._wait(reply.chunk_ms / reply.speed if self._chunks else reply.first_audio_ms)
             if self._has_stopped():
                 break
             self._chunks += 1
             self._spare_chunks -= self.cancelled.is_set()
-            audio = pcm[index * size : (index + 1) * size]
             if said:
                 emit("response.output_audio_transcript.delta", **place, delta=said)
             if audio:
@@ -185,8 +183,7 @@ class Response:
     async def _wait(self, ms: float) -> None:
         """A cancel ends only the wait for the first output: later chunks are on their way."""
         if self._chunks:
-            await asyncio.sleep(ms / 1000)
+            await anyio.sleep(ms / 1000)
             return
-        with suppress(TimeoutError):
-            async with asyncio.timeout(ms / 1000):
-                await self.cancelled.wait()
+        with anyio.move_on_after(ms / 1000):
+            await self.cancelled.wait()

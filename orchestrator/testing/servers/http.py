@@ -2,9 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
+import anyio
 import h11
+import msgspec
+
+from orchestrator.runtime.groups import task_group
+from orchestrator.runtime.tasks import Supervisor
+from turn_events.shield import shielded
 
 MAX_REQUEST_BYTES = 32 * 2**20
 _READ_BYTES = 2**16
@@ -25,7 +31,7 @@ class Exchange:
         self.headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
         self.body = body
         self.client_port: int = writer.get_extra_info("peername")[1]
-        self.client_left = asyncio.Event()
+        self.client_left = anyio.Event()
         self._http = http
         self._writer = writer
 
@@ -44,6 +50,12 @@ class Exchange:
         self.write(body)
         self.finish()
 
+    def respond_json(self, document: object, status: int = 200) -> None:
+        self.respond(status, "application/json", msgspec.json.encode(document))
+
+    def has_key(self, api_key: str | None) -> bool:
+        return not api_key or self.headers.get("authorization") == f"Bearer {api_key}"
+
     def _send(self, event: h11.Response | h11.Data | h11.EndOfMessage) -> None:
         if not self.client_left.is_set() and not self._writer.is_closing():
             self._writer.write(self._http.send(event) or b"")
@@ -58,28 +70,26 @@ async def serve_http(handle: Handler) -> AsyncIterator[str]:
 
     A handler that returns without `finish` cuts the connection. One that raises fails the block.
     """
-    connections: set[asyncio.Task[None]] = set()
-    errors: list[BaseException] = []
+    # Not a task group: a test's fixture may enter this block in one task and leave it in another.
+    connections = Supervisor()
+    errors: list[Exception] = []
 
-    def ended(task: asyncio.Task[None]) -> None:
-        connections.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            with closing(writer), suppress(ConnectionError, h11.RemoteProtocolError):
+                await _converse(handle, reader, writer)
+        except Exception as error:
             errors.append(error)
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(_converse(handle, reader, writer))
-        connections.add(task)
-        task.add_done_callback(ended)
-        task.add_done_callback(lambda _: writer.close())
+        connections.spawn(converse(reader, writer))
 
     server = await asyncio.start_server(accept, "127.0.0.1", 0, backlog=1024)
     try:
         yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     finally:
         server.close()
-        for task in connections:
-            task.cancel()
-        await asyncio.gather(*connections, return_exceptions=True)
+        await shielded(connections.stop())
         if errors:
             raise errors[0]
 
@@ -88,18 +98,15 @@ async def _converse(
     handle: Handler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     http = h11.Connection(h11.SERVER)
-    with suppress(ConnectionError, h11.RemoteProtocolError):
-        while request := await _read_request(http, reader):
-            exchange = Exchange(*request, http, writer)
-            watching = asyncio.create_task(_watch(exchange, http, reader))
-            try:
-                await handle(exchange)
-                if http.our_state is not h11.DONE:
-                    return
-                await watching
-            finally:
-                watching.cancel()
-            http.start_next_cycle()
+    while request := await _read_request(http, reader):
+        exchange = Exchange(*request, http, writer)
+        async with task_group() as group:
+            group.start_soon(_watch, exchange, http, reader)
+            await handle(exchange)
+            group.cancel_scope.cancel()
+        if http.our_state is not h11.DONE:
+            return
+        http.start_next_cycle()
 
 
 async def _watch(exchange: Exchange, http: h11.Connection, reader: asyncio.StreamReader) -> None:

@@ -9,6 +9,8 @@ class MemorySocket:
     """One end of a connection. It satisfies the `Socket` port."""
 
     def __init__(self) -> None:
+        # An anyio stream would pass the turn to other tasks at each frame, which a socket with
+        # frames waiting does not.
         self._inbox: asyncio.Queue[str | bytes | ServiceError] = asyncio.Queue()
         self._closed: ServiceError | None = None
         self._peer = self

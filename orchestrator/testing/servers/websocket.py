@@ -3,12 +3,14 @@
 import asyncio
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from ssl import SSLContext
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qs, urlsplit
 
+import anyio
+from anyio.abc import TaskGroup
 from msgspec import Struct
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
@@ -26,8 +28,10 @@ from orchestrator.providers.network.websocket import (
     why_refused,
 )
 from orchestrator.providers.network.websocket_service import WebSocketService
+from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Socket
 from orchestrator.testing.servers.sockets import MemorySocket
+from turn_events.shield import shielded
 
 P = TypeVar("P", bound=WebSocketService)
 
@@ -57,13 +61,21 @@ class Handshake(Struct, frozen=True):
 
 
 class Peer(Struct, frozen=True):
-    """A client. `send` and `recv` raise `closed` once it has gone."""
+    """A client. Once it has gone, `recv` raises `closed` and what is sent is lost."""
 
-    send: Callable[[str | bytes], Awaitable[None]]
-    recv: Callable[[], Awaitable[str | bytes]]
+    socket: Socket
     closed: type[Exception]
     connection: Connection
     handshake: Handshake
+    tasks: TaskGroup
+    """For work that ends with the connection."""
+
+    async def send(self, frame: str | bytes) -> None:
+        with suppress(self.closed):
+            await self.socket.send(frame)
+
+    async def recv(self) -> str | bytes:
+        return await self.socket.recv()
 
 
 class SimulatedServer(ABC, Generic[P]):
@@ -88,7 +100,7 @@ class SimulatedServer(ABC, Generic[P]):
         return provider
 
     def drop(self) -> None:
-        """Cut every live connection, with no close frame."""
+        """Cut every open connection, with no close frame."""
         for abort in list(self._aborts):
             abort()
 
@@ -127,8 +139,7 @@ class SimulatedServer(ABC, Generic[P]):
         async def answer(connection: Connection) -> None:
             code, reason = 1011, ""
             try:
-                peer = Peer(far.send, far.recv, ServiceError, connection, handshake)
-                code, reason = await self._converse(peer)
+                code, reason = await self._attend(far, ServiceError, connection, handshake)
             finally:
                 far.close(explain_close(code, scrub(reason)))
 
@@ -137,18 +148,29 @@ class SimulatedServer(ABC, Generic[P]):
             answering.cancel()
 
         with self._accepted(abort) as connection:
+            # Not a task group: a provider may connect inside a generator, and yield meanwhile.
             answering = asyncio.create_task(answer(connection))
             try:
                 yield near
             finally:
                 near.close()
-                await asyncio.wait([answering])
+                await shielded(asyncio.wait([answering]))
                 if not answering.cancelled():
                     answering.result()
 
+    async def _attend(
+        self, socket: Socket, closed: type[Exception], connection: Connection, handshake: Handshake
+    ) -> Close:
+        close = NORMAL_CLOSE
+        async with task_group() as tasks:
+            with suppress(closed):
+                close = await self._converse(Peer(socket, closed, connection, handshake, tasks))
+            tasks.cancel_scope.cancel()
+        return close
+
     @abstractmethod
     async def _converse(self, peer: Peer) -> Close:
-        """Serve one connection until the client goes or it is to be closed."""
+        """Serve one connection until it is to be closed, or `peer.recv` raises."""
 
     def _has_key(self, handshake: Handshake) -> bool:
         kind = self.provider_type
@@ -165,7 +187,7 @@ class SimulatedServer(ABC, Generic[P]):
         if self._to_refuse <= 0:
             return None
         self._to_refuse -= 1
-        self.refused.append(asyncio.get_running_loop().time())
+        self.refused.append(anyio.current_time())
         return 503
 
     def _screen(self, socket: ServerConnection, request: Request) -> Response | None:
@@ -176,20 +198,18 @@ class SimulatedServer(ABC, Generic[P]):
         assert socket.request
         handshake = _handshake(socket.request.path, socket.request.headers.raw_items())
         with self._accepted(socket.transport.abort) as connection:
-            peer = Peer(socket.send, socket.recv, ConnectionClosed, connection, handshake)
-            code, reason = await self._converse(peer)
+            code, reason = await self._attend(socket, ConnectionClosed, connection, handshake)
         await socket.close(code, reason.encode("ascii", "replace")[:_MAX_REASON_BYTES].decode())
 
     @contextmanager
     def _accepted(self, abort: Callable[[], None]) -> Iterator[Connection]:
-        now = asyncio.get_running_loop().time
-        self.connections.append(connection := Connection(now()))
+        self.connections.append(connection := Connection(anyio.current_time()))
         self._aborts.add(abort)
         try:
             yield connection
         finally:
             self._aborts.discard(abort)
-            connection.closed_at = now()
+            connection.closed_at = anyio.current_time()
 
 
 def _handshake(url: str, headers: Iterable[tuple[str, str]]) -> Handshake:

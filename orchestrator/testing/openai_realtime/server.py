@@ -1,43 +1,78 @@
-"""How a simulated OpenAI Realtime server answers one client's frames."""
+"""How a simulated OpenAI Realtime server answers its clients' frames."""
 
-import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Sequence
 
+import anyio
 import msgspec
 
 from orchestrator.providers.network.messages import UNREADABLE, Json
-from orchestrator.providers.openai.realtime import frames
+from orchestrator.providers.openai.realtime import OpenAIRealtime, frames
 from orchestrator.providers.openai.realtime.frames import BYTES_PER_MS, Frame
 from orchestrator.providers.openai.realtime.replies import BUSY
 from orchestrator.testing.openai_realtime.conversation import Conversation, Item, Reply, Response
-from orchestrator.testing.script import Script, tokens
-from orchestrator.testing.servers.websocket import END_OF_SPEECH_MS, holds_speech
+from orchestrator.testing.script import HEARD, Script, tokens, transcript
+from orchestrator.testing.servers.websocket import (
+    END_OF_SPEECH_MS,
+    Close,
+    Peer,
+    SimulatedServer,
+    holds_speech,
+)
 
 TRANSCRIPT_MS = 200
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 
 
+class SimulatedRealtime(SimulatedServer[OpenAIRealtime]):
+    """Answers each `response.create`. A connection's reply number n speaks `voice(n, ...)`.
+
+    `replies` is a function of the last text in the conversation, or a sequence whose last reply is
+    repeated. `heard` holds the transcripts of spoken turns, likewise repeated; `None` is one that
+    fails. Each connection adds to `conversations`.
+    """
+
+    provider_type = OpenAIRealtime
+    provider_defaults = {"model": "simulated"}  # noqa: RUF012
+    base_path = "/v1"
+
+    def __init__(
+        self,
+        replies: Sequence[Reply] | Callable[[str], Reply] = (),
+        *,
+        heard: str | Sequence[str | None] = HEARD,
+        api_key: str | None = None,
+    ) -> None:
+        super().__init__(api_key)
+        self.replies = Script(replies, Reply())
+        self.heard = heard
+        self.conversations: list[Conversation] = []
+
+    @property
+    def conversation(self) -> Conversation:
+        """What the server holds for its latest connection."""
+        return self.conversations[-1]
+
+    async def _converse(self, peer: Peer) -> Close:
+        self.conversations.append(Conversation(len(self.conversations) + 1))
+        session = _Session(self, peer)
+        peer.tasks.start_soon(session.write)
+        while True:
+            session.receive(await peer.recv())
+
+
 class _Refused(Exception):
     """Holds an error's code and message."""
 
 
-class SimulatedSession:
+class _Session:
     """Its voice detector reports speech, but never starts or cuts a response by itself."""
 
-    def __init__(
-        self,
-        conversation: Conversation,
-        replies: Script[str, Reply],
-        heard: Callable[[int], str | None],
-        group: asyncio.TaskGroup,
-    ) -> None:
-        self._conversation = conversation
-        self._emit = conversation.emit
-        self._replies = replies
-        self._heard = heard
-        self._group = group
-        self._tasks: set[asyncio.Task[None]] = set()
+    def __init__(self, server: SimulatedRealtime, peer: Peer) -> None:
+        self._server = server
+        self._peer = peer
+        self._conversation = server.conversation
+        self._emit = server.conversation.emit
         self._response: Response | None = None
         self._responses = self._scripted = self._utterances = 0
         self._speech: Item | None = None
@@ -67,19 +102,14 @@ class SimulatedSession:
         except _Refused as refusal:
             self._refuse(frame.event_id, *refusal.args)
 
-    def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+    async def write(self) -> None:
+        while True:
+            await self._peer.send(await self._conversation.outbox.get())
 
     def _refuse(self, event_id: str | None, code: str, message: str) -> None:
         self._conversation.errors.append(code)
         error = {"type": "invalid_request_error", "code": code, "message": message}
         self._emit("error", error={**error, "event_id": event_id})
-
-    def _start(self, work: Coroutine[None, None, None]) -> None:
-        task = self._group.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
     def _sent(self, field: str) -> Json:
         """An object of the frame being handled, whole."""
@@ -133,7 +163,7 @@ class SimulatedSession:
         self._responses += 1
         reply, metadata = self._next_reply(), frame.response.metadata
         self._response = Response(self._conversation, reply, self._responses, metadata)
-        self._start(self._response.play())
+        self._peer.tasks.start_soon(self._response.play)
 
     def _next_reply(self) -> Reply:
         conversation = self._conversation
@@ -144,7 +174,7 @@ class SimulatedSession:
         if prompt.role == "output" and (then := conversation.follow_ups.pop(prompt.call, None)):
             return then(prompt.text)
         self._scripted += 1
-        return self._replies.entry(self._scripted, prompt.text)
+        return self._server.replies.entry(self._scripted, prompt.text)
 
     def _cancel(self, frame: Frame) -> None:
         response = self._response
@@ -178,24 +208,24 @@ class SimulatedSession:
         if item is None:
             raise _Refused("input_audio_buffer_commit_empty", "The buffer holds no speech.")
         self._utterances += 1
-        transcript = self._heard(self._utterances)
+        heard = transcript(self._server.heard, self._utterances)
         # The model has the words as soon as it has the audio, ahead of the transcript.
-        item.text, item.audio_ms = transcript or "", self._last_loud_ms - self._speech_began_ms
+        item.text, item.audio_ms = heard or "", self._last_loud_ms - self._speech_began_ms
         self._emit("input_audio_buffer.committed", item_id=item.id)
         shown = {"type": "message", "role": "user", "content": [{"type": "input_audio"}]}
         self._conversation.add(item, shown)
-        self._start(self._transcribe(item, transcript))
+        self._peer.tasks.start_soon(self._transcribe, item, heard)
 
-    async def _transcribe(self, item: Item, transcript: str | None) -> None:
-        await asyncio.sleep(TRANSCRIPT_MS / 1000)
+    async def _transcribe(self, item: Item, heard: str | None) -> None:
+        await anyio.sleep(TRANSCRIPT_MS / 1000)
         place = {"item_id": item.id, "content_index": 0}
-        if transcript is None:
+        if heard is None:
             self._emit(f"{_TRANSCRIPTION}.failed", **place, error={"message": "It was not clear."})
             return
-        for token in tokens(transcript):
+        for token in tokens(heard):
             self._emit(f"{_TRANSCRIPTION}.delta", **place, delta=token)
         usage = {"type": "duration", "seconds": item.audio_ms / 1000}
-        self._emit(f"{_TRANSCRIPTION}.completed", **place, transcript=transcript, usage=usage)
+        self._emit(f"{_TRANSCRIPTION}.completed", **place, transcript=heard, usage=usage)
 
 
 def _unknown(_: Frame) -> None:

@@ -1,23 +1,26 @@
-"""How a simulated Gemini Live server answers one connection's frames."""
+"""What a simulated Gemini Live server remembers, and how it answers a connection's frames."""
 
-import asyncio
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from itertools import chain, count
+from typing import Literal
 
+import anyio
 import msgspec
+from anyio.lowlevel import checkpoint_if_cancelled
+from msgspec import Struct
 
-from orchestrator.providers.gemini import GeminiCodec, frames
+from orchestrator.errors import ConfigError
+from orchestrator.providers.gemini import Gemini, GeminiCodec, frames
 from orchestrator.providers.network.messages import UNREADABLE, Json
 from orchestrator.runtime.ports import Samples
 from orchestrator.testing.gemini.replies import Reply, script, turn_complete
-from orchestrator.testing.gemini.service import Conversation, ReceivedCue, Service
-from orchestrator.testing.script import transcript
+from orchestrator.testing.script import HEARD, Script, transcript
 from orchestrator.testing.servers.websocket import (
     END_OF_SPEECH_MS,
-    NORMAL_CLOSE,
     Close,
+    Handshake,
     Peer,
+    SimulatedServer,
     call_prefix,
     holds_speech,
 )
@@ -46,70 +49,145 @@ _SETUP_FIELDS = {
 }
 
 
-class _Turn:
-    """A reply whose `turnComplete` has not been sent."""
+class ReceivedCue(Struct, frozen=True):
+    """`at` is the loop's time in seconds."""
 
-    task: asyncio.Task[None]
-    result: asyncio.Future[ToolResult]
+    text: str
+    at: float
+
+
+class Conversation(Struct):
+    """What the model knows, as `(role, text)`. It goes on through resumed connections."""
+
+    number: int
+    turns: list[tuple[str, str]] = []
+    seeded: list[tuple[str, str]] = []
+    """The turns that were sent as history, straight after the setup."""
+    replies: int = 0
+    utterances: int = 0
+
+
+class SimulatedGemini(SimulatedServer[Gemini]):
+    """Answers cues and spoken turns. A conversation's reply number n speaks `voice(n, ...)`.
+
+    `replies` is a function of the cue's text, or a sequence whose last reply is repeated. `heard`
+    holds the transcripts of spoken turns, likewise repeated. A connection is closed at the age of
+    `lifetime_ms`, with a `goAway` `go_away_ms` before that unless it is 0.
+    """
+
+    provider_type = Gemini
+
+    def __init__(
+        self,
+        replies: Sequence[Reply] | Callable[[str], Reply] = (),
+        second_cue: Literal["cut", "queue"] = "cut",
+        *,
+        heard: str | Sequence[str] = HEARD,
+        lifetime_ms: int | None = None,
+        go_away_ms: int = 60_000,
+        api_key: str | None = None,
+    ) -> None:
+        if second_cue not in ("cut", "queue"):
+            raise ConfigError('second_cue must be "cut" or "queue"')
+        super().__init__(api_key)
+        self.replies = Script(replies, Reply())
+        self.second_cue = second_cue
+        self.heard = heard
+        self.lifetime_ms = lifetime_ms
+        self.go_away_ms = go_away_ms
+        self.conversations: list[Conversation] = []
+        self.setups: list[Json] = []
+        self.cues: list[ReceivedCue] = []
+        self.mic_bytes = 0
+        self.images: list[VideoFrame] = []
+        self.tool_responses: list[ToolResult] = []
+        self._handles: dict[str, Conversation] = {}
+        self._handle_numbers = count(1)
+
+    @property
+    def conversation(self) -> Conversation:
+        """The one that began last."""
+        return self.conversations[-1]
+
+    def expire_handles(self) -> None:
+        """Refuse every resumption handle given out so far."""
+        self._handles.clear()
+
+    def new_handle(self, conversation: Conversation) -> str:
+        handle = f"simulated-handle-{next(self._handle_numbers)}"
+        self._handles[handle] = conversation
+        return handle
+
+    def conversation_for(self, handle: str | None) -> Conversation:
+        if not handle:
+            self.conversations.append(Conversation(len(self.conversations) + 1))
+            return self.conversation
+        if handle not in self._handles:
+            raise frames.BadFrame(f"no session has the handle {handle}")
+        return self._handles[handle]
+
+    async def _converse(self, peer: Peer) -> Close:
+        if self._has_key(peer.handshake):
+            return await _Session(self, peer).run()
+        await peer.recv()  # The SDK reports a close only once it has sent its setup.
+        return BAD_REQUEST, "API key not valid."
+
+    def _has_key(self, handshake: Handshake) -> bool:
+        return super()._has_key(handshake) or self._api_key in handshake.query.get("key", ())
+
+    def _lets_in(self, handshake: Handshake) -> bool:
+        """The real service refuses a key by a close frame."""
+        return True
+
+
+class _Turn:
+    """A reply whose `turnComplete` has not been sent. `call` is the id of its unanswered call."""
+
+    result: ToolResult
 
     def __init__(self, number: int, reply: Reply) -> None:
         self.number = number
         self.reply = reply
         self.call = ""
+        self.answered = anyio.Event()
+        self.playing = anyio.CancelScope()
 
 
-class SimulatedSession:
+class _Session:
     """Replies in flight end with the connection: a resumed one does not finish them."""
 
     _conversation: Conversation
 
-    def __init__(self, server: Service, peer: Peer) -> None:
+    def __init__(self, server: SimulatedGemini, peer: Peer) -> None:
         self._server = server
         self._peer = peer
         self._gives_handles = False
         self._expects_history = False
         self._reader = GeminiCodec()
-        self._loop = asyncio.get_running_loop()
         self._open: list[_Turn] = []
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._one_at_a_time = asyncio.Lock()
+        self._one_at_a_time = anyio.Lock(fast_acquire=True)
         self._quiet_ms: float | None = None  # None while the user is not speaking.
 
     async def run(self) -> Close:
         lifetime_ms = self._server.lifetime_ms
         try:
-            async with asyncio.timeout(None if lifetime_ms is None else lifetime_ms / 1000):
+            with anyio.move_on_after(None if lifetime_ms is None else lifetime_ms / 1000):
                 await self._set_up(await self._peer.recv())
                 if lifetime_ms is not None and self._server.go_away_ms:
-                    self._start(self._go_away(lifetime_ms))
+                    self._peer.tasks.start_soon(self._go_away, lifetime_ms)
                 while True:
                     await self._receive(frames.parse_client(await self._peer.recv()))
-        except TimeoutError:
-            return _TIME_IS_UP
         except UNREADABLE as error:
             return BAD_REQUEST, f"Invalid argument: {error}"
-        except self._peer.closed:
-            return NORMAL_CLOSE
-        finally:
-            for task in self._tasks:
-                task.cancel()
-            if self._tasks:
-                await asyncio.wait(self._tasks)
+        return _TIME_IS_UP
 
     async def _send(self, frame: Json) -> None:
         await self._peer.send(msgspec.json.encode(frame))
 
-    def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
     async def _go_away(self, lifetime_ms: int) -> None:
         left_ms = min(lifetime_ms, self._server.go_away_ms)
-        await asyncio.sleep((lifetime_ms - left_ms) / 1000)
-        with suppress(self._peer.closed):
-            await self._send({"goAway": {"timeLeft": f"{left_ms / 1000:.3f}s"}})
+        await anyio.sleep((lifetime_ms - left_ms) / 1000)
+        await self._send({"goAway": {"timeLeft": f"{left_ms / 1000:.3f}s"}})
 
     async def _offer_handle(self, resumable: bool = True) -> None:
         if self._gives_handles:
@@ -147,7 +225,7 @@ class SimulatedSession:
                     await self._hear(item)
                 case Cue():
                     if item.text:
-                        self._server.cues.append(ReceivedCue(item.text, self._loop.time()))
+                        self._server.cues.append(ReceivedCue(item.text, anyio.current_time()))
                     await self._answer(item.text)
                 case VideoFrame():
                     self._server.images.append(item)
@@ -170,8 +248,8 @@ class SimulatedSession:
         self._server.tool_responses.append(result)
         for turn in self._open:
             if turn.call and turn.call == result.call:
-                turn.call = ""
-                turn.result.set_result(result)
+                turn.call, turn.result = "", result
+                turn.answered.set()
 
     async def _hear(self, audio: Samples) -> None:
         self._server.mic_bytes += len(audio.pcm)
@@ -207,12 +285,12 @@ class SimulatedSession:
         if self._server.second_cue == "cut":
             await self._cut()
         self._open.append(turn)
-        turn.task = self._start(self._play(turn))
+        self._peer.tasks.start_soon(self._play, turn)
 
     async def _cut(self) -> None:
         turns, self._open = self._open, []
         for turn in turns:
-            turn.task.cancel()
+            turn.playing.cancel()
         for turn in turns:
             if turn.call:
                 await self._send({"toolCallCancellation": {"ids": [turn.call]}})
@@ -220,13 +298,14 @@ class SimulatedSession:
             await self._send(turn_complete())
 
     async def _play(self, turn: _Turn) -> None:
-        with suppress(self._peer.closed):
+        with turn.playing:
             async with self._one_at_a_time:
                 reply = await self._use_tools(turn)
-                start = self._loop.time()
+                start = anyio.current_time()
                 for at_ms, frame in script(reply, turn.number):
-                    if (wait := start + at_ms / 1000 - self._loop.time()) > 0:
-                        await asyncio.sleep(wait)
+                    if (wait := start + at_ms / 1000 - anyio.current_time()) > 0:
+                        await anyio.sleep(wait)
+                    await checkpoint_if_cancelled()  # A cut may come just as a wait ends.
                     if "turnComplete" in frame["serverContent"] and turn in self._open:
                         self._open.remove(turn)
                     if "generationComplete" in frame["serverContent"] and reply.text:
@@ -240,16 +319,17 @@ class SimulatedSession:
         first_id = f"{call_prefix(self._conversation.number)}-{turn.number}"
         ids = chain([first_id], (f"{first_id}-{step}" for step in count(2)))
         while reply.tool:
-            await asyncio.sleep(reply.first_audio_ms / 1000)
+            await anyio.sleep(reply.first_audio_ms / 1000)
+            await checkpoint_if_cancelled()
             name, arguments = reply.tool
-            turn.call, turn.result = next(ids), self._loop.create_future()
+            turn.call, turn.answered = next(ids), anyio.Event()
             call = {"id": turn.call, "name": name, "args": arguments}
             await self._send({"toolCall": {"functionCalls": [call]}})
             await self._offer_handle(resumable=False)
-            result = await turn.result
-            if result.silent:
+            await turn.answered.wait()
+            if turn.result.silent:
                 return _NOTHING_TO_SAY
             if reply.then is None:
                 break
-            reply = reply.then(result.result)
+            reply = reply.then(turn.result.result)
         return reply

@@ -1,14 +1,17 @@
 """Cuts a microphone's audio into utterances, for an ASR that takes whole ones."""
 
-import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from math import ceil, hypot, sqrt
 from typing import Protocol
 
+import anyio
 from msgspec import Struct
 
 from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.providers.lifetimes import Report, relayed
+from orchestrator.runtime.groups import task_group
+from orchestrator.runtime.ports import Microphone
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
 WINDOW_MS = 20
@@ -25,7 +28,6 @@ _NEVER_SPEECH = 300
 _ALWAYS_SPEECH = 1800
 
 Heard = SpeechStarted | SpeechEnded | UserText
-Transcribe = Callable[[bytes], Awaitable[str]]
 
 
 class Utterance(Struct, frozen=True):
@@ -34,6 +36,9 @@ class Utterance(Struct, frozen=True):
     pcm: bytes
     start_ms: int
     end_ms: int
+
+
+Found = SpeechStarted | Utterance
 
 
 class Detector(Protocol):
@@ -85,7 +90,7 @@ class Segmenter:
         self._loud_run = 0
         self._start_ms = self._end_ms = 0
 
-    def feed(self, frame: bytes) -> list[SpeechStarted | Utterance]:
+    def feed(self, frame: bytes) -> list[Found]:
         """What this frame of mono PCM16 begins and ends. An empty one ends any speech now."""
         if not frame:
             return [self._cut()] if self._speech else []
@@ -96,7 +101,7 @@ class Segmenter:
         found = (self._take(audio[at : at + size]) for at in range(0, whole, size))
         return [event for event in found if event is not None]
 
-    def _take(self, window: bytes) -> SpeechStarted | Utterance | None:
+    def _take(self, window: bytes) -> Found | None:
         self._windows += 1
         loud = self._is_speech(window)
         if not self._speech:
@@ -127,61 +132,35 @@ class Segmenter:
         return windows * self._window_samples * 1000 // self._rate
 
 
-class Utterances:
-    """Takes a segmenter's finds as they come, so that speech is detected during a transcription."""
+def transcribed(
+    microphone: Microphone,
+    segment: Callable[[bytes], Awaitable[list[Found]]],
+    transcribe: Callable[[bytes], Awaitable[str]],
+    timeout_s: int,
+) -> AsyncGenerator[Heard]:
+    """Each utterance gets one final, in spoken order. Speech is detected during a transcription."""
 
-    def __init__(self) -> None:
-        self._events: deque[Heard] = deque()
-        self._waiting: deque[Utterance] = deque()
-        self._changed = asyncio.Event()
-        self._error: Exception | None = None
+    async def write_down(waiting: AsyncIterable[Utterance], report: Report[Heard]) -> None:
+        async for utterance in waiting:
+            with anyio.move_on_after(timeout_s) as deadline:
+                text = await transcribe(utterance.pcm)
+            if deadline.cancelled_caught:
+                detail = f"no transcript within {timeout_s} s: try a faster model"
+                raise ServiceError("timeout", detail)
+            await report(UserText(text.strip(), audio_ms=utterance.start_ms))
 
-    def add(self, finds: Iterable[SpeechStarted | Utterance]) -> None:
-        for found in finds:
-            self._changed.set()
-            if len(self._waiting) >= MAX_WAITING:
-                self.fail(ServiceError("timeout", f"over {MAX_WAITING} utterances are waiting"))
-            elif isinstance(found, Utterance):
-                self._events.append(SpeechEnded(found.end_ms))
-                self._waiting.append(found)
-            else:
-                self._events.append(found)
+    async def listen(report: Report[Heard]) -> None:
+        queue, waiting = anyio.create_memory_object_stream[Utterance](MAX_WAITING)
+        async with queue, waiting, task_group() as group:
+            group.start_soon(write_down, waiting, report)
+            async for frame in microphone:
+                for found in await segment(frame):
+                    if queue.statistics().current_buffer_used == MAX_WAITING:
+                        raise ServiceError("timeout", f"over {MAX_WAITING} utterances are waiting")
+                    if isinstance(found, Utterance):
+                        await report(SpeechEnded(found.end_ms))
+                        queue.send_nowait(found)
+                    else:
+                        await report(found)
 
-    def fail(self, error: Exception) -> None:
-        self._error = error
-        self._changed.set()
-
-    async def transcribed(self, transcribe: Transcribe, timeout_s: int) -> AsyncGenerator[Heard]:
-        """Run until closed or cancelled. Each utterance gets one final, in spoken order."""
-        work: asyncio.Task[str] | None = None
-        start_ms = 0
-        try:
-            while True:
-                if self._events:
-                    yield self._events.popleft()
-                elif self._error:
-                    raise self._error
-                elif work and work.done():
-                    yield UserText(work.result().strip(), audio_ms=start_ms)
-                    work = None
-                elif self._waiting and not work:
-                    utterance = self._waiting.popleft()
-                    start_ms = utterance.start_ms
-                    work = asyncio.create_task(_in_time(transcribe, utterance.pcm, timeout_s))
-                    work.add_done_callback(lambda _: self._changed.set())
-                else:
-                    self._changed.clear()
-                    await self._changed.wait()
-        finally:
-            if work:
-                work.cancel()
-                await asyncio.gather(work, return_exceptions=True)
-
-
-async def _in_time(transcribe: Transcribe, pcm: bytes, timeout_s: int) -> str:
-    try:
-        async with asyncio.timeout(timeout_s):
-            return await transcribe(pcm)
-    except TimeoutError:
-        detail = f"no transcript within {timeout_s} s: try a faster model"
-        raise ServiceError("timeout", detail) from None
+    return relayed(listen)

@@ -14,6 +14,7 @@ from orchestrator.providers.a2a.exchange import Exchange
 from orchestrator.providers.a2a.reply import Reply
 from orchestrator.providers.network.messages import remember
 from orchestrator.runtime.ports import LlmOutput, Request
+from turn_events.shield import shielded
 
 MAX_CONVERSATIONS = 10_000
 
@@ -82,12 +83,25 @@ class _Client:
         text = next((it.text for it in reversed(request.messages) if it.role == "user"), None)
         if text is None:
             raise ServiceError("malformed", "there is no message of the user's to send")
-        exchange = await self._send(request.id, text, conversation)
+        route = self._endpoint.route or await self._endpoint.discover()
+        # Polling would catch only some of the status messages.
+        status_text = self._status_text and route.streaming
+        reply = Reply(request.id, conversation.paused, status_text=status_text)
+        params = route.dialect.message(request.id, text, conversation.context, reply.task)
+        exchange = Exchange(self._endpoint, route, reply)
+        # It outlives this generator, to tell the agent to stop. So it is in no task group.
+        task = asyncio.create_task(exchange.run(params))
         try:
-            while (output := await exchange.outputs.get()) is not None:
+            async for output in exchange.outputs:
                 yield output
         finally:
-            self._close(exchange, conversation)
+            exchange.left.set()
+            conversation.closing = task
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+            conversation.context = reply.context or conversation.context
+            if exchange.reached or reply.task_was_gone:
+                conversation.paused = reply if reply.status.name == "input-required" else None
         if error := exchange.error:
             error.final = exchange.reached  # The agent may have acted on it.
             raise error
@@ -101,26 +115,9 @@ class _Client:
         self._users -= 1
         try:
             if not self._users and self._closing:
-                await asyncio.wait(self._closing)
+                await shielded(asyncio.wait(list(self._closing)))
         finally:
             await self._endpoint.__aexit__(*exc_info)
-
-    async def _send(self, request: str, text: str, conversation: _Conversation) -> Exchange:
-        route = self._endpoint.route or await self._endpoint.discover()
-        # Polling would catch only some of the status messages.
-        status_text = self._status_text and route.streaming
-        reply = Reply(request, conversation.paused, status_text=status_text)
-        params = route.dialect.message(request, text, conversation.context, reply.task)
-        return Exchange(self._endpoint, route, reply, params)
-
-    def _close(self, exchange: Exchange, conversation: _Conversation) -> None:
-        reply = exchange.reply
-        conversation.context = reply.context or conversation.context
-        if exchange.reached or reply.task_was_gone:
-            conversation.paused = reply if reply.status.name == "input-required" else None
-        conversation.closing = asyncio.create_task(exchange.close())
-        self._closing.add(conversation.closing)
-        conversation.closing.add_done_callback(self._closing.discard)
 
     def _conversation(self, session: str) -> _Conversation:
         conversation = self._conversations.pop(session, None) or _Conversation()

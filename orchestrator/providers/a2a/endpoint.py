@@ -1,10 +1,10 @@
 """An agent's address: its card, its JSON-RPC endpoint and its credentials."""
 
-import asyncio
 import re
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
+import anyio
 import httpx2
 import msgspec
 
@@ -47,7 +47,7 @@ class A2AEndpoint(HttpService):
     async def discover(self) -> Route:
         """Read the card again."""
         try:
-            async with asyncio.timeout(CARD_TIMEOUT_S):
+            with anyio.fail_after(CARD_TIMEOUT_S):
                 base, card = await self._find_card()
         except TimeoutError:
             raise ServiceError("timeout", f"no card within {CARD_TIMEOUT_S} s") from None

@@ -1,9 +1,9 @@
 """One message to an agent and its answer, in a task that can outlive whoever asked."""
 
-import asyncio
 from contextlib import aclosing, suppress
-from typing import Any
+from math import inf
 
+import anyio
 import httpx2
 
 from orchestrator.errors import ServiceError
@@ -12,7 +12,8 @@ from orchestrator.providers.a2a.endpoint import A2AEndpoint, Route
 from orchestrator.providers.a2a.messages import RESPONSES
 from orchestrator.providers.a2a.reply import Reply
 from orchestrator.providers.network.http import media_type, read_body, read_documents
-from orchestrator.providers.network.messages import decoded
+from orchestrator.providers.network.messages import Json, decoded
+from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import LlmOutput
 
@@ -24,45 +25,43 @@ LONGEST_POLL_S = 0.5
 
 
 class Exchange:
-    """`outputs` ends with None, and `error` is then set if it failed. `Reply` bounds the queue."""
+    """Read `outputs`, after which `error` is set if it failed, and then set `left`."""
 
-    def __init__(
-        self, endpoint: A2AEndpoint, route: Route, reply: Reply, params: dict[str, Any]
-    ) -> None:
+    def __init__(self, endpoint: A2AEndpoint, route: Route, reply: Reply) -> None:
         self.reply = reply
-        self.outputs: asyncio.Queue[LlmOutput | None] = asyncio.Queue()
+        # `Reply` bounds this queue.
+        self._sink, self.outputs = anyio.create_memory_object_stream[LlmOutput](inf)
         self.error: ServiceError | None = None
         self.reached = False
         """Whether the agent may have acted on the message."""
+        self.left = anyio.Event()
         self._endpoint = endpoint
         self._route = route
-        self._begun = asyncio.Event()
+        self._begun = anyio.Event()
+        self._all_read = anyio.Event()
         self._spoke = False
-        self._task = asyncio.create_task(self._run(params))
 
-    async def close(self) -> Conduct:
-        """Cancel the agent's task if it is unfinished: hanging up alone would leave it running."""
-        stopped = None
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(CANCEL_S):
-                    if self.reached:
-                        await self._begun.wait()
-                    if self.reached and self.reply.is_running:
-                        stopped = False
-                        stopped = await self._cancel()
-                    elif self.reply.over:  # Read to its end, a connection can be used again.
-                        await asyncio.wait([self._task], timeout=WATCH_S)
-        finally:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+    async def run(self, params: Json) -> Conduct:
+        """Cancel the agent's task if it is left unfinished: hanging up would leave it running."""
+        self.reached, stopped = True, None
+        async with self._sink, self.outputs, task_group() as group:
+            group.start_soon(self._listen, params)
+            await self.left.wait()
+            with anyio.move_on_after(CANCEL_S):
+                if self.reached:
+                    await self._begun.wait()
+                if self.reached and self.reply.is_running:
+                    stopped = False
+                    stopped = await self._cancel()
+                elif self.reply.over:  # Read to its end, a connection can be used again.
+                    await self._read_on(WATCH_S)
+            group.cancel_scope.cancel()
         text = self.reply.text
         return Conduct(
             answer=text.answer, status_text=text.status_text, rewrote=text.rewrote, stopped=stopped
         )
 
-    async def _run(self, params: dict[str, Any]) -> None:
-        self.reached = True
+    async def _listen(self, params: Json) -> None:
         try:
             await self._converse(params)
         except Exception as error:
@@ -70,8 +69,13 @@ class Exchange:
                 unsent = isinstance(error.__context__, httpx2.ConnectError | httpx2.ConnectTimeout)
                 self.reached = bool(self.reply.events) or not (unsent or self.reply.task_was_gone)
                 self._end(ServiceError(*diagnose(error, "agent")))
+        self._all_read.set()
 
-    async def _converse(self, params: dict[str, Any]) -> None:
+    async def _read_on(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            await self._all_read.wait()
+
+    async def _converse(self, params: Json) -> None:
         dialect = self._route.dialect
         if self._route.streaming:
             await self._read(dialect.stream, params)
@@ -79,11 +83,11 @@ class Exchange:
             await self._read(dialect.send, params | dialect.without_waiting)
         pause = FIRST_POLL_S
         while not self.reply.over:
-            await asyncio.sleep(pause)
+            await anyio.sleep(pause)
             pause = min(LONGEST_POLL_S, pause * 1.5)
             await self._read(dialect.get, {"id": self.reply.task})
 
-    async def _read(self, method: str, params: dict[str, Any]) -> None:
+    async def _read(self, method: str, params: Json) -> None:
         reply = self.reply
         async with (
             self._endpoint.call(self._route, method, reply.request, params) as response,
@@ -99,7 +103,7 @@ class Exchange:
     def _take(self, document: bytes) -> None:
         for output in self.reply.read(document):
             self._spoke = self._spoke or type(output) is str
-            self.outputs.put_nowait(output)
+            self._sink.send_nowait(output)
         if self.reply.over:
             error = self.reply.error
             self._end(error and ServiceError(error.failure, self._endpoint.scrub(str(error))))
@@ -108,17 +112,17 @@ class Exchange:
 
     def _end(self, error: ServiceError | None) -> None:
         self.error = error
-        self.outputs.put_nowait(None)
+        self._sink.close()
         self._begun.set()
 
     async def _cancel(self) -> bool | None:
         """Whether the agent says that it stopped and then sends no more. None: it was too late."""
         state = await self._state_after(self._route.dialect.cancel)
-        await asyncio.wait([self._task], timeout=IN_FLIGHT_S)
+        await self._read_on(IN_FLIGHT_S)
         if state != "canceled" and self.reply.over:
             return self.reply.status.name == "canceled" or None
         self._spoke = False
-        await asyncio.wait([self._task], timeout=WATCH_S)
+        await self._read_on(WATCH_S)
         if state != "canceled":
             state = await self._state_after(self._route.dialect.get)
         return state == "canceled" and not self._spoke

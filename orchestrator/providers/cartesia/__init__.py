@@ -1,16 +1,18 @@
 """Cartesia's streaming speech, with word timings."""
 
-import asyncio
 import re
 import uuid
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
 from typing import Self, Unpack
 
 from orchestrator.errors import ConfigError
-from orchestrator.providers.cartesia.connection import Line, Words
+from orchestrator.providers.cartesia.connection import Connection, Words
+from orchestrator.providers.lifetimes import Shared
 from orchestrator.providers.network.messages import merged, to_json
 from orchestrator.providers.network.settings import Settings
 from orchestrator.providers.network.websocket_service import WebSocketService
+from orchestrator.runtime.tasks import Supervisor
 from turn_events.inputs import WordTiming
 
 VERSION = "2026-08-14"
@@ -23,7 +25,7 @@ _CORE = re.compile(r"\w(.*\w)?", re.DOTALL)
 _TRAILING_MARKS = re.compile(r"[^\w\s「『（(]*")
 
 
-class Cartesia(WebSocketService):
+class Cartesia(WebSocketService, Shared):
     """A `Tts`. Its calls share one connection, on which each speech chunk is a context.
 
     Its key is in `CARTESIA_API_KEY`, and `options` go into each request.
@@ -62,45 +64,41 @@ class Cartesia(WebSocketService):
             "use_normalized_timestamps": False,
         }
         self._fields = merged(fields, self._options, drop_none=True)
-        self._users = 0
-        self._lines: list[Line] = []
+        self._connection: Connection | None = None
+        self._tasks = Supervisor()
 
     async def __aenter__(self) -> Self:
         """Begin to connect. A failure shows only when there is something to say."""
-        self._users += 1
-        self._line()
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        self._users -= 1
-        if not self._users:
-            lines, self._lines = self._lines, []
-            for line in lines:
-                line.task.cancel()
-            await asyncio.wait([line.task for line in lines])
+        self._connected()
+        return await super().__aenter__()
 
     async def __call__(self, text: str) -> AsyncGenerator[bytes | WordTiming]:
+        """Speak `text` as mono PCM16, with the time at which each word ends.
+
+        Raises `ServiceError` if Cartesia reports an error or the connection fails. Closing or
+        cancelling the stream cancels this chunk at Cartesia, and disturbs no other.
+        """
         name = uuid.uuid4().hex
         request = to_json({**self._fields, "context_id": name, "transcript": text})
         places = _Places(text)
-        async with self:
-            line = self._line()
-            context = line.open(name, request)
-            try:
-                while (message := await context.get()).type != "done":
-                    if message.data:
-                        yield message.data
-                    elif message.word_timestamps:
-                        for timing in places.timings(message.word_timestamps):
-                            yield timing
-            finally:
-                line.drop(name)
+        async with self, aclosing(self._connected().answers(name, request)) as messages:
+            async for message in messages:
+                if message.data:
+                    yield message.data
+                elif message.word_timestamps:
+                    for timing in places.timings(message.word_timestamps):
+                        yield timing
 
-    def _line(self) -> Line:
-        if not self._lines or not self._lines[-1].usable:
-            closing = [line for line in self._lines if not line.task.done()]
-            self._lines = [*closing, Line(self.connect(), self.scrub)]
-        return self._lines[-1]
+    def _connected(self) -> Connection:
+        if self._connection is None or not self._connection.usable:
+            self._connection = Connection(self.scrub)
+            self._tasks.spawn(self._connection.run(self.connect()))
+        return self._connection
+
+    async def _close(self) -> None:
+        # A session that enters meanwhile gets a connection that is not stopped with these.
+        closing, self._tasks, self._connection = self._tasks, Supervisor(), None
+        await closing.stop()
 
 
 class _Places:

@@ -1,18 +1,20 @@
 """One connection to Cartesia, and the contexts that share it."""
 
-import asyncio
-from collections import deque
+from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, suppress
 
+import anyio
+from anyio.streams.memory import MemoryObjectSendStream
 from msgspec import Struct, json
 
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network.messages import decoded, to_json
 from orchestrator.providers.network.secrets import Scrub
+from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Socket
 from turn_events.base import Failure
 
-MAX_UNREAD_MESSAGES = 10_000
+MAX_UNREAD = 10_000
 
 _FAILURES: dict[int | None, Failure] = {401: "auth", 403: "auth"}
 
@@ -37,76 +39,53 @@ class Message(Struct):
 _MESSAGES = json.Decoder(Message)
 
 
-class Context:
-    """One request's answers. `over`: the service has no more work to do for it."""
+class Connection:
+    """Only the tasks of `run` touch the socket, so cancelling a chunk is safe."""
 
-    def __init__(self) -> None:
-        self.over = False
-        self._unread: deque[Message] = deque()
-        self._error: ServiceError | None = None
-        self._arrived = asyncio.Event()
-
-    def put(self, message: Message) -> None:
-        if self._error or len(self._unread) == MAX_UNREAD_MESSAGES:
-            self.fail(ServiceError("service", "Cartesia sent audio far faster than it was read"))
-            return
-        self.over |= message.type == "done"
-        self._unread.append(message)
-        self._arrived.set()
-
-    def fail(self, error: ServiceError) -> None:
-        self._error = self._error or error
-        self._arrived.set()
-
-    async def get(self) -> Message:
-        while not self._unread:
-            if self._error:
-                raise ServiceError(self._error.failure, str(self._error))
-            self._arrived.clear()
-            await self._arrived.wait()
-        return self._unread.popleft()
-
-
-class Line:
-    """It connects at once. Only its own tasks touch the socket, so cancelling a chunk is safe."""
-
-    def __init__(self, connection: AbstractAsyncContextManager[Socket], scrub: Scrub) -> None:
+    def __init__(self, scrub: Scrub) -> None:
         self.usable = True
         self._scrub = scrub
-        self._contexts: dict[str, Context] = {}
+        self._unfinished: dict[str, MemoryObjectSendStream[Message | ServiceError]] = {}
+        """Where the answers go, for each context on which the service has more work to do."""
         self._unsent: dict[str, str] = {}
-        self._wake = asyncio.Event()
-        self.task = asyncio.create_task(self._run(connection))
+        self._queued = anyio.Event()
 
-    def open(self, name: str, request: str) -> Context:
-        context = self._contexts[name] = Context()
+    async def answers(self, name: str, request: str) -> AsyncGenerator[Message]:
+        """The messages of one context. Leaving before its end cancels it."""
+        sink, source = anyio.create_memory_object_stream[Message | ServiceError](MAX_UNREAD)
+        self._unfinished[name] = sink
         self._queue(name, request)
-        return context
-
-    def drop(self, name: str) -> None:
-        """A cancel stops only work that has not begun, so what still comes is dropped by name."""
-        context = self._contexts.pop(name)
-        if self._unsent.pop(name, None) is None and not context.over:
-            self._queue(name, to_json({"context_id": name, "cancel": True}))
-
-    def _queue(self, name: str, frame: str) -> None:
-        self._unsent[name] = frame
-        self._wake.set()
-
-    async def _run(self, connection: AbstractAsyncContextManager[Socket]) -> None:
         try:
-            async with connection as socket:
-                writing = asyncio.create_task(self._write(socket))
+            async with sink, source:
+                async for answer in source:
+                    if isinstance(answer, ServiceError):
+                        raise ServiceError(answer.failure, str(answer))  # Others got it too.
+                    if answer.type == "done":
+                        return
+                    yield answer
+            raise ServiceError("service", "Cartesia sent audio far faster than it was read")
+        finally:
+            # A cancel stops only work that has not begun, so what still comes is dropped by name.
+            unfinished = self._unfinished.pop(name, None)
+            if self._unsent.pop(name, None) is None and unfinished:
+                self._queue(name, to_json({"context_id": name, "cancel": True}))
+
+    async def run(self, opening: AbstractAsyncContextManager[Socket]) -> None:
+        try:
+            async with opening as socket, task_group() as group:
+                group.start_soon(self._write, socket)
                 try:
                     while True:
                         self._route(await socket.recv())
                 except ServiceError as error:
                     self._fail(error)  # Now, as closing takes a while.
-                finally:
-                    writing.cancel()
-                    await asyncio.wait([writing])
+                    group.cancel_scope.cancel()
         except ServiceError as error:
             self._fail(error)
+
+    def _queue(self, name: str, frame: str) -> None:
+        self._unsent[name] = frame
+        self._queued.set()
 
     async def _write(self, socket: Socket) -> None:
         """A send fails only on a closed connection, which the reader reports."""
@@ -114,21 +93,25 @@ class Line:
             while True:
                 while self._unsent:
                     await socket.send(self._unsent.pop(next(iter(self._unsent))))
-                self._wake.clear()
-                await self._wake.wait()
+                self._queued = anyio.Event()
+                await self._queued.wait()
 
     def _route(self, frame: str | bytes) -> None:
-        # An unreadable frame ends the line, as it may have been anyone's audio.
+        # An unreadable frame ends the connection, as it may have been anyone's audio.
         message = decoded(_MESSAGES, frame, "Cartesia frame")
-        context = self._contexts.get(message.context_id or "")
-        if message.type != "error":
-            if context:
-                context.put(message)
-        elif context:
-            context.over = True
-            context.fail(self._explain(message))
-        elif not message.context_id:
+        name, failed = message.context_id or "", message.type == "error"
+        if failed and not name:
             raise self._explain(message)
+        if name in self._unfinished:
+            self._deliver(name, self._explain(message) if failed else message)
+            if failed or message.type == "done":
+                del self._unfinished[name]
+
+    def _deliver(self, name: str, answer: Message | ServiceError) -> None:
+        try:
+            self._unfinished[name].send_nowait(answer)
+        except (anyio.WouldBlock, anyio.ClosedResourceError):
+            self._unfinished[name].close()
 
     def _explain(self, error: Message) -> ServiceError:
         cause = ": ".join(filter(None, (error.title, error.message))) or "no cause was given"
@@ -137,5 +120,5 @@ class Line:
 
     def _fail(self, error: ServiceError) -> None:
         self.usable = False
-        for context in self._contexts.values():
-            context.fail(error)
+        for name in self._unfinished:
+            self._deliver(name, error)

@@ -1,20 +1,22 @@
 """Deepgram's streaming speech recognition."""
 
-import asyncio
-from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import partial
 from typing import Unpack
 from urllib.parse import parse_qs
 
+import anyio
+
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.deepgram.codec import CLOSE_STREAM, FINALIZE, KEEP_ALIVE, DeepgramCodec
+from orchestrator.providers.lifetimes import Report, relayed
 from orchestrator.providers.network.messages import merged
 from orchestrator.providers.network.settings import Settings, flat_fields
 from orchestrator.providers.network.websocket import CLOSE_TIMEOUT_S
 from orchestrator.providers.network.websocket_service import WebSocketService
 from orchestrator.providers.segmenter import SILENCE_MS, Heard, checked_silence
-from orchestrator.runtime.microphone import MAX_UNREAD_FRAMES
+from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Microphone, Socket
 
 # Deepgram hangs up after 10 s with no frame, as while the user is muted.
@@ -59,61 +61,56 @@ class Deepgram(WebSocketService):
         }
         self._query = flat_fields(merged(query, self._options, drop_none=True))
 
-    async def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
-        """Listen until closed or cancelled. What was said while connecting is sent too."""
+    def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
+        """Listen until closed or cancelled, either of which ends the stream and its connection.
+
+        What was said while connecting is sent too. Raises `ServiceError` if the connection fails,
+        or if Deepgram reports an error or sends an unreadable frame.
+        """
+        return relayed(partial(self._listen, microphone))
+
+    async def _listen(self, microphone: Microphone, report: Report[Heard]) -> None:
         codec = DeepgramCodec()
         async with self.connect({**self._query, "sample_rate": [str(microphone.rate)]}) as socket:
             uplink = _Uplink(socket)
-            microphone.pipe(uplink.put)
-            sending = asyncio.create_task(uplink.run())
             try:
-                while True:
-                    for output in codec.decode(await socket.recv()):
-                        if isinstance(output, str):
-                            uplink.put(output)
-                        else:
-                            yield output
+                async with task_group() as group:
+                    group.start_soon(uplink.stream, microphone)
+                    group.start_soon(uplink.keep_alive)
+                    while True:
+                        for output in codec.decode(await socket.recv()):
+                            if isinstance(output, str):
+                                group.start_soon(uplink.send, output)
+                            else:
+                                await report(output)
             except ServiceError as error:
                 for ended in codec.close():
-                    yield ended
+                    await report(ended)
                 raise ServiceError(error.failure, self.scrub(str(error))) from None
             finally:
-                sending.cancel()
-                await asyncio.wait([sending])
-                with suppress(ServiceError, TimeoutError):
-                    async with asyncio.timeout(CLOSE_TIMEOUT_S):
-                        await socket.send(CLOSE_STREAM)
+                with anyio.move_on_after(CLOSE_TIMEOUT_S):
+                    await uplink.send(CLOSE_STREAM)
 
 
 class _Uplink:
     def __init__(self, socket: Socket) -> None:
-        self._send = socket.send
-        self._unsent: deque[str | bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
-        self._arrived = asyncio.Event()
-        self._busy = True
+        self._socket = socket
+        self._idle = True
 
-    def put(self, frame: str | bytes) -> None:
-        """An empty frame asks for a final. Sent as it is, it would end the stream."""
-        self._unsent.append(frame or FINALIZE)
-        self._busy = True
-        self._arrived.set()
-
-    async def run(self) -> None:
+    async def send(self, frame: str | bytes) -> None:
         """A send fails only on a closed connection, which the reader reports."""
-        self._keep_alive()
-        try:
-            with suppress(ServiceError):
-                while True:
-                    while self._unsent:
-                        await self._send(self._unsent.popleft())
-                    self._arrived.clear()
-                    await self._arrived.wait()
-        finally:
-            self._timer.cancel()
+        self._idle = False
+        with suppress(ServiceError):
+            await self._socket.send(frame)
 
-    def _keep_alive(self) -> None:
-        """One slow timer, where a timeout for each frame would cost more than sending it."""
-        if not self._busy:
-            self.put(KEEP_ALIVE)
-        self._busy = False
-        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_S, self._keep_alive)
+    async def stream(self, microphone: Microphone) -> None:
+        """An empty frame asks for a final. Sent as it is, it would end the stream."""
+        async for frame in microphone:
+            await self.send(frame or FINALIZE)
+
+    async def keep_alive(self) -> None:
+        while True:
+            self._idle = True
+            await anyio.sleep(KEEP_ALIVE_S)
+            if self._idle:
+                await self.send(KEEP_ALIVE)

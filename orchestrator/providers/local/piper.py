@@ -1,10 +1,9 @@
 """A TTS on this machine. Piper, which it imports, is licensed under the GPL, version 3 or later."""
 
-import asyncio
 from collections.abc import AsyncGenerator
-from concurrent.futures import ThreadPoolExecutor
 
 from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.providers.local.loading import Worker
 from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.extras import need_extra
 from turn_events.inputs import WordTiming
@@ -30,8 +29,7 @@ class Piper:
         self.model = voice.strip()
         self.sample_rate = sample_rate
         self._synthesizer = Synthesizer(self.model, sample_rate)
-        # A turn has one chunk at a time here, and a cancelled one that has not begun never runs.
-        self._thread = ThreadPoolExecutor(1, "piper")
+        self._worker = Worker()  # A turn has one chunk at a time here, which bounds its queue.
 
     def __repr__(self) -> str:
         return f"Piper({self.model!r})"
@@ -39,7 +37,7 @@ class Piper:
     async def __call__(self, text: str) -> AsyncGenerator[bytes | WordTiming]:
         if len(text) > MAX_CHARS:
             raise ServiceError("service", f"Piper speaks at most {MAX_CHARS} characters at once")
-        timings, pcm = await asyncio.wrap_future(self._thread.submit(self._synthesizer, text))
+        timings, pcm = await self._worker.run(self._synthesizer, text)
         for timing in timings:
             yield timing
         yield pcm

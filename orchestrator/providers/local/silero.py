@@ -8,8 +8,7 @@ import soxr
 from faster_whisper.vad import get_vad_model
 
 from orchestrator.providers.local.whisper_model import RATE, as_floats
-from orchestrator.providers.segmenter import Segmenter, Utterance
-from turn_events.inputs import SpeechStarted
+from orchestrator.providers.segmenter import Found, Segmenter
 
 # Speech must be likelier to begin than to go on, or a soft syllable would end it.
 BEGINS = 0.5
@@ -22,16 +21,14 @@ class Silero:
         # faster-whisper's own wrapper forgets the model's state between calls.
         self._session = get_vad_model().session
 
-    def stream(
-        self, rate: int, silence_ms: int
-    ) -> Callable[[bytes], list[SpeechStarted | Utterance]]:
+    def stream(self, rate: int, silence_ms: int) -> Callable[[bytes], list[Found]]:
         """`Segmenter.feed` for one microphone. Its utterances are at Whisper's rate."""
         segmenter = Segmenter(RATE, silence_ms, _Detector(self._session))
         if rate == RATE:
             return segmenter.feed
         resampler = soxr.ResampleStream(rate, RATE, 1, dtype="int16")
 
-        def feed(frame: bytes) -> list[SpeechStarted | Utterance]:
+        def feed(frame: bytes) -> list[Found]:
             pcm = frame and resampler.resample_chunk(np.frombuffer(frame, np.int16)).tobytes()
             held_back = frame and not pcm
             return [] if held_back else segmenter.feed(pcm)

@@ -1,11 +1,10 @@
 """An ASR on this machine: Silero finds the speech, and Whisper transcribes it."""
 
-import asyncio
 from collections.abc import AsyncGenerator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing
+from functools import partial
 
-from orchestrator.providers.segmenter import SILENCE_MS, Heard, Utterances, checked_silence
+from orchestrator.providers.local.loading import Worker
+from orchestrator.providers.segmenter import SILENCE_MS, Heard, checked_silence, transcribed
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import Microphone
 
@@ -39,32 +38,19 @@ class Whisper:
         self._silero = Silero()
         # A call has one job at a time in each, which bounds their queues. They are apart so that
         # a barge-in is not held up by a transcription.
-        self._detecting = ThreadPoolExecutor(1, "silero")
-        self._transcribing = ThreadPoolExecutor(1, "whisper")
+        self._detecting = Worker()
+        self._transcribing = Worker()
 
     def __repr__(self) -> str:
         return f"Whisper({self.model!r})"
 
-    async def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
-        utterances = Utterances()
-        detecting = asyncio.create_task(self._detect(microphone, utterances))
-        try:
-            stream = utterances.transcribed(self._transcribe, TRANSCRIBE_TIMEOUT_S)
-            async with aclosing(stream):
-                async for heard in stream:
-                    yield heard
-        finally:
-            detecting.cancel()
-            await asyncio.wait([detecting])
+    def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
+        """Listen until closed or cancelled. A transcription that has begun is left to its thread.
 
-    async def _detect(self, microphone: Microphone, utterances: Utterances) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            feed = self._silero.stream(microphone.rate, self._silence_ms)
-            async for frame in microphone:
-                utterances.add(await loop.run_in_executor(self._detecting, feed, frame))
-        except Exception as error:
-            utterances.fail(error)
-
-    async def _transcribe(self, pcm: bytes) -> str:
-        return await asyncio.wrap_future(self._transcribing.submit(self._transcriber, pcm))
+        Each utterance gets one final, in spoken order. Raises `ServiceError` if one takes over
+        120 s, or if over 32 are waiting.
+        """
+        feed = self._silero.stream(microphone.rate, self._silence_ms)
+        segment = partial(self._detecting.run, feed)
+        transcribe = partial(self._transcribing.run, self._transcriber)
+        return transcribed(microphone, segment, transcribe, TRANSCRIBE_TIMEOUT_S)

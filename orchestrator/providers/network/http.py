@@ -1,15 +1,16 @@
 """HTTP for services: pooled connections, bounded bodies, and every failure a `ServiceError`."""
 
-import asyncio
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any, Self
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
+import anyio
 import httpx2
 
 from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.providers.lifetimes import Shared
 from orchestrator.providers.network import BAD_KEY, NO_REDIRECTS, is_loopback, tls_context
 from orchestrator.providers.network.messages import Cause
 from orchestrator.providers.network.secrets import safe_url, scrubber
@@ -28,7 +29,7 @@ _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=None, ke
 _FAILURES: dict[int, Failure] = {401: "auth", 403: "auth", 408: "timeout", 504: "timeout"}
 
 
-class HttpService:
+class HttpService(Shared):
     """One server's client. Its connections stay open while any session has entered it.
 
     It uses a bare transport: a full client would share cookies between sessions and log URLs.
@@ -41,16 +42,9 @@ class HttpService:
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
         self._transport = _open_transport(self.url)
-        self._users = 0
 
-    async def __aenter__(self) -> Self:
-        self._users += 1
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        self._users -= 1
-        if not self._users:
-            await self._transport.aclose()
+    async def _close(self) -> None:
+        await self._transport.aclose()
 
     def explain(self, body: bytes) -> str:
         """The cause that the body of an error status gives."""
@@ -88,9 +82,8 @@ class HttpService:
             cause = BAD_KEY
         else:
             cause = response.reason_phrase
-            with suppress(ServiceError, TimeoutError, httpx2.RequestError):
-                async with asyncio.timeout(_ERROR_BODY_S):
-                    cause = self.explain(await read_body(response, _MAX_ERROR_BYTES)) or cause
+            with suppress(ServiceError, httpx2.RequestError), anyio.move_on_after(_ERROR_BODY_S):
+                cause = self.explain(await read_body(response, _MAX_ERROR_BYTES)) or cause
         return ServiceError(failure, f"HTTP {status}: {cause}")
 
 
@@ -130,10 +123,9 @@ async def read_documents(response: httpx2.Response) -> AsyncGenerator[bytes]:
 
 async def _drain(pieces: AsyncIterator[bytes]) -> None:
     """Only a response that was read to its end leaves its connection fit for the next."""
-    with suppress(TimeoutError, httpx2.RequestError):
-        async with asyncio.timeout(_DRAIN_S):
-            async for _ in pieces:
-                pass
+    with suppress(httpx2.RequestError), anyio.move_on_after(_DRAIN_S):
+        async for _ in pieces:
+            pass
 
 
 class _EventParser:

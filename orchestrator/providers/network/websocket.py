@@ -1,12 +1,12 @@
 """A WebSocket connection whose every failure is a readable `ServiceError`."""
 
-import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from socket import gaierror
 
+import anyio
 from websockets import exceptions
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.frames import CloseCode
@@ -17,6 +17,7 @@ from orchestrator.providers.network import BAD_KEY, NO_REDIRECTS, is_loopback, t
 from orchestrator.providers.network.messages import Cause
 from orchestrator.providers.network.secrets import Scrub, safe_url
 from orchestrator.runtime.ports import Socket
+from turn_events.shield import shielded
 
 MAX_FRAME_BYTES = 16 * 2**20
 OPEN_TIMEOUT_S = 10
@@ -56,7 +57,7 @@ async def open_websocket(
     try:
         yield _WebSocket(connection, scrub, explain_close)
     finally:
-        await _close(connection)
+        await shielded(_close(connection))
 
 
 class _ConnectOnce(connect):
@@ -82,12 +83,9 @@ async def _open(url: str, headers: Mapping[str, str]) -> ClientConnection:
 
 
 async def _close(connection: ClientConnection) -> None:
-    try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CLOSE_TIMEOUT_S):
-                await connection.close()
-    finally:
-        connection.transport.abort()
+    with anyio.move_on_after(CLOSE_TIMEOUT_S):
+        await connection.close()
+    connection.transport.abort()
     await connection.wait_closed()
 
 
@@ -136,7 +134,7 @@ class _WebSocket:
             if connection.transport.get_write_buffer_size() + 8 * len(frame) < _WRITE_BUFFER_BYTES:
                 await connection.send(frame)
             else:
-                async with asyncio.timeout(SEND_TIMEOUT_S):
+                with anyio.fail_after(SEND_TIMEOUT_S):
                     await connection.send(frame)
         except exceptions.ConnectionClosed as closed:
             raise self._why_closed(closed) from None

@@ -15,10 +15,11 @@ from orchestrator.providers.network.settings import Settings, flat_fields
 from orchestrator.providers.openai.endpoint import DONE, Answer, OpenAIEndpoint, read_answer
 from orchestrator.providers.segmenter import (
     SILENCE_MS,
+    Found,
     Heard,
     Segmenter,
-    Utterances,
     checked_silence,
+    transcribed,
 )
 from orchestrator.runtime.ports import Microphone
 
@@ -53,14 +54,19 @@ class OpenAITranscription(OpenAIEndpoint):
         named = {key: language} if language else {}
         self._fields = flat_fields(self.with_options(response_format="json", **named))
 
-    async def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
-        """Listen until closed or cancelled. Each utterance gets one final, in spoken order."""
-        segmenter, utterances = Segmenter(microphone.rate, self._silence_ms), Utterances()
-        microphone.pipe(lambda frame: utterances.add(segmenter.feed(frame)))
+    def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
+        """Listen until closed or cancelled, either of which abandons the upload in flight.
+
+        Each utterance gets one final, in spoken order. Raises `ServiceError` if an upload fails or
+        takes over 20 s, or if over 32 utterances are waiting.
+        """
+        segmenter = Segmenter(microphone.rate, self._silence_ms)
+
+        async def segment(frame: bytes) -> list[Found]:
+            return segmenter.feed(frame)
+
         transcribe = partial(self._transcribe, microphone.rate)
-        async with aclosing(utterances.transcribed(transcribe, UPLOAD_TIMEOUT_S)) as stream:
-            async for heard in stream:
-                yield heard
+        return transcribed(microphone, segment, transcribe, UPLOAD_TIMEOUT_S)
 
     async def _transcribe(self, rate: int, pcm: bytes) -> str:
         files = {"file": ("speech.wav", _as_wav(pcm, rate), "audio/wav")}

@@ -130,6 +130,19 @@ async def test_a_failure_has_its_cause(frame, failure, cause):
     assert raised.value.failure == failure
 
 
+async def test_a_reader_that_falls_far_behind_fails_and_its_chunk_is_cancelled(monkeypatch):
+    monkeypatch.setattr("orchestrator.providers.cartesia.connection.MAX_UNREAD", 4)
+    server = SimulatedCartesia()
+    async with server.provider() as tts:
+        pieces = tts("a b c d e f g h")
+        await anext(pieces)
+        await asyncio.sleep(0.3)
+        with pytest.raises(ServiceError, match="faster than it was read"):
+            [piece async for piece in pieces]
+        assert (await spoken(tts, "Next"))[0] == [(2, 300)]
+    assert server.received[1]["cancel"]
+
+
 async def test_a_wrong_key_is_an_auth_failure():
     async with SimulatedCartesia(api_key="secret").serve() as url:
         with pytest.raises(ServiceError, match="/tts/websocket: HTTP 401") as raised:

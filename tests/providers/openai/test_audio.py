@@ -57,9 +57,10 @@ class Microphone:
     def __init__(self, *frames):
         self.frames = frames
 
-    def pipe(self, consume):
-        for number, frame in enumerate(self.frames):
-            asyncio.get_running_loop().call_later(number / 2, consume, frame)
+    async def __aiter__(self):
+        for frame in self.frames:
+            yield frame
+            await asyncio.sleep(0.5)
 
 
 async def listen(asr, count, *frames):

@@ -12,8 +12,8 @@ def events_of(session: StoredSession) -> Iterator[Event]:
     return chain.from_iterable(session.blocks())
 
 
-def summarize(session: StoredSession) -> Ledger:
-    ledger = Ledger(session.start)
+def summarize(session: StoredSession, *, measure: bool = False) -> Ledger:
+    ledger = Ledger(session.start, measure=measure)
     for block in session.blocks():
         ledger.feed(block)
     return ledger

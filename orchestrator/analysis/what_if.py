@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from orchestrator.analysis.offline import OfflineCall
-from orchestrator.analysis.replay import refuse_hosted
 from orchestrator.analysis.summary import events_of, summarize
 from orchestrator.core.policy import read_policy
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.replayer import refuse_hosted
 from turn_events import decisions as d
 from turn_events.base import Event, Input
 from turn_events.inputs import Played, SessionEnded, Timer

@@ -1,72 +1,114 @@
-"""Folds recorded events into turn records and history.
+"""The one read model of a call: its events, folded into records.
 
-It reads the decisions that were made and never makes one, so an old log tells what happened then.
+    events ──▶ Ledger ──▶ turns     a TurnRecord for each turn of the bot, with its tool calls
+                          users     when the user spoke, and the words of their turns
+                          history   the conversation as it was heard
+                          tools     open tool calls, and actions
+                          marks     rare events, such as flushes and faults, as they are
+
+Whatever shows, measures or exports a call is a function of these records. To report a new fact,
+add a field to a record and a handler here, and do not walk the events again. Only `check` folds
+them for itself, so that it can catch the ledger out.
+
+The ledger reads the decisions that were made and never makes one, so an old log, or another
+framework's, tells what happened then. Decisions hold no words: a handler takes those from `_cause`,
+the input before them. A session's own ledger is fed every input, so the handlers of frequent events
+stay short, and what only measurements need is apart, in `rounds.py`.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from orchestrator.ledger.history import History, Message
 from orchestrator.ledger.records import Timings, TurnRecord
+from orchestrator.ledger.rounds import Rounds
 from orchestrator.ledger.tools import ToolBook
 from orchestrator.ledger.users import UserTurns
 from orchestrator.text.heard import heard_prefix
 from turn_events import decisions as d
 from turn_events import inputs as i
-from turn_events.base import Event, Input, Unknown
+from turn_events.base import Admission, Event, Input, Unknown
 from turn_events.codec import EVENT_TYPES
 
 
 class Ledger:
-    """`forget` drops each turn's record once it is over, as a live session must to stay small."""
+    """The records of one call. It may be fed any number of events at a time, from the first on.
 
-    def __init__(self, start: i.SessionStarted, *, forget: bool = False) -> None:
+    With `forget`, memory grows only with the history and the actions: there are no marks, no
+    stretches of speech and no `syntheses`, and the owner drops the turns that are `finished`.
+    With `measure`, each turn also keeps its rounds, at some bytes for every piece of output.
+    With `strict`, a decision that does not fit its input raises, and is not just `unreadable`.
+    """
+
+    def __init__(
+        self,
+        start: i.SessionStarted,
+        *,
+        forget: bool = False,
+        measure: bool = False,
+        strict: bool = False,
+    ) -> None:
         self.start = start
         self.turns: dict[int, TurnRecord] = {}
         self.history = History()
-        self.users = UserTurns(self.history)
+        self.users = UserTurns(self.history, start.traits, forget)
         self.tools = ToolBook(start.session, self.history)
-        self.faults: list[i.Fault | i.Disconnected] = []
+        self.marks: deque[Event] = deque(maxlen=0 if forget else None)
+        self.syntheses: dict[int, int] = {}
+        """The turn of each request to a TTS."""
+        self.admissions: dict[int, Admission] = {}
         self.conversation = start.session
         """The session's id, until the user deletes the history."""
         self.unreadable: list[int] = []
         """Decisions that are unknown or do not fit their inputs, so that something is missing."""
         self.events = 0
-        self.duration = 0
+        self.last: Event = Event(t=0)
+        """The latest event. Before the first, its `seq` is -1."""
         self.ended: str | None = None
         self.last_heard = ""
-        self._forget = forget
-        self.finished: list[int] = []
+        self.finished: set[int] = set()
+        """With `forget`, the turns that have both settled and ended."""
+        self._forget, self._strict = forget, strict
+        self._rounds = Rounds(self.turns) if measure else None
         self._cause: Any = start
         self._paused_at = 0
+
+    @property
+    def duration(self) -> int:
+        return self.last.t
 
     @property
     def pending_turns(self) -> int:
         return sum(turn.timings.settled is None for turn in self.turns.values())
 
+    @property
+    def faults(self) -> list[i.Fault | i.Disconnected]:
+        return [mark for mark in self.marks if isinstance(mark, i.Fault | i.Disconnected)]
+
     def feed(self, events: Iterable[Event]) -> None:
+        """Take in the call's next events."""
         if self.tools.answered:
             self.tools.answered.clear()
-        event: Any = None
+        event: Any
         for event in events:
             self.events += 1
-            role, handler = _ROLES[type(event)]
+            self.last = event
+            is_input, of_call, of_turn = _HANDLERS[type(event)]
             try:
-                if role == _OF_TURN:
-                    if (turn := self.turns.get(event.turn)) is not None:
-                        handler(self, event, turn)
-                    continue
-                if role == _INPUT:
+                if is_input:
                     self._cause = event
-                if handler is not None:
-                    handler(self, event)
+                if of_call is not None:
+                    of_call(self, event)
+                if of_turn is not None and (turn := self.turns.get(event.turn)) is not None:
+                    of_turn(self, event, turn)
+                if self._rounds is not None and isinstance(event, d.Decision):
+                    self._rounds.follow(event, self._cause)
             except (AttributeError, LookupError, StopIteration):
                 # Its input is of a kind that this version does not know, or it was edited.
-                if self._forget:
+                if self._strict:
                     raise
                 self.unreadable.append(event.seq)
-        if event is not None:
-            self.duration = event.t
 
     def forget_finished(self) -> None:
         """With `forget`, call this once the effects of an input's decisions are done."""
@@ -98,29 +140,36 @@ class Ledger:
     def _session_ended(self, event: i.SessionEnded) -> None:
         self.ended = event.how
 
-    def _fault(self, event: i.Fault | i.Disconnected) -> None:
-        if not self._forget:
-            self.faults.append(event)
+    def _mark(self, event: Event) -> None:
+        self.marks.append(event)
+
+    def _admitted(self, event: i.Admitted) -> None:
+        self.admissions[event.service] = event.admission
+
+    def _mic_audio(self, frame: i.MicAudio) -> None:
+        if frame.loud:
+            self.users.loud_frame(frame.t)
 
     def _user_text(self, event: i.UserText) -> None:
-        if not event.final:
-            self.users.partial = event.text
+        self.users.text(event)
+        if event.typed:
+            self._mark(event)
 
     def _remembered(self, event: i.Remembered) -> None:
         self.history.add(Message(event.role, event.text, event.cut, event.calls, event.call))
 
     def _user_control(self, event: i.UserControl) -> None:
+        self._mark(event)
         if event.control == "delete_history":
             self.history.erase()
             self.tools.forget()
-            self.users = UserTurns(self.history)
+            self.users.erase()
             self.conversation = f"{self.start.session}-{event.seq}"
         elif event.control == "report" and event.turn in self.turns:
             self.turns[event.turn].reported = True
 
-    def _played(self, event: i.Played) -> None:
-        turn = self.turns.get(event.turn)
-        if turn is not None and turn.outcome is None and event.bytes > turn.played_bytes:
+    def _played(self, event: i.Played, turn: TurnRecord) -> None:
+        if turn.outcome is None and event.bytes > turn.played_bytes:
             turn.played_bytes = event.bytes
             turn.timings.last_played = event.t
 
@@ -129,13 +178,19 @@ class Ledger:
     def _opened(self, event: d.TurnOpened) -> None:
         turn = self.turns[event.turn] = TurnRecord(
             id=event.turn,
+            seq=event.seq,
             origin=event.reason,
             sample_rate=self.start.sample_rate,
             timings=Timings(event.t),
             answers=event.answers,
             continues=event.continues,
         )
-        if event.reason in ("say", "notice") and isinstance(self._cause, i.Say):
+        if self.admissions and not turn.fixed:
+            turn.admission = self.admissions.get(0)
+        if event.answers or event.reason in ("user_turn", "speculation", "provider_started"):
+            turn.user = self.users.answered(event.answers)
+            turn.speech_end = turn.user.stopped
+        if isinstance(self._cause, i.Say) and turn.fixed:
             turn.chunks = list(self._cause.chunks)
             turn.notice = self._cause.notice
         elif event.reason == "cue":
@@ -147,6 +202,7 @@ class Ledger:
             self.history.keep_place(turn.id)
 
     def _sent(self, event: d.SendRequest, turn: TurnRecord) -> None:
+        turn.admission = self.admissions.get(event.service)
         if event.reason in ("retry", "fallback"):
             turn.retries += 1
             del turn.pieces[turn.seams[-1][0] :]
@@ -169,6 +225,10 @@ class Ledger:
         turn.chunks.append(self._cause.text)
         if turn.timings.first_chunk is None:
             turn.timings.first_chunk = event.t
+
+    def _synthesis(self, event: d.Synthesize) -> None:
+        if not self._forget:
+            self.syntheses[event.request] = event.turn
 
     def _audio_played(self, event: d.PlayAudio, turn: TurnRecord) -> None:
         turn.received_bytes += event.bytes
@@ -240,18 +300,16 @@ class Ledger:
 
     def _retire(self, turn: TurnRecord) -> None:
         if self._forget and turn.outcome is not None and turn.timings.settled is not None:
-            self.finished.append(turn.id)
+            self.finished.add(turn.id)
 
     def _joined(self, event: d.UserJoined) -> None:
         text = self.users.join(event, self._cause.text if type(self._cause) is i.UserText else "")
         for turn in reversed(self.turns.values()) if self.turns else ():
             if turn.id == event.turn or (turn.answers == event.user_turn and not turn.timings.cut):
                 turn.prompt, turn.answers = text, event.user_turn
+                turn.user = self.users.turn(event.user_turn)
             if turn.id <= event.turn or 0 < turn.answers <= event.user_turn:
                 break
-
-    def _committed(self, event: d.UserCommitted) -> None:
-        self.users.open(event.user_turn)
 
     def _tool_started(self, event: d.RunTool | d.AnswerTool | d.Note) -> None:
         record = self.tools.start(self._cause, event.turn)
@@ -273,26 +331,38 @@ class Ledger:
         self.tools.change(event, self._cause)
 
 
-_HANDLERS: dict[type[Event], Callable[[Ledger, Any], object]] = {
+# Kept as they are. So is a user's control, and what they typed.
+_MARKS = (
+    *(i.Flush, i.Fault, i.Disconnected, i.RequestFailed, i.Miscorrelated, i.ToolCall),
+    *(d.CancelRequest, d.Notify, d.ReadBack),
+)
+
+_OF_CALL: dict[type[Event], Callable[[Ledger, Any], object]] = {
+    **dict.fromkeys(_MARKS, Ledger._mark),
     Unknown: Ledger._unknown,
     i.SessionEnded: Ledger._session_ended,
-    i.Fault: Ledger._fault,
-    i.Disconnected: Ledger._fault,
+    i.Admitted: Ledger._admitted,
+    i.MicAudio: Ledger._mic_audio,
+    i.SpeechStarted: lambda ledger, event: ledger.users.speech_started(event.t),
+    i.SpeechEnded: lambda ledger, event: ledger.users.speech_ended(event.t),
+    d.FinalizeSpeech: lambda ledger, event: ledger.users.speech_ended(event.t),
+    d.SetAside: lambda ledger, event: ledger.users.set_aside(),
+    d.UserCommitted: lambda ledger, event: ledger.users.open(event),
     i.UserText: Ledger._user_text,
     i.Remembered: Ledger._remembered,
     i.UserControl: Ledger._user_control,
-    i.Played: Ledger._played,
     d.TurnOpened: Ledger._opened,
+    d.Synthesize: Ledger._synthesis,
     d.ClearSpeaker: Ledger._cleared,
     d.UserJoined: Ledger._joined,
-    d.UserCommitted: Ledger._committed,
     d.RunTool: Ledger._tool_run,
     d.ActionChanged: Ledger._action_changed,
     d.AnswerTool: Ledger._tool_answered,
 }
 
-# These are given the record of the decision's turn, if there is one.
-_TURN_HANDLERS: dict[type[Event], Callable[[Ledger, Any, TurnRecord], None]] = {
+# These are given the record of the event's turn, if there is one.
+_OF_TURN: dict[type[Event], Callable[[Ledger, Any, TurnRecord], None]] = {
+    i.Played: Ledger._played,
     d.SendRequest: Ledger._sent,
     d.PassText: Ledger._text,
     d.QueueSpeech: Ledger._speech,
@@ -307,10 +377,7 @@ _TURN_HANDLERS: dict[type[Event], Callable[[Ledger, Any, TurnRecord], None]] = {
     d.TurnEnded: Ledger._ended,
 }
 
-_INPUT, _OF_TURN, _OTHER = range(3)
-_ROLES: dict[type[Event], tuple[int, Any]] = {
-    kind: (_OF_TURN, _TURN_HANDLERS[kind])
-    if kind in _TURN_HANDLERS
-    else (_INPUT if issubclass(kind, Input) else _OTHER, _HANDLERS.get(kind))
+_HANDLERS = {
+    kind: (issubclass(kind, Input), _OF_CALL.get(kind), _OF_TURN.get(kind))
     for kind in EVENT_TYPES.values()
 }

@@ -1,19 +1,24 @@
 """What is known about each turn. Times are microseconds since the start."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 
 from orchestrator.ledger.tools import ToolRecord
-from orchestrator.structs import often_written
+from orchestrator.ledger.users import UserTurn
 from orchestrator.text.heard import ends_mid_sentence
-from turn_events.base import Notice, Outcome, Purpose
-from turn_events.decisions import Reason
+from turn_events.base import Admission, Event, Notice, Outcome, Purpose
+from turn_events.decisions import Decision, Reason
 
 
-@often_written
 class Timings(Struct, gc=False):
+    """When each thing happened to a turn, in microseconds since the call began, or None.
+
+    `sent` is its first request and `first_chunk` its first speakable chunk. The audio's times are
+    those of its arrival, dropped audio included, and `played` is what the speaker did. `settled`:
+    the provider owes it nothing more. `ended`: the listener gets nothing more. Either may be first.
+    """
+
     opened: int
     sent: int | None = None
     first_text: int | None = None
@@ -30,11 +35,51 @@ class Timings(Struct, gc=False):
     ended: int | None = None
 
 
-@often_written
+class Arrival(Struct, gc=False):
+    """An input of this `kind` from the provider, and the decision about it. Audio has `bytes`."""
+
+    t: int
+    kind: type[Event]
+    fate: type[Decision]
+    reason: Reason
+    bytes: int
+
+    @property
+    def completes(self) -> bool:
+        """It is a turnComplete, or one that the provider repeated."""
+        return self.reason in ("turn_complete", "repeated")
+
+
+class Round(Struct, eq=False, gc=False):
+    """What came after a turn's request, or after the result of one of its tools.
+
+    A straggler's turn shares the last round of the turn that it continues.
+    """
+
+    asked_at: int | None = None
+    """When its request went or, if that waited behind an earlier turn, when that one settled."""
+    answered_at: int | None = None
+    resumed_at: int | None = None
+    """When it took over from a round that the provider had called complete."""
+    arrivals: list[Arrival] = []
+    settled: Reason | None = None
+
+    @property
+    def completes(self) -> list[int]:
+        return [arrival.t for arrival in self.arrivals if arrival.completes]
+
+
 class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
-    """One turn of the bot. `outcome` is None until it has ended."""
+    """One turn of the bot, which fills in as the turn goes on.
+
+    What was generated (`text`), what was delivered (`audio_received_ms`) and what was heard
+    (`heard_text`, `audio_played_ms`) are separate facts. `outcome`, `reason` and `heard_text` are
+    set as it ends. Output that comes after that still adds to the received and dropped audio.
+    """
 
     id: int
+    seq: int
+    """That of the event that opened it."""
     origin: Reason
     sample_rate: int
     timings: Timings
@@ -43,8 +88,15 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     """The prompt is text that the provider has not heard for itself."""
     purpose: Purpose = "chat"
     answers: int = 0
+    """The number of the user's turn that it answers, whose times are in `user`."""
+    user: UserTurn | None = None
+    speech_end: int | None = None
+    """When the user had last stopped speaking as it opened, if it is a reply to them."""
     continues: int = 0
     notice: Notice | None = None
+    """The fixed notice that it speaks."""
+    admission: Admission | None = None
+    """The readiness gate's verdict on the model that was asked."""
     outcome: Outcome | None = None
     reason: Reason | None = None
     detail: str = ""
@@ -71,11 +123,20 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     input_tokens: int = 0
     output_tokens: int = 0
 
+    # Only a ledger that measures fills these in.
+    arrivals: list[Arrival] = []
+    rounds: list[Round] = []
+    late_stages: set[str] = set()
+
+    @property
+    def fixed(self) -> bool:
+        """Its words were given, so no model is asked."""
+        return self.origin in ("say", "notice")
+
     @property
     def text(self) -> str:
         """What was generated, up to any cut."""
-        seams = (len("".join(self.pieces[:count])) for count, _ in self.seams)
-        return _spaced("".join(self.pieces or self.chunks), seams)
+        return self._spaced("".join(self.pieces or self.chunks), self.pieces, 0)
 
     @property
     def speech(self) -> str:
@@ -85,7 +146,7 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     def readable(self, speech: str) -> str:
         """A prefix of `speech`, with a space between what came before and after a tool."""
         parts, side = (self.chunks, 1) if self.chunks else (self.pieces, 0)
-        return _spaced(speech, (len("".join(parts[: seam[side]])) for seam in self.seams))
+        return self._spaced(speech, parts, side)
 
     @property
     def audio_received_ms(self) -> int:
@@ -105,6 +166,13 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
         """The provider called it complete, but it stops in mid-sentence."""
         return self.outcome == "completed" and ends_mid_sentence("".join(self.pieces).strip())
 
+    def _spaced(self, text: str, parts: list[str], side: int) -> str:
+        for seam in reversed(self.seams):
+            at = len("".join(parts[: seam[side]]))
+            if 0 < at < len(text) and text[at - 1] in ".!?:" and not text[at].isspace():
+                text = f"{text[:at]} {text[at:]}"
+        return text.strip()
+
     def _ms(self, audio_bytes: int) -> int:
         return round(audio_bytes * 500 / self.sample_rate)
 
@@ -115,13 +183,6 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
             "timings_ms": {name: at / 1000 for name, at in times if at is not None},
             "tools": [{"name": tool.call.name, "answer": tool.answer} for tool in self.tools],
         }
-
-
-def _spaced(text: str, seams: Iterable[int]) -> str:
-    for at in sorted(set(seams), reverse=True):
-        if 0 < at < len(text) and text[at - 1] in ".!?:" and not text[at].isspace():
-            text = f"{text[:at]} {text[at:]}"
-    return text.strip()
 
 
 _REPORTED = (

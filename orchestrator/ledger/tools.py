@@ -34,12 +34,13 @@ _READ_BACK = "Say exactly this and nothing after it, then wait for the user's an
 
 
 class ToolRecord(Struct):
-    """`answer` is None while the call runs; `result` is JSON text."""
+    """One call of a tool. `answer` is None while it runs; `result` is the JSON for the model."""
 
     call: i.ToolCall
     result: str = '{"status":"still running"}'
     failed: bool = False
     answer: d.Reason | None = None
+    answered_at: int | None = None
 
 
 class ActionRecord(Struct, kw_only=True, eq=False):
@@ -78,6 +79,8 @@ class ActionRecord(Struct, kw_only=True, eq=False):
 
 
 class ToolBook:
+    """A call's open tool calls and all its actions. It keeps their results in the history."""
+
     def __init__(self, session: str, history: History) -> None:
         self.open_calls: dict[str, ToolRecord] = {}
         self.answered: dict[str, ToolRecord] = {}
@@ -97,7 +100,7 @@ class ToolBook:
 
     def answer(self, decision: d.AnswerTool, cause: Any) -> None:
         record = self.answered[decision.call] = self.open_calls.pop(decision.call)
-        record.answer = decision.reason
+        record.answer, record.answered_at = decision.reason, decision.t
         message = self._results.pop(decision.call)
         if action := self.actions.get(decision.action):
             ask = {_READ_BACK: action.call.read_back} if decision.reason == "read_it_back" else {}

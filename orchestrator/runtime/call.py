@@ -47,7 +47,7 @@ class Call:
         subscribers: Subscribers,
     ) -> None:
         self.bot = bot
-        self.ledger = Ledger(start, forget=True)
+        self.ledger = Ledger(start, forget=True, strict=True)
         self.config = bot.call_config()
         self.refusal: i.Disconnected | None = None
         self.error: Exception | None = None

@@ -1,11 +1,12 @@
 """What a new session takes over from a recorded one: the heard history and the actions."""
 
 from collections.abc import Iterable
+from itertools import chain
 
-from orchestrator.core.state import initial_state
 from orchestrator.core.step import step
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.replayer import Replayer
 from turn_events.base import Input, Unknown
 from turn_events.decisions import TurnEnded
 from turn_events.inputs import ActionRestored, Remembered, SessionEnded
@@ -42,11 +43,9 @@ def _endings(stored: StoredSession, ledger: Ledger) -> list[TurnEnded]:
             f"session {stored.start.session} has not ended, and what was heard cannot be "
             f"worked out: {host}'s logic cannot be re-run"
         )
-    state = initial_state(stored.start)
-    for block in stored.blocks():
-        for event in block:
-            if isinstance(event, Input):
-                step(state, event)
-    decisions = step(state, SessionEnded("error", t=state.now))
+    core = Replayer(stored.start)
+    for _ in core.divergences(chain.from_iterable(stored.blocks())):
+        pass  # An earlier version may have decided otherwise, and its call can still be resumed.
+    decisions = step(core.state, SessionEnded("error", t=ledger.duration))
     unfinished = {turn.id for turn in ledger.turns.values() if turn.outcome is None}
     return [it for it in decisions if isinstance(it, TurnEnded) and it.turn in unfinished]

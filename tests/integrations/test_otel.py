@@ -16,8 +16,9 @@ import turn_events as e
 from orchestrator import ServiceError, Session, tool
 from orchestrator.analysis.stats import gather
 from orchestrator.analysis.stats_turns import LATENCIES, measure_call
+from orchestrator.integrations import otel
 from orchestrator.integrations.otel import Telemetry
-from orchestrator.integrations.otel.stages import TurnTracer
+from orchestrator.integrations.otel.stages import over
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
 from tests.cli.timed import match, write_call
@@ -201,15 +202,16 @@ async def test_a_damaged_log_gives_a_whole_trace_of_what_could_be_read():
     assert {it.parent.span_id for it in backend.spans("turn")} == {call.context.span_id}
 
 
-async def test_turns_are_given_and_forgotten_as_the_call_goes_on():
-    given = []
+async def test_turns_are_given_and_forgotten_as_the_call_goes_on(monkeypatch):
+    ledgers = []
+    monkeypatch.setattr(otel, "over", lambda ledger: ledgers.append(ledger) or over(ledger))
+    backend = Backend()
     session = Session(cascade(Llm("Reply 1.")))
-    tracer = TurnTracer(session.bot.first_event(), words=False)
-    session.subscribe(lambda events: given.extend(tracer.feed(events)))
+    session.subscribe(backend.telemetry.watcher())
     async with session:
         for count in range(1, 4):
             await session.cue("Go on").finished()
-            assert (len(given), tracer.ledger.turns) == (count, {})
+            assert (len(backend.spans("turn")), ledgers[-1].turns) == (count, {})
 
 
 async def test_a_late_subscriber_is_told_so_and_the_call_goes_on(caplog):

@@ -9,16 +9,15 @@ from msgspec import Struct
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
+from orchestrator.ledger.rounds import FATES
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Unknown
 from turn_events.codec import EVENT_TYPES, UNREADABLE
+from turn_events.log.store import LogError, StoredSession
 
 RUN_TEXT_CHARS = 200
 
-# What became of a piece of output. Other decisions of its step may be about other turns.
-_FATES = (d.PlayAudio, d.QueueAudio, d.DropAudio, d.PassText, d.QueueSpeech, d.Note, d.Ignore)
-_OWNERS = (*_FATES, d.RunTool)
 _OUTPUT = frozenset((i.AudioChunk, i.TextChunk, i.Thinking, i.WordTiming))
 _NEEDS_NO_DECISION = frozenset((i.MicAudio, i.VideoFrame, i.WordTiming))
 
@@ -52,44 +51,52 @@ def turn_of(event: Event) -> int:
     return _place(event).turn if type(event) is Unknown else getattr(event, "turn", 0)
 
 
-class Steps:
-    """Groups a call's events, which may come in several parts that each end with a whole step."""
+def read_steps(session: StoredSession, ledger: Ledger) -> Iterator[Step]:
+    """What is stored and the ledger has yet to see. It is fed a block ahead of the steps."""
 
-    def __init__(self) -> None:
-        self._turn_of_request: dict[int, int] = {}
+    def news() -> Iterator[Event]:
+        for block in session.blocks(ledger.last.seq):
+            ledger.feed(block)
+            yield from block
 
-    def of(self, events: Iterable[Event]) -> Iterator[Step]:
-        step = None
+    return steps_of(news(), ledger)
+
+
+def steps_of(events: Iterable[Event], ledger: Ledger) -> Iterator[Step]:
+    """Groups events that the ledger has seen. A `LogError` comes after the last step before it."""
+    step = None
+    try:
         for event in events:
             decided = isinstance(event, d.Decision) or (
                 type(event) is Unknown and _place(event).cause >= 0
             )
             if decided and step is not None:
                 step.decisions.append(event)
-                if type(event) is d.Synthesize:
-                    self._turn_of_request[event.request] = event.turn
                 continue
             if step is not None:
-                yield self._with_turn(step)
+                yield _with_turn(step, ledger)
             step = Step(event, [])
-        if step is not None:
-            yield self._with_turn(step)
+    except LogError:
+        yield from [_with_turn(step, ledger)] if step else ()
+        raise
+    yield from [_with_turn(step, ledger)] if step else ()
 
-    def _with_turn(self, step: Step) -> Step:
-        for decision in step.decisions:
-            if isinstance(decision, _OWNERS):
-                step.turn = decision.turn
-                return step
-        event = step.input
-        if type(event) is i.WordTiming:
-            step.turn = self._turn_of_request.get(event.request, 0)
+
+def _with_turn(step: Step, ledger: Ledger) -> Step:
+    for decision in step.decisions:
+        if isinstance(decision, FATES):
+            step.turn = decision.turn
             return step
-        step.turn = turn_of(event)
-        if step.decisions and not step.turn:
-            turns = list(filter(None, map(turn_of, step.decisions))) or [0]
-            if type(event) is i.Timer or len(set(turns)) == 1:
-                step.turn = turns[0]
+    event = step.input
+    if type(event) is i.WordTiming:
+        step.turn = ledger.syntheses.get(event.request, 0)
         return step
+    step.turn = turn_of(event)
+    if step.decisions and not step.turn:
+        turns = list(filter(None, map(turn_of, step.decisions))) or [0]
+        if type(event) is i.Timer or len(set(turns)) == 1:
+            step.turn = turns[0]
+    return step
 
 
 def event_types(names: Iterable[str]) -> frozenset[type[Event]]:
@@ -242,7 +249,7 @@ def _routine(step: Step) -> tuple[type[Event], object] | None:
             return kind, None
     elif len(step.decisions) == 1:
         decision = step.decisions[0]
-        if kind in _OUTPUT and isinstance(decision, _FATES):
+        if kind in _OUTPUT and isinstance(decision, FATES):
             return kind, (type(decision), decision.reason, getattr(decision, "guess", False))
         if kind is i.Timer and type(decision) is d.CheckPlayback:
             return i.Played, None

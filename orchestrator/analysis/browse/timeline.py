@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from orchestrator.analysis.browse.selection import span
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from turn_events.inputs import SessionStarted
 
@@ -33,6 +34,14 @@ def lanes(start: SessionStarted, turn: TurnRecord, now: int) -> dict[str, list[S
         lane: [(mark, a, b) for mark, a, b in sketch if a is not None and b is not None and a <= b]
         for lane, sketch in zip(LANES, sketches, strict=True)
     }
+
+
+def speech(ledger: Ledger, since: int, until: int) -> Iterator[tuple[int, int, str]]:
+    """The start, end and words of each stretch of the user's speech that reaches into a time."""
+    for stretch in ledger.users.speech:
+        end = ledger.duration if stretch.end is None else stretch.end
+        if end >= since and stretch.start <= until:
+            yield stretch.start, end, stretch.text
 
 
 def early_by(start: SessionStarted, turn: TurnRecord) -> int:

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from orchestrator.analysis.browse.selection import Step, Steps, turn_of
+from orchestrator.analysis.browse.selection import Step, read_steps, turn_of
 from orchestrator.analysis.browse.snapshot import Snapshot, snapshot
-from orchestrator.analysis.replay import replay
-from orchestrator.analysis.summary import events_of
 from orchestrator.errors import ConfigError
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.replayer import Replayer
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
@@ -82,11 +82,12 @@ def meaning(event: Event) -> str:
 
 
 def explain(session: StoredSession, seq: int) -> Explanation:
-    causes, last = Causes(), 0
-    for step in Steps().of(events_of(session)):
+    """Raises `ConfigError` if there is no such event, and `LogError` if it cannot be read."""
+    ledger, causes, core = Ledger(session.start), Causes(), TodaysCore(session.start)
+    for step in read_steps(session, ledger):
+        core.follow(step)
         for node in causes.add(step):
-            last = node.event.seq
-            if last == seq:
+            if node.event.seq == seq:
                 chain = _chain(node)
                 return Explanation(
                     session.start.session,
@@ -94,9 +95,34 @@ def explain(session: StoredSession, seq: int) -> Explanation:
                     chain[:MAX_CHAIN],
                     len(chain) > MAX_CHAIN,
                     step.decisions if node.event is step.input else [],
-                    *_state_at(session, seq),
+                    core.snapshot(),
+                    core.problem,
                 )
-    raise ConfigError(f"there is no event {seq}: this call's events are 0 to {last}")
+    raise ConfigError(f"there is no event {seq}: this call's events are 0 to {ledger.last.seq}")
+
+
+class TodaysCore:
+    """The core's state, for as long as it decides as the log says. `problem` is why it did not."""
+
+    def __init__(self, start: i.SessionStarted) -> None:
+        self.problem: str | None = None
+        self._last: Snapshot | None = None
+        try:
+            self._core = Replayer(start)
+        except LogError as error:
+            self.problem = f"today's core cannot replay this call ({error})"
+
+    def follow(self, step: Step) -> None:
+        if not self.problem and (fork := next(self._core.divergences(step.events), None)):
+            how = fork.problem if fork.recorded else "the decisions differ"  # Only the step ends.
+            self.problem = f"today's core diverges from the log at event {fork.seq}: {how}"
+
+    def snapshot(self) -> Snapshot | None:
+        if self.problem:
+            return None
+        if (now := snapshot(self._core.state)) != self._last:  # Many entries can share one.
+            self._last = now
+        return self._last
 
 
 class Node(Struct):
@@ -207,13 +233,3 @@ def _was_let_go(event: Event) -> bool:
         "old_turn_has_audio",
         "speaker_free",
     )
-
-
-def _state_at(session: StoredSession, seq: int) -> tuple[Snapshot | None, str | None]:
-    try:
-        result = replay(session, until=seq)
-    except LogError as error:
-        return None, f"today's core cannot replay this call ({error})"
-    if fork := result.divergence:
-        return None, f"today's core diverges from the log at event {fork.seq}: {fork.problem}"
-    return snapshot(result.state), None

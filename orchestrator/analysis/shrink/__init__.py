@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from orchestrator.analysis.check import Finding, check
 from orchestrator.analysis.check.findings import DIAGNOSES, VIOLATIONS
-from orchestrator.analysis.replay import refuse_hosted, replay
+from orchestrator.analysis.replay import replay
 from orchestrator.analysis.shrink.divergence import shrink_divergence
 from orchestrator.analysis.shrink.rerun import EventList, Step, run_steps, steps_of
 from orchestrator.analysis.summary import events_of
 from orchestrator.errors import ConfigError
+from orchestrator.replayer import refuse_hosted
 from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.log.store import StoredSession

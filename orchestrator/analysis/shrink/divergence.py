@@ -10,9 +10,10 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from orchestrator.analysis.replay import Divergence, replay
+from orchestrator.analysis.replay import replay
 from orchestrator.analysis.shrink.rerun import EventList
 from orchestrator.errors import ConfigError
+from orchestrator.replayer import Divergence
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Input

@@ -12,7 +12,14 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.analysis.browse.selection import Folder, Selection, Step, Steps, event_types
+from orchestrator.analysis.browse.selection import (
+    Folder,
+    Selection,
+    Step,
+    event_types,
+    read_steps,
+    steps_of,
+)
 from orchestrator.analysis.browse.why import explain
 from orchestrator.analysis.summary import events_of, summarize
 from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
@@ -24,7 +31,6 @@ from orchestrator.cli.render.waterfall import print_waterfall
 from orchestrator.cli.render.why import print_why
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.ledger import Ledger
-from turn_events.base import Event
 from turn_events.log.address import Address
 from turn_events.log.reader import open_session
 from turn_events.log.store import StoredSession
@@ -170,7 +176,7 @@ def _check_turns(ledger: Ledger, selection: Selection) -> None:
 
 def _steps(session: StoredSession, ledger: Ledger) -> Iterator[Step]:
     """The events that the ledger has seen, though a live log has grown since."""
-    return Steps().of(islice(events_of(session), ledger.events))
+    return steps_of(islice(events_of(session), ledger.events), ledger)
 
 
 def _print_report(session: StoredSession, selection: Selection, with_events: bool) -> None:
@@ -219,17 +225,8 @@ def _polls(
     session: StoredSession, ledger: Ledger, selection: Selection
 ) -> Iterator[Iterable[Step]]:
     """What is new at each look, until the call ends or passes the selection. Feeds the ledger."""
-    steps, last_seq = Steps(), -1
-
-    def news() -> Iterator[Event]:
-        nonlocal last_seq
-        for block in session.blocks(last_seq):
-            ledger.feed(block)
-            last_seq = block[-1].seq if block else last_seq
-            yield from block
-
     while True:
-        yield steps.of(news())
+        yield read_steps(session, ledger)
         sys.stdout.flush()
         if ledger.ended or selection.is_past(ledger.duration):
             return

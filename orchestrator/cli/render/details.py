@@ -29,5 +29,5 @@ def cause_rows(entry: Entry) -> Iterator[Row]:
 
 def state_of(listing: Listing, entry: Entry) -> list[Row]:
     if entry.state is None:
-        return [("unknown", listing.no_state, "yellow")]
+        return [("unknown", listing.core.problem or "", "yellow")]
     return [(label, text, "") for label, text in state_rows(entry.state)]

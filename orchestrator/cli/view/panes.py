@@ -10,7 +10,7 @@ from rich.text import Text
 
 from orchestrator.analysis.browse.listing import Entry, Listing
 from orchestrator.analysis.browse.selection import span
-from orchestrator.analysis.browse.timeline import LANES, MARKS, lanes
+from orchestrator.analysis.browse.timeline import LANES, MARKS, lanes, speech
 from orchestrator.analysis.check import Finding
 from orchestrator.cli.output import printable
 from orchestrator.cli.render.details import about, cause_rows, state_of
@@ -108,14 +108,14 @@ def legend() -> Text:
 def timeline(listing: Listing, axis: Axis, cursor: int) -> Text:
     ledger, now = listing.ledger, listing.ledger.duration
     turns = [turn for turn in ledger.turns.values() if axis.shows(*span(turn, now))]
-    speech = [it for it in listing.speech if axis.shows(it.start, it.end)]
+    spoken = speech(ledger, axis.start, axis.start + axis.length)
     named = (
         (*span(it, now), f"{it.id} {it.heard_text or it.text or it.prompt}", outcome_style(it))
         for it in turns
     )
     rows = {
         "": Text(_ruler(axis), "dim"),
-        "user": _bands(axis, [(it.start, it.end, it.text, "cyan") for it in speech]),
+        "user": _bands(axis, [(*stretch, "cyan") for stretch in spoken]),
         "turn": _bands(axis, list(named)),
     }
     drawn = [lanes(ledger.start, turn, now) for turn in turns]

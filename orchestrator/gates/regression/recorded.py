@@ -1,7 +1,6 @@
 """A recorded turn as a scenario."""
 
 from collections.abc import Callable
-from itertools import chain
 
 import msgspec
 
@@ -39,12 +38,11 @@ def scenario_of(call: StoredSession, number: int | None, redact: Callable[[str],
 def _find(call: StoredSession, number: int | None) -> tuple[TurnRecord, list[Message]]:
     """The turn, and what had been heard before its prompt."""
     ledger = Ledger(call.start)
-    forgotten = 0
-    for event in chain.from_iterable(call.blocks()):
-        if isinstance(event, UserControl) and event.control == "delete_history":
-            forgotten = len(ledger.turns)
-        ledger.feed((event,))
-    asked = [it for it in ledger.turns.values() if it.prompt and it.id > forgotten]
+    for block in call.blocks():
+        ledger.feed(block)
+    controls = (mark for mark in ledger.marks if isinstance(mark, UserControl))
+    deleted = max((it.seq for it in controls if it.control == "delete_history"), default=-1)
+    asked = [it for it in ledger.turns.values() if it.prompt and it.seq > deleted]
     turn = next((it for it in reversed(asked) if number in (None, it.id)), None)
     if turn is None:
         known = ", ".join(str(it.id) for it in asked[-20:]) or "none"

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
+from orchestrator.gates.regression.evidence import result_of
 from orchestrator.gates.regression.faults import Injector, injected_action
 from orchestrator.gates.regression.formats import Deployment, Result, Scenario
-from orchestrator.gates.regression.observer import Observer
 from orchestrator.gates.regression.stand_ins import InstantSpeaker
 from orchestrator.ledger.history import Message
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
 from orchestrator.text.script import is_unspaced
@@ -35,7 +36,9 @@ async def run_trial(
     speaker = InstantSpeaker(held_at=scenario.delivered_chunks)
     history = [Message(it.role, it.text, it.cut) for it in scenario.heard_history]
     session = Session(bot, speaker=speaker, log=log, history=history)
-    session.subscribe(observer := Observer(bot.first_event(session.id), injector))
+    ledger = Ledger(bot.first_event(session.id))
+    session.subscribe(ledger.feed)
+    timeout = breakdown = ""
     allowed_s = bot.policy.chat_ms / 1000 + OVERTIME_S
     try:
         async with session, asyncio.timeout(allowed_s):
@@ -45,10 +48,10 @@ async def run_trial(
                 await _speak_until_held(session, scenario)
             await _ask(session, scenario, speaker)
     except TimeoutError:
-        observer.error = f"timeout: the reply had not ended after {allowed_s:g} s"
+        timeout = f"timeout: the reply had not ended after {allowed_s:g} s"
     except Exception as error:  # The session has logged it, and the other runs are worth keeping.
-        observer.breakdown = f"the call broke down: {type(error).__name__}"
-    return observer.result(scenario, deployment)
+        breakdown = f"the call broke down: {type(error).__name__}"
+    return result_of(ledger, scenario, deployment, injector, timeout, breakdown)
 
 
 async def _suffer(session: Session, scenario: Scenario, injector: Injector) -> None:

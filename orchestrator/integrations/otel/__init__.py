@@ -11,7 +11,9 @@ need_extra("otel", "OpenTelemetry", "opentelemetry")
 from opentelemetry import metrics, trace
 
 from orchestrator.analysis.stats_turns import TurnMeasures
-from orchestrator.integrations.otel.stages import Attributes, Stage, TurnTrace, TurnTracer
+from orchestrator.integrations.otel.stages import Attributes, Stage, TurnTrace, over
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import TurnRecord
 from orchestrator.version import VERSION
 from turn_events.base import Event
 from turn_events.inputs import SessionStarted, UserControl
@@ -49,7 +51,7 @@ class Telemetry:
                     raise ValueError("subscribe the watcher before the session is entered")
                 call = self._begin(events[0])
             if isinstance(events[0], UserControl) and events[0].control == "withdraw_consent":
-                call.hide_words()
+                call.words = False
             call.feed(events)
 
         return watch
@@ -96,7 +98,8 @@ class _Call:
     ) -> None:
         self._tracer = tracer
         self._instruments = instruments
-        self._turns = TurnTracer(start, words=words)
+        self.words = words
+        self._ledger = Ledger(start, forget=True, measure=True)
         self._origin_ns = _nanoseconds(start)
         named = {"gen_ai.provider.name": start.provider, "gen_ai.request.model": start.model}
         self._service: Attributes = {key: value for key, value in named.items() if value}
@@ -106,27 +109,28 @@ class _Call:
         )
 
     def feed(self, events: Sequence[Event]) -> None:
-        for turn in self._turns.feed(events):
+        self._ledger.feed(events)
+        for turn in over(self._ledger):
+            self._ledger.finished.remove(turn.id)
             self._emit(turn)
-        if self._turns.ledger.ended:
+        if self._ledger.ended:
             self.finish()
-
-    def hide_words(self) -> None:
-        self._turns.words = False
 
     def finish(self) -> None:
         if self._span is None:
             return
-        for turn in self._turns.rest():
+        for turn in list(self._ledger.turns.values()):
             self._emit(turn)
-        ledger, span, self._span = self._turns.ledger, self._span, None
+        ledger, span, self._span = self._ledger, self._span, None
         span.set_attribute("voice.call.ended", ledger.ended or "incomplete")
         if ledger.ended == "error":
             span.set_status(trace.StatusCode.ERROR)
         span.end(self._at(ledger.duration))
 
-    def _emit(self, turn: TurnTrace) -> None:
-        ids = self._ids | {"voice.turn.id": turn.id}
+    def _emit(self, record: TurnRecord) -> None:
+        del self._ledger.turns[record.id]
+        turn = TurnTrace(self._ledger, record, self.words)
+        ids = self._ids | {"voice.turn.id": f"{self._ledger.start.session}-{record.id}"}
         parent = self._stage(turn.whole, self._span, ids)
         for stage in turn.stages:
             self._stage(stage, parent, ids)

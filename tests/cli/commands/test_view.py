@@ -191,7 +191,7 @@ def test_there_is_no_state_after_the_core_diverges(log):
     listing.read()
     assert listing.entries[0].state
     assert listing.entries[-1].state is None
-    assert "diverges from the log at event" in listing.no_state
+    assert "diverges from the log at event" in listing.core.problem
 
 
 def test_it_needs_a_terminal_and_its_extra(log, capsys, monkeypatch):
@@ -203,5 +203,5 @@ def test_it_needs_a_terminal_and_its_extra(log, capsys, monkeypatch):
 def test_a_recorders_log_is_not_said_to_diverge_from_the_core(tmp_path):
     listing = Listing(e.open_session(write_call(tmp_path / "c.jsonl", match(), host="pipecat")))
     listing.read()
-    assert "what pipecat decided" in listing.no_state
+    assert "what pipecat decided" in listing.core.problem
     assert {entry.state is None for entry in listing.entries} == {True}

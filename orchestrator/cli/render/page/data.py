@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.analysis.browse.listing import Entry, Listing
 from orchestrator.analysis.browse.selection import span
-from orchestrator.analysis.browse.timeline import MARKS, lanes
+from orchestrator.analysis.browse.timeline import MARKS, lanes, speech
 from orchestrator.cli.output import printable
 from orchestrator.cli.render.details import about, cause_rows, searched_words, state_of
 from orchestrator.cli.render.events import describe_entry
@@ -25,11 +25,7 @@ def page_data(listing: Listing, warning: str) -> dict[str, Any]:
         "end": end,
         "marks": MARKS,
         "turns": [_turn(ledger, turn) for turn in listing.turns()],
-        "speech": [
-            (it.start, it.end, printable(it.text))
-            for it in listing.speech
-            if it.end >= start and it.start <= end
-        ],
+        "speech": [(*times, printable(text)) for *times, text in speech(ledger, start, end)],
         "findings": [
             {
                 "entry": entry,

@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
-from orchestrator.testing.simulation import simulate_call, simulate_one
+from orchestrator import Bot, Session
+from orchestrator.testing.simulation import cascade, model, simulate_call, simulate_one
 from tests.testing import bugs
-from turn_events import Decision, type_name
+from turn_events import Admitted, Decision, WordTiming, type_name
 
 # What each bug must be caught as: by the samples, history and tools, and by `check` on the log.
 CAUGHT = {
@@ -29,15 +30,88 @@ CAUGHT = {
 }
 
 
-@pytest.mark.parametrize("bug", CAUGHT, ids=lambda bug: bug.__name__)
-def test_each_deliberate_bug_is_caught(bug, monkeypatch):
-    bug(monkeypatch)
-    missing = set(CAUGHT[bug])
+def assert_caught(*kinds):
+    missing = set(kinds)
     for seed in range(1000):
         missing -= {problem.kind for problem in simulate_one(seed).problems}
         if not missing:
             break
     assert not missing
+
+
+@pytest.mark.parametrize("bug", CAUGHT, ids=lambda bug: bug.__name__)
+def test_each_deliberate_bug_is_caught(bug, monkeypatch):
+    bug(monkeypatch)
+    assert_caught(*CAUGHT[bug])
+
+
+def says_it_all_again(session, cut):
+    return session.say("".join(cut.record.chunks))
+
+
+@pytest.mark.parametrize(
+    ("method", "instead", "problem"),
+    [
+        ("mute", lambda session, muted: None, "muted_speech"),
+        ("delete_history", Session.interrupt, "not_forgotten"),
+        ("ask_for_person", Session.interrupt, "no_notice"),
+        ("report", Session.interrupt, "lost_audio"),
+        ("report", lambda session, report=Session.report: report(session, 99), "wrong_report"),
+        ("decline", Session.confirm, "action_unconfirmed"),
+        ("resume", says_it_all_again, "repeated_audio"),
+    ],
+)
+def test_a_control_that_does_the_wrong_thing_is_caught(method, instead, problem, monkeypatch):
+    monkeypatch.setattr(Session, method, instead)
+    assert_caught(problem)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "problem"),
+    [
+        ("idle_ms", 0, "no_notice"),
+        ("idle_ms", 500, "wrong_prompt"),
+        ("idle_prompts", 9, "wrong_prompt"),
+        ("on_connection", "person", "wrong_route"),
+        ("retries", 0, "never_asked"),
+        ("retries", 9, "past_bound"),
+        ("waiting_mode", True, "spoken_text"),
+        ("waiting_mode", False, "lost_audio"),
+        ("mic_stall_ms", 9000, "floor_held"),
+        ("hang_up_ms", 30_000, "stale_audio"),
+        ("tool_rounds", 5, "past_bound"),
+        ("max_turns", 1000, "past_bound"),
+        ("max_queued_ms", 600_000, "past_bound"),
+        ("max_reply_chars", 100_000, "past_bound"),
+    ],
+)
+def test_a_policy_that_is_not_kept_is_caught(field, value, problem, monkeypatch):
+    first_event = Bot.first_event
+
+    def with_another_policy(*arguments, **options):
+        start = first_event(*arguments, **options)
+        start.policy[field] = value
+        return start
+
+    monkeypatch.setattr(Bot, "first_event", with_another_policy)
+    assert_caught(problem)
+
+
+def test_a_verdict_that_is_not_enforced_is_caught(monkeypatch):
+    monkeypatch.setattr(cascade, "Admitted", lambda verdict: Admitted("VOICE_READY"))
+    assert_caught("not_admitted", "spoken_text")
+
+
+@pytest.mark.parametrize(("shift_ms", "problem"), [(-150, "unheard_text"), (150, "lost_text")])
+def test_a_history_that_strays_from_the_word_timings_is_caught(shift_ms, problem, monkeypatch):
+    monkeypatch.setattr(model, "WordTiming", lambda chars, ms: WordTiming(chars, ms + shift_ms))
+    assert_caught(problem)
+
+
+def test_a_session_that_resumes_nothing_is_caught(monkeypatch):
+    init = Session.__init__
+    monkeypatch.setattr(Session, "__init__", lambda *given, resume, **rest: init(*given, **rest))
+    assert_caught("lost_history")
 
 
 def test_a_slice_of_seeds_goes_well_and_meets_every_kind_of_fault():
@@ -52,7 +126,9 @@ def test_a_slice_of_seeds_goes_well_and_meets_every_kind_of_fault():
     expected = (
         "gemini openai cascade quiet_ms reply_ms guard_ms stall disconnected go_away flush "
         "interrupt barge_in backchannel repeated wrong_request_id ignored_cue no_turn_complete "
-        "retry fallback turn_cancelled executed declined speculation last_partial close_call"
+        "retry fallback turn_cancelled executed declined speculation last_partial close_call "
+        "mute muted user_control not_admitted word_timing remembered restored unknown fault "
+        "mic_stalled idle overflow too_many_rounds tool_timeout expired already_done"
     )
     assert [name for name in expected.split() if not seen[name]] == []
     assert sum(seen[it] for it in ("quiet_ms", "reply_ms", "guard_ms")) < 30

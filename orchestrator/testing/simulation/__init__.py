@@ -1,24 +1,31 @@
 """Seeded calls with faults, through the real `Session`, judged against what really happened."""
 
+import asyncio
+from collections.abc import Iterator
+from itertools import chain
+from math import inf
 from random import Random
 
 from msgspec import Struct
 
 from orchestrator.analysis.check import check
 from orchestrator.analysis.replay import replay
+from orchestrator.ledger.history import Message
 from orchestrator.runtime.session import Session
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall
+from orchestrator.testing.simulation.cascade import CascadeCall
 from orchestrator.testing.simulation.driver import FINISH_S, Driver
 from orchestrator.testing.simulation.judge import Problem, judge
-from orchestrator.testing.simulation.kinds import KINDS
+from orchestrator.testing.simulation.kinds import GeminiCall, Kind, OpenAICall
 from orchestrator.testing.simulation.tools import TRUTH
 from orchestrator.testing.simulation.truth import Truth
 
 __all__ = ["Problem", "Result", "simulate_call", "simulate_one"]
 
-# All that a fault past a threshold can excuse: output that was put down to the wrong turn.
-_MISATTRIBUTION = ("stale_audio", "lost_audio", "mixed", "stale_tool", "unheard_text")
+KINDS: dict[str, type[Kind]] = {"gemini": GeminiCall, "openai": OpenAICall, "cascade": CascadeCall}
+
+RESTART_S = 0.5
 
 
 class Result(Struct, frozen=True):
@@ -38,34 +45,78 @@ def simulate_one(seed: int) -> Result:
 
 
 def simulate_call(seed: int) -> tuple[Result, MemoryCall]:
-    """A seed's result, and its log."""
+    """A seed's result, and its log.
+
+    Of a call that a second session resumed, that is the second's, unless the first's has a fault.
+    """
     kind = list(KINDS)[seed % len(KINDS)]
-    truth, problems = run_virtual(_call(seed, kind))
+    truth, problems = run_virtual(_call(seed, KINDS[kind]))
     judged = list(judge(truth))
-    excused = [it for it in judged if truth.limits.passed and it.kind in _MISATTRIBUTION]
+    excused = [it for it in judged if it.kind in truth.limits.excuses]
     problems += [problem for problem in judged if problem not in excused]
-    for finding in check(truth.stored):
+    faults = [list(_faults_of(log)) for log in truth.logs]
+    problems += chain.from_iterable(faults)
+    log = truth.logs[0 if faults[0] else -1]
+    return Result(seed, kind, len(log.events), (*problems,), truth.limits.passed, (*excused,)), log
+
+
+def _faults_of(log: MemoryCall) -> Iterator[Problem]:
+    for finding in check(log):
         if finding.severity == "violation":
-            problems.append(Problem(finding.kind, f"Turn {finding.turn}: {finding.message}"))
-    if divergence := replay(truth.stored).divergence:
-        problems.append(Problem("divergence", f"Event {divergence.seq}: {divergence.problem}."))
-    events = len(truth.stored.events)
-    return Result(seed, kind, events, (*problems,), truth.limits.passed, (*excused,)), truth.stored
+            yield Problem(finding.kind, f"Turn {finding.turn}: {finding.message}")
+    if divergence := replay(log).divergence:
+        yield Problem("divergence", f"Event {divergence.seq}: {divergence.problem}.")
 
 
-async def _call(seed: int, name: str) -> tuple[Truth, list[Problem]]:
-    truth = Truth(Random(seed))
+async def _call(seed: int, kind_of_bot: type[Kind]) -> tuple[Truth, list[Problem]]:
+    random = Random(seed)
+    truth = Truth(random, kind_of_bot.policy(random))
     TRUTH.set(truth)
-    kind = KINDS[name](truth)
+    kind = kind_of_bot(truth)
     try:
-        async with Session(kind.bot, speaker=truth.speaker, log=truth) as session:
-            await Driver(kind, session).run()
-            outages = len(truth.outages)
+        past = await _session(kind, None, to_the_end=False) if truth.chance(0.12) else None
+        await _session(kind, past, to_the_end=True)
     except TimeoutError:
         return truth, [Problem("stuck", f"The call was not over after {FINISH_S} s.")]
     except Exception as error:
         return truth, [Problem("crash", f"The session raised {error!r}.")]
-    del truth.outages[outages:]  # Leaving the call closes its connection, and excuses nothing.
-    said = " ".join(message.text for message in session.history if message.role == "assistant")
-    truth.histories.append((truth.now(), said))
     return truth, []
+
+
+class _Past(Struct, frozen=True):
+    """What a session left, and the messages of these roles that the next must begin with."""
+
+    log: MemoryCall
+    roles: tuple[str, ...]
+    history: list[Message]
+
+
+async def _session(kind: Kind, past: _Past | None, *, to_the_end: bool) -> _Past:
+    if past:
+        await asyncio.sleep(RESTART_S)
+    truth, began = kind.truth, kind.truth.now()
+    kind.restart()
+    truth.in_text.set(began, False)
+    truth.lost = inf
+    session = Session(kind.bot, speaker=truth.speaker, log=truth, resume=past.log if past else None)
+    session.id = truth.random.randbytes(16).hex()  # It is in the log, and in actions' keys.
+    session.subscribe(truth.watch)
+    async with session:
+        if past:
+            owed, kept = _texts(past.history, past.roles), _texts(session.history, past.roles)
+            truth.handovers.append((began, owed, kept))
+        await Driver(kind, session).run(to_the_end=to_the_end)
+        outages = len(truth.outages)
+        # All that a killed process would leave. How much of its last reply was heard is in doubt.
+        killed = _Past(MemoryCall(truth.logs[-1].events), ("user",), session.history)
+    del truth.outages[outages:]  # Leaving the call closes its connection, and excuses nothing.
+    said = " ".join(_texts(session.history, ("assistant",)))
+    truth.histories.append((truth.now(), said))
+    truth.last_histories.append((began, truth.now(), said))
+    truth.conversations.append((truth.now(), " ".join(it.text for it in session.history)))
+    closed = _Past(truth.logs[-1], ("user", "assistant"), session.history)
+    return killed if truth.chance(0.6) else closed
+
+
+def _texts(history: list[Message], roles: tuple[str, ...]) -> list[str]:
+    return [message.text for message in history if message.role in roles]

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 from math import inf
 
 from orchestrator.errors import ServiceError
-from orchestrator.testing.simulation.tools import QUESTION
-from orchestrator.testing.simulation.truth import WORD_MS, Prompt, Speech, Truth
+from orchestrator.testing.simulation.truth import QUESTION, WORD_MS, Prompt, Speech, Truth
 from orchestrator.testing.voice import voice
+from turn_events.inputs import WordTiming
 
 NOTICE = 9000
 """The mark of the bot's fixed messages."""
@@ -18,10 +18,11 @@ WORD = re.compile(r"R(\d+)w(\d+)")
 class Model:
     def __init__(self, truth: Truth) -> None:
         self._truth = truth
+        self._bookings: list[int] = []
 
     def answer(self, asked: str) -> Speech:
         truth, now = self._truth, self._truth.now()
-        prompt = self._prompt(asked)
+        prompt = self.prompt(asked)
         if prompt is None or (prompt.asked and not truth.starts_replies):
             return truth.speech(now, now)
         prompt.asked += 1
@@ -36,13 +37,13 @@ class Model:
         read = set(" ".join(prompts).split())
         for prompt in self._truth.prompts:
             if read.issuperset(prompt.text.split()):
-                prompt.needs_answer = False
+                prompt.needs_answer, prompt.read = False, True
 
     def is_new(self, asked: str) -> bool:
-        prompt = self._prompt(asked)
+        prompt = self.prompt(asked)
         return prompt is not None and not prompt.asked
 
-    def _prompt(self, asked: str) -> Prompt | None:
+    def prompt(self, asked: str) -> Prompt | None:
         prompts = (it for it in reversed(self._truth.prompts) if it.text)
         return next((prompt for prompt in prompts if asked.endswith(prompt.text)), None)
 
@@ -52,8 +53,17 @@ class Model:
         if not books and not self._truth.chance(0.2):
             return None
         self._truth.tool_calls[speech.mark] = speech
-        name = "book" if books else "look" if self._truth.chance(0.9) else "missing"
-        return name, {"number": speech.mark}
+        speech.broken = speech.broken or speech.round >= self._truth.policy.tool_rounds
+        if books:
+            return "book", {"number": self._table(speech)}
+        return "look" if self._truth.chance(0.9) else "missing", {"number": speech.mark}
+
+    def _table(self, speech: Speech) -> int:
+        """A model may forget that it has proposed a booking, and propose it once more."""
+        if self._bookings and self._truth.chance(0.6):
+            return self._bookings.pop()
+        self._bookings.append(speech.mark)
+        return speech.mark
 
     def words_after(self, speech: Speech, number: int, result: str) -> str:
         """What is said once a tool has answered: the read-back, if the model is told to give it."""
@@ -76,35 +86,43 @@ async def pause(truth: Truth, seconds: float) -> None:
 
 
 class Voice:
-    """A TTS that is sometimes slow, fails, returns nothing, or splits a sample in two."""
+    """A TTS that is sometimes slow, hangs, fails, returns nothing, or splits a sample in two."""
 
     def __init__(self, truth: Truth) -> None:
         self._truth = truth
 
-    async def __call__(self, text: str) -> AsyncIterator[bytes]:
+    async def __call__(self, text: str) -> AsyncIterator[bytes | WordTiming]:
         truth = self._truth
         marks = self._marks(text)
         fails_at = truth.random.randrange(len(marks)) if truth.chance(0.03) else -1
+        ends = [word.end() for word in re.finditer(r"\S+", text)]
         for index, mark in enumerate(marks):
             await pause(truth, truth.random.uniform(0.01, 0.1 if index else 0.4))
             if index == fails_at:
-                for speech in truth.speeches.values():  # The turn's later rounds are lost too.
-                    speech.broken = speech.broken or speech.mark >= mark
+                if mark != NOTICE:
+                    truth.speeches[mark].tts_failed = True
+                if truth.chance(0.25):
+                    await self._hang(holds_speaker=mark == NOTICE and index > 0)
                 if index or truth.chance(0.5):
                     raise ServiceError("connection", "the simulated TTS failed")
                 return
+            if truth.timed_words and WORD.search(text):
+                yield WordTiming(ends[index], (index + 1) * WORD_MS)
             pcm = voice(mark, WORD_MS)
             split = 1001 if truth.chance(0.1) else 0
             yield pcm[:split]
             yield pcm[split:]
 
+    async def _hang(self, *, holds_speaker: bool) -> None:
+        began = self._truth.now()
+        try:
+            await asyncio.sleep(self._truth.policy.tts_ms / 1000 + 1)
+        finally:
+            self._truth.hung_notices += [(began, self._truth.now())] * holds_speaker
+
     def _marks(self, text: str) -> list[int]:
-        if marks := [int(mark) for mark, _ in WORD.findall(text)]:
-            return marks
-        if asked := re.search(QUESTION.format(number=r"(\d+)"), text):
-            now = self._truth.now()
-            speech = self._truth.speech(now, now)
-            # It may be withdrawn for many reasons, so only its being heard whole is judged.
-            speech.reads_back, speech.broken = int(asked[1]), True
+        if speeches := [self._truth.speeches[int(mark)] for mark, _ in WORD.findall(text)]:
+            return [(speech.rest or speech).mark for speech in speeches]
+        if speech := self._truth.read_back(text):
             return [speech.mark] * speech.words
         return [NOTICE] * 2

@@ -5,10 +5,9 @@ from contextvars import ContextVar
 
 from orchestrator.errors import ToolError
 from orchestrator.runtime.tools import tool
-from orchestrator.testing.simulation.truth import ToolRun, Truth
+from orchestrator.testing.simulation.truth import QUESTION, ToolRun, Truth
 
 TRUTH: ContextVar[Truth] = ContextVar("truth")
-QUESTION = "Book table {number}?"
 
 
 @tool(read_only=True)
@@ -23,8 +22,10 @@ async def book(number: int) -> str:
 
 async def _run(name: str, number: int) -> str:
     truth = TRUTH.get()
-    truth.tool_runs.append(ToolRun(name, number, truth.now()))
+    run = ToolRun(name, number, truth.now())
+    truth.tool_runs.append(run)
     await asyncio.sleep(4 * truth.random.random() ** 3)
     if truth.chance(0.1):
+        run.failed = True
         raise ToolError("out of order")
     return "done"

@@ -1,26 +1,56 @@
 """What really happened in a simulated call. No decision of the core is read to learn it.
 
+The notices that the application is given are kept as its output is: to be judged.
 Times are the virtual loop's, in seconds.
 """
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from math import inf
 from random import Random
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
+from orchestrator.core.policy import Policy
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.simulation.limits import Limits
 from orchestrator.testing.voice import RATE, voices_in
-from turn_events.base import Input
-from turn_events.decisions import Decision
-from turn_events.inputs import AudioChunk, Disconnected, UserText
+from turn_events.base import Admission, Event, Input
+from turn_events.decisions import Decision, Notify
+from turn_events.inputs import (
+    AudioChunk,
+    Disconnected,
+    Mute,
+    Say,
+    SpeechEnded,
+    UserControl,
+    UserText,
+)
 
 WORD_MS = 200
-# How long the user's sound can hold the floor after its last word, by the default policy.
-FLOOR_HELD_S = 2.5
+SENTENCE_WORDS = 3
+QUESTION = "Book table {number}?"
+
+T = TypeVar("T")
+Form = Literal["voice", "text"]
+
+
+class Timeline(Generic[T]):
+    """A value that changes during the call."""
+
+    def __init__(self, first: T) -> None:
+        self._changes = [(-inf, first)]
+
+    def set(self, at: float, value: T) -> None:
+        self._changes.append((at, value))
+
+    def during(self, since: float, until: float) -> list[T]:
+        """Every value that it had. At the very moment of a change it has both."""
+        before = [value for at, value in self._changes if at < since]
+        return before[-1:] + [value for at, value in self._changes if since <= at <= until]
 
 
 class Prompt(Struct, eq=False):
@@ -36,6 +66,19 @@ class Prompt(Struct, eq=False):
     """Its words must stop the bot."""
     may_interrupt: bool = False
     needs_answer: bool = True
+    fell_silent: float = inf
+    """When the session was told that its sound had ended."""
+    read: bool = False
+    """It was in a conversation that the model was given."""
+    muted: bool = False
+    lost: bool = False
+    """The ASR failed in the middle of it."""
+    refused: bool = False
+    """It was given when `max_turns` were open."""
+    tries: int = 0
+    owed_tries: int = 0
+    """How many requests a cascade made for it, and how many its failures called for."""
+    turn: int = 0
 
 
 class Speech(Struct, eq=False):
@@ -51,10 +94,23 @@ class Speech(Struct, eq=False):
     prompt: Prompt | None = None
     broken: bool = False
     """Its service fails part of the way through."""
+    tts_failed: bool = False
     reads_back: int = 0
     began: float = inf
     arrived: float = 0
     """When its first audio, and its latest, reached the session."""
+    made: float = 0
+    written: float = inf
+    """When it was thought of, and when all of its text had been given."""
+    forms: frozenset[Form] = frozenset({"voice"})
+    """Both, if the call changed between voice and text while its turn waited."""
+    synthesized: bool = False
+    """A TTS speaks it, so its words are known before its audio."""
+    turn: "list[Speech]" = []
+    """All that was made for its turn, over tries and tool rounds."""
+    round: int = 0
+    rest: "Speech | None" = None
+    """What `Session.resume` is to say of it, in the same words but under another mark."""
 
     @property
     def ms(self) -> int:
@@ -62,7 +118,7 @@ class Speech(Struct, eq=False):
 
     @property
     def text(self) -> str:
-        ends = (n % 3 == 2 or n == self.words - 1 for n in range(self.words))
+        ends = ((n + 1) % SENTENCE_WORDS == 0 or n == self.words - 1 for n in range(self.words))
         return " ".join(f"R{self.mark}w{n}{'.' * end}" for n, end in enumerate(ends))
 
 
@@ -78,6 +134,16 @@ class ToolRun(Struct):
     name: str
     number: int
     at: float
+    failed: bool = False
+
+
+class Asked(Struct):
+    """A cascade's first request for a prompt, and the gate's verdicts on its LLMs just then."""
+
+    prompt: Prompt
+    at: float
+    service: int
+    verdicts: tuple[Admission, ...]
 
 
 class Truth:
@@ -85,10 +151,16 @@ class Truth:
 
     keeps_audio = False
 
-    def __init__(self, random: Random) -> None:
-        self.random = random
+    def __init__(self, random: Random, policy: Policy) -> None:
+        self.random, self.policy = random, policy
+        self.floor_held_s = (
+            max(policy.final_wait_ms, policy.no_words_ms) + policy.endpoint_ms
+        ) / 1000
+        """How long the user's sound can hold the floor after its last word."""
         self.now = asyncio.get_running_loop().time
-        self.stored = _Tap(self._arrived)
+        self.logs: list[MemoryCall] = []
+        """One for each session: a call may be resumed by a second."""
+        self._claims: set[str] = set()
         self.speaker = TimedSpeaker()
         self.prompts: list[Prompt] = []
         self.speeches: dict[int, Speech] = {}
@@ -100,12 +172,54 @@ class Truth:
         self.tool_calls: dict[int, Speech] = {}
         self.tool_runs: list[ToolRun] = []
         self.confirmations: list[tuple[int, float]] = []
+        self.declines: list[tuple[int, float]] = []
+        self.notices: list[tuple[float, Notify]] = []
+        self.owed_notices: list[tuple[float, str]] = []
+        """When the application had to be given a notice, and for what."""
+        self.muted, self.in_text = Timeline(False), Timeline(False)
+        self.verdicts: Timeline[tuple[Admission, ...]] = Timeline(("VOICE_READY",))
+        """As the session was last told them."""
+        self.llms = 1
+        self.asked: list[Asked] = []
+        self.deletions: list[float] = []
+        self.releases: list[float] = []
+        """When one of the user's controls dropped what they were saying."""
+        self.conversations: list[tuple[float, str]] = []
+        """All the words that a model was given, or that the history held, at a time."""
+        self.last_histories: list[tuple[float, float, str]] = []
+        """When each session began and ended, and the bot's words in its history."""
+        self.handovers: list[tuple[float, list[str], list[str]]] = []
+        """When a session was resumed, the messages that it had to keep, and those that it kept."""
+        self.reports: list[tuple[int, int]] = []
+        """The turn that was being heard at a report, and the one that the log names."""
+        self.reported = 0
+        self.hung_notices: list[tuple[float, float]] = []
+        """When a notice had the speaker, and its TTS sent nothing."""
+        self.asr_failures: list[float] = []
+        self.mic_stalls: list[tuple[float, float]] = []
+        """When the microphone stopped in mid-speech, and when the ASR was asked for its final."""
+        self.rested = inf
+        """When the call came to rest, after which the user stayed silent on the line."""
+        self.timed_words = self.chance(0.4)
         self.starts_replies = False
         """The provider takes the user's turns itself, and its output has no ids."""
-        self.limits = Limits()
+        self.limits = Limits(policy)
 
     def record(self, session: str, on_failure: Callable[[str], None]) -> MemoryCall:
-        return self.stored
+        self.logs.append(_Tap(self._arrived, self._claims))
+        return self.logs[-1]
+
+    def watch(self, events: Sequence[Event]) -> None:
+        """The application's subscriber."""
+        for event in events:
+            if type(event) is Notify:
+                self.notices.append((self.now(), event))
+                if event.route == "text":
+                    self.in_text.set(self.now(), True)
+
+    def forms(self, since: float) -> frozenset[Form]:
+        """How a turn that opened at some time from `since` on may be delivered, by the routes."""
+        return frozenset("text" if it else "voice" for it in self.in_text.during(since, self.now()))
 
     def chance(self, share: float) -> bool:
         return self.random.random() < share
@@ -113,6 +227,15 @@ class Truth:
     def speech(self, since: float, owed: float, prompt: Prompt | None = None) -> Speech:
         mark = len(self.speeches) + 1
         speech = self.speeches[mark] = Speech(mark, self.random.randint(1, 7), since, owed, prompt)
+        speech.made, speech.turn = self.now(), [speech]
+        return speech
+
+    def read_back(self, text: str) -> Speech | None:
+        """It may be withdrawn for many reasons, so only its being heard whole is judged."""
+        if not (asked := re.search(QUESTION.format(number=r"(\d+)"), text)):
+            return None
+        speech = self.speech(self.now(), self.now())
+        speech.reads_back, speech.broken = int(asked[1]), True
         return speech
 
     def _arrived(self, event: Input, samples: bytes) -> None:
@@ -123,17 +246,35 @@ class Truth:
             speech.began, speech.arrived = min(speech.began, now), now
         elif type(event) is Disconnected and not event.retrying:
             self.lost = now
+        elif type(event) is UserControl and event.control == "report":
+            self.reported = event.turn
+        elif type(event) is Say and event.action and "text" in self.forms(now):
+            if shown := self.read_back(event.chunks[0]):
+                shown.forms, shown.written = self.forms(now), now
         elif type(event) is UserText and event.text:
             said = (it for it in reversed(self.prompts) if it.spoken and event.text in it.text)
-            if utterance := next(said, None):
+            if (utterance := next(said, None)) and not utterance.muted:
                 utterance.known, utterance.end = min(utterance.known, now), max(utterance.end, now)
+                if event.final and not (self.starts_replies or event.typed):
+                    self._note_lateness(utterance, event.text)
+        elif type(event) is SpeechEnded or (type(event) is Mute and event.muted):
+            for utterance in [it for it in self.prompts if it.spoken][-1:]:
+                utterance.fell_silent = min(utterance.fell_silent, now)
         if self.starts_replies:
             self.limits.arrived(event, now)
 
+    def _note_lateness(self, utterance: Prompt, final: str) -> None:
+        now = self.now()
+        late = now > utterance.fell_silent + self.policy.no_words_ms / 1000
+        if late and final == "Yes.":
+            self.limits.note("late_yes")
+        if (late or not utterance.text.startswith(final)) and any(self.muted.during(now, now)):
+            self.limits.note("muted_final")
+
 
 class _Tap(MemoryCall):
-    def __init__(self, arrived: Callable[[Input, bytes], None]) -> None:
-        super().__init__()
+    def __init__(self, arrived: Callable[[Input, bytes], None], claims: set[str]) -> None:
+        super().__init__(claims=claims)
         self._arrived = arrived
 
     def append(self, event: Input, decisions: Sequence[Decision], samples: bytes = b"") -> None:
@@ -153,6 +294,7 @@ class TimedSpeaker(ClockSpeaker):
     def __init__(self) -> None:
         super().__init__(RATE)
         self.sounds: list[Sound] = []
+        self.longest_queue_s = 0.0
         self._time = asyncio.get_running_loop().time
 
     def play(self, pcm: bytes) -> None:
@@ -160,6 +302,11 @@ class TimedSpeaker(ClockSpeaker):
         start = max(self._time(), self.sounds[-1].end if self.sounds else 0)
         mark = 0 if len(pcm) & 1 else mark_of(pcm)
         self.sounds.append(Sound(mark, start, start + len(pcm) / 2 / RATE))
+        self.longest_queue_s = max(self.longest_queue_s, self.sounds[-1].end - self._time())
+
+    def heard_s(self, mark: int, after: float = 0, until: float = inf) -> float:
+        sounds = (sound for sound in self.sounds if sound.mark == mark)
+        return sum(max(0, min(sound.end, until) - max(sound.start, after)) for sound in sounds)
 
     def clear(self) -> None:
         super().clear()

@@ -23,6 +23,7 @@ from turn_events.log.store import SessionInfo as SessionInfo
 from turn_events.log.store import StoredSession as StoredSession
 
 if TYPE_CHECKING:
+    from turn_events.codec import json_schema as json_schema
     from turn_events.log.editor import forget as forget
     from turn_events.log.editor import stop_action as stop_action
     from turn_events.log.jsonl import export as export
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from turn_events.log.writer import open_log as open_log
     from turn_events.masking import mask as mask
     from turn_events.masking import masked as masked
-    from turn_events.schema import json_schema as json_schema
 else:
     _MODULE_OF = {
         "claims": "log.reader",
@@ -45,7 +45,7 @@ else:
         "list_sessions": "log.reader",
         "open_session": "log.reader",
         "open_sessions": "log.reader",
-        "json_schema": "schema",
+        "json_schema": "codec",
         "open_log": "log.writer",
     }
     _FUNCTIONS, __getattr__, __dir__ = _lazy_exports(__name__, _MODULE_OF)

@@ -1,4 +1,4 @@
-"""Events as JSON with named fields. A block is an array of them."""
+"""Events as JSON with named fields, and their JSON Schema. A block is an array of them."""
 
 from functools import reduce
 from operator import or_
@@ -71,6 +71,17 @@ def decode_event(data: bytes) -> Event:
     except UNREADABLE as error:
         raise LogError(f"not a valid event ({error})") from None
     return event
+
+
+def json_schema() -> dict[str, Any]:
+    """A schema that every line of an export matches, unless it holds an unknown event raw."""
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"An event of a call, in format {FORMAT}",
+        "required": ["seq", "t", "type"],
+        "properties": {"samples": json.schema(bytes)},
+        **json.schema(AnyEvent),
+    }
 
 
 def _decode_each(data: bytes) -> list[Event]:

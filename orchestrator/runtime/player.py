@@ -1,17 +1,18 @@
 """Carries out the core's decisions about audio, on a speaker."""
 
-import logging
 from collections import defaultdict, deque
 from collections.abc import Callable
+from typing import TypeVarTuple
 
 from msgspec import Struct, field
 
+from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import Speaker
 from turn_events import decisions as d
 from turn_events.base import Input
 from turn_events.inputs import Fault, Played
 
-logger = logging.getLogger("orchestrator")
+Args = TypeVarTuple("Args")
 
 
 class _Buffer(Struct):
@@ -53,11 +54,13 @@ class Player:
         """`samples` are those of the input that the decisions are about."""
         for decision in decisions:
             if type(decision) is d.PlayAudio:
-                self._play(self._buffers[decision.turn].add(samples))
+                if pcm := self._buffers[decision.turn].add(samples):
+                    self._attempt(self._speaker.play, pcm)
             elif type(decision) is d.QueueAudio:
                 self._buffers[decision.turn].add(samples)
             elif type(decision) is d.StartPlayback:
-                self._start(decision.turn)
+                self._turn = decision.turn
+                self._attempt(self._start, self._buffers[decision.turn])
             elif type(decision) is d.CheckPlayback:
                 self.report()
             elif type(decision) is d.ClearSpeaker:
@@ -67,38 +70,25 @@ class Player:
                 self._buffers.pop(decision.turn, None)
 
     def silence(self) -> None:
-        try:
-            self._speaker.clear()
-        except Exception as error:
-            self._fail(error)
+        self._attempt(self._speaker.clear)
 
     def report(self, *, cleared: bool = False) -> None:
         """Append how much of the audible turn has been played."""
-        buffer = self._buffers.get(self._turn)
-        if buffer is None:
-            return
-        try:
-            buffer.discard_before((self._speaker.position() - self._origin) & ~1)
-        except Exception as error:
-            self._fail(error)
-        self._append(Played(self._turn, buffer.offset, cleared))
+        if (buffer := self._buffers.get(self._turn)) is not None:
+            self._attempt(self._discard_heard, buffer)
+            self._append(Played(self._turn, buffer.offset, cleared))
 
-    def _play(self, pcm: bytes) -> None:
-        try:
-            if pcm:
-                self._speaker.play(pcm)
-        except Exception as error:
-            self._fail(error)
+    def _start(self, buffer: _Buffer) -> None:
+        self._origin = self._speaker.position() - buffer.offset
+        for frame in buffer.frames:
+            self._speaker.play(frame)
 
-    def _start(self, turn: int) -> None:
-        self._turn, buffer = turn, self._buffers[turn]
-        try:
-            self._origin = self._speaker.position() - buffer.offset
-            for frame in buffer.frames:
-                self._speaker.play(frame)
-        except Exception as error:
-            self._fail(error)
+    def _discard_heard(self, buffer: _Buffer) -> None:
+        buffer.discard_before((self._speaker.position() - self._origin) & ~1)
 
-    def _fail(self, error: Exception) -> None:
-        logger.error("the speaker failed", exc_info=error)
-        self._append(Fault("speaker", f"the speaker raised {type(error).__name__}"))
+    def _attempt(self, use_speaker: Callable[[*Args], None], *args: *Args) -> None:
+        """The speaker is the user's code, so its error is an input and not the call's end."""
+        try:
+            use_speaker(*args)
+        except Exception as error:
+            self._append(Fault("speaker", diagnose(error, "speaker")[1]))

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+import anyio
+
 from orchestrator.errors import ServiceError
+from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import accepted, diagnose
 from orchestrator.runtime.ports import Command, Realtime, Samples, Setup, Socket
 from turn_events.base import Failure, Input
@@ -40,10 +43,9 @@ class RealtimeConnection:
         self._codec = provider.codec()
         # A bad tool schema is the caller's error, so raise it now.
         self._codec.encode(setup(False))
-        self._outbox: deque[str] = deque()
+        self._outbox: asyncio.Queue[str] = asyncio.Queue()
         self._outbox_chars = 0
         self._held: deque[Command] = deque(maxlen=MAX_HELD_FRAMES)
-        self._has_mail = asyncio.Event()
         self._deadline: asyncio.Timeout | None = None
         self._ready_at: float | None = None
         self._ready = self._shedding = self._leaving = self._fresh = self._opened = False
@@ -75,12 +77,11 @@ class RealtimeConnection:
 
     async def run(self) -> None:
         """Until the task is cancelled, or the connection is lost for good, which is appended."""
-        loop = asyncio.get_running_loop()
         failures, ever_ready = 0, False
         while True:
             lost = await self._connect()
             ever_ready = ever_ready or self._ready_at is not None
-            if self._ready_at is not None and loop.time() - self._ready_at >= STABLE_S:
+            if self._ready_at is not None and anyio.current_time() - self._ready_at >= STABLE_S:
                 failures = 0
             if lost is None:
                 continue
@@ -90,12 +91,13 @@ class RealtimeConnection:
             self._append(Disconnected(*lost, retrying))
             if not retrying:
                 return
-            await asyncio.sleep(min(MAX_BACKOFF_S, FIRST_BACKOFF_S * 2**failures))
+            await anyio.sleep(min(MAX_BACKOFF_S, FIRST_BACKOFF_S * 2**failures))
             failures += 1
 
     async def _connect(self) -> tuple[Failure, str] | None:
         """Run one connection, and say how it was lost: None if it was left on purpose."""
         self._ready_at, self._leaving, self._opened = None, False, False
+        # Not anyio's, which would also cancel the provider's closing of its socket.
         deadline = asyncio.timeout(CONNECT_S)
         try:
             async with deadline as self._deadline, self._provider.connect() as socket:
@@ -106,33 +108,28 @@ class RealtimeConnection:
             lost = late if deadline.expired() else diagnose(error, "provider")
         finally:
             self._deadline, self._ready, self._outbox_chars = None, False, 0
-            self._outbox.clear()
+            self._outbox = asyncio.Queue()
         return None if self._leaving else lost
 
     async def _converse(self, socket: Socket) -> NoReturn:
         for frame in self._codec.encode(self._setup(self._fresh)):
             self._post(frame)
         self._fresh = False
-        writer = asyncio.create_task(self._write(socket))
-        try:
+        async with task_group() as group:
+            group.start_soon(self._write, socket)
             while True:
                 self._receive(await socket.recv())
-        finally:
-            writer.cancel()
-            await asyncio.wait([writer])
 
     def _post(self, frame: str) -> None:
-        self._outbox.append(frame)
+        self._outbox.put_nowait(frame)
         self._outbox_chars += len(frame)
-        self._has_mail.set()
 
     async def _write(self, socket: Socket) -> None:
         with suppress(ServiceError):  # The reader reports it, after the frames before the close.
-            while await self._has_mail.wait():
-                while self._outbox:
-                    self._outbox_chars -= len(self._outbox[0])
-                    await socket.send(self._outbox.popleft())
-                self._has_mail.clear()
+            while True:
+                frame = await self._outbox.get()
+                self._outbox_chars -= len(frame)
+                await socket.send(frame)
 
     def _receive(self, frame: str | bytes) -> None:
         for item in self._codec.decode(frame):
@@ -159,6 +156,6 @@ class RealtimeConnection:
     def _on_ready(self) -> None:
         assert self._deadline is not None
         self._deadline.reschedule(None)
-        self._ready, self._ready_at = True, asyncio.get_running_loop().time()
+        self._ready, self._ready_at = True, anyio.current_time()
         while self._held:
             self.send(self._held.popleft())

@@ -9,6 +9,7 @@ from threading import get_ident
 from types import TracebackType
 from typing import Any, Self, get_args
 
+import anyio
 import msgspec
 
 from orchestrator.core.call import is_idle
@@ -212,7 +213,7 @@ class Session:
     async def idle(self) -> None:
         """Wait until every turn is over, no tool is running and the user is not speaking."""
         state = self.live.state
-        await asyncio.sleep(0)  # What another thread has just asked for is on its way.
+        await anyio.sleep(0)  # What another thread has just asked for is on its way.
         await self._changes.until(lambda: is_idle(state))
 
     def events(self, *kinds: type[Event]) -> EventStream:
@@ -242,16 +243,16 @@ class Session:
             raise SessionClosed("a session is entered only once")
         self._loop = asyncio.get_running_loop()
         self._thread = get_ident()
-        self._leaving: asyncio.Future[None] = self._loop.create_future()
-        ready: asyncio.Future[None] = self._loop.create_future()
-        self._life = asyncio.create_task(self._run(ready))
+        entered, self._leaving = anyio.Event(), anyio.Event()
+        self._life = asyncio.create_task(self._run(entered))
+        self._life.add_done_callback(lambda _: entered.set())
         try:
-            await asyncio.wait([ready, self._life], return_when=asyncio.FIRST_COMPLETED)
+            await entered.wait()
         except asyncio.CancelledError:
             self._life.cancel()
             await shielded(asyncio.wait([self._life]))
             raise
-        if not ready.done():
+        if self._life.done():
             self._life.result()
         return self
 
@@ -261,15 +262,17 @@ class Session:
         call = self.live
         stopped = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)
         call.end(i.SessionEnded("cancelled" if stopped else "error" if error else "closed"))
-        if not self._leaving.cancelled():  # A loop that ends cancels all of its tasks.
-            self._leaving.set_result(None)
+        self._leaving.set()
         await shielded(asyncio.wait([self._life]))
         self._life.result()
         if call.error is not None:
             raise call.error
 
-    async def _run(self, ready: asyncio.Future[None]) -> None:
-        """One task enters and leaves the services, so that cancelling the caller cuts no corner."""
+    async def _run(self, entered: anyio.Event) -> None:
+        """One task enters and leaves the services, so that cancelling the caller cuts no corner.
+
+        It is in no task group, which would tie the session to the task that entered it.
+        """
         start = self.bot.first_event(self.id, self._user)
         start.resumes = self._resumes
         async with AsyncExitStack() as stack:
@@ -286,8 +289,8 @@ class Session:
                 raise ServiceError(call.refusal.failure, call.refusal.detail)
             if isinstance(self._speaker, AbstractAsyncContextManager):
                 await stack.enter_async_context(self._speaker)
-            ready.set_result(None)
-            await self._leaving
+            entered.set()
+            await self._leaving.wait()
 
     def _open(self) -> Call:
         call = self.live

@@ -315,7 +315,10 @@ def _check_read_back(read_back: ReadBack, names: list[str]) -> bool:
 
 
 async def _in_thread(call: Callable[[], Any]) -> Any:
-    """A thread of its own: in a shared pool, tools that hang would hold up other sessions."""
+    """A thread of its own: in a shared pool, tools that hang would hold up other sessions.
+
+    Not anyio's, which is a daemon: the end of the process would stop an action half way.
+    """
 
     def run() -> Any:
         try:

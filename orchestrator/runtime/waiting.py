@@ -9,7 +9,10 @@ from orchestrator.ledger.records import TurnRecord
 
 
 class Changes:
-    """Wakes waiters when something that they may care about has happened."""
+    """Wakes waiters when something that they may care about has happened.
+
+    Conditions are tested in `announce`, not by the woken task, which could miss a passing state.
+    """
 
     def __init__(self) -> None:
         self.over = False
@@ -46,7 +49,10 @@ class Changes:
 
 
 class TurnHandle:
-    """A turn that the application asked for. `record` fills in as the turn goes on."""
+    """A turn that the application asked for. `record` fills in as the turn goes on.
+
+    `record` is None until the loop has taken the request, as when another thread made it.
+    """
 
     def __init__(self, call: Changes) -> None:
         self.record: TurnRecord | None = None
@@ -54,7 +60,11 @@ class TurnHandle:
         self._call = call
 
     async def finished(self) -> TurnRecord:
-        """Wait for the turn's outcome. Cancelling the wait leaves the turn alone."""
+        """Wait for the turn's outcome. Cancelling the wait leaves the turn alone.
+
+        Leaving the session gives its turns an outcome. Raises `SessionClosed` if the session broke
+        down, or ended before it had opened this turn.
+        """
         self.changes.over = self._call.over
         self._call.parts.add(self.changes)
         await self.changes.until(lambda: self.record is not None and self.record.outcome)

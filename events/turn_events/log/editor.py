@@ -20,8 +20,9 @@ def forget(
 ) -> list[str]:
     """Erase the calls that match every selector, or their audio, and return their ids.
 
-    `session` may be the start of one id. With no selector, `everything` must be set. `LogError`
-    also says when a reader keeps erased bytes in the files.
+    `session` may be the start of one id. With no selector, `everything` must be set. `dry_run`
+    only lists them. It blocks. Raises `LogError` if a selector is wrong, if the log cannot be
+    written, or if a reader keeps the erased bytes in the files.
     """
     address = Address(path)
     if session == "" or user == "":
@@ -38,5 +39,8 @@ def forget(
 
 
 def stop_action(path: str | PathLike[str], key: str) -> bool:
-    """Make sure that this action never runs. False if it is too late: a run has claimed it."""
+    """Make sure that this action never runs. False if it is too late: a run has claimed it.
+
+    It blocks until the stop is synced. Raises `LogError` if the log cannot be written.
+    """
     return backend_at(path).stop_action(key)

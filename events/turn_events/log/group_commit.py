@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 
+import anyio
+
 from turn_events.base import Event
 from turn_events.inputs import SessionStarted
 from turn_events.log.recording import Block, BufferedRecording, Piece, Sink, logger
@@ -37,7 +39,7 @@ class GroupCommit:
         self._loop = asyncio.get_running_loop()
         self._enlisted: list[BufferedRecording] = []
         self._starts: dict[BufferedRecording, SessionStarted] = {}
-        self._unerased: set[BufferedRecording] = set()
+        self._unerased: dict[BufferedRecording, str] = {}  # Each with the latest cause.
         self._blocks: list[Block] = []
         self._audio: list[Piece] = []
         self._block_bytes = self._audio_bytes = 0
@@ -70,7 +72,8 @@ class GroupCommit:
         if self._eraser:
             self._eraser.cancel()
             await asyncio.wait([self._eraser])
-            for recording, cause in (await self._erase_all()).items():
+            await self._erase_all()
+            for recording, cause in self._unerased.items():
                 self.report(recording, f"cannot be erased: {cause}")
 
     # What recordings call
@@ -104,13 +107,11 @@ class GroupCommit:
 
     async def erase(self, recording: BufferedRecording) -> bool:
         """False if any of it may remain. It is then tried again until the log is closed."""
-        if not (cause := await self._try_to_erase(recording)):
+        if await self._try_to_erase(recording):
             return True
-        logger.error("cannot erase session %s: %s", recording.session, cause)
-        if not self._closed:
-            self._unerased.add(recording)
-            if self._eraser is None or self._eraser.done():
-                self._eraser = self._loop.create_task(self._keep_erasing())
+        logger.error("cannot erase session %s: %s", recording.session, self._unerased[recording])
+        if not self._closed and (self._eraser is None or self._eraser.done()):
+            self._eraser = self._loop.create_task(self._keep_erasing())
         return False
 
     def report(self, recording: BufferedRecording, loss: str) -> None:
@@ -145,27 +146,26 @@ class GroupCommit:
     async def _keep_erasing(self) -> None:
         wait = FIRST_ERASE_WAIT_S
         while self._unerased:
-            await asyncio.sleep(wait)
+            await anyio.sleep(wait)
             await shielded(self._erase_all())
             wait = min(2 * wait, MAX_ERASE_WAIT_S)
 
-    async def _erase_all(self) -> dict[BufferedRecording, str]:
-        """Those that remain, each with the cause."""
-        recordings = list(self._unerased)
-        causes = await asyncio.gather(*map(self._try_to_erase, recordings))
-        return {it: cause for it, cause in zip(recordings, causes, strict=True) if cause}
+    async def _erase_all(self) -> None:
+        async with anyio.create_task_group() as group:
+            for recording in list(self._unerased):
+                group.start_soon(self._try_to_erase, recording)
 
-    async def _try_to_erase(self, recording: BufferedRecording) -> str:
-        """Why it failed, if it did."""
-        if recording in self._starts:  # It has no key yet, and the store may have its row.
-            return self._trouble or "the log is closing"
+    async def _try_to_erase(self, recording: BufferedRecording) -> bool:
         try:
+            if recording in self._starts:  # It has no key yet, and the store may have its row.
+                raise LogError(self._trouble or "the log is closing")
             if recording.key:
                 await self.sink.erase(recording.key)
         except LogError as error:
-            return str(error)
-        self._unerased.discard(recording)
-        return ""
+            self._unerased[recording] = str(error)
+            return False
+        self._unerased.pop(recording, None)
+        return True
 
     # Committing
 

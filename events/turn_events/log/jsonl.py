@@ -30,7 +30,10 @@ class _Audio(Struct):
 
 
 def export(session: StoredSession, out: BinaryIO, *, raw: bool = False) -> int:
-    """Write a call and return its number of events. Words and audio are left in only if `raw`."""
+    """Write a call and return its number of events. Words and audio are left in only if `raw`.
+
+    Raises `LogError` if the call is damaged, by when its earlier events may have been written.
+    """
     audio = session.samples() if raw else iter(())
     piece = next(audio, None)
     count = 0

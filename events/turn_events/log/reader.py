@@ -1,4 +1,4 @@
-"""Reading a log: its calls and its claims. Nothing here changes it."""
+"""Reading a log: its calls and its claims. Nothing here changes it, and all of it blocks."""
 
 from collections.abc import Iterator
 from os import PathLike
@@ -9,17 +9,23 @@ from turn_events.log.store import Claims, ListedSession, LogError, SessionInfo
 
 
 def list_sessions(path: str | PathLike[str]) -> list[SessionInfo]:
-    """Every call in brief, in the order in which they were recorded."""
+    """Every call in brief, in the order recorded. Raises `LogError` if the log cannot be read."""
     return backend_at(path).infos()
 
 
 def open_sessions(path: str | PathLike[str]) -> Iterator[ListedSession]:
-    """Every call, in the order in which they were recorded. None of them needs closing."""
+    """Every call, in the order in which they were recorded. None of them needs closing.
+
+    Raises `LogError` if the log cannot be read. A damaged call may raise it only when it is read.
+    """
     return iter(backend_at(path).sessions())
 
 
 def open_session(path: str | PathLike[str], prefix: str | None = None) -> ListedSession:
-    """The one call whose id is, or begins with, `prefix` in any letter case; or the latest."""
+    """The one call whose id is, or begins with, `prefix` in any letter case; or the latest.
+
+    Raises `LogError` if the log cannot be read, or if no call or more than one matches.
+    """
     address = Address(path)
     sessions = backend_at(address).candidates(prefix)
     if not sessions and not prefix:
@@ -34,5 +40,8 @@ def open_session(path: str | PathLike[str], prefix: str | None = None) -> Listed
 
 
 def claims(path: str | PathLike[str]) -> Claims:
-    """Who came first for each idempotency key. An export holds no claims."""
+    """Who came first for each idempotency key. An export holds no claims.
+
+    Raises `LogError` if the log cannot be read.
+    """
     return backend_at(path).claims()

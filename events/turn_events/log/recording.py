@@ -55,7 +55,10 @@ class Sink(Protocol):
 
 
 async def in_thread(work: Callable[[], object]) -> None:
-    """For long work on a connection of its own, which commits must not queue behind."""
+    """For long work on a connection of its own, which commits must not queue behind.
+
+    anyio's worker threads outlive their work, and a log that is closed must leave no thread.
+    """
     with ThreadPoolExecutor(1) as pool:
         await asyncio.wrap_future(pool.submit(work))
 

@@ -33,7 +33,10 @@ class Recording(Protocol):
         """
 
     async def sync(self) -> bool:
-        """Wait until all that was appended is on disk, synced. False if it cannot be."""
+        """Wait until all that was appended is on disk, synced. False if it cannot be.
+
+        Cancelling this ends only the wait: the events are still written.
+        """
 
     async def claim(self, key: str) -> Claim:
         """Sync, then take the once-only right to run the action with this idempotency key.
@@ -47,7 +50,10 @@ class Recording(Protocol):
         """Whether an operator has stopped this action. False if the store cannot be read."""
 
     async def erase(self) -> bool:
-        """Stop recording and erase the session. False if any of it may remain; try again then."""
+        """Stop recording and erase the session. False if any of it may remain; try again then.
+
+        A cancellation waits until the attempt is over.
+        """
 
     async def close(self) -> None:
         """Commit what is buffered. Cancelling this loses nothing while the log stays open."""
@@ -64,7 +70,7 @@ class Log(Protocol):
 
 
 class SessionInfo(Struct, frozen=True):
-    """A recorded call in brief. One that has not `ended` is live or incomplete."""
+    """A recorded call in brief. One that has not `ended` is still going on, or incomplete."""
 
     id: str
     started_at: str
@@ -77,7 +83,7 @@ class SessionInfo(Struct, frozen=True):
 
 
 class StoredSession(Protocol):
-    """One recorded call."""
+    """One recorded call. Reading it raises `LogError` if it is damaged or has been forgotten."""
 
     @property
     def start(self) -> SessionStarted: ...

@@ -8,6 +8,8 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
+import anyio
+
 from turn_events.log.address import Address
 from turn_events.log.backends import backend_at
 from turn_events.log.editor import forget
@@ -28,8 +30,10 @@ async def open_log(
     `audio` stores samples as well as events. Calls that began longer ago than `retention` are
     forgotten now, and then every hour.
 
-    Leaving commits everything, and a cancellation waits for that. If anything was not kept, leaving
-    raises `LogError`, unless another exception is already on its way.
+    Entering raises `LogError` if the place cannot be written or holds something else. Leaving
+    commits everything. If anything was not kept, it raises `LogError`, unless another exception
+    is already on its way. A cancellation waits for the opening or the leaving to end, and no task
+    or thread is left.
     """
     address = Address(path)
     if retention is not None and retention <= timedelta():
@@ -65,10 +69,11 @@ async def _retaining(address: Address, retention: timedelta) -> AsyncIterator[No
 
     async def keep_sweeping() -> None:
         while True:
-            await asyncio.sleep(RETENTION_INTERVAL_S)
+            await anyio.sleep(RETENTION_INTERVAL_S)
             await shielded(sweep())
 
     await shielded(sweep())
+    # A task group would wrap the exceptions of the caller's block, and tie the log to its task.
     sweeper = asyncio.create_task(keep_sweeping())
     try:
         yield

@@ -2,22 +2,46 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from sqlite3 import Connection
+from typing import TYPE_CHECKING, Any
+
+from msgspec import ValidationError, convert
 
 from turn_events.log import jsonl
 from turn_events.log.address import Address
-from turn_events.log.sqlite import forgetting as sqlite_forgetting
-from turn_events.log.sqlite import reader as sqlite_reader
+from turn_events.log.paging import FORGOTTEN, Page, PagedSession, Table
+from turn_events.log.sqlite import forgetting
 from turn_events.log.sqlite.file import CLAIM_OF, NotADatabase, ReadOnlyDatabase, changing
-from turn_events.log.store import Claims, ListedSession, SessionInfo
+from turn_events.log.store import Claims, ListedSession, LogError, SessionInfo
 
 if TYPE_CHECKING:
     from turn_events.log.recording import Sink
 
+_HAS_BLOCKS = "EXISTS (SELECT 1 FROM blocks WHERE session = key)"
+_IDS = f"SELECT key, CAST(id AS TEXT) FROM sessions WHERE {_HAS_BLOCKS} ORDER BY key"
+_INFOS = """
+SELECT id, started_at, last_seq + 1, last_t, ended, provider, model,
+    NOT audio_forgotten AND EXISTS (SELECT 1 FROM audio WHERE session = key)
+FROM sessions JOIN blocks
+    ON blocks.rowid = (SELECT rowid FROM blocks WHERE session = key ORDER BY last_seq DESC LIMIT 1)
+ORDER BY key
+"""
+# `_page` relies on the first column being the position, and the last the payload.
+_BLOCKS = """
+SELECT last_seq, first_seq, CAST(events AS BLOB) FROM blocks
+WHERE session = ? AND last_seq > ? ORDER BY last_seq
+"""
+_AUDIO = """
+SELECT seq, samples FROM sessions JOIN audio ON session = key
+WHERE key = ? AND seq > ? AND NOT audio_forgotten ORDER BY seq
+"""
+
 
 class FileBackend:
     def __init__(self, address: Address) -> None:
+        self.name = str(address)
         self._address = address
         self._database = ReadOnlyDatabase(address)
 
@@ -28,7 +52,7 @@ class FileBackend:
 
     def sessions(self) -> Sequence[ListedSession]:
         try:
-            return sqlite_reader.sessions(self._database)
+            return [PagedSession(self, *row) for row in self._rows(_IDS, tuple[int, str])]
         except NotADatabase:
             return jsonl.sessions(self._address)
 
@@ -36,10 +60,15 @@ class FileBackend:
         return self.sessions()
 
     def infos(self) -> list[SessionInfo]:
+        kind = tuple[str, str, int, int, bool, str, str, bool]
         try:
-            return sqlite_reader.infos(self._database)
+            return [SessionInfo(*row) for row in self._rows(_INFOS, kind)]
         except NotADatabase:
             return [session.info() for session in jsonl.sessions(self._address)]
+
+    def page(self, table: Table, key: int, after: int, room: int) -> Page:
+        sql = _BLOCKS if table == "blocks" else _AUDIO
+        return self._database.query(partial(_page, sql, (key, after), room))
 
     def claims(self) -> Claims:
         try:
@@ -54,7 +83,33 @@ class FileBackend:
             return db.execute(CLAIM_OF, (key,)).fetchall() == [("stop",)]
 
     def choose(self, prefix: str | None, user: str | None, age: timedelta | None) -> dict[int, str]:
-        return sqlite_forgetting.choose(self._address, prefix, user, age)
+        return forgetting.choose(self._address, prefix, user, age)
 
     def erase(self, keys: list[int], *, audio_only: bool = False) -> None:
-        sqlite_forgetting.erase(self._address, keys, audio_only=audio_only)
+        forgetting.erase(self._address, keys, audio_only=audio_only)
+
+    def _rows(self, sql: str, row: Any) -> Any:
+        rows = self._database.query(lambda db: db.execute(sql).fetchall())
+        try:
+            return convert(rows, list[row], strict=False)
+        except ValidationError as error:
+            raise LogError(f"{self.name}: the database is damaged ({error})") from None
+
+
+def _page(sql: str, place: tuple[int, int], room: int, db: Connection) -> Page:
+    """About `room` bytes of rows, and whether there may be more."""
+    if not db.execute("SELECT 1 FROM sessions WHERE key = ?", place[:1]).fetchone():
+        raise LogError(FORGOTTEN)
+    rows, position = [], place[1]
+    for row in db.execute(sql, place):
+        last, payload = row[0], row[-1]
+        if not (type(last) is type(row[-2]) is int and type(payload) is bytes):
+            raise LogError(f"the database is damaged after event {position}")
+        if last <= position:
+            raise LogError(f"the database is damaged: event {position} is repeated")
+        rows.append(row)
+        position = last
+        room -= len(payload)
+        if room <= 0:
+            return rows, True
+    return rows, False

@@ -1,6 +1,5 @@
 """Writing a log to SQLite."""
 
-import asyncio
 import os
 import sqlite3
 import threading
@@ -11,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import aiosqlite
+import anyio
 
 from turn_events.base import FORMAT, Claim
 from turn_events.inputs import SessionStarted
@@ -38,7 +38,7 @@ class SqliteSink:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._absolute = path.absolute()
-        self._syncing = asyncio.Lock()
+        self._syncing = anyio.Lock()
         self._db = aiosqlite.Connection(self._connect, iter_chunk_size=1)
         self._thread: threading.Thread | None = None
 

@@ -10,6 +10,7 @@ from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from orchestrator.errors import ServiceError as ServiceError
 from orchestrator.ledger.history import Message
 from turn_events.base import Input, Purpose
 from turn_events.inputs import (

@@ -9,7 +9,8 @@ from msgspec import Struct
 from orchestrator.core.state import State, initial_state
 from orchestrator.core.step import HANDLERS, next_deadline, step
 from turn_events.base import Event, Input, Unknown
-from turn_events.inputs import SessionStarted, Timer
+from turn_events.decisions import Decision
+from turn_events.inputs import SessionEnded, SessionStarted, Timer
 from turn_events.log.store import LogError
 
 
@@ -79,6 +80,10 @@ class Replayer:
         if owed:
             yield Divergence(seq, "the log ends before this decision", None, owed[-1], cause)
         self.events, self._cause = seq, cause
+
+    def end(self, t: int) -> list[Decision]:
+        """What the core would have decided, had the session broken off at this time."""
+        return step(self.state, SessionEnded("error", t=t))
 
 
 def _missed_deadline(state: State, event: Input, cause: Input | None) -> Divergence | None:

@@ -1,6 +1,5 @@
 """A call with no event loop: its inputs bring their own times, and its speaker is ideal."""
 
-from orchestrator.core.call import is_idle
 from orchestrator.core.state import NEVER
 from orchestrator.runtime.dispatcher import Dispatcher, Observer
 from orchestrator.runtime.player import Player
@@ -29,7 +28,8 @@ class OfflineCall:
 
     def run_out(self) -> None:
         """Let time pass until every turn is over."""
-        while not is_idle(self.state) and self.state.wake < NEVER and not self._dispatcher.ended:
+        dispatcher = self._dispatcher
+        while not dispatcher.is_idle() and self.state.wake < NEVER and not dispatcher.ended:
             self._meet_deadline()
 
     def append(self, event: Input, samples: bytes = b"") -> None:

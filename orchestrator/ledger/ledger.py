@@ -273,6 +273,8 @@ class Ledger:
         turn.timings.cut = event.t
 
     def _notify(self, event: d.Notify, turn: TurnRecord) -> None:
+        if turn.outcome is None:
+            turn.told.append(event.notice)
         if isinstance(self._cause, i.RequestFailed | i.Disconnected | i.Fault):
             turn.detail = self._cause.detail
 

@@ -95,6 +95,8 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     continues: int = 0
     notice: Notice | None = None
     """The fixed notice that it speaks."""
+    told: list[Notice] = []
+    """The notices about it that were due to the user before it ended."""
     admission: Admission | None = None
     """The readiness gate's verdict on the model that was asked."""
     outcome: Outcome | None = None

@@ -4,12 +4,16 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrator.core.heard import heard
 from orchestrator.core.state import NEVER
 from orchestrator.errors import SessionClosed
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime import ports
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.cascade import Cascade
@@ -22,6 +26,7 @@ from orchestrator.runtime.subscriptions import Subscribers
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.waiting import Changes, TurnHandle
+from orchestrator.text.heard import heard_prefix
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Input
@@ -32,6 +37,15 @@ logger = logging.getLogger("orchestrator")
 # The speaker's last report may be a second old, and an ASR's words come a second late.
 ECHO_SLACK_CHARS = 30
 COARSE_TICK_US = 1000
+
+Activity = Literal["listening", "user_speaking", "thinking", "speaking"]
+
+
+class Status(Struct, frozen=True, gc=False):
+    """What goes on in a call now. `has_partial`: the user's latest words still await a final."""
+
+    activity: Activity
+    has_partial: bool
 
 
 class Call:
@@ -174,6 +188,24 @@ class Call:
         self._tell(ports.AudioEnd())
         if self._recognizer:
             self._recognizer.feed(b"")
+
+    def status(self) -> Status:
+        state = self.state
+        busy = state.floor.taken or state.calls or any(turn.live for turn in state.turns)
+        activity: Activity = "thinking" if busy else "listening"
+        if state.playback.flowing:
+            activity = "speaking"
+        elif state.floor.speaking:
+            activity = "user_speaking"
+        return Status(activity, state.floor.partial)
+
+    def playing(self) -> tuple[TurnRecord, str] | None:
+        turn = self.state.playback.turn
+        if turn is None or (record := self.ledger.turns.get(turn.id)) is None:
+            return None
+        counted = heard(self.state, replace(turn, played=self._player.position()))
+        said = heard_prefix(record.speech, counted.chars, counted.estimated)
+        return record, record.readable(said)
 
     def _tell(self, command: ports.Command) -> None:
         if self._realtime:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
+from orchestrator.core.call import is_idle
 from orchestrator.core.state import MS, NEVER, initial_state
 from orchestrator.core.step import next_deadline, step
 from turn_events.base import Input
@@ -34,6 +35,9 @@ class Dispatcher:
     def now(self) -> int:
         """Microseconds since the call began."""
         return round((self._clock() - self.began) * 1_000_000)
+
+    def is_idle(self) -> bool:
+        return is_idle(self.state)
 
     def append(self, event: Input | None = None, samples: bytes = b"") -> None:
         """Run an input to completion. One that is raised meanwhile waits its turn."""

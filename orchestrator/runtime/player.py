@@ -72,6 +72,10 @@ class Player:
     def silence(self) -> None:
         self._attempt(self._speaker.clear)
 
+    def position(self) -> int:
+        """How many bytes of the audible turn have been played by now."""
+        return self._speaker.position() - self._origin
+
     def report(self, *, cleared: bool = False) -> None:
         """Append how much of the audible turn has been played."""
         if (buffer := self._buffers.get(self._turn)) is not None:
@@ -84,7 +88,7 @@ class Player:
             self._speaker.play(frame)
 
     def _discard_heard(self, buffer: _Buffer) -> None:
-        buffer.discard_before((self._speaker.position() - self._origin) & ~1)
+        buffer.discard_before(self.position() & ~1)
 
     def _attempt(self, use_speaker: Callable[[*Args], None], *args: *Args) -> None:
         """The speaker is the user's code, so its error is an input and not the call's end."""

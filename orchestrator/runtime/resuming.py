@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from itertools import chain
 
-from orchestrator.core.step import step
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.replayer import Replayer
 from turn_events.base import Input, Unknown
 from turn_events.decisions import TurnEnded
-from turn_events.inputs import ActionRestored, Remembered, SessionEnded
+from turn_events.inputs import ActionRestored, Remembered
 from turn_events.log.store import LogError, StoredSession
 
 
@@ -46,6 +45,6 @@ def _endings(stored: StoredSession, ledger: Ledger) -> list[TurnEnded]:
     core = Replayer(stored.start)
     for _ in core.divergences(chain.from_iterable(stored.blocks())):
         pass  # An earlier version may have decided otherwise, and its call can still be resumed.
-    decisions = step(core.state, SessionEnded("error", t=ledger.duration))
+    decisions = core.end(ledger.duration)
     unfinished = {turn.id for turn in ledger.turns.values() if turn.outcome is None}
     return [it for it in decisions if isinstance(it, TurnEnded) and it.turn in unfinished]

@@ -12,14 +12,13 @@ from typing import Any, Self, get_args
 import anyio
 import msgspec
 
-from orchestrator.core.call import is_idle
 from orchestrator.errors import ConfigError, ServiceError, SessionClosed
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import RATES, Bot
-from orchestrator.runtime.call import Call
+from orchestrator.runtime.call import Call, Status
 from orchestrator.runtime.loggable import accepted, as_bytes, storable
 from orchestrator.runtime.ports import Image, Speaker
 from orchestrator.runtime.resuming import past_of, remembered
@@ -120,8 +119,8 @@ class Session:
 
     async def withdraw_consent(self) -> None:
         """Stop recording, and erase this session from its log, which then takes no action."""
-        self.live.submit(i.UserControl("withdraw_consent"))  # Subscribers may keep words too.
-        recording = self.live.recording
+        self._entered.submit(i.UserControl("withdraw_consent"))  # Subscribers may keep words too.
+        recording = self._entered.recording
         if recording is not None and not await recording.erase():
             raise LogError(f"session {self.id} is no longer recorded, but could not be erased")
 
@@ -179,42 +178,46 @@ class Session:
     # Watching
 
     @property
-    def live(self) -> Call:
-        """The call's inner parts, for this package's transports. They change between versions."""
-        if self._call is None:
-            raise SessionClosed("the session has not been entered: use `async with`")
-        return self._call
-
-    @property
     def ledger(self) -> Ledger:
         """The call's records so far, to read only. A subscriber finds its events already in them.
 
         A turn's record is dropped once the turn has finished and subscribers have seen that.
         """
-        return self.live.ledger
+        return self._entered.ledger
 
     @property
     def pending_turns(self) -> int:
-        return self.live.state.pending_turns
+        return self._entered.state.pending_turns
 
     @property
     def history(self) -> list[Message]:
         """The conversation as it was heard. It can still be read after the call."""
-        return self.live.ledger.history.messages()
+        return self.ledger.history.messages()
 
     @property
     def actions(self) -> list[ActionRecord]:
-        return list(self.live.ledger.tools.actions.values())
+        return list(self.ledger.tools.actions.values())
+
+    def status(self) -> Status:
+        """What goes on now, for a display. Ask on the session's loop, as from a subscriber."""
+        return self._entered.status()
+
+    def playing(self) -> tuple[TurnRecord, str] | None:
+        """The turn that has the speaker, and its words so far heard. Ask on the session's loop.
+
+        This asks the speaker, and raises what that raises. The log has a position once a second.
+        """
+        return self._entered.playing()
 
     def tool_answer(self, call: str) -> str:
         """The JSON to send for an `AnswerTool` decision. Ask from the subscriber that sees it."""
-        return self.live.ledger.tools.answered[call].result
+        return self.ledger.tools.answered[call].result
 
     async def idle(self) -> None:
         """Wait until every turn is over, no tool is running and the user is not speaking."""
-        state = self.live.state
+        dispatcher = self._entered.dispatcher
         await anyio.sleep(0)  # What another thread has just asked for is on its way.
-        await self._changes.until(lambda: is_idle(state))
+        await self._changes.until(dispatcher.is_idle)
 
     def events(self, *kinds: type[Event]) -> EventStream:
         """An async iterator of the events from now on, or of those of some kinds."""
@@ -259,7 +262,7 @@ class Session:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        call = self.live
+        call = self._entered
         stopped = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)
         call.end(i.SessionEnded("cancelled" if stopped else "error" if error else "closed"))
         self._leaving.set()
@@ -292,8 +295,14 @@ class Session:
             entered.set()
             await self._leaving.wait()
 
+    @property
+    def _entered(self) -> Call:
+        if self._call is None:
+            raise SessionClosed("the session has not been entered: use `async with`")
+        return self._call
+
     def _open(self) -> Call:
-        call = self.live
+        call = self._entered
         if call.dispatcher.ended:
             raise SessionClosed("the session is over")
         return call

@@ -10,7 +10,7 @@ from turn_events import TurnCut
 async def test_a_line_of_cues_is_spoken_in_order_and_a_reply_to_the_user_goes_first():
     async with calling(cascade(Llm("Reply 1."), policy={"barge_in": False})) as call:
         cues = [call.cue(f"cue {number}") for number in range(50)]
-        assert (call.pending_turns, len(call.live.state.turns)) == (50, 2)
+        assert (call.pending_turns, len(call._entered.state.turns)) == (50, 2)
         call.user_said("a question")
         await call.idle()
     asked = [text for role, text in call.said if role == "user"]
@@ -32,5 +32,5 @@ async def test_no_input_asks_those_who_wait_for_other_turns():
     async with calling(cascade(Llm("Reply 1."))) as call:
         waits = [asyncio.create_task(call.cue("go").finished()) for _ in range(3)]
         assert (await waits[0]).outcome == "completed"
-        assert not call.live._changes.waiters
+        assert not call._entered._changes.waiters
     assert [turn.reason for turn in await asyncio.gather(*waits[1:])] == ["session_ended"] * 2

@@ -9,7 +9,6 @@ from msgspec import Struct, field
 
 from orchestrator.analysis.tune.waits import Stake, Wait, waits
 from orchestrator.core.policy import Policy
-from orchestrator.core.state import MS
 from turn_events.log.store import StoredSession
 
 Values = Mapping[str, Sequence[int]]
@@ -114,7 +113,7 @@ def _count(wait: Wait, curve: Curve) -> None:
         curve.turns += 1
         curve.longest = max(curve.longest, needs.waits[-1])
     for cost in curve.costs:
-        length = cost.value * MS
+        length = cost.value * 1000
         met, clipped = bisect_right(needs.waits, length), bisect_right(clips.waits, length)
         too_short = met < len(needs.waits)
         if too_short or clipped:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 import anyio
 
+from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
 from orchestrator.text.boundaries import is_speakable
 from orchestrator.text.markdown import MarkdownFilter
 from orchestrator.transports.bridge.answer import Answer, Question
-from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Notice
 from turn_events.log.store import Log
@@ -20,16 +20,16 @@ logger = logging.getLogger("orchestrator")
 
 
 class _Turn:
-    """A question on its way through the session. `id` is 0 until its turn has opened."""
+    """A question on its way through the session. `record` is None until its turn has opened."""
 
     def __init__(self, question: Question, answer: Answer) -> None:
         self.question = question
         self.answer = answer
-        self.id = 0
+        self.record: TurnRecord | None = None
+        self.pieces_sent = 0
         self.markdown = MarkdownFilter()
         self.spoke = False
         self.told_to_wait = False
-        self.notice: Notice | None = None
 
 
 class Conversation:
@@ -106,7 +106,7 @@ class Conversation:
         question = turn.question
         session.append(i.ClientRequest(question.request_id, question.conversation, question.stream))
         session.user_said(question.input)
-        if not turn.id:  # It has no words, as "?" has none, but a request is owed an answer.
+        if not turn.record:  # It has no words, as "?" has none, but a request is owed an answer.
             session.cue(question.input)
         if self._slow_agent and self._turn is turn and self._ask_to_wait(turn):
             session.append(i.Say((self._bot.message("waiting"),), "waiting"))
@@ -114,7 +114,7 @@ class Conversation:
     def _stop(self, notice: Notice | None) -> None:
         if turn := self._turn:
             self._finish(turn, notice)
-            if turn.id and self._session is not None:
+            if turn.record and self._session is not None:
                 self._session.interrupt()
 
     def _finish(self, turn: _Turn, notice: Notice | None) -> None:
@@ -128,25 +128,24 @@ class Conversation:
         cause = events[0]
         if type(cause) is i.Admitted:
             self._slow_agent = cause.admission == "TEXT_ONLY"
-        for event in events:
-            if (turn := self._turn) is None or not isinstance(event, d.Decision):
-                continue
-            if type(event) is d.TurnOpened and not turn.id:
-                turn.id = event.turn
-            elif turn.id and event.turn == turn.id:
-                self._follow(turn, event, cause)
+        if (turn := self._turn) is None or self._session is None:
+            return
+        opened = (it for it in self._session.ledger.turns.values() if it.seq > cause.seq)
+        turn.record = turn.record or next(opened, None)
+        if turn.record:
+            self._follow(turn, turn.record)
 
-    def _follow(self, turn: _Turn, event: d.Decision, cause: Event) -> None:
+    def _follow(self, turn: _Turn, record: TurnRecord) -> None:
         # Text goes on as it comes. A speech chunk would wait for the first word of the next one.
-        if type(event) is d.PassText and type(cause) is i.TextChunk:
-            self._say(turn, turn.markdown.feed(cause.text) if self._spoken else cause.text)
-        elif type(event) is d.Notify and event.notice == "waiting":
+        for piece in record.pieces[turn.pieces_sent :]:
+            self._say(turn, turn.markdown.feed(piece) if self._spoken else piece)
+        turn.pieces_sent = len(record.pieces)  # A retry takes some back.
+        if "waiting" in record.told:
             self._ask_to_wait(turn)
-        elif type(event) is d.Notify:
-            turn.notice = event.notice
-        elif type(event) is d.TurnEnded:
+        if record.outcome:
             self._say(turn, turn.markdown.finish())
-            self._finish(turn, turn.notice or (None if turn.spoke else "rephrase"))
+            troubles = (notice for notice in reversed(record.told) if notice != "waiting")
+            self._finish(turn, next(troubles, None if turn.spoke else "rephrase"))
 
     def _say(self, turn: _Turn, text: str) -> None:
         turn.spoke = turn.spoke or (is_speakable(text) if self._spoken else bool(text.strip()))

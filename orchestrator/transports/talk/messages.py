@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from orchestrator.runtime.call import Activity
 from turn_events.base import ActionState, Notice, Outcome, Route
 
 MAX_TYPED_CHARS = 4000
 
 Number = Annotated[int, Meta(ge=0, le=2**53)]
-Activity = Literal["listening", "hearing", "thinking", "speaking"]
 
 
 class Message(Struct, tag_field="type", tag=str.lower, gc=False):

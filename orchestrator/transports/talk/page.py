@@ -55,7 +55,7 @@ class PageCall:
             await self._offer_erasure()
 
     async def _listen(self) -> None:
-        transcript = Transcript(self._session.live, self._speaker, self._line.send)
+        transcript = Transcript(self._session, self._line.send)
         self._session.subscribe(transcript)
         self._line.send(m.Ready(self._session.id))
         while True:

@@ -3,13 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
-from orchestrator.core.heard import heard
 from orchestrator.ledger.records import TurnRecord
-from orchestrator.runtime.call import Call
-from orchestrator.runtime.ports import Speaker
-from orchestrator.text.heard import heard_prefix
+from orchestrator.runtime.call import Activity
+from orchestrator.runtime.session import Session
 from orchestrator.transports.talk import messages as m
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -17,15 +13,18 @@ from turn_events.base import Event
 
 
 class Transcript:
-    """A session's subscriber. A reply is shown from when it is first heard, never sooner."""
+    """A session's subscriber. Events say when to look at its records, and this keeps what it sent.
 
-    def __init__(self, call: Call, speaker: Speaker, send: Callable[[m.Message], None]) -> None:
-        self._call = call
-        self._speaker = speaker
+    A reply is shown from when it is first heard, never sooner.
+    """
+
+    def __init__(self, session: Session, send: Callable[[m.Message], None]) -> None:
+        self._session = session
+        self._ledger = session.ledger
         self._send = send
-        self._activity: m.Activity = "listening"
+        self._activity: Activity = "listening"
         self._partial = ""
-        self._turn = self._origin = 0
+        self._turn = 0
         self._shown = (0, 0)
 
     def __call__(self, events: Sequence[Event]) -> None:
@@ -34,39 +33,26 @@ class Transcript:
         for event in events:
             if handler := _HANDLERS.get(type(event)):
                 handler(self, event)
-        if not self._call.state.floor.partial:
+        status = self._session.status()
+        if not status.has_partial:
             self._show_partial("")
-        if (activity := self._what_goes_on()) != self._activity:
-            self._activity = activity
-            self._send(m.Status(activity))
+        if status.activity != self._activity:
+            self._activity = status.activity
+            self._send(m.Status(status.activity))
 
     def follow_playback(self) -> None:
-        """The core asks the speaker only once a second, which is too seldom for the eye."""
-        state = self._call.state
-        turn = state.playback.turn
+        """Call this whenever the speaker reports: once a second is too seldom for the eye."""
+        turn, heard = self._session.playing() or (None, "")
         if turn is None or turn.id != self._turn:
             return
-        counted = heard(state, replace(turn, played=self._speaker.position() - self._origin))
-        record = self._call.ledger.turns[turn.id]
-        text = self._text(record)
-        said = heard_prefix(record.speech, counted.chars, counted.estimated)
-        heard_chars = len(record.readable(said))
-        if (len(text), heard_chars) != self._shown:
-            self._send(m.Reply(turn.id, text[self._shown[0] :], heard_chars))
-            self._shown = len(text), heard_chars
+        text = self._text(turn)
+        if (len(text), len(heard)) != self._shown:
+            self._send(m.Reply(turn.id, text[self._shown[0] :], len(heard)))
+            self._shown = len(text), len(heard)
 
     def _text(self, turn: TurnRecord) -> str:
         """An LLM's own text may hold what moderation vetoed, so only its chunks are shown."""
-        return turn.readable("".join(turn.chunks) if self._call.bot.llm else turn.speech)
-
-    def _what_goes_on(self) -> m.Activity:
-        state = self._call.state
-        if state.playback.flowing:
-            return "speaking"
-        if state.floor.speaking:
-            return "hearing"
-        busy = state.floor.taken or state.calls or any(turn.live for turn in state.turns)
-        return "thinking" if busy else "listening"
+        return turn.readable("".join(turn.chunks) if self._session.bot.llm else turn.speech)
 
     def _show_partial(self, text: str) -> None:
         if text != self._partial:
@@ -74,22 +60,21 @@ class Transcript:
             self._send(m.Partial(text))
 
     def _user_text(self, event: i.UserText) -> None:
-        if not event.final and self._call.state.floor.partial:
+        if not event.final and self._session.status().has_partial:
             self._show_partial(event.text)
 
     def _joined(self, event: d.UserJoined) -> None:
-        self._send(m.User(event.user_turn, self._call.ledger.users.messages[event.user_turn].text))
+        self._send(m.User(event.user_turn, self._ledger.users.messages[event.user_turn].text))
 
     def _started(self, event: d.StartPlayback) -> None:
-        if self._call.ledger.turns[event.turn].notice:
+        if self._ledger.turns[event.turn].notice:
             return  # It is on the page already.
         if event.turn != self._turn:
             self._turn, self._shown = event.turn, (0, 0)
-        self._origin = self._speaker.position() - event.offset
         self.follow_playback()
 
     def _ended(self, event: d.TurnEnded) -> None:
-        turn = self._call.ledger.turns[event.turn]
+        turn = self._ledger.turns[event.turn]
         text = self._text(turn)
         was_shown = event.turn == self._turn
         withdrawn = turn.timings.cut is not None and event.outcome in ("interrupted", "flushed")
@@ -98,10 +83,10 @@ class Transcript:
             self._send(m.Finished(turn.id, event.outcome, said, text[len(said) :]))
 
     def _notify(self, event: d.Notify) -> None:
-        self._send(m.Told(event.notice, self._call.bot.message(event.notice), event.route))
+        self._send(m.Told(event.notice, self._session.bot.message(event.notice), event.route))
 
     def _action_changed(self, event: d.ActionChanged) -> None:
-        call = self._call.ledger.tools.actions[event.action].call
+        call = self._ledger.tools.actions[event.action].call
         self._send(m.Action(event.action, event.state, call.name, call.arguments, call.read_back))
 
 

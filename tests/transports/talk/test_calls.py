@@ -41,7 +41,7 @@ async def test_speech_over_a_reply_stops_it_and_the_log_agrees_with_what_was_pla
     assert second.audio_played_ms == 1200
     assert [it["text"] for it in page.all("user")] == ["The ferry?", "Wait."]
     assert [it["activity"] for it in page.all("status")] == [
-        *["hearing", "thinking", "speaking"] * 2,
+        *["user_speaking", "thinking", "speaking"] * 2,
         "listening",
     ]
 

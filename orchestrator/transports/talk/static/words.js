@@ -69,7 +69,7 @@ const WORDS = {
   listening: ["Listening", "お話しください"],
   waiting: ["Ready", "入力をどうぞ"],
   muted: ["Muted", "ミュート中"],
-  hearing: ["Hearing you", "聞き取り中"],
+  user_speaking: ["Hearing you", "聞き取り中"],
   thinking: ["Thinking…", "考え中…"],
   speaking: ["Speaking", "応答中"],
   ended: ["Call ended", "通話終了"],

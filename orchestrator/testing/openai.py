@@ -9,7 +9,7 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from orchestrator.providers.network.messages import Json, to_json
+from orchestrator.providers.network.messages import Json, arguments_text
 from orchestrator.testing.script import HEARD, Script, ToolUse, check_timing, tokens
 from orchestrator.testing.servers.http import Exchange, serve_http
 from orchestrator.testing.voice import BYTES_PER_MS, voice
@@ -215,7 +215,7 @@ def _deltas(reply: ChatReply, number: int) -> list[Json]:
     deltas: list[Json] = [{"reasoning_content": token} for token in tokens(reply.reasoning)]
     deltas += [{"content": token} for token in tokens(reply.text)]
     for index, (name, arguments) in enumerate(reply.tools):
-        text = arguments if isinstance(arguments, str) else to_json(arguments)
+        text = arguments_text(arguments)
         first = {"id": f"call-{number}-{index}", "type": "function"}
         for fragment in (
             first | {"function": {"name": name, "arguments": text[:2]}},

@@ -20,7 +20,7 @@ _LONGEST_S = 10**8
 Output = SpeechStarted | SpeechEnded | UserText | str
 
 
-class _Word(Struct, gc=False):
+class _Word(Struct):
     start: float
     end: float
 

@@ -8,9 +8,15 @@ from typing import Literal
 import msgspec
 
 from orchestrator.providers.gemini import frames
-from orchestrator.providers.gemini.resumption import Resumption, client_content
-from orchestrator.providers.gemini.setup import setup_fields
-from orchestrator.providers.network.messages import UNREADABLE, Json, Meaning, to_json, unreadable
+from orchestrator.providers.gemini.setup import Resumption, client_content, setup_fields
+from orchestrator.providers.network.messages import (
+    UNREADABLE,
+    Json,
+    Meaning,
+    as_json,
+    to_json,
+    unreadable,
+)
 from orchestrator.providers.seeding import KnownCalls
 from orchestrator.runtime.ports import Ask, AudioEnd, Command, Image, Samples, Setup, ToolAnswer
 from turn_events.base import Input
@@ -114,10 +120,7 @@ class GeminiCodec:
         return [to_json(client_content([("user", note)], reply=False))] if note else []
 
     def _answer(self, answer: ToolAnswer) -> Json:
-        try:
-            result = msgspec.json.decode(answer.result)
-        except UNREADABLE:
-            result = answer.result
+        result = msgspec.Raw(as_json(answer.result))
         fields = {"name": answer.name, "response": {"error" if answer.failed else "output": result}}
         if self._made_up_ids.pop(answer.call, None) is None:
             fields["id"] = answer.call

@@ -1,7 +1,6 @@
 """The frames of Gemini Live, as far as they are read, and the small formats inside them."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -23,7 +22,7 @@ class BadFrame(msgspec.DecodeError):
     """Its message quotes nothing from the frame."""
 
 
-class Object(Struct, rename="camel", frozen=True, gc=False):
+class Object(Struct, rename="camel", frozen=True):
     pass
 
 
@@ -209,7 +208,6 @@ def samples(blob: Blob, default_rate: int) -> Samples:
     return Samples(unbase64(blob.data), _pcm_rate(blob.mime_type[:100]) or default_rate)
 
 
-@lru_cache(maxsize=16)
 def _pcm_rate(mime_type: str) -> int | None:
     kind, *parameters = mime_type.lower().replace(" ", "").split(";")
     if kind != "audio/pcm":

@@ -26,6 +26,20 @@ def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def arguments_text(arguments: Mapping[str, object] | str) -> str:
+    """A tool call's arguments, which may be an object or may already be text."""
+    return arguments if isinstance(arguments, str) else to_json(arguments)
+
+
+def as_json(text: str) -> str:
+    """`text` if it is JSON, or else a JSON string that holds it."""
+    try:
+        msgspec.json.decode(text)
+    except UNREADABLE:
+        return to_json(text)
+    return text
+
+
 def merged(base: Mapping[str, Any], extra: Mapping[str, Any], *, drop_none: bool = False) -> Json:
     """`extra` over `base`, at every depth. With `drop_none`, a `None` removes its key."""
     out = dict(base)

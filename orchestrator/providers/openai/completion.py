@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from orchestrator.errors import ServiceError
-from orchestrator.providers.network.messages import to_json
+from orchestrator.providers.network.messages import arguments_text
 from orchestrator.providers.openai.endpoint import DONE, Answer, read_answer
 from orchestrator.providers.openai.protocol import checked_arguments
 from orchestrator.runtime.ports import LlmOutput
@@ -17,19 +17,19 @@ MAX_ARGUMENT_CHARS = 2**20
 _FAILED_FINISHES = ("content_filter", "error", "abort", "insufficient_system_resource")
 
 
-class _Function(Struct, gc=False):
+class _Function(Struct):
     name: str | None = None
     arguments: str | dict[str, object] | None = None
 
 
-class _Fragment(Struct, gc=False):
+class _Fragment(Struct):
     index: int | None = None
     id: str | None = None
     function: _Function | None = None
     extra_content: dict[str, object] | None = None
 
 
-class _Delta(Struct, gc=False):
+class _Delta(Struct):
     content: str | None = None
     refusal: str | None = None
     reasoning: str | None = None
@@ -37,18 +37,18 @@ class _Delta(Struct, gc=False):
     tool_calls: list[_Fragment] | None = None
 
 
-class _Choice(Struct, gc=False):
+class _Choice(Struct):
     delta: _Delta | None = None
     message: _Delta | None = None
     finish_reason: str | None = None
 
 
-class _Usage(Struct, gc=False):
+class _Usage(Struct):
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
 
 
-class _Chunk(Answer, gc=False):
+class _Chunk(Answer):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
 
@@ -125,9 +125,7 @@ class Completion:
         function = fragment.function or _Function()
         call = self._call_of(fragment, function)
         call.name = call.name or function.name or ""
-        arguments = function.arguments or ""
-        if not isinstance(arguments, str):
-            arguments = to_json(arguments)
+        arguments = arguments_text(function.arguments or "")
         call.arguments.append(arguments)
         if fragment.extra_content:
             call.signature = Raw(msgspec.json.encode(fragment.extra_content))

@@ -17,7 +17,7 @@ DEFAULT_URL = "https://api.openai.com/v1"
 DONE = b"[DONE]"
 
 
-class Answer(msgspec.Struct, gc=False):
+class Answer(msgspec.Struct):
     """Any JSON from the server may be an error, whatever the status was."""
 
     error: Problem | str | None = None

@@ -26,7 +26,7 @@ from orchestrator.runtime.ports import Microphone
 UPLOAD_TIMEOUT_S = 20
 
 
-class _Transcript(Answer, gc=False):
+class _Transcript(Answer):
     type: str = "transcript.text.done"
     text: str | None = None
 

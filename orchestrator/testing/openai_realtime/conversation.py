@@ -8,7 +8,7 @@ from typing import Literal
 import anyio
 from msgspec import Struct
 
-from orchestrator.providers.network.messages import Json, to_json
+from orchestrator.providers.network.messages import Json, arguments_text
 from orchestrator.providers.openai.realtime import frames
 from orchestrator.testing.script import ToolUse, check_timing, in_chunks
 from orchestrator.testing.servers.websocket import call_prefix
@@ -110,10 +110,8 @@ class Response:
             if not self._output or not self._has_stopped():
                 await self._speak(text)
         for index, (name, arguments) in enumerate(() if self.cancelled.is_set() else reply.tools):
-            text = arguments if isinstance(arguments, str) else to_json(arguments)
-            self._call(
-                f"{call_prefix(self._conversation.number)}-{self._number}-{index}", name, text
-            )
+            call = f"{call_prefix(self._conversation.number)}-{self._number}-{index}"
+            self._call(call, name, arguments_text(arguments))
         self._finish()
 
     async def _speak(self, text: str) -> None:

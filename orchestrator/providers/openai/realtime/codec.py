@@ -4,11 +4,16 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from typing import assert_never
 
-import msgspec
-
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.history import Message
-from orchestrator.providers.network.messages import UNREADABLE, Json, Meaning, to_json, unreadable
+from orchestrator.providers.network.messages import (
+    UNREADABLE,
+    Json,
+    Meaning,
+    as_json,
+    to_json,
+    unreadable,
+)
 from orchestrator.providers.network.secrets import Scrub, scrubber
 from orchestrator.providers.openai.protocol import SAMPLE_RATE, Problem, declare
 from orchestrator.providers.openai.realtime import frames
@@ -175,7 +180,7 @@ class OpenAIRealtimeCodec:
 
     def _read_sent_item(self, item: frames.Item) -> list[Input | Samples]:
         if item.type == "function_call_output":
-            return [ToolResult(item.call_id or "", _as_json(item.output or ""))]
+            return [ToolResult(item.call_id or "", as_json(item.output or ""))]
         if item.role == "user" and (texts := [p.text for p in item.content or () if p.text]):
             self._recorded_cue = "\n".join(texts)
         return []
@@ -262,11 +267,3 @@ def _seeded(message: Message) -> Iterator[str]:
 def _declared(tool: frames.Tool) -> ToolDeclaration:
     schema = tool.parameters or {"type": "object", "properties": {}}
     return ToolDeclaration(tool.name or "", tool.description or "", to_json(schema))
-
-
-def _as_json(output: str) -> str:
-    try:
-        msgspec.json.decode(output)
-    except UNREADABLE:
-        return to_json(output)
-    return output

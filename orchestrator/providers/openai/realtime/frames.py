@@ -21,11 +21,11 @@ _REQUIRED = {
 }
 
 
-class Part(Struct, frozen=True, gc=False):
+class Part(Struct, frozen=True):
     text: str | None = None
 
 
-class Item(Struct, frozen=True, gc=False):
+class Item(Struct, frozen=True):
     id: str | None = None
     type: str = ""
     status: str | None = None
@@ -37,30 +37,30 @@ class Item(Struct, frozen=True, gc=False):
     output: str | None = None
 
 
-class Status(Struct, frozen=True, gc=False):
+class Status(Struct, frozen=True):
     reason: str | None = None
     error: Problem | None = None
 
 
-class Tokens(Struct, frozen=True, gc=False):
+class Tokens(Struct, frozen=True):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
 
 
-class Format(Struct, frozen=True, gc=False):
+class Format(Struct, frozen=True):
     type: str | None = None
 
 
-class Stream(Struct, frozen=True, gc=False):
+class Stream(Struct, frozen=True):
     format: Format | str | None = None
 
 
-class Streams(Struct, frozen=True, gc=False):
+class Streams(Struct, frozen=True):
     input: Stream | None = None
     output: Stream | None = None
 
 
-class AudioSettings(Struct, frozen=True, gc=False):
+class AudioSettings(Struct, frozen=True):
     audio: Streams | None = None
     input_audio_format: str | None = None
     output_audio_format: str | None = None
@@ -75,7 +75,7 @@ class AudioSettings(Struct, frozen=True, gc=False):
         return {direction: name for direction, name in found.items() if name}
 
 
-class Response(AudioSettings, frozen=True, gc=False):
+class Response(AudioSettings, frozen=True):
     id: str = ""
     status: str | None = None
     status_details: Status | None = None
@@ -83,19 +83,19 @@ class Response(AudioSettings, frozen=True, gc=False):
     usage: Tokens | None = None
 
 
-class Tool(Struct, frozen=True, gc=False):
+class Tool(Struct, frozen=True):
     name: str | None = None
     description: str | None = None
     parameters: Json | None = None
 
 
-class Session(AudioSettings, frozen=True, gc=False):
+class Session(AudioSettings, frozen=True):
     model: str | None = None
     instructions: str | None = None
     tools: tuple[Tool, ...] | None = None
 
 
-class Frame(Struct, frozen=True, gc=False):
+class Frame(Struct, frozen=True):
     """A frame of either direction. Its `type` says which fields it has."""
 
     type: str

@@ -97,7 +97,7 @@ class Gate:
         try:
             if self.report is None:
                 await self._judged.wait()
-        except asyncio.CancelledError:
+        except anyio.get_cancelled_exc_class():
             await self.__aexit__()
             raise
         return self
@@ -159,4 +159,5 @@ class Gate:
 
 
 def _now() -> float:
+    """The loop's clock: a verdict is also read in callbacks, where anyio's cannot be."""
     return asyncio.get_running_loop().time()

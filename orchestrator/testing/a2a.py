@@ -101,5 +101,4 @@ def _status(state: str) -> Json:
 
 
 def _event(exchange: Exchange, request: str, kind: str, event: Json) -> None:
-    response = {"jsonrpc": "2.0", "id": request, "result": {kind: event}}
-    exchange.write(b"data: %b\r\n\r\n" % msgspec.json.encode(response))
+    exchange.event({"jsonrpc": "2.0", "id": request, "result": {kind: event}}, b"\r\n")

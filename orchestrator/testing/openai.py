@@ -128,15 +128,15 @@ class SimulatedOpenAI:
         await answer.begin(reply, "text/event-stream")
         deltas = _deltas(reply, number)
         for delta in deltas:
-            answer.event(head | {"choices": [{"index": 0, "delta": delta}]})
+            exchange.event(head | {"choices": [{"index": 0, "delta": delta}]})
             await answer.wait(reply.token_ms)
         if reply.ending == "error":
-            answer.event(_error(reply.error))
+            exchange.event(_error(reply.error))
         elif reply.ending == "done":
             reason = "tool_calls" if reply.tools else "stop"
-            answer.event(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
+            exchange.event(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
             if body.get("stream_options"):
-                answer.event(head | {"choices": [], "usage": _usage(body, len(deltas))})
+                exchange.event(head | {"choices": [], "usage": _usage(body, len(deltas))})
             exchange.write(b"data: [DONE]\n\n")
         if reply.ending != "cut":
             answer.finish()
@@ -161,8 +161,8 @@ class SimulatedOpenAI:
         if reply.streamed or form.get("stream") == "true":
             await answer.begin(reply, "text/event-stream")
             for token in tokens(reply.text):
-                answer.event({"type": "transcript.text.delta", "delta": token})
-            answer.event({"type": "transcript.text.done", "text": reply.text})
+                exchange.event({"type": "transcript.text.delta", "delta": token})
+            exchange.event({"type": "transcript.text.done", "text": reply.text})
         else:
             await answer.begin(reply, "application/json")
             exchange.write(msgspec.json.encode({"text": reply.text}))
@@ -202,9 +202,6 @@ class _Answer:
         if not self._keeps_going:
             raise _Abandoned
         await anyio.sleep_until(pause.deadline)
-
-    def event(self, data: Json) -> None:
-        self._exchange.write(b"data: %b\n\n" % msgspec.json.encode(data))
 
     def finish(self) -> None:
         self._received.finished = True

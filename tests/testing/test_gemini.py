@@ -10,8 +10,7 @@ from google.genai import errors, types
 from orchestrator.errors import ServiceError
 from orchestrator.providers.gemini import Gemini
 from orchestrator.runtime.ports import Ask, AudioEnd, Image, Samples, Setup, ToolAnswer
-from orchestrator.testing.gemini import Reply, SimulatedGemini
-from orchestrator.testing.gemini.server import ReceivedCue
+from orchestrator.testing.gemini import ReceivedCue, Reply, SimulatedGemini
 from orchestrator.testing.voice import voice, voices_in
 from turn_events import inputs as ev
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from typing import Self
 
+import anyio
 from msgspec import Struct
 
 from orchestrator.errors import ServiceError
@@ -74,7 +75,7 @@ class _Client:
         )
 
     async def conduct(self, session: str) -> Conduct:
-        await asyncio.sleep(0)  # A request that was just cancelled begins to close.
+        await anyio.sleep(0)  # A request that was just cancelled begins to close.
         closing = self._conversation(session).closing
         return await asyncio.shield(closing) if closing else Conduct()
 

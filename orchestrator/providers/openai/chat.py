@@ -62,7 +62,9 @@ class OpenAIChat(OpenAIEndpoint):
                 if completion.began or merged == entries or not _MUST_ALTERNATE.search(str(error)):
                     raise
                 self._must_alternate, entries = True, merged
-        self._remember(request.session, completion.signatures())
+        # Gemini refuses a history whose tool call lacks the signature that it came with.
+        for call, signature in completion.signatures().items():
+            remember(self._signatures, (request.session, call), signature, MAX_SIGNATURES)
         for output in last:
             yield output
 
@@ -90,11 +92,6 @@ class OpenAIChat(OpenAIEndpoint):
         if signature := self._signatures.get((session, call.call)):
             entry["extra_content"] = signature
         return entry
-
-    def _remember(self, session: str, signatures: dict[str, msgspec.Raw]) -> None:
-        """Gemini refuses a history whose tool call lacks the signature that it came with."""
-        for call, signature in signatures.items():
-            remember(self._signatures, (session, call), signature, MAX_SIGNATURES)
 
 
 def _alternating(entries: list[Json]) -> list[Json]:

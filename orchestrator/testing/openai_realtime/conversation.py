@@ -64,6 +64,7 @@ class Conversation:
         self.received: list[Json] = []
         self.errors: list[str] = []
         self.mic_bytes = 0
+        # An anyio stream would pass the turn at each frame, and so change their timing.
         self.outbox: asyncio.Queue[str] = asyncio.Queue()
         self._ids = count(1)
 

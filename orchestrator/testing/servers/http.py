@@ -42,6 +42,10 @@ class Exchange:
     def write(self, data: bytes) -> None:
         self._send(h11.Data(data))
 
+    def event(self, data: object, line_end: bytes = b"\n") -> None:
+        """One server-sent event, which holds JSON."""
+        self.write(b"data: " + msgspec.json.encode(data) + 2 * line_end)
+
     def finish(self) -> None:
         self._send(h11.EndOfMessage())
 
@@ -84,6 +88,7 @@ async def serve_http(handle: Handler) -> AsyncIterator[str]:
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connections.spawn(converse(reader, writer))
 
+    # asyncio's streams take a write without an await, so `Exchange` has plain methods.
     server = await asyncio.start_server(accept, "127.0.0.1", 0, backlog=1024)
     try:
         yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"

@@ -47,7 +47,9 @@ class Conversation:
         self._turn: _Turn | None = None
         self._session: Session | None = None
         self._slow_agent = False
+        # It is set from a session's subscriber, where anyio has neither a timer nor a clock.
         self._timer: asyncio.TimerHandle | None = None
+        # Not in a task group: it outlives the request that began it, and ends by `close` alone.
         self.task = asyncio.create_task(self._run())
 
     @property

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.policy import Policy
 from orchestrator.gates.admission import Gate
+from orchestrator.providers.network.messages import remember
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import LlmOutput, Request
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
@@ -116,12 +117,13 @@ class Switchboard:
         finally:
             answer.readers -= 1
             if not answer.done:
-                # A client that has timed out hangs up first, and then retries.
+                # A client that has timed out hangs up first, and then retries. The loop's timer
+                # outlives this request's task, which is being cancelled.
                 grace = self.limits.retry_grace_s if question.request_id else 0
                 asyncio.get_running_loop().call_later(grace, conversation.abandon, answer)
 
     def _ask(self, question: Question) -> _Asked:
-        now = asyncio.get_running_loop().time()
+        now = anyio.current_time()
         while self._asked and next(iter(self._asked.values())).expires <= now:
             self._asked.popitem(last=False)
         key = (question.conversation, question.request_id)
@@ -134,9 +136,7 @@ class Switchboard:
         asked = _Asked(Answer(), conversation, digest, now + self.limits.remember_s)
         conversation.ask(question, asked.answer)
         if question.request_id:
-            self._asked[key] = asked
-            if len(self._asked) > self.limits.remembered_requests:
-                self._asked.popitem(last=False)
+            remember(self._asked, key, asked, self.limits.remembered_requests)
         return asked
 
     def _conversation(self, name: str) -> Conversation:

@@ -28,7 +28,7 @@ class RemoteSpeaker(ABC):
     def __init__(self, rate: int) -> None:
         self.rate = rate
         self.stretch = 0
-        self._clock = asyncio.get_running_loop().time
+        self._clock = asyncio.get_running_loop().time  # anyio's cannot be read in a timer.
         self._earlier = 0
         self._begin_stretch()
 

@@ -63,8 +63,7 @@ class Line:
         self._outbox_bytes = 0
         self._overflowed = anyio.Event()
         self._frames = Allowance(FRAMES_PER_S, BURST_FRAMES)
-        self._clock = asyncio.get_running_loop().time
-        self._heard_at = self._clock()
+        self._heard_at = anyio.current_time()
         self._gone = False
 
     def send(self, frame: bytes | msgspec.Struct) -> None:
@@ -82,7 +81,7 @@ class Line:
         if self._gone or (message := await self._socket.receive())["type"] != "websocket.receive":
             self._gone = True
             raise Gone
-        self._heard_at = self._clock()
+        self._heard_at = anyio.current_time()
         self._frames.spend()
         frame: str | bytes = message.get("bytes") or message.get("text") or b""
         if len(frame) > MAX_FRAME_BYTES:

@@ -12,7 +12,7 @@ MAX_TYPED_CHARS = 4000
 Number = Annotated[int, Meta(ge=0, le=2**53)]
 
 
-class Message(Struct, tag_field="type", tag=str.lower, gc=False):
+class Message(Struct, tag_field="type", tag=str.lower):
     pass
 
 

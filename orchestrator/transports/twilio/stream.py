@@ -35,16 +35,16 @@ class Start(Struct, rename="camel"):
     custom_parameters: dict[str, str] = {}
 
 
-class Media(Struct, omit_defaults=True, gc=False):
+class Media(Struct, omit_defaults=True):
     payload: bytes
     track: str = "inbound"
 
 
-class Mark(Struct, gc=False):
+class Mark(Struct):
     name: Annotated[str, Meta(pattern=r"\A[0-9]{1,16}:[0-9]{1,16}\Z")]
 
 
-class Frame(Struct, rename="camel", omit_defaults=True, gc=False):
+class Frame(Struct, rename="camel", omit_defaults=True):
     event: str
     stream_sid: str = ""
     start: Start | None = None
@@ -62,6 +62,7 @@ class TwilioSpeaker(RemoteSpeaker):
         super().__init__(rate)
         self._line = line
         self._stream = stream
+        # A speaker's methods are plain functions, for which anyio has no timer.
         self._tail_timer: asyncio.TimerHandle | None = None
         self._restart_filter(0)
 

@@ -8,9 +8,8 @@ import pytest
 
 from orchestrator import ConfigError, ServiceError, Session
 from orchestrator.providers import Piper, Whisper
-from orchestrator.providers.local import default_bot
+from orchestrator.providers.local import MODEL_ENV, URL_ENV, default_bot, named_llm
 from orchestrator.providers.local.alignment import word_timings
-from orchestrator.providers.local.default import MODEL_ENV, URL_ENV, named_llm
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI
 from tests.providers.microphone import RATE, frames, quiet, speak

@@ -47,7 +47,10 @@ PROFILES: dict[Purpose, Budgets] = {
 
 
 class ProbeSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A budget that is not given comes from the profile that `purpose` names."""
+    """A budget that is not given comes from the profile that `purpose` names.
+
+    A value out of range raises `ConfigError`.
+    """
 
     purpose: Purpose = "chat"
     first_ms: int | None = None
@@ -141,6 +144,7 @@ class Evidence(_Observed, frozen=True, kw_only=True):
 
 
 def decide(manifest: Manifest, evidence: Evidence, budgets: Budgets) -> tuple[Admission, Why]:
+    """The verdict, and the first reason that applies."""
     first, second = evidence.first_text_ms, evidence.second_text_ms
     if not evidence.reachable:
         return "BLOCKED", evidence.error or "unreachable"
@@ -179,6 +183,8 @@ EXPLANATIONS: dict[Why, str] = {
 
 
 class Report(Struct, frozen=True, kw_only=True):
+    """A verdict, with what it rests on. As text it is one sentence."""
+
     admission: Admission
     reason: Why
     manifest: Manifest

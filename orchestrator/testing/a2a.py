@@ -45,7 +45,10 @@ class SimulatedAgent(Struct, kw_only=True):
     calls: int = 0
 
     def serve(self) -> AbstractAsyncContextManager[str]:
-        """Listen on a free loopback port, and give the base URL."""
+        """Listen on a free loopback port, and give the base URL.
+
+        Leaving, by cancellation too, cuts every connection, and raises what `answer` raised.
+        """
         return serve_http(self.handle)
 
     async def handle(self, exchange: Exchange) -> None:

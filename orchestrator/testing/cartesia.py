@@ -16,6 +16,8 @@ __all__ = ["SimulatedCartesia", "Speech"]
 
 
 class Speech(Struct, frozen=True, kw_only=True):
+    """How one context is spoken. A negative time or a `speed` of 0 raises `ConfigError`."""
+
     first_ms: int = 100
     word_ms: int = 300
     speed: float = 5.0

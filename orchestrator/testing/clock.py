@@ -44,6 +44,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
 
 def run_virtual(main: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, but sleeps and timeouts take no real time."""
+    """Like `asyncio.run`, but sleeps and timeouts take no real time.
+
+    It raises what `main` raises, and cancels the tasks that are left.
+    """
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         return runner.run(main)

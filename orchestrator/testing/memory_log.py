@@ -42,6 +42,8 @@ class MemoryCall(EventList):
 
 
 class MemoryLog:
+    """A `Log` that keeps no audio. `calls` holds each call by its session's id."""
+
     keeps_audio = False
 
     def __init__(self) -> None:

@@ -33,6 +33,8 @@ class _Scripted(Struct, frozen=True, kw_only=True):
 
 
 class ChatReply(_Scripted, frozen=True):
+    """One chat completion, sent a token every `token_ms`. A negative time raises `ConfigError`."""
+
     text: str = "Hello there."
     reasoning: str = ""
     tools: Sequence[ToolUse] = ()
@@ -42,6 +44,8 @@ class ChatReply(_Scripted, frozen=True):
 
 
 class SpeechReply(_Scripted, frozen=True):
+    """One answer to a request for speech. A timing that cannot be played raises `ConfigError`."""
+
     audio_ms: int | None = None
     """In place of the server's `duration_ms`. 0 is an answer with no audio."""
     chunk_ms: int = 100
@@ -50,6 +54,8 @@ class SpeechReply(_Scripted, frozen=True):
 
 
 class Transcript(_Scripted, frozen=True):
+    """What one upload is heard as. A negative time raises `ConfigError`."""
+
     text: str = HEARD
     streamed: bool = False
 
@@ -95,7 +101,10 @@ class SimulatedOpenAI:
 
     @asynccontextmanager
     async def serve(self) -> AsyncIterator[str]:
-        """Listen on a free loopback port, and give the base URL."""
+        """Listen on a free loopback port, and give the base URL.
+
+        Leaving, by cancellation too, cuts every connection, and raises what a script raised.
+        """
         async with serve_http(self._handle) as url:
             yield f"{url}/v1"
 

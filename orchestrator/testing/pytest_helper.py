@@ -88,7 +88,11 @@ class Call:
 async def calling(
     bot: Bot, speaker: TapeSpeaker | None = None, log: MemoryLog | None = None, **options: Any
 ) -> AsyncIterator[Call]:
-    """A call that, once it is left, must have broken no invariant and must replay identically."""
+    """A call that, once it is left, must have broken no invariant and must replay identically.
+
+    Otherwise leaving raises `AssertionError`. If the block raises or is cancelled, the session is
+    closed and nothing is checked. `options` go to `Session`.
+    """
     speaker, log = speaker or TapeSpeaker(bot.sample_rate), log or MemoryLog()
     async with Session(bot, speaker=speaker, log=log, **options) as session:
         call = Call(session, speaker, log.calls[session.id])
@@ -98,7 +102,10 @@ async def calling(
 
 
 def rerun(recorded: Recorded, **policy: Any) -> StoredSession:
-    """The log that today's core makes of a call's inputs, with any changes to its policy."""
+    """The log that today's core makes of a call's inputs, with any changes to its policy.
+
+    A path that holds no readable call raises `LogError`, here and in the assertions.
+    """
     session, log = _opened(recorded), EventList()
     start = replace(session.start, policy={**session.start.policy, **policy})
     run_steps(start, [Step(step.event) for step in steps_of(events_of(session))], log)

@@ -5,6 +5,8 @@ from orchestrator.testing.voice import RATE, voices_in
 
 
 class TapeSpeaker(ClockSpeaker):
+    """A `ClockSpeaker` whose `heard` and `voices` say what has been played."""
+
     def __init__(self, rate: int = RATE) -> None:
         super().__init__(rate)
         self.tape = bytearray()

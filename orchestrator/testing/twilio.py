@@ -74,6 +74,10 @@ class SimulatedTwilio:
 
     @asynccontextmanager
     async def dial(self) -> AsyncIterator["PhoneCall"]:
+        """Ring, and open the stream. Leaving, by cancellation too, hangs up.
+
+        It raises `ServiceError` if the webhook refuses the call or connects no stream.
+        """
         call_sid = f"CA{uuid.uuid4().hex}"
         async with self.stream(await self.ring(call_sid), call_sid) as call:
             yield call

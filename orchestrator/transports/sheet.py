@@ -56,6 +56,8 @@ def read_sheet(path: Path, bot: Bot) -> tuple[Bot, list[Line]]:
     """Read and check a whole sheet, with the files that it names, before any of it is played.
 
     The bot comes back set to hear at the rate of the sheet's first recording.
+
+    A bad line raises `ConfigError`, which names it.
     """
     lines: list[Line] = []
     audio: dict[Path, Samples] = {}

@@ -22,6 +22,8 @@ class WavSpeaker(ClockSpeaker):
     """Writes what a listener heard, silences included, at the pace of real playback.
 
     Its session opens it when the provider is ready, which is the file's time 0, and closes it.
+
+    Opening and writing raise `OSError`. A cancelled call leaves a valid file of what was heard.
     """
 
     def __init__(self, path: str | PathLike[str], rate: int = 24_000) -> None:
@@ -76,7 +78,7 @@ class WavSpeaker(ClockSpeaker):
 
 
 def read_wav(path: Path) -> Samples:
-    """A 16-bit PCM file, mixed down to mono."""
+    """A 16-bit PCM file, mixed down to mono. It raises `ConfigError` for any other file."""
     try:
         if path.stat().st_size > MAX_WAV_BYTES:
             raise ConfigError(f"{path}: a WAV file may have at most {MAX_WAV_BYTES} bytes")

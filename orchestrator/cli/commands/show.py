@@ -175,7 +175,7 @@ def _check_turns(ledger: Ledger, selection: Selection) -> None:
 
 
 def _steps(session: StoredSession, ledger: Ledger) -> Iterator[Step]:
-    """The events that the ledger has seen, though a live log has grown since."""
+    """The events that the ledger has seen, though the log has grown since."""
     return steps_of(islice(events_of(session), ledger.events), ledger)
 
 

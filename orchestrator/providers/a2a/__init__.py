@@ -25,6 +25,10 @@ class A2AAgent(Gate):
 
     The key goes in `api_key_header`, or where the card asks, or else as a bearer token. Without
     `status_text`, the messages of a task that is still working are not spoken.
+
+    Making one raises `ConfigError` for a bad URL, key or header. A request raises `ServiceError` if
+    the agent is blocked or fails. Closing or cancelling its stream asks the agent to cancel the
+    task, in the background; the last session to leave waits for that.
     """
 
     def __init__(

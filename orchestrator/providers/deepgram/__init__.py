@@ -28,7 +28,8 @@ _STREAM_FORMAT = ("encoding", "sample_rate", "channels", "multichannel", "interi
 class Deepgram(WebSocketService):
     """An `Asr` with a connection for each call.
 
-    Its key is in `DEEPGRAM_API_KEY`, and `options` go into the query.
+    Its key is in `DEEPGRAM_API_KEY`, and `options` go into the query. Making one raises
+    `ConfigError` for a missing key or a bad setting.
     """
 
     name = "deepgram"

@@ -43,7 +43,11 @@ def explain_close(code: int, reason: str) -> ServiceError:
 
 
 class Gemini(WebSocketService):
-    """Gemini Live. Its key is in `GEMINI_API_KEY`, and `options` go into the `setup` frame."""
+    """Gemini Live. Its key is in `GEMINI_API_KEY`, and `options` go into the `setup` frame.
+
+    Making one raises `ConfigError` for a missing key or a bad setting. A connection that fails
+    raises `ServiceError`. Cancelling a call closes its connection.
+    """
 
     name = "gemini"
     traits = TRAITS

@@ -36,6 +36,9 @@ def default_bot() -> Bot:
     """Whisper and Piper, in English, around the LLM server that `ORCHESTRATOR_LLM_URL` names.
 
     Without one, the bot says so and repeats what it hears.
+
+    It raises `ConfigError` for a bad URL, a missing `local` extra, or a model that cannot be
+    loaded.
     """
     return Bot(
         instructions=INSTRUCTIONS,

@@ -16,6 +16,8 @@ class Piper:
     """A `Tts` with word timings. Making one fetches and loads its voice.
 
     `voice` is the name of one of Piper's voices, or an .onnx file with its .onnx.json beside it.
+
+    It raises `ConfigError` if the `local` extra is missing, or the voice cannot be found or loaded.
     """
 
     name = "piper"
@@ -35,6 +37,11 @@ class Piper:
         return f"Piper({self.model!r})"
 
     async def __call__(self, text: str) -> AsyncGenerator[bytes | WordTiming]:
+        """Speak `text` as mono PCM16, after the time at which each word ends.
+
+        Raises `ServiceError` for over 1,000 characters. If it is cancelled, a synthesis that has
+        begun is left to its thread.
+        """
         if len(text) > MAX_CHARS:
             raise ServiceError("service", f"Piper speaks at most {MAX_CHARS} characters at once")
         timings, pcm = await self._worker.run(self._synthesizer, text)

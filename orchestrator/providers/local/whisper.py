@@ -16,6 +16,9 @@ class Whisper:
     """An `Asr`. Making one fetches and loads its models, which all its calls then share.
 
     `model` is a folder, a repository on Hugging Face, or a size that faster-whisper knows.
+
+    It raises `ConfigError` for a bad setting, a missing `local` extra, or a model that cannot be
+    found or loaded.
     """
 
     name = "whisper"

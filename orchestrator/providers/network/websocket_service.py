@@ -62,7 +62,11 @@ class WebSocketService:
         return f"{type(self).__name__}({self.model!r}, url={safe_url(self._url.geturl())!r})"
 
     def connect(self, query: Query | None = None) -> AbstractAsyncContextManager[Socket]:
-        """A parameter that the URL already has is left as it is."""
+        """Open a connection. A parameter that the URL already has is left as it is.
+
+        Entering, sending and receiving raise `ServiceError`. Leaving, by cancellation too, closes
+        it within half a second.
+        """
         given = parse_qs(self._url.query)
         added = {name: values for name, values in (query or {}).items() if name not in given}
         whole = "&".join(filter(None, (self._url.query, urlencode(added, doseq=True))))

@@ -26,7 +26,10 @@ _MUST_ALTERNATE = re.compile(r"\balternat(e|ing)\b|successive user", re.IGNORECA
 
 
 class OpenAIChat(OpenAIEndpoint):
-    """An `Llm`."""
+    """An `Llm`. Its key is in `OPENAI_API_KEY`, and `options` go into each request.
+
+    Making one raises `ConfigError` for a missing key or a bad setting.
+    """
 
     path = "/chat/completions"
     reserved = ("messages", "tools", "stream", "n")
@@ -38,7 +41,11 @@ class OpenAIChat(OpenAIEndpoint):
         self._signatures: dict[tuple[str, str], msgspec.Raw] = {}
 
     async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
-        """Stream one reply. Its tool calls come last, and only if the stream ended well."""
+        """Stream one reply. Its tool calls come last, and only if the stream ended well.
+
+        Raises `ServiceError` if the server refuses, fails, or sends an unreadable or unfinished
+        reply. Closing or cancelling the stream hangs up on the server.
+        """
         apart = [self._entry(request.session, message) for message in request.messages]
         entries = _alternating(apart) if self._must_alternate else apart
         while True:

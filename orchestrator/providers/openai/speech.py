@@ -22,7 +22,10 @@ _START_BYTES = 16
 
 
 class OpenAISpeech(OpenAIEndpoint):
-    """A `Tts`."""
+    """A `Tts`. Its key is in `OPENAI_API_KEY`, and `options` go into each request.
+
+    Making one raises `ConfigError` for a missing key or a bad setting.
+    """
 
     path = "/audio/speech"
     reserved = ("input", "response_format", "stream_format")
@@ -33,7 +36,11 @@ class OpenAISpeech(OpenAIEndpoint):
         self._fields = self.with_options(voice=voice, response_format="pcm")
 
     async def __call__(self, text: str) -> AsyncGenerator[bytes]:
-        """Mono PCM16 as it arrives. A piece may end in the middle of a sample."""
+        """Mono PCM16 as it arrives. A piece may end in the middle of a sample.
+
+        Raises `ServiceError` if the server fails, or sends no audio or another format. Closing or
+        cancelling the stream hangs up on the server.
+        """
         async with self.post_json({**self._fields, "input": text}) as response:
             await self._check_type(response)
             pieces = response.aiter_bytes()

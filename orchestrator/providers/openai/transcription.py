@@ -35,7 +35,10 @@ _DECODER = msgspec.json.Decoder(_Transcript)
 
 
 class OpenAITranscription(OpenAIEndpoint):
-    """An `Asr` that uploads each utterance once `silence_ms` of quiet has ended it."""
+    """An `Asr` that uploads each utterance once `silence_ms` of quiet has ended it.
+
+    Making one raises `ConfigError` for a missing key or a bad setting.
+    """
 
     path = "/audio/transcriptions"
     reserved = ("file", "response_format")

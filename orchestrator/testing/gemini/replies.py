@@ -20,7 +20,10 @@ _PROMPT_TOKENS = 100
 
 
 class Reply(Struct, frozen=True):
-    """Times count from the cue, or from the tool's result, or from the end of the reply before."""
+    """Times count from the cue, or from the tool's result, or from the end of the reply before.
+
+    A timing that cannot be played raises `ConfigError`.
+    """
 
     text: str = "Hello there."
     audio_ms: int = 1200

@@ -16,7 +16,10 @@ from orchestrator.testing.voice import BYTES_PER_MS, voice
 
 
 class Reply(Struct, frozen=True):
-    """One response. Times count from `response.create`."""
+    """One response. Times count from `response.create`.
+
+    A timing that cannot be played raises `ConfigError`.
+    """
 
     text: str | Sequence[str] = "Hello there."
     """What it says: several texts make several items, and an empty one makes none."""

@@ -145,7 +145,10 @@ class SimulatedServer(ABC, Generic[P]):
 
     @asynccontextmanager
     async def serve(self, ssl: SSLContext | None = None) -> AsyncIterator[str]:
-        """Listen on a free loopback port, and give its URL. Any path is served."""
+        """Listen on a free loopback port, and give its URL. Any path is served.
+
+        Leaving closes the port and every connection.
+        """
         async with serve(
             self._handle,
             "127.0.0.1",

@@ -99,7 +99,7 @@ def open_page(
 def start_call(browser: Any, url: str, **options: Any) -> Any:
     page = open_page(browser, url, **options)
     page.click("#start")
-    page.wait_for_selector("body[data-phase=live]")
+    page.wait_for_selector("body[data-phase=active]")
     return page
 
 

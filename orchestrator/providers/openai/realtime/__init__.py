@@ -30,7 +30,11 @@ def explain_close(code: int, reason: str) -> ServiceError:
 
 
 class OpenAIRealtime(WebSocketService):
-    """OpenAI Realtime. Its key is in `OPENAI_API_KEY`, and `options` go into `session.update`."""
+    """OpenAI Realtime. Its key is in `OPENAI_API_KEY`, and `options` go into `session.update`.
+
+    Making one raises `ConfigError` for a missing key or a bad setting. A connection that fails
+    raises `ServiceError`. Cancelling a call closes its connection.
+    """
 
     name = "openai"
     traits = TRAITS

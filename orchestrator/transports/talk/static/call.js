@@ -10,7 +10,7 @@ export class Call {
   #socket;
   #speaker;
   #microphone;
-  #live = false;
+  #active = false;
   #onMessage;
 
   // `onMessage` gets what the server says, and also "deaf" (no microphone) and "closed".
@@ -63,7 +63,7 @@ export class Call {
   }
 
   #hear(pcm) {
-    if (this.#live && this.#socket.bufferedAmount < MAX_UNSENT_BYTES) this.#socket.send(pcm);
+    if (this.#active && this.#socket.bufferedAmount < MAX_UNSENT_BYTES) this.#socket.send(pcm);
   }
 
   #receive(data) {
@@ -76,12 +76,12 @@ export class Call {
   }
 
   #begin() {
-    this.#live = true;
+    this.#active = true;
     if (this.#microphone) this.send({ type: "microphone", rate: this.#microphone.rate });
   }
 
   #release() {
-    this.#live = false;
+    this.#active = false;
     this.#speaker?.close();
     this.#microphone?.close();
     this.#speaker = this.#microphone = undefined;

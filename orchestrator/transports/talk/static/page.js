@@ -8,7 +8,7 @@ const server = document.documentElement.dataset;
 const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((it) => [it.id, it]));
 const FRESH = { activity: "listening", muted: false, hears: false, replied: false, problem: "" };
 
-// `phase` is idle, connecting, live or ended. The line stays open a while after a recorded call.
+// `phase` is idle, connecting, active or ended. The line stays open a while after a recorded call.
 const state = { ...FRESH, phase: "idle", lineOpen: false, kept: server.kept };
 let call;
 
@@ -20,14 +20,14 @@ function takeToken() {
 }
 
 function activity() {
-  if (state.phase !== "live") return state.phase;
+  if (state.phase !== "active") return state.phase;
   if (state.activity !== "listening") return state.activity;
   return state.muted ? "muted" : state.hears ? "listening" : "waiting";
 }
 
 function update(changes = {}) {
   Object.assign(state, changes);
-  const live = state.phase === "live";
+  const active = state.phase === "active";
   const stored = ["words", "audio", "partly"].includes(state.kept);
   document.body.dataset.phase = state.phase;
   ui.status.dataset.activity = activity();
@@ -36,21 +36,21 @@ function update(changes = {}) {
   say(ui.recording, `kept_${state.kept}`);
   say(ui.problem, state.problem && `problem_${state.problem}`);
   say(ui.mute, state.muted ? "unmute" : "mute").classList.toggle("on", state.muted);
-  ui.start.hidden = live;
+  ui.start.hidden = active;
   ui.start.disabled = state.phase === "connecting";
-  ui.end.hidden = !live;
-  ui.mute.hidden = !(live && state.hears);
-  ui.text.disabled = ui.send.disabled = ui.person.disabled = !live;
-  ui.report.disabled = !(live && state.replied);
+  ui.end.hidden = !active;
+  ui.mute.hidden = !(active && state.hears);
+  ui.text.disabled = ui.send.disabled = ui.person.disabled = !active;
+  ui.report.disabled = !(active && state.replied);
   ui.withdraw.hidden = server.kept === "nothing";
-  ui.withdraw.disabled = !(live && stored);
-  ui.delete.disabled = !(live || (state.lineOpen && stored));
+  ui.withdraw.disabled = !(active && stored);
+  ui.delete.disabled = !(active || (state.lineOpen && stored));
   if (!state.lineOpen) ui.dialog.close();
 }
 
 const RECEIVERS = {
   ready() {
-    update({ phase: "live", lineOpen: true, hears: call.hears });
+    update({ phase: "active", lineOpen: true, hears: call.hears });
     (state.hears ? ui.mute : ui.text).focus();
   },
   deaf: () => update({ hears: false, problem: "deaf" }),

@@ -14,6 +14,7 @@ from orchestrator.analysis.importing.frame_logs import Connection, Frame, read_c
 from orchestrator.analysis.offline import OfflineCall
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.ledger.records import TurnRecord
 from orchestrator.providers import gemini
 from orchestrator.providers.network.secrets import scrubber
 from orchestrator.providers.openai import realtime as openai_realtime
@@ -78,7 +79,8 @@ def read_traffic(path: Path, source: str) -> list[Traffic]:
 async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
     """Playback was not recorded, so it is that of an ideal speaker."""
     failures: list[str] = []
-    ledger = Ledger(traffic.start)
+    # With ids, a turn settles as soon as it is complete, so its rounds are not needed.
+    ledger = Ledger(traffic.start, measure=not traffic.start.traits.has_ids)
     recording = log.record(traffic.start.session, failures.append)
 
     def observe(event: Input, decisions: list[Decision], samples: bytes) -> None:
@@ -92,8 +94,7 @@ async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
         call.append(event, samples)
         if count % FRAMES_PER_SYNC == 0 and not await recording.sync():
             break
-    unfinished = (turn for turn in call.state.open_turns if turn.settled is None)
-    if any(turn.round.complete_at is None or turn.open_calls for turn in unfinished):
+    if any(map(_awaits_provider, ledger.turns.values())):
         call.append(i.Disconnected("connection", "the recording stops in mid-turn"))
     call.run_out()
     call.append(i.SessionEnded("closed"))
@@ -101,6 +102,12 @@ async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
     if failures:
         raise LogError(failures[0])
     return ledger
+
+
+def _awaits_provider(turn: TurnRecord) -> bool:
+    """Otherwise a turn that has not settled is only waiting out its last audio."""
+    complete = turn.rounds and turn.rounds[-1].completes and all(it.answer for it in turn.tools)
+    return turn.timings.settled is None and not complete
 
 
 def _traffic(frames: Connection, source: str) -> Traffic | None:

@@ -43,24 +43,36 @@ class Step(NamedTuple):
     actions: int | None = None
 
 
+class _Counts:
+    """The latest request and action that the core has numbered."""
+
+    requests = actions = 0
+
+    def follow(self, event: Event) -> None:
+        if isinstance(event, d.SendRequest | d.Synthesize):
+            self.requests = max(self.requests, event.request)
+        elif isinstance(event, d.ActionChanged):
+            self.actions = max(self.actions, event.action)
+
+
 def steps_of(events: Iterable[Event]) -> Iterator[Step]:
     """The inputs that came from outside. Timers and the speaker's reports follow from them."""
-    requests = actions = 0
+    counts = _Counts()
     for event in events:
-        if isinstance(event, d.SendRequest | d.Synthesize):
-            requests = max(requests, event.request)
-        elif isinstance(event, d.ActionChanged):
-            actions = max(actions, event.action)
-        elif isinstance(event, Input) and not isinstance(event, _MADE_AFRESH):
-            yield Step(event, requests, actions)
+        counts.follow(event)
+        if isinstance(event, Input) and not isinstance(event, _MADE_AFRESH):
+            yield Step(event, counts.requests, counts.actions)
 
 
 def run_steps(start: i.SessionStarted, steps: Sequence[Step], log: EventList) -> None:
     """Fill `log` with a whole call, on an ideal speaker. A fault of the core is raised."""
+    counts = _Counts()
 
     def observe(event: Input, decisions: list[d.Decision], samples: bytes) -> None:
         log.events.append(event)
         log.events += decisions
+        for decision in decisions:
+            counts.follow(decision)
 
     call = OfflineCall(start, observe)
     call.append(replace(start))
@@ -68,9 +80,9 @@ def run_steps(start: i.SessionStarted, steps: Sequence[Step], log: EventList) ->
         call.run_until(event.t)
         numbers: dict[str, Any] = {}
         if requests is not None and (request := getattr(event, "request", 0)) > 0:
-            numbers["request"] = max(1, request - requests + call.state.last_request)
+            numbers["request"] = max(1, request - requests + counts.requests)
         if actions is not None and (action := getattr(event, "action", 0)):
-            numbers["action"] = max(1, action - actions + call.state.last_action)
+            numbers["action"] = max(1, action - actions + counts.actions)
         call.append(replace(event, **numbers))
     call.run_out()
     call.append(i.SessionEnded("closed"))

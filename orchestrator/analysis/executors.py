@@ -6,6 +6,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, wait
+from concurrent.futures import Executor as Pool
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -40,8 +42,8 @@ class _Done(Struct, frozen=True):
     version: str
 
 
-_Start = Callable[[Callable[[], _Done]], Callable[[], _Done]]
-"""Hands a batch to a worker, and returns the way to wait for it."""
+_Workers = tuple[Pool, int, Callable[[Future[_Done]], _Done]]
+"""A pool, its size, and the way to wait for one of its batches."""
 
 
 class Executor(Struct, frozen=True):
@@ -63,8 +65,8 @@ class Executor(Struct, frozen=True):
             done = yield from _here(work, items, to_the_end=workers == 1)
         if rest := items[done:]:
             pool = _processes(min(workers, len(rest))) if self.dask is None else _cluster(self.dask)
-            with pool as (start, size):
-                yield from _in_batches(work, rest, start, size)
+            with pool as running:
+                yield from _in_batches(work, rest, running)
 
 
 def _cores() -> int:
@@ -98,17 +100,19 @@ def _here(
 
 
 def _in_batches(
-    work: Callable[[T], R], items: Sequence[T], start: _Start, workers: int
+    work: Callable[[T], R], items: Sequence[T], running: _Workers
 ) -> Iterator[R | Failed]:
     """Batches are sized by the pace so far, and only a few are out at once."""
-    waiting: deque[Callable[[], _Done]] = deque()
+    pool, workers, result = running
+    waiting: deque[Future[_Done]] = deque()
     at, size, most = 0, 1, workers * BATCHES_PER_WORKER
     while waiting or at < len(items):
         while at < len(items) and len(waiting) < most:
+            # In a partial, since Dask would look through a list of arguments for its own keys.
             batch = items[at : at + max(1, min(size, (len(items) - at) // most))]
-            waiting.append(start(partial(_run_batch, work, batch)))
+            waiting.append(pool.submit(partial(_run_batch, work, batch)))
             at += len(batch)
-        done = waiting.popleft()()
+        done = result(waiting.popleft())
         if done.version != VERSION:
             raise ConfigError(f"a worker has turn-orchestrator {done.version}, not {VERSION}")
         size = min(BATCH_ITEMS, int(BATCH_S * len(done.results) / max(done.seconds, 1e-6)))
@@ -121,15 +125,15 @@ def _run_batch(work: Callable[[T], R], batch: Sequence[T]) -> _Done:
 
 
 @contextmanager
-def _processes(workers: int) -> Iterator[tuple[_Start, int]]:
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+def _processes(workers: int) -> Iterator[_Workers]:
+    from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
     # A fork would share the parent's connections and locks.
     pool = ProcessPoolExecutor(workers, get_context("spawn"), _follow_parent)
     try:
-        yield (lambda batch: pool.submit(batch).result), workers
-    except BrokenProcessPool:
+        yield pool, workers, Future.result
+    except BrokenExecutor:
         raise ConfigError("a worker process died; if memory ran out, use fewer workers") from None
     finally:
         pool.shutdown(cancel_futures=True)
@@ -149,28 +153,24 @@ def _follow_parent() -> None:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[tuple[_Start, int]]:
+def _cluster(address: str) -> Iterator[_Workers]:
     need_extra("dask", "a Dask cluster", "distributed")
     import distributed
 
     dask: Any = distributed  # Most of it has no types.
 
-    def result(future: Any) -> Any:
-        while True:
-            try:
-                return future.result(CLUSTER_WAIT_S)
-            except TimeoutError:
-                client.wait_for_workers(1, CLUSTER_WAIT_S)
-
-    def start(batch: Callable[[], _Done]) -> Callable[[], _Done]:
-        return partial(result, client.submit(batch, key=f"calls-{os.urandom(16).hex()}"))
+    def result(future: Future[_Done]) -> _Done:
+        """Dask itself would wait for ever for workers that have all gone."""
+        while not wait([future], CLUSTER_WAIT_S).done:
+            client.wait_for_workers(1, CLUSTER_WAIT_S)
+        return future.result()
 
     if not address.strip():
         raise ConfigError("the Dask address is empty")
     try:
         with dask.Client(address.strip(), timeout=CLUSTER_WAIT_S, set_as_default=False) as client:
             client.wait_for_workers(1, CLUSTER_WAIT_S)
-            yield start, sum(client.nthreads().values())
+            yield client.get_executor(pure=False), sum(client.nthreads().values()), result
     except Exception as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise ConfigError(f"the Dask cluster at {address}: {cause}") from None

@@ -1,6 +1,5 @@
 """Runs every scenario against every candidate, under the same conditions."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -21,6 +20,7 @@ from orchestrator.gates.regression.formats import (
 )
 from orchestrator.gates.regression.trial import run_trial
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.session import MAX_TEXT_CHARS
 from orchestrator.text.boundaries import is_speakable
 from orchestrator.version import VERSION
@@ -83,9 +83,9 @@ class Suite:
         async with AsyncExitStack() as stack:
             for bot, _ in self._candidates:  # Its connections stay open between runs.
                 await stack.enter_async_context(bot.services_open())
-            async with asyncio.TaskGroup() as group:
+            async with task_group() as group:
                 for _ in range(min(concurrency, self.runs)):
-                    group.create_task(work())
+                    group.start_soon(work)
         return [results[number] for number in range(self.runs)]
 
 

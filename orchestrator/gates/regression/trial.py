@@ -1,8 +1,9 @@
 """One scenario against one candidate, as a call through the real core."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+
+import anyio
 
 from orchestrator.gates.regression.evidence import result_of
 from orchestrator.gates.regression.faults import Injector, injected_action
@@ -41,12 +42,13 @@ async def run_trial(
     timeout = breakdown = ""
     allowed_s = bot.policy.chat_ms / 1000 + OVERTIME_S
     try:
-        async with session, asyncio.timeout(allowed_s):
-            if injector:
-                await _suffer(session, scenario, injector)
-            elif scenario.delivered_chunks:
-                await _speak_until_held(session, scenario)
-            await _ask(session, scenario, speaker)
+        async with session:
+            with anyio.fail_after(allowed_s):
+                if injector:
+                    await _suffer(session, scenario, injector)
+                elif scenario.delivered_chunks:
+                    await _speak_until_held(session, scenario)
+                await _ask(session, scenario, speaker)
     except TimeoutError:
         timeout = f"timeout: the reply had not ended after {allowed_s:g} s"
     except Exception as error:  # The session has logged it, and the other runs are worth keeping.

@@ -1,4 +1,7 @@
-"""What is known about each turn. Times are microseconds since the start."""
+"""What is known about each turn. Times are microseconds since the start.
+
+Records are plain data, which only the ledger writes. Reading one never raises or waits.
+"""
 
 from typing import Any
 

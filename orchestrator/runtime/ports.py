@@ -2,6 +2,13 @@
 
 One service object may serve many sessions. If it is also an async context manager, each session
 enters it at its start and leaves it at its end. Its `name` and `model`, if any, go into the log.
+
+A service fails by raising `ServiceError`, whose message is logged. Any other exception counts as a
+failure too, and only its type is logged. Neither reaches the application: it becomes an event.
+
+An LLM's or TTS's stream that is no longer wanted is cancelled and then closed, as is an ASR's when
+the session ends. Whatever it yields after that is dropped. One that ignores its cancellation is
+left behind 2 s after the session ends.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -28,7 +35,10 @@ from turn_events.inputs import (
 
 
 class Speaker(Protocol):
-    """Plays mono PCM16 at the bot's sample rate. No method may block."""
+    """Plays mono PCM16 at the bot's sample rate. No method may block.
+
+    An exception from one becomes a `Fault` event, and never reaches the application.
+    """
 
     def play(self, pcm: bytes) -> None:
         """Queue whole samples behind what is already queued."""
@@ -191,4 +201,4 @@ class Realtime(Protocol):
     def codec(self) -> Codec: ...
 
     def connect(self) -> AbstractAsyncContextManager[Socket]:
-        """Open a connection, or raise `ServiceError`."""
+        """Open a connection, or raise `ServiceError`. It is left by cancellation too."""

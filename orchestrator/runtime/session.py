@@ -38,10 +38,21 @@ MAX_MEDIA_BYTES = 10_000_000
 
 
 class Session:
-    """Enter it to begin the call, which raises `ServiceError` if the provider cannot be reached.
+    """One call of a bot, as an async context manager that can be entered once.
 
-    Leaving it, by cancellation or an exception too, cuts whatever is being said, stops every task
-    and completes the log. Any thread may call the methods that are not coroutines.
+    Making it raises `ConfigError` if the speaker's rate is not the bot's, `ValueError` for a
+    `history` that a log could not hold, and `LogError` if `resume` cannot be read or carried on.
+
+    Entering returns when the provider is ready, and raises `ServiceError` if it cannot be reached.
+    If it fails or is cancelled, whatever was opened is closed first.
+
+    Leaving, by cancellation or an exception too, cuts whatever is being said, waits for a running
+    action's outcome, stops every task and completes the log. A cancellation waits for all that.
+    If the session broke down on a fault of its own, leaving raises that error.
+
+    A method that acts raises `SessionClosed` outside the call, and one that only reads raises it
+    before the call. Text that is blank or over `MAX_TEXT_CHARS` raises `ValueError`. Any thread may
+    call the methods that are not coroutines, unless they say otherwise.
     """
 
     def __init__(
@@ -71,7 +82,11 @@ class Session:
     # The user
 
     def hear(self, pcm: bytes, rate: int | None = None) -> None:
-        """A microphone frame of mono PCM16, at the bot's `mic_rate` unless the provider allows."""
+        """A microphone frame of mono PCM16, at the bot's `mic_rate` unless the provider allows.
+
+        Outside the call it is dropped. Raises `ValueError` for half a sample or too large a frame,
+        `ConfigError` for a rate that the bot cannot take, and `TypeError` if it is not a buffer.
+        """
         pcm = as_bytes(pcm)
         if len(pcm) & 1 or len(pcm) > MAX_MEDIA_BYTES:
             raise ValueError(f"a frame is whole 16-bit samples, up to {MAX_MEDIA_BYTES} bytes")
@@ -91,7 +106,7 @@ class Session:
         self._on_loop(self._open().end_audio)
 
     def see(self, image: bytes, mime_type: str = "image/jpeg") -> None:
-        """A video frame, for a realtime provider."""
+        """A video frame, for a realtime provider. Raises `ValueError` if it is too large."""
         if len(image) > MAX_MEDIA_BYTES:
             raise ValueError(f"an image may have at most {MAX_MEDIA_BYTES} bytes")
         self._on_loop(self._open().see, Image(bytes(image), storable(mime_type)))
@@ -118,7 +133,11 @@ class Session:
         self._submit(i.UserControl("report", turn, storable(comment)))
 
     async def withdraw_consent(self) -> None:
-        """Stop recording, and erase this session from its log, which then takes no action."""
+        """Stop recording, and erase this session from its log, which then takes no action.
+
+        It also works after the call. Raises `LogError` if any of the session may remain in the log.
+        A cancellation waits until the attempt to erase is over.
+        """
         self._entered.submit(i.UserControl("withdraw_consent"))  # Subscribers may keep words too.
         recording = self._entered.recording
         if recording is not None and not await recording.erase():
@@ -127,18 +146,27 @@ class Session:
     # The application
 
     def cue(self, text: str, purpose: Purpose = "chat") -> TurnHandle:
-        """Ask the model for a reply, once earlier turns have been heard."""
+        """Ask the model for a reply, once earlier turns have been heard.
+
+        Raises `ValueError` for an unknown `purpose`. A failure of the model is the turn's outcome.
+        """
         if purpose not in get_args(Purpose):
             raise ValueError(f"purpose is one of {', '.join(get_args(Purpose))}")
         return self._turn(i.Cue(_checked(text), purpose))
 
     def say(self, text: str) -> TurnHandle:
-        """Speak fixed words with the bot's TTS, once earlier turns have been heard."""
+        """Speak fixed words with the bot's TTS, once earlier turns have been heard.
+
+        Raises `ConfigError` for a realtime bot that has no `tts`.
+        """
         chunker = Chunker()
         return self._say(i.Say((*chunker.feed(_checked(text)), *chunker.finish())))
 
     def resume(self, cut: TurnRecord | TurnHandle) -> TurnHandle:
-        """Speak the rest of a cut turn, from the first chunk that was not heard to its end."""
+        """Speak the rest of a cut turn, from the first chunk that was not heard to its end.
+
+        Raises `ValueError` unless the turn has ended and was spoken by the TTS.
+        """
         turn = cut.record if isinstance(cut, TurnHandle) else cut
         if turn is None or turn.outcome is None or not turn.chunks:
             raise ValueError("only a turn that has ended, and that the TTS spoke, can be resumed")
@@ -157,17 +185,25 @@ class Session:
         self._submit(i.ActionControl(int(action), "confirm"))
 
     def decline(self, action: int) -> None:
+        """Refuse a proposed action. As with `confirm`, one that is not proposed is left alone."""
         self._submit(i.ActionControl(int(action), "decline"))
 
     def append(self, event: Input, samples: bytes = b"") -> None:
-        """Append any input, such as the output of a connection that the application runs."""
+        """Append any input, such as the output of a connection that the application runs.
+
+        Raises `TypeError` for a class that is unknown, a subclass, or the session's own to append,
+        and `ValueError` for fields or samples that do not fit. The call goes on in either case.
+        """
         event = _as_stored(accepted(event, "an application"))
         if isinstance(event, i.AudioChunk) and event.bytes != len(samples):
             raise ValueError(f"the chunk has {event.bytes} bytes, but {len(samples)} were given")
         self._submit(event, bytes(samples))
 
     async def hang_up(self, goodbye: str = "") -> None:
-        """Say `goodbye`, and return when all has been heard, or after `hang_up_ms`."""
+        """Say `goodbye`, and return when all has been heard, or after `hang_up_ms`.
+
+        Cancelling this ends only the wait. Raises `SessionClosed` if the session ends first.
+        """
         call = self._open()
         if goodbye:
             self.say(goodbye)
@@ -187,6 +223,7 @@ class Session:
 
     @property
     def pending_turns(self) -> int:
+        """How many turns the provider may still send output for."""
         return self._entered.state.pending_turns
 
     @property
@@ -196,6 +233,7 @@ class Session:
 
     @property
     def actions(self) -> list[ActionRecord]:
+        """Every action so far, oldest first. A record changes as its action goes on."""
         return list(self.ledger.tools.actions.values())
 
     def status(self) -> Status:
@@ -210,17 +248,26 @@ class Session:
         return self._entered.playing()
 
     def tool_answer(self, call: str) -> str:
-        """The JSON to send for an `AnswerTool` decision. Ask from the subscriber that sees it."""
+        """The JSON to send for an `AnswerTool` decision. Ask from the subscriber that sees it.
+
+        Raises `KeyError` at any other time.
+        """
         return self.ledger.tools.answered[call].result
 
     async def idle(self) -> None:
-        """Wait until every turn is over, no tool is running and the user is not speaking."""
+        """Wait until every turn is over, no tool is running and the user is not speaking.
+
+        Cancelling this ends only the wait. Raises `SessionClosed` if the session ends first.
+        """
         dispatcher = self._entered.dispatcher
         await anyio.sleep(0)  # What another thread has just asked for is on its way.
         await self._changes.until(dispatcher.is_idle)
 
     def events(self, *kinds: type[Event]) -> EventStream:
-        """An async iterator of the events from now on, or of those of some kinds."""
+        """An async iterator of the events from now on, or of those of some kinds.
+
+        Reading raises `FellBehind` if too many were left unread. Cancelling a read loses no event.
+        """
         if not all(isinstance(kind, type) for kind in kinds):
             raise TypeError("a kind of event is a class of turn_events, such as TurnEnded")
         stream = EventStream(kinds, self._subscribers)
@@ -230,7 +277,10 @@ class Session:
         return stream
 
     def subscribe(self, watcher: Watcher) -> None:
-        """Have `watcher` called with each input and its decisions. It must not block."""
+        """Have `watcher` called with each input and its decisions. It must not block.
+
+        One that raises is logged and removed. Raises `TypeError` for a coroutine function.
+        """
         if inspect.iscoroutinefunction(watcher):
             raise TypeError("a subscriber is a plain function; in a coroutine, iterate events()")
         self._subscribers.add(watcher)

@@ -48,6 +48,12 @@ class Tool:
 
     `read_back` is the question that the user must agree to: a template that names every argument,
     or a function that takes them by name, and `language` too if it has such a parameter.
+
+    Making one raises `ConfigError` if its name, a parameter or `read_back` cannot be used.
+
+    A function that raises `ToolError` has failed with no effect. After any other exception an
+    action's state is `unknown`. A read-only coroutine is cancelled when its answer is no longer
+    wanted. An action is not cancelled by an interruption, and a plain function's thread never is.
     """
 
     def __init__(
@@ -142,7 +148,10 @@ def tool(
     read_back: ReadBack = None,
 ) -> Callable[[Function], Tool]: ...
 def tool(function: Function | None = None, /, **options: Any) -> Tool | Callable[[Function], Tool]:
-    """Make a function a `Tool`: `@tool`, or `@tool(read_only=True)`."""
+    """Make a function a `Tool`: `@tool`, or `@tool(read_only=True)`.
+
+    Raises `ConfigError` as `Tool` does, which also says what errors and cancellation do to a call.
+    """
     return partial(Tool, **options) if function is None else Tool(function, **options)
 
 

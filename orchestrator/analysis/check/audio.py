@@ -80,7 +80,7 @@ def _bytes_add_up(call: Call, event: d.TurnEnded, turn: Turn) -> None:
 
 
 @rules.on_turn(d.DropAudio)
-def _live_audio_is_kept(call: Call, event: d.DropAudio, turn: Turn) -> None:
+def _uncut_audio_is_kept(call: Call, event: d.DropAudio, turn: Turn) -> None:
     named = getattr(call.cause, "request", 0)  # Its request may be over while the turn goes on.
     if not (given_up(turn) or named or event.reason == "silent_result"):
         message = "Its audio was dropped, though it was neither cut nor had failed."

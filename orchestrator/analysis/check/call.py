@@ -36,10 +36,10 @@ class Turn(Struct, eq=False):
     chunk_starts: dict[int, int] = {}
     timed_words: bool = False
 
-    guarded: d.DropAudio | None = None
+    clipped: d.DropAudio | None = None
     """The first audio dropped as an older turn's tail while this one waited for its own."""
-    guarded_bytes: int = 0
-    guarded_after_text: bool = False
+    clipped_bytes: int = 0
+    clipped_after_text: bool = False
 
     accepted: int = 0
     reported: int | None = None

@@ -17,10 +17,10 @@ rules = Rules()
 def _how_it_ended(call: Call, event: d.TurnEnded, turn: Turn) -> None:
     if _lost_its_start(turn):
         message = (
-            f"{seconds(call.duration(turn.guarded_bytes))} of audio that was probably its own "
+            f"{seconds(call.duration(turn.clipped_bytes))} of audio that was probably its own "
             "came within guard_ms of a cut turn, and was dropped as that turn's tail."
         )
-        call.report("clipped_by_guard", turn.id, message, turn.guarded, event)
+        call.report("clipped_by_guard", turn.id, message, turn.clipped, event)
     elif turn.cut or not turn.text_chars:
         return
     elif event.voiced and not turn.accepted:
@@ -37,7 +37,7 @@ def _how_it_ended(call: Call, event: d.TurnEnded, turn: Turn) -> None:
 def _lost_its_start(turn: Turn) -> bool:
     """Its reply had begun when the guard dropped audio, or it came and had no other audio."""
     answered_without_audio = (turn.text_chars or turn.complete) and not (turn.accepted or turn.cut)
-    return bool(turn.guarded and (turn.guarded_after_text or answered_without_audio))
+    return bool(turn.clipped and (turn.clipped_after_text or answered_without_audio))
 
 
 @rules.on_turn(d.TurnSettled)

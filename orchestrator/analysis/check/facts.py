@@ -131,26 +131,24 @@ def _dropped(call: Call, event: d.DropAudio, turn: Turn) -> None:
 
 
 @facts.on(d.DropAudio)
-def _guarded(call: Call, event: d.DropAudio) -> None:
+def _clipped(call: Call, event: d.DropAudio) -> None:
     if event.reason != "within_guard":
         return
     waiting = (it for it in call.open.values() if not (it.cut or it.fixed or it.accepted))
     if turn := next(waiting, None):
-        turn.guarded = turn.guarded or event
-        turn.guarded_bytes += event.bytes
-        turn.guarded_after_text = turn.text_chars > 0
+        turn.clipped = turn.clipped or event
+        turn.clipped_bytes += event.bytes
+        turn.clipped_after_text = turn.text_chars > 0
 
 
-@facts.on_turn(d.QueueAudio)
-def _queued(call: Call, event: d.QueueAudio, turn: Turn) -> None:
+@facts.on_turn(d.QueueAudio, d.PlayAudio)
+def _accepted(call: Call, event: d.QueueAudio | d.PlayAudio, turn: Turn) -> None:
     turn.accepted += event.bytes
     turn.last_audio = event.t
 
 
 @facts.on_turn(d.PlayAudio)
 def _played_on(call: Call, event: d.PlayAudio, turn: Turn) -> None:
-    turn.accepted += event.bytes
-    turn.last_audio = event.t
     _sounds(call, turn, max(turn.plays_until, event.t) + call.duration(event.bytes))
 
 

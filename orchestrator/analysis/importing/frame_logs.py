@@ -74,7 +74,7 @@ def _read_lines(path: Path) -> Iterator[Frame]:
         try:
             line = msgspec.json.decode(text, type=_Line)
             data = bytes(line.data)
-            if data.startswith(b'"'):  # The frame as it was on the wire, in a string.
+            if data.startswith(b'"'):  # The frame as it was sent, in a string.
                 data = msgspec.json.decode(data, type=str).encode()
             fields = {"direction": line.direction.strip().lower(), "data": data, "at": line.at}
             yield msgspec.convert(fields, Frame)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
-from orchestrator.cli.render.screen import Screen, Style, counted, fit
+from orchestrator.cli.render.screen import Screen, Style, aligned, counted, fit
 from orchestrator.gates.regression.comparison import Change, Compared, Comparison, Figures, Row
 from orchestrator.gates.regression.formats import Deployment
 from orchestrator.gates.regression.rules import Candidate, Finding, Verdict
@@ -128,10 +128,10 @@ def _cell(row: Row | None, key: str, form: str) -> str:
 def _print_table(screen: Screen, rows: list[list[str]]) -> None:
     labels = [fit(row[0], NAME_CELLS) for row in rows]
     room = max(map(cell_len, labels))
-    widths = [max(map(len, column)) + 2 for column in zip(*(row[1:] for row in rows), strict=True)]
+    figures = aligned([row[1:] for row in rows], ">" * (len(rows[0]) - 1), "  ")
     screen.line()
-    for number, (label, row) in enumerate(zip(labels, rows, strict=True)):
-        line = label + " " * (room - cell_len(label)) + "".join(map(str.rjust, row[1:], widths))
+    for number, (label, cells) in enumerate(zip(labels, figures, strict=True)):
+        line = f"{set_cell_size(label, room)}  {cells}"
         screen.line(screen.paint(line, "" if number else "bold"))
 
 

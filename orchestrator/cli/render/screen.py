@@ -54,13 +54,15 @@ class Screen:
         self.write(text, "bold")
 
     def table(self, titles: Sequence[str], rows: Sequence[Sequence[str]], sides: str) -> None:
-        """Cells of ASCII. `sides` has a `<` or a `>` for each column."""
-        widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
-        layout = "  ".join(f"{{:{side}{room}}}" for side, room in zip(sides, widths, strict=True))
-        for cells in (titles, *rows):
-            self.write(
-                layout.format(*cells).rstrip(), "dim" if cells is titles else "", margin="  "
-            )
+        for number, line in enumerate(aligned([titles, *rows], sides, "  ")):
+            self.write(line.rstrip(), "" if number else "dim", margin="  ")
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str, gap: str) -> list[str]:
+    """Rows of ASCII cells as lines of one length. `sides` has a `<` or a `>` for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    layout = gap.join(f"{{:{side}{room}}}" for side, room in zip(sides, widths, strict=True))
+    return [layout.format(*cells) for cells in rows]
 
 
 def wrap(text: str, room: int) -> Iterator[str]:

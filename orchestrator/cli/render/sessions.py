@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from orchestrator.cli.output import printable
-from orchestrator.cli.render.screen import Screen, clock, date, fit, service
+from orchestrator.cli.render.screen import Screen, aligned, clock, date, fit, service
 from orchestrator.text.prefix import shared_prefix
 from turn_events.log.store import SessionInfo
 
@@ -18,13 +18,11 @@ _SERVICE = "provider/model"
 def print_sessions(infos: Sequence[SessionInfo]) -> None:
     screen = Screen()
     id_chars = _telling_length([info.id for info in infos])
-    rows = [_cells(info, id_chars) for info in infos]
-    widths = [max(map(len, column)) for column in zip(_TITLES, *rows, strict=True)]
-    layout = "".join(f"{{:{side}{width}}} " for side, width in zip(_ALIGNMENT, widths, strict=True))
-    room = max(len(_SERVICE), screen.width - sum(widths) - len(widths))
-    screen.line(screen.paint(fit(layout.format(*_TITLES) + _SERVICE, screen.width), "dim"))
-    for info, cells in zip(infos, rows, strict=True):
-        line = layout.format(*cells) + fit(service(info.provider, info.model), room)
+    titles, *rows = aligned([_TITLES, *(_cells(it, id_chars) for it in infos)], _ALIGNMENT, " ")
+    room = max(len(_SERVICE), screen.width - len(titles) - 1)
+    screen.line(screen.paint(fit(f"{titles} {_SERVICE}", screen.width), "dim"))
+    for info, row in zip(infos, rows, strict=True):
+        line = f"{row} {fit(service(info.provider, info.model), room)}"
         screen.line(screen.paint(fit(line, screen.width), "" if info.ended else "yellow"))
 
 

@@ -3,17 +3,17 @@
 import asyncio
 import logging
 import os
-import uuid
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, ParamSpec
 
+from msgspec.structs import replace
+
 import turn_events
-from orchestrator.version import VERSION
+from orchestrator.runtime.bot import Bot
 from turn_events import inputs as i
-from turn_events.base import FORMAT, Input
+from turn_events.base import Input
 from turn_events.decisions import Decision
 from turn_events.log.store import Log, LogError, Recording
 
@@ -37,7 +37,8 @@ class HostLog:
     """Stamps inputs and decisions, and hands them to the log from a task of its own."""
 
     def __init__(self, host: str, destination: Destination) -> None:
-        self.session = uuid.uuid4().hex
+        start = Bot(traits=i.Traits(has_ids=True, speaks=False), sample_rate=RATE).first_event()
+        self.session = start.session
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
         self._seq = 0
@@ -47,19 +48,7 @@ class HostLog:
         self._keeper = self._loop.create_task(self._keep(destination))
         _keepers.add(self._keeper)
         self._keeper.add_done_callback(_keepers.discard)
-        self.write(
-            i.SessionStarted(
-                format=FORMAT,
-                session=self.session,
-                started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
-                version=VERSION,
-                policy={},
-                traits=i.Traits(has_ids=True, speaks=False),
-                sample_rate=RATE,
-                provider=host,
-                host=host,
-            )
-        )
+        self.write(replace(start, policy={}, provider=host, host=host))
 
     def write(self, event: Input, *decisions: Decision) -> None:
         if self._stopped.done():

@@ -81,9 +81,9 @@ class HostTurn:
         self._onward(i.TurnComplete(self.id), d.Note(turn=self.id, reason="turn_complete"))
 
     def _onward(self, event: Input, decision: d.Decision) -> bool:
-        live = not (self.cut_by or self.ended)
-        self._write(event, decision if live else d.Ignore(turn=self.id, reason="old_request"))
-        return live
+        wanted = not (self.cut_by or self.ended)
+        self._write(event, decision if wanted else d.Ignore(turn=self.id, reason="old_request"))
+        return wanted
 
     # Audio
 

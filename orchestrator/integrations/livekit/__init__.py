@@ -173,8 +173,8 @@ class Recorder:
 
     def _error(self, event: Any) -> None:
         cause = getattr(event.error, "error", event.error)
-        hearing = isinstance(event.source, stt.STT)
-        self._call.fault("asr" if hearing else "provider", event.source, cause)
+        is_asr = isinstance(event.source, stt.STT)
+        self._call.fault("asr" if is_asr else "provider", event.source, cause)
         if (speech := self._current()) and not getattr(event.error, "recoverable", False):
             speech.turn.failed = True
 

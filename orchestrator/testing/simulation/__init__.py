@@ -21,7 +21,7 @@ from orchestrator.testing.simulation.kinds import GeminiCall, Kind, OpenAICall
 from orchestrator.testing.simulation.tools import TRUTH
 from orchestrator.testing.simulation.truth import Truth
 
-__all__ = ["Problem", "Result", "simulate_call", "simulate_one"]
+__all__ = ["Problem", "Result", "simulate_call", "simulate_one", "simulate_sessions"]
 
 KINDS: dict[str, type[Kind]] = {"gemini": GeminiCall, "openai": OpenAICall, "cascade": CascadeCall}
 
@@ -41,7 +41,7 @@ class Result(Struct, frozen=True):
 
 def simulate_one(seed: int) -> Result:
     """It depends on the seed alone, so any pool of processes can map it."""
-    return simulate_call(seed)[0]
+    return simulate_sessions(seed)[0]
 
 
 def simulate_call(seed: int) -> tuple[Result, MemoryCall]:
@@ -49,15 +49,20 @@ def simulate_call(seed: int) -> tuple[Result, MemoryCall]:
 
     Of a call that a second session resumed, that is the second's, unless the first's has a fault.
     """
+    result, logs = simulate_sessions(seed)
+    return result, logs[0] if result.problems and any(_faults_of(logs[0])) else logs[-1]
+
+
+def simulate_sessions(seed: int) -> tuple[Result, list[MemoryCall]]:
+    """A seed's result, and the log of each of its sessions: two, if the call was resumed."""
     kind = list(KINDS)[seed % len(KINDS)]
     truth, problems = run_virtual(_call(seed, KINDS[kind]))
     judged = list(judge(truth))
     excused = [it for it in judged if it.kind in truth.limits.excuses]
     problems += [problem for problem in judged if problem not in excused]
-    faults = [list(_faults_of(log)) for log in truth.logs]
-    problems += chain.from_iterable(faults)
-    log = truth.logs[0 if faults[0] else -1]
-    return Result(seed, kind, len(log.events), (*problems,), truth.limits.passed, (*excused,)), log
+    problems += chain.from_iterable(map(_faults_of, truth.logs))
+    events = sum(len(log.events) for log in truth.logs)
+    return Result(seed, kind, events, (*problems,), truth.limits.passed, (*excused,)), truth.logs
 
 
 def _faults_of(log: MemoryCall) -> Iterator[Problem]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from orchestrator.core.state import State, initial_state
-from orchestrator.core.step import HANDLERS, next_deadline, step
+from orchestrator.core.state import State
+from orchestrator.core.step import next_deadline, step
 from turn_events.base import Event, Input, Unknown
 from turn_events.decisions import Decision
 from turn_events.inputs import SessionEnded, SessionStarted, Timer
@@ -42,7 +42,7 @@ class Replayer:
     def __init__(self, start: SessionStarted) -> None:
         refuse_hosted(start)
         try:
-            self.state = initial_state(start)
+            self.state = State(start)
         except ValueError as error:
             raise LogError(f"session {start.session}, event 0: {error}") from None
         self.events = 0
@@ -64,7 +64,7 @@ class Replayer:
                 yield Divergence(seq, "the decisions differ", event, made, cause)
             if seq > until:
                 break
-            t, known = event.t, type(event) in HANDLERS
+            t, known = event.t, type(event) in state.handlers
             if not known or event.seq != seq or t < state.now:
                 yield Divergence(seq, _misfit(event, seq), event, None, cause)
                 if not known:
@@ -88,9 +88,9 @@ class Replayer:
 
 def _missed_deadline(state: State, event: Input, cause: Input | None) -> Divergence | None:
     deadline = next_deadline(state)
-    if deadline is None or deadline[0] >= event.t or event.t == state.now:
+    if deadline is None or deadline.due >= event.t or event.t == state.now:
         return None
-    timer = Timer(deadline[1], seq=event.seq, t=deadline[0])
+    timer = Timer(deadline.waited_for, seq=event.seq, t=deadline.due)
     return Divergence(event.seq, "a deadline passes before this input", event, timer, cause)
 
 

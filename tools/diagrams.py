@@ -1,45 +1,27 @@
-"""A turn's state diagram, drawn from the moves that the core makes in seeded simulated calls."""
+"""State diagrams, drawn from the tables that the core runs on."""
 
-from collections.abc import Iterable, Iterator
+import importlib
+import pkgutil
+from collections.abc import Iterator
 
-from orchestrator.testing.simulation import simulate_call
-from turn_events import Event, type_name
-from turn_events import decisions as d
-
-SEEDS = 100
-START = "[*]"
-
-# The first name whose decisions have all been made for a turn is its state.
-_STATES: tuple[tuple[str, set[type[d.Decision]]], ...] = (
-    ("over", {d.TurnEnded, d.TurnSettled}),
-    ("discarding", {d.TurnEnded}),
-    ("cut", {d.TurnCut}),
-    ("draining", {d.TurnSettled}),
-    ("playing", {d.StartPlayback}),
-    ("requested", {d.SendRequest}),
-    ("opened", {d.TurnOpened}),
-)
+from orchestrator import core
+from orchestrator.core.machine import Table
 
 
-def turn_diagram() -> Iterator[str]:
-    """Mermaid lines."""
-    moves = {move for seed in range(SEEDS) for move in _moves(simulate_call(seed)[1].events)}
-    order = [START, *(name for name, _ in reversed(_STATES))]
+def tables() -> list[Table[str]]:
+    """Every table of the core, so that a new one is drawn without being listed."""
+    modules = pkgutil.walk_packages(core.__path__, f"{core.__name__}.")
+    values = (
+        it for module in modules for it in vars(importlib.import_module(module.name)).values()
+    )
+    return sorted({it for it in values if isinstance(it, Table)}, key=lambda table: table.name)
+
+
+def diagram(table: Table[str]) -> Iterator[str]:
+    """Mermaid lines. A trigger that leaves the phase as it is has no arrow."""
     yield "stateDiagram-v2"
-    for old, new, cause in sorted(moves, key=lambda it: (order.index(it[0]), order.index(it[1]))):
-        yield f"    {old} --> {new}: {cause}"
-
-
-def _moves(events: Iterable[Event]) -> Iterator[tuple[str, str, str]]:
-    made: dict[int, set[type[d.Decision]]] = {}
-    for event in events:
-        if isinstance(event, d.Decision) and event.turn:
-            so_far = made.setdefault(event.turn, set())
-            old = _state(so_far)
-            so_far.add(type(event))
-            if (new := _state(so_far)) != old:
-                yield old, new, type_name(event)
-
-
-def _state(made: set[type[d.Decision]]) -> str:
-    return next((name for name, needed in _STATES if needed <= made), START)
+    yield f"    [*] --> {next(iter(table.moves))}"
+    for phase, moves in table.moves.items():
+        for target in dict.fromkeys(it for it in moves.values() if it != phase):
+            triggers = ", ".join(trigger for trigger, to in moves.items() if to == target)
+            yield f"    {phase} --> {target}: {triggers}"

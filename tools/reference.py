@@ -11,7 +11,7 @@ from typing import get_args
 import msgspec
 
 from orchestrator.core.policy import Policy
-from tools.diagrams import turn_diagram
+from tools.diagrams import diagram, tables
 from turn_events import Event, decisions, inputs, type_name
 from turn_events.reasons import MEANINGS
 
@@ -25,8 +25,8 @@ Every event has a `type`, a `seq` counted from 0, and `t` in microseconds since 
 decision also has a `cause` (its input's `seq`), a `turn` and a `reason`. Fields at their default
 are not stored. Import the classes from `turn_events`, by their type's name in CamelCase."""
 DIAGRAM_INTRO = """\
-The moves that the core makes in simulated calls. A turn is pending until `turn_settled`;
-`discarding` is a cut turn that has ended but still owns the wire."""
+Each diagram is drawn from a table that the core runs on, so the core can make no other move. An
+arrow's label is what triggers it. [Turns](turns.md) says what the phases mean to a caller."""
 
 
 def policy_page() -> Iterator[str]:
@@ -43,21 +43,17 @@ def policy_page() -> Iterator[str]:
 def events_page() -> Iterator[str]:
     yield from (GENERATED, "", "# Events", "")
     yield EVENTS_INTRO
-    yield from (
-        "",
-        "## A turn's states",
-        "",
-        DIAGRAM_INTRO,
-        "",
-        "```mermaid",
-        *turn_diagram(),
-        "```",
-    )
     for title, module in (("Inputs", inputs), ("Decisions", decisions)):
         yield from ("", f"## {title}", "", "| Type | Fields | Meaning |", "|---|---|---|")
         yield from _rows(module)
     yield from ("", "## Reasons", "", "| Reason | Meaning |", "|---|---|")
     yield from (f"| `{reason}` | {MEANINGS[reason]} |" for reason in get_args(decisions.Reason))
+
+
+def states_page() -> Iterator[str]:
+    yield from (GENERATED, "", "# States", "", DIAGRAM_INTRO)
+    for table in tables():
+        yield from ("", f"## {table.name}", "", "```mermaid", *diagram(table), "```")
 
 
 def _rows(module: ModuleType) -> Iterator[str]:
@@ -70,7 +66,7 @@ def _rows(module: ModuleType) -> Iterator[str]:
 
 
 def pages() -> dict[Path, str]:
-    made = {"policy.md": policy_page(), "events.md": events_page()}
+    made = {"policy.md": policy_page(), "events.md": events_page(), "states.md": states_page()}
     return {DOCS / name: "\n".join(lines) + "\n" for name, lines in made.items()}
 
 

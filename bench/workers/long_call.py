@@ -77,7 +77,7 @@ def short_calls(db: str, calls: str) -> None:
 
 
 async def _stretch(session: Session, minutes: int) -> Stretch:
-    call, scenes = session.live, minutes * 60 // SCENE_S
+    call, scenes = session._entered, minutes * 60 // SCENE_S
     began, turns = time.process_time(), 0
     for _ in range(scenes):
         turns += await _scene(session)
@@ -106,7 +106,7 @@ async def _scene(session: Session) -> int:
     await _hear(session, 9)
     await _ask(session)
     await _hear(session, 9)
-    return session.live.state.last_spoken - (await first.finished()).id + 1
+    return session._entered.state.playback.last_spoken - (await first.finished()).id + 1
 
 
 async def _ask(session: Session) -> None:

@@ -1,6 +1,6 @@
 """A call with no event loop: its inputs bring their own times, and its speaker is ideal."""
 
-from orchestrator.core.state import NEVER
+from orchestrator.core.machine import NEVER
 from orchestrator.runtime.dispatcher import Dispatcher, Observer
 from orchestrator.runtime.player import Player
 from orchestrator.runtime.speakers import ClockSpeaker

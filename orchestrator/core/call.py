@@ -1,126 +1,132 @@
-"""The call as a whole: flushes, the user's controls, idleness and its end."""
+"""The call as a whole: flushes, the user's controls, a late event loop, idleness and its end."""
 
 from collections.abc import Iterator
-from functools import partial
+from typing import Literal
 
-from orchestrator.core import actions, connection, floor, recovery, tool_answers, turns, wire
-from orchestrator.core.state import MS, Deadline, State
+from orchestrator.core.machine import LONG_AGO, MS, Deadline, Machine, Table
 from turn_events import inputs
+from turn_events.base import Outcome
 from turn_events.decisions import CloseCall, Notify
+from turn_events.reasons import CutReason
 
 # A loop that is always late must still reach its deadlines.
 MAX_STALLS_IN_A_ROW = 3
 
-
-def on_flush(state: State, _: inputs.Flush) -> None:
-    turns.cut_all(state, "flush", "flushed")
-    actions.withdraw(state, "flush")
-
-
-def on_interrupt(state: State, _: inputs.Interrupt) -> None:
-    turns.cut_all(state, "interrupt")
-    actions.withdraw(state, "interrupt")
-
-
-def on_user_control(state: State, control: inputs.UserControl) -> None:
-    if control.control in ("report", "withdraw_consent"):
-        return
-    turns.cut_all(state, "user_control")
-    actions.withdraw(state, "user_control")
-    floor.release(state)
-    if control.control == "person":
-        state.decisions.append(Notify("person", route="person", reason="user_control"))
-        return
-    for name in list(state.calls):
-        tool_answers.answer(state, name, "withdrawn", silent=True)
-    if state.action is not None:
-        state.action.silent = True
-    state.outcome_untold = False
-    if state.traits.can_reconnect and not state.lost:
-        connection.reconnect(state, "user_control")
+# A closing call opens no turn and takes no speech, but finishes what it was asked for.
+CallPhase = Literal["open", "closing", "closed"]
+CALL = Table[CallPhase](
+    "The call",
+    {
+        "open": {"hang_up": "closing", "session_ended": "closed"},
+        "closing": {"close": "closed", "session_ended": "closed"},
+        "closed": {"session_ended": "closed"},
+    },
+)
 
 
-def on_fault(state: State, fault: inputs.Fault) -> None:
-    if fault.failure is not None:
-        recovery.notify(state, 0, fault.failure, "request_failed")
-    if fault.part == "asr":  # It will not say when the speech ends.
-        state.floor.speech_lost_at = state.now
-        floor.on_speech_ended(state, inputs.SpeechEnded())
-    elif fault.part == "speaker" and state.playback.turn is not None:
-        turns.cut(state, state.playback.turn, "speaker_stalled", "failed")
+class Call(Machine):
+    phase: CallPhase = "open"
+    closing_since: int = 0
+    active_at: int = 0
+    idle_prompts: int = 0
+    """How many there have been since the user's last turn."""
+    stalls: int = 0
+    grace_until: int = LONG_AGO
+    """After a stall, nobody counts as silent before this: their output may be waiting unread."""
 
+    @property
+    def is_idle(self) -> bool:
+        """Every turn is over, no tool is running and the user is not speaking."""
+        state = self.state
+        busy = state.turns.current or state.tool_calls.open or state.actions.holds_replies
+        return not (busy or state.floor.taken)
 
-def on_timer(state: State, _: inputs.Timer) -> None:
-    state.stalls = 0
+    def note_activity(self) -> None:
+        self.active_at = self.state.now
 
+    def note_user_turn(self) -> None:
+        self.idle_prompts = 0
 
-def on_stall(state: State, stall: inputs.Stall) -> None:
-    state.stalls += 1
-    if state.stalls <= MAX_STALLS_IN_A_ROW:
-        state.grace_until = state.now + stall.late_us + state.policy.late_loop_grace_ms * MS
+    def on_flush(self, _: inputs.Flush) -> None:
+        self._stop_bot("flush", "flushed")
 
+    def on_interrupt(self, _: inputs.Interrupt) -> None:
+        self._stop_bot("interrupt")
 
-def on_hang_up(state: State, _: inputs.HangUp) -> None:
-    if state.closing_since is None:
-        state.closing_since = state.now
-        floor.release(state)
-        actions.withdraw(state, "closing")
-        for turn in state.turns:
-            if turn.speculative:
-                turns.cut(state, turn, "closing")
+    def _stop_bot(self, reason: CutReason, outcome: Outcome = "interrupted") -> None:
+        self.state.turns.cut_all(reason, outcome)
+        self.state.actions.withdraw(reason)
 
+    def on_user_control(self, control: inputs.UserControl) -> None:
+        state = self.state
+        if control.control in ("report", "withdraw_consent"):
+            return
+        self._stop_bot("user_control")
+        state.floor.release()
+        if control.control == "person":
+            state.decide(Notify("person", route="person", reason="user_control"))
+            return
+        # The history is deleted, so the model must learn nothing more of what went before.
+        state.tool_calls.answer_all("withdrawn")
+        state.actions.keep_from_model()
+        state.tool_calls.set_outcome_owed(False)
+        if state.traits.can_reconnect and state.connection.phase != "lost":
+            state.connection.replace("user_control")
 
-def on_ended(state: State, _: inputs.SessionEnded) -> None:
-    """Nothing comes after this, so nothing is waited for."""
-    state.closed = True
-    state.closing_since = state.now
-    floor.release(state)
-    turns.cut_all(state, "session_ended")
-    actions.on_session_ended(state)
-    for name in list(state.calls):
-        tool_answers.answer(state, name, "session_ended", silent=True)
-    state.leave_by = None
-    while state.wire:
-        wire.release(state, "session_ended")
-    state.playback.clearing = False
+    def on_timer(self, _: inputs.Timer) -> None:
+        self.stalls = 0
 
+    def on_stall(self, stall: inputs.Stall) -> None:
+        self.stalls += 1
+        if self.stalls <= MAX_STALLS_IN_A_ROW:
+            grace = self.state.policy.late_loop_grace_ms * MS
+            self.grace_until = self.state.now + stall.late_us + grace
 
-def advance(state: State) -> None:
-    """Close a call that is hanging up, once nothing is left to hear or to learn."""
-    if (
-        not state.closed
-        and not actions.holds_replies(state)
-        and all(turn.ended for turn in state.turns)
-    ):
-        state.closed = True
-        state.decisions.append(CloseCall(reason="drained"))
+    def on_hang_up(self, _: inputs.HangUp) -> None:
+        state = self.state
+        if self.phase == "open":
+            self.phase = CALL.after(self.phase, "hang_up")
+            self.closing_since = state.now
+            state.floor.release()
+            state.actions.withdraw("closing")
+            state.turns.cut_speculation("closing")
 
+    def on_ended(self, _: inputs.SessionEnded) -> None:
+        """Nothing comes after this, so nothing is waited for."""
+        state = self.state
+        self.phase = CALL.after(self.phase, "session_ended")
+        state.floor.release()
+        state.turns.cut_all("session_ended")
+        state.actions.on_session_ended()
+        state.tool_calls.answer_all("session_ended")
+        state.connection.on_session_ended()
+        state.attribution.release_all("session_ended")
+        state.playback.assume_cleared()
 
-def deadlines(state: State) -> Iterator[Deadline]:
-    policy = state.policy
-    if state.closed:
-        return
-    if state.closing_since is not None:
-        yield state.closing_since + policy.hang_up_ms * MS, "closing", partial(_drop_line, state)
-    elif policy.idle_ms and state.idle_prompts < policy.idle_prompts and _could_talk(state):
-        yield state.active_at + policy.idle_ms * MS, "idle", partial(_prompt, state)
+    def advance(self) -> None:
+        """Close a call that is hanging up, once nothing is left to hear or to learn."""
+        state = self.state
+        if self.phase != "closing" or state.actions.holds_replies:
+            return
+        if all(turn.fate == "ended" for turn in state.turns.current):
+            self.phase = CALL.after(self.phase, "close")
+            state.decide(CloseCall(reason="drained"))
 
+    def deadlines(self) -> Iterator[Deadline]:
+        state, policy = self.state, self.state.policy
+        if self.phase == "closing":
+            yield Deadline(self.closing_since + policy.hang_up_ms * MS, "closing", self._drop_line)
+        elif self.phase == "open" and policy.idle_ms and self.idle_prompts < policy.idle_prompts:
+            could_talk = state.connection.is_up and not state.microphone.muted
+            if could_talk and self.is_idle:
+                yield Deadline(self.active_at + policy.idle_ms * MS, "idle", self._prompt)
 
-def _could_talk(state: State) -> bool:
-    return state.connected and not state.floor.muted and is_idle(state)
+    def _prompt(self) -> None:
+        self.idle_prompts += 1
+        self.note_activity()
+        self.state.decide(Notify("idle", reason="idle"))
 
-
-def is_idle(state: State) -> bool:
-    return not (state.turns or state.calls or state.floor.taken or actions.holds_replies(state))
-
-
-def _prompt(state: State) -> None:
-    state.idle_prompts += 1
-    state.active_at = state.now
-    state.decisions.append(Notify("idle", reason="idle"))
-
-
-def _drop_line(state: State) -> None:
-    state.closed = True
-    turns.cut_all(state, "deadline")
-    state.decisions.append(CloseCall(reason="deadline"))
+    def _drop_line(self) -> None:
+        self.phase = CALL.after(self.phase, "close")
+        self.state.turns.cut_all("deadline")
+        self.state.decide(CloseCall(reason="deadline"))

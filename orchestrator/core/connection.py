@@ -1,10 +1,13 @@
-"""The connection to a realtime provider: losing it, and changing it at a quiet moment."""
+"""The connection to a realtime provider: losing it, and changing it at a quiet moment.
+
+A cascade has none to lose. It is connected as the call begins, and stays so.
+"""
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Literal
 
-from orchestrator.core import recovery, tool_answers, turns, wire
-from orchestrator.core.state import MS, Deadline, Round, State
+from orchestrator.core.machine import MS, Deadline, Machine, Table
 from turn_events import inputs
 from turn_events.base import Failure
 from turn_events.decisions import Notify, Reason, Reconnect
@@ -16,83 +19,106 @@ QUIET_MIC_MS = 1000
 # A warning on every new connection must not make a storm of them.
 SHORTEST_LIFE_MS = 10_000
 
-
-def on_connected(state: State, _: inputs.Connected) -> None:
-    state.connected = True
-    state.lost = None
-    state.active_at = state.connected_at = state.now
-    floor = state.floor
-    if floor.sound_since_text and state.now < floor.loud_at + state.policy.sound_ms * MS:
-        floor.untold_since = state.now  # The provider hears it only now.
-
-
-def on_disconnected(state: State, lost: inputs.Disconnected) -> None:
-    floor = state.floor
-    spoke = floor.speaking or floor.final_owed or state.now < state.transcript_due
-    swallowed = state.connected and state.traits.hears and spoke
-    _lose(state, lost.failure)
-    state.lost = None if lost.retrying else lost.failure
-    told = any(isinstance(decision, Notify) for decision in state.decisions)
-    if (state.lost or swallowed) and not told:
-        recovery.notify(state, 0, lost.failure, "disconnected")
-
-
-def on_go_away(state: State, warning: inputs.GoAway) -> None:
-    if state.traits.can_reconnect and state.connected:
-        leave_by = state.now + max(0, warning.left_ms - MARGIN_MS) * MS
-        state.leave_by = max(leave_by, state.connected_at + SHORTEST_LIFE_MS * MS)
+# `leaving` is connected, but the provider has warned that it will close. `lost` is for good, as
+# far as anyone knows: turns fail and do not wait.
+ConnectionPhase = Literal["connecting", "connected", "leaving", "lost"]
+CONNECTION = Table[ConnectionPhase](
+    "The connection",
+    {
+        "connecting": {"ready": "connected", "retry": "connecting", "fail": "lost"},
+        "connected": {
+            "ready": "connected",
+            "go_away": "leaving",
+            "retry": "connecting",
+            "fail": "lost",
+        },
+        "leaving": {
+            "ready": "leaving",
+            "go_away": "leaving",
+            "retry": "connecting",
+            "fail": "lost",
+            "session_ended": "connected",
+        },
+        "lost": {"ready": "connected", "retry": "connecting", "fail": "lost"},
+    },
+)
 
 
-def reconnect(state: State, reason: Reason) -> None:
-    _lose(state, "connection")
-    state.decisions.append(Reconnect(reason=reason))
+class Connection(Machine):
+    phase: ConnectionPhase = "connecting"
+    connected_at: int = 0
+    leave_by: int = 0
+    """While leaving: when it is changed, quiet or not."""
+    failure: Failure = "connection"
+    """Once lost: why."""
 
+    @property
+    def is_up(self) -> bool:
+        return self.phase in ("connected", "leaving")
 
-def _lose(state: State, failure: Failure) -> None:
-    """A request in flight is reported lost, never sent twice. Audio that has come still plays."""
-    if state.traits.hears and state.connected:  # Its detector and its transcripts go with it.
-        state.floor.speech_lost_at = state.now
-        if state.floor.speaking:
-            state.floor.speaking, state.floor.ended_at = False, state.now
-    state.connected = False
-    state.leave_by = None
-    for turn in state.turns:
-        asked = turn.started_at is not None and turn.settled is None and not turn.fixed
-        if asked and (turn.open_calls or not _delivered(state, turn.round)):
-            turn.reply.request = 0
-            recovery.give_up(state, turn, failure, "disconnected")
-            turns.settle(state, turn, "disconnected")
-    tool_answers.orphan_all(state)
-    while state.wire:
-        wire.release(state, "disconnected")
-    state.last_owner = None  # Nothing of the old connection can straggle into the new one.
+    def on_connected(self, _: inputs.Connected) -> None:
+        self.phase = CONNECTION.after(self.phase, "ready")
+        self.connected_at = self.state.now
+        self.state.call.note_activity()
+        self.state.attribution.on_connected()
 
+    def on_disconnected(self, lost: inputs.Disconnected) -> None:
+        state = self.state
+        spoke = state.floor.speech != "quiet" or state.now < state.attribution.transcript_due
+        swallowed = self.is_up and state.traits.hears and spoke
+        self._lose("retry" if lost.retrying else "fail", lost.failure)
+        told = any(isinstance(decision, Notify) for decision in state.decisions)
+        if (self.phase == "lost" or swallowed) and not told:
+            state.recovery.notify(0, lost.failure, "disconnected")
 
-def _delivered(state: State, so_far: Round) -> bool:
-    """A turnComplete that came ahead of the audio does not say that the audio is all here."""
-    if so_far.complete_at is None:
-        return False
-    if so_far.last_audio is None:
-        return so_far.no_tokens
-    paused = state.now > so_far.last_audio + state.policy.guard_ms * MS
-    return paused or so_far.complete_at >= so_far.last_audio
+    def on_go_away(self, warning: inputs.GoAway) -> None:
+        if self.state.traits.can_reconnect and self.is_up:
+            self.phase = CONNECTION.after(self.phase, "go_away")
+            forced = self.state.now + max(0, warning.left_ms - MARGIN_MS) * MS
+            self.leave_by = max(forced, self.connected_at + SHORTEST_LIFE_MS * MS)
 
+    def on_session_ended(self) -> None:
+        if self.phase == "leaving":
+            self.phase = CONNECTION.after(self.phase, "session_ended")
 
-def _quiet_from(state: State) -> int | None:
-    busy = any(turn.started_at is not None for turn in state.turns)
-    if busy or state.calls or state.floor.taken:
-        return None
-    quiet_mic = state.floor.loud_at + QUIET_MIC_MS * MS
-    return max(quiet_mic, state.transcript_due, state.connected_at + SHORTEST_LIFE_MS * MS)
+    def replace(self, reason: Reason) -> None:
+        self._lose("retry", "connection")
+        self.state.decide(Reconnect(reason=reason))
 
+    def _lose(self, trigger: Literal["retry", "fail"], failure: Failure) -> None:
+        """A request in flight is reported lost, never sent twice. Audio that came still plays."""
+        state = self.state
+        if state.traits.hears and self.is_up:
+            state.floor.on_connection_lost()
+        self.phase = CONNECTION.after(self.phase, trigger)
+        self.failure = failure
+        for turn in state.turns.current:
+            asked = turn.delivery == "in_flight" and not turn.fixed
+            if asked and (turn.tools.open or not state.attribution.is_delivered(turn)):
+                turn.reply.attempt.close()
+                state.recovery.give_up(turn, failure, "disconnected")
+                state.turns.settle(turn, "disconnected")
+        state.tool_calls.orphan_all()
+        state.attribution.release_all("disconnected")
 
-def advance(state: State) -> None:
-    quiet_from = _quiet_from(state)
-    if quiet_from is not None and quiet_from <= state.now:
-        reconnect(state, "go_away")
+    def _quiet_from(self) -> int | None:
+        """When a change would interrupt nobody, unless somebody is busy now."""
+        state = self.state
+        busy = any(turn.started_at is not None for turn in state.turns.current)
+        if busy or state.tool_calls.open or state.floor.taken:
+            return None
+        quiet_mic = state.microphone.loud_at + QUIET_MIC_MS * MS
+        old_enough = self.connected_at + SHORTEST_LIFE_MS * MS
+        return max(quiet_mic, state.attribution.transcript_due, old_enough)
 
+    def advance(self) -> None:
+        """Leave before the next turn starts, or a busy call would never have a quiet moment."""
+        quiet_from = self._quiet_from() if self.phase == "leaving" else None
+        if quiet_from is not None and quiet_from <= self.state.now:
+            self.replace("go_away")
 
-def deadlines(state: State, leave_by: int) -> Iterator[Deadline]:
-    yield leave_by, "go_away", partial(reconnect, state, "deadline")
-    if (quiet_from := _quiet_from(state)) is not None:
-        yield quiet_from, "go_away", partial(reconnect, state, "go_away")
+    def deadlines(self) -> Iterator[Deadline]:
+        if self.phase == "leaving":
+            yield Deadline(self.leave_by, "go_away", partial(self.replace, "deadline"))
+            if (quiet_from := self._quiet_from()) is not None:
+                yield Deadline(quiet_from, "go_away")

@@ -1,11 +1,20 @@
-"""Who holds the floor: the user's speech, from its first sound to a committed turn."""
+"""Who holds the floor: the user's speech, from its first sound to a committed turn.
+
+Two things run side by side. A voice detector says when there is sound, which is `speech`. An ASR
+says, later, what the words were, which is the `utterance`. The floor is taken while either is open.
+
+    speech_started   partial   speech_ended   final               commit
+          |-------------|-----------|-----------|-------------------|
+          pause the bot cut it      |<-------- endpoint_ms -------->| ask for the reply
+"""
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Literal
 
-from orchestrator.core import turns, wire
-from orchestrator.core.state import BREATH_MS, MS, Deadline, State, Turn
-from turn_events import inputs
+from msgspec import Struct
+
+from orchestrator.core.machine import LONG_AGO, MS, Deadline, Machine, Table
 from turn_events.decisions import (
     FinalizeSpeech,
     Ignore,
@@ -14,340 +23,336 @@ from turn_events.decisions import (
     UserCommitted,
     UserJoined,
 )
+from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
+from turn_events.reasons import SpeechReason
 
 REMEMBERED_SPANS = 8
 
-
-def on_mic(state: State, frame: inputs.MicAudio) -> bool:
-    floor = state.floor
-    routine = floor.mic_at is not None
-    floor.mic_at = state.now
-    floor.mic_us += frame.bytes * 500_000 // frame.rate
-    if frame.loud:
-        quiet = state.now - floor.loud_at
-        if quiet > BREATH_MS * MS:
-            floor.sound_began = state.now
-            for turn in state.wire:
-                turn.round.talked_over = turn.round.last_output is None
-        if not floor.sound_since_text or quiet > state.policy.final_wait_ms * MS:
-            floor.untold_since = state.now
-        floor.loud_at = state.now
-        floor.sound_since_text = state.reply_has_cause = True
-    return routine
-
-
-def on_mute(state: State, mute: inputs.Mute) -> None:
-    state.floor.muted = mute.muted
-    state.floor.mic_at = None
-    state.active_at = state.now
-    if mute.muted:
-        _force_end(state, "muted")
-
-
-def on_speech_started(state: State, _: inputs.SpeechStarted) -> None:
-    floor = state.floor
-    if floor.muted or state.closing_since is not None:
-        state.decisions.append(Ignore(reason="muted" if floor.muted else "closing"))
-        return
-    floor.speaking = floor.final_owed = floor.has_detector = floor.spoke_since_commit = True
-    floor.sound_since_text = state.reply_has_cause = True
-    floor.started_at = state.now
-    _note_start(state, state.now)
-    floor.earlier_ended_ms = floor.ended_ms
+# Each stretch of speech is owed a final transcript, which may come before its end (`transcribed`)
+# or after it. An ASR reports in any order, so every trigger is legal in every phase.
+Speech = Literal["quiet", "speaking", "transcribed", "final_owed"]
+SPEECH = Table[Speech](
+    "The user's speech",
+    {
+        "quiet": {"begin": "speaking", "end": "quiet", "final": "quiet", "release": "quiet"},
+        "speaking": {
+            "begin": "speaking",
+            "end": "final_owed",
+            "final": "transcribed",
+            "release": "quiet",
+        },
+        "transcribed": {
+            "begin": "speaking",
+            "end": "quiet",
+            "final": "transcribed",
+            "release": "quiet",
+        },
+        "final_owed": {
+            "begin": "speaking",
+            "end": "final_owed",
+            "final": "quiet",
+            "release": "quiet",
+        },
+    },
+)
 
 
-def on_speech_ended(state: State, ended: inputs.SpeechEnded) -> None:
-    floor = state.floor
-    floor.ended_ms = ended.audio_ms
-    if not floor.speaking:
-        return
-    floor.speaking = False
-    floor.ended_at = state.active_at = state.now
-    # A provider that has the audio needs no transcript, unless the words decide something.
-    has_audio = state.traits.hears and not state.traits.starts_replies
-    if has_audio and state.action is None and not _bot_has_turn(state):
-        _commit(state, "end_of_turn")
-    elif not floor.taken:
-        floor.utterance_at = None
+class Utterance(Struct):
+    """Words that count and are not committed yet."""
+
+    partial: UserText | None = None
+    """The latest transcript, unless that was a final."""
+    user_turn: int = 0
+    """The user's turn that its finals have joined, or 0 before the first."""
+    amends: int = 0
+    """The committed turn that it opens again, since none of the reply to it was heard."""
+    continues: int = 0
+    """The committed turn whose late words it is."""
 
 
-def _note_start(state: State, at: int) -> None:
-    """Keep the earliest sign of an utterance: a yes that began too soon confirms nothing."""
-    earlier = state.floor.utterance_at
-    state.floor.utterance_at = at if earlier is None else min(at, earlier)
+class Floor(Machine):
+    speech: Speech = "quiet"
+    utterance: Utterance | None = None
+    first_sign_at: int | None = None
+    """The earliest sign of the next user turn: a yes that began too soon confirms nothing."""
 
+    started_at: int = LONG_AGO
+    ended_at: int = LONG_AGO
+    text_at: int = LONG_AGO
+    ended_ms: int | None = None
+    """Where in the microphone's audio the latest speech ended, if the detector said."""
+    earlier_ended_ms: int | None = None
+    """The same, for the speech before the latest."""
+    spoke_since_commit: bool = False
+    speech_lost_at: int = LONG_AGO
+    """When speech last went without a final transcript."""
 
-def _force_end(state: State, reason: Reason) -> None:
-    state.decisions.append(FinalizeSpeech(reason=reason))
-    on_speech_ended(state, inputs.SpeechEnded())
+    last_turn: int = 0
+    turn_began_at: int = LONG_AGO
+    joins: int = 0
+    """How many transcripts have joined the user's turns."""
+    joined_at: int = LONG_AGO
+    committed_at: int = LONG_AGO
+    committed_by: SpeechReason | None = None
+    committed_spans: list[tuple[int, int]] = []
+    """Where in the audio each of the latest user turns ended, and its number."""
 
+    @property
+    def taken(self) -> bool:
+        """The user is speaking, or what they said is not yet settled."""
+        return self.speech != "quiet" or self.utterance is not None
 
-def on_text(state: State, text: inputs.UserText) -> None:
-    floor = state.floor
-    state.active_at = state.now
-    if state.traits.starts_replies and not text.typed:
-        _on_transcript(state, text)
-        return
-    late_turn = _late_turn(state, text)
-    if late_turn and state.traits.hears:  # Its reply is already being made, from the audio.
-        if text.final:
-            _count_join(state)
-            state.decisions.append(UserJoined(late_turn, reason="late_final"))
-        return
-    # A provider's own clock misses the audio that a lost connection swallowed.
-    timed = text.audio_ms is not None and floor.mic_at is not None and not state.traits.hears
-    _note_start(state, state.now - (floor.mic_us - (text.audio_ms or 0) * MS) * timed)
-    aside = _reason_to_set_aside(state, text)
-    if text.final and not _of_earlier_speech(state, text):
-        if aside and floor.final_owed and (text.end_of_turn or not floor.speaking):
-            floor.speech_lost_at = state.now
-        floor.final_owed = False
-    if aside is None:
-        _on_words(state, text, late_turn)
-    elif text.final:
-        state.decisions.append(SetAside(reason=aside))
-        _after_set_aside(state, text)
+    @property
+    def speaking(self) -> bool:
+        return self.speech in ("speaking", "transcribed")
 
+    @property
+    def final_owed(self) -> bool:
+        return self.speech in ("speaking", "final_owed")
 
-def _late_turn(state: State, text: inputs.UserText) -> int:
-    """The committed user turn whose speech this text covers, if any."""
-    floor = state.floor
-    if text.typed:
-        return 0
-    if text.audio_ms is not None and floor.committed_spans:
-        return next((turn for end, turn in floor.committed_spans if text.audio_ms < end), 0)
-    recent = state.now <= floor.committed_at + state.policy.late_final_ms * MS
-    return floor.last_turn if recent and floor.has_detector and not floor.spoke_since_commit else 0
+    @property
+    def open_turn(self) -> int:
+        """The user's turn that has words and is not committed, or 0."""
+        return self.utterance.user_turn if self.utterance else 0
 
+    @property
+    def _quiet_since_commit(self) -> bool:
+        """There is a voice detector, and it has heard nothing new."""
+        return self.started_at != LONG_AGO and not self.spoke_since_commit
 
-def _of_earlier_speech(state: State, text: inputs.UserText) -> bool:
-    earlier_end = state.floor.earlier_ended_ms
-    return text.audio_ms is not None and earlier_end is not None and text.audio_ms < earlier_end
+    # Sound
 
-
-def _reason_to_set_aside(state: State, text: inputs.UserText) -> Reason | None:
-    floor = state.floor
-    if state.closing_since is not None:
-        return "closing"
-    if text.verdict == "empty":
-        return "no_words"
-    if floor.muted and not text.typed and not floor.taken:
-        return "muted"
-    action = state.action
-    after_a_yes = action and action.state == "proposed" and action.asking.yes_at is not None
-    if floor.open_turn or floor.has_words or after_a_yes:
-        return None
-    if text.verdict == "backchannel" and (_bot_has_turn(state) or not text.final):
-        return "backchannel"
-    if text.verdict == "echo" and _bot_was_audible(state):
-        return "echo"
-    if text.verdict == "repeat" and floor.has_detector and not floor.spoke_since_commit:
-        return "repeated"
-    return None
-
-
-def _after_set_aside(state: State, text: inputs.UserText) -> None:
-    floor = state.floor
-    if text.end_of_turn:
-        floor.speaking = False
-        if floor.open_turn or floor.partial:
-            _commit(state, "end_of_turn")
-    if not floor.taken:
-        floor.utterance_at = None
-
-
-def _bot_has_turn(state: State) -> bool:
-    return any(turn.live and turn.notice != "idle" for turn in state.turns)
-
-
-def _bot_was_audible(state: State) -> bool:
-    floor = state.floor
-    began = floor.started_at if floor.spoke_since_commit else state.now
-    echoing = began <= state.playback.last_audible + state.policy.echo_ms * MS
-    return echoing or state.playback.turn is not None
-
-
-def _on_words(state: State, text: inputs.UserText, late_turn: int) -> None:
-    floor = state.floor
-    floor.text_at = state.now
-    floor.partial = not text.final
-    if not floor.has_words:
-        _on_first_words(state, text, late_turn)
-    for turn in state.turns:
-        if turn.speculative:
-            turns.cut(state, turn, "superseded")
-    if not text.final:
-        return
-    _join(state, "late_final" if late_turn else "words")
-    if text.end_of_turn or (state.traits.hears and not floor.speaking and not floor.final_owed):
-        _commit(state, "end_of_turn")
-    elif state.policy.speculate and state.voices and not (state.traits.speaks or state.action):
-        turns.open_turn(state, "speculation", answers=floor.open_turn).speculative = True
-
-
-def _on_first_words(state: State, text: inputs.UserText, late_turn: int) -> None:
-    """The first words of an utterance stop the bot. They amend a turn whose reply is unheard."""
-    floor = state.floor
-    floor.has_words = True
-    reply = next((turn for turn in state.turns if turn.answers == floor.last_turn != 0), None)
-    unheard = reply is not None and reply.live and state.playback.turn is not reply
-    went_on = late_turn or floor.spoke_since_commit or floor.committed_by == "endpoint"
-    if reply is not None and unheard and went_on and not text.typed and not state.traits.hears:
-        floor.amends = floor.last_turn
-        turns.cut(state, reply, "superseded")
-    else:
-        floor.continues = late_turn
-    if state.policy.barge_in:
-        turns.cut_all(state, "barge_in")
-
-
-def _open(state: State) -> int:
-    floor = state.floor
-    if not floor.open_turn:
-        floor.open_turn = floor.amends or _next_turn(state)
-    return floor.open_turn
-
-
-def _next_turn(state: State) -> int:
-    floor = state.floor
-    floor.turn_began_at = state.now if floor.utterance_at is None else floor.utterance_at
-    floor.utterance_at = None
-    floor.last_turn += 1
-    return floor.last_turn
-
-
-def _join(state: State, reason: Reason) -> None:
-    _count_join(state)
-    state.decisions.append(UserJoined(_open(state), state.floor.continues, reason=reason))
-
-
-def _count_join(state: State) -> None:
-    state.floor.joins += 1
-    state.floor.joined_at = state.now
-
-
-def _commit(state: State, reason: Reason) -> None:
-    floor = state.floor
-    if floor.partial or (floor.final_owed and reason == "endpoint"):
-        floor.speech_lost_at = state.now
-    if floor.partial:
-        _join(state, "last_partial")
-    user_turn = _open(state)
-    state.decisions.append(UserCommitted(user_turn, reason=reason))
-    if floor.ended_ms is not None and not floor.speaking:
-        floor.committed_spans.append((floor.ended_ms, user_turn))
-        del floor.committed_spans[:-REMEMBERED_SPANS]
-    floor.committed_at = state.now
-    floor.committed_by = reason
-    floor.spoke_since_commit = False
-    state.idle_prompts = 0
-    release(state)
-    for draft in state.turns:
-        if draft.speculative and not draft.abandoned:
-            draft.speculative = False
+    def on_speech_started(self, _: SpeechStarted) -> None:
+        state = self.state
+        if state.microphone.muted or state.call.phase != "open":
+            state.decide(Ignore(reason="muted" if state.microphone.muted else "closing"))
             return
-    for turn in state.turns:
-        if turn.speculative or turn.notice == "idle":
-            turns.cut(state, turn, "superseded")
-    turns.open_turn(state, "user_turn", answers=user_turn)
+        self.speech = SPEECH.after(self.speech, "begin")
+        self.spoke_since_commit = True
+        self.started_at = state.now
+        self.earlier_ended_ms = self.ended_ms
+        self.note_sign(state.now)
+        state.attribution.on_speech_started()
 
+    def on_speech_ended(self, ended: SpeechEnded) -> None:
+        state = self.state
+        self.ended_ms = ended.audio_ms
+        if not self.speaking:
+            return
+        self._end_speech()
+        state.call.note_activity()
+        # A provider that has the audio needs no transcript, unless the words decide something.
+        has_audio = state.traits.hears and not state.traits.starts_replies
+        if has_audio and state.actions.current is None and not self._bot_has_turn():
+            self._commit("end_of_turn")
+        elif not self.taken:
+            self.release()
 
-def release(state: State) -> None:
-    floor = state.floor
-    floor.speaking = floor.final_owed = floor.partial = floor.has_words = False
-    floor.open_turn = floor.amends = floor.continues = 0
-    floor.utterance_at = None
+    def _end_speech(self) -> None:
+        self.speech = SPEECH.after(self.speech, "end")
+        self.ended_at = self.state.now
 
+    def force_end(self, reason: Reason) -> None:
+        self.state.decide(FinalizeSpeech(reason=reason))
+        self.on_speech_ended(SpeechEnded())
 
-def _on_transcript(state: State, text: inputs.UserText) -> None:
-    """The provider takes the user's turns itself, so their words tell that a reply is coming."""
-    floor = state.floor
-    if not text.final:
-        return
-    reply = _reply_under_way(state)
-    repeated = text.verdict == "repeat" and not floor.sound_since_text
-    if reply is None and (repeated or text.verdict == "empty"):
-        state.decisions.append(SetAside(reason="repeated" if repeated else "no_words"))
-        return
-    floor.final_owed = floor.sound_since_text = False
-    state.idle_prompts = 0
-    if reply is None or not reply.answers:
-        _note_sound(state)
-    if text.verdict in ("words", "repeat") and state.policy.barge_in:
-        turns.cut_all(state, "barge_in", keep=reply)
-    if reply is None:
-        wire.yield_to_user(state)
-        reply = turns.open_unasked(state, "user_turn", answers=_next_turn(state))
-        wire.join(state, reply)
-    elif not reply.answers:
-        reply.answers = _next_turn(state)
-    reply.round.since = state.now
-    _count_join(state)
-    state.decisions.append(UserJoined(reply.answers, turn=reply.id, reason="words"))
+    def on_asr_failed(self) -> None:
+        """It will not say when the speech ends."""
+        self.speech_lost_at = self.state.now
+        self.on_speech_ended(SpeechEnded())
 
+    def on_connection_lost(self) -> None:
+        """A provider's detector and its transcripts go with its connection."""
+        self.speech_lost_at = self.state.now
+        if self.speaking:
+            self._end_speech()
 
-def _reply_under_way(state: State) -> Turn | None:
-    """The reply to speech that a transcript may trail, as the two come in no promised order."""
-    turn = state.wire[-1] if state.wire else None
-    if turn is not None and turn.live and _answered_in_its_place(state, turn):
-        return turn
-    if turn is None or turn.origin not in ("user_turn", "provider_started") or turn.reply.request:
+    def note_sign(self, at: int) -> None:
+        self.first_sign_at = at if self.first_sign_at is None else min(at, self.first_sign_at)
+
+    # Words
+
+    def on_text(self, text: UserText) -> None:
+        state = self.state
+        state.call.note_activity()
+        if state.traits.starts_replies and not text.typed:
+            if text.final:
+                state.attribution.on_transcript(text)
+            return
+        late_turn = self._late_turn(text)
+        if late_turn and state.traits.hears:  # Its reply is already being made, from the audio.
+            if text.final:
+                self.join(late_turn, "late_final")
+            return
+        self.note_sign(self._began_at(text))
+        aside = self._reason_to_set_aside(text)
+        if text.final and not self._of_earlier_speech(text):
+            if aside and self.final_owed and (text.end_of_turn or not self.speaking):
+                self.speech_lost_at = state.now
+            self.note_final()
+        if aside is None:
+            self._on_words(text, late_turn)
+        elif text.final:
+            self._set_aside(text, aside)
+
+    def note_final(self) -> None:
+        self.speech = SPEECH.after(self.speech, "final")
+
+    def _began_at(self, text: UserText) -> int:
+        state, microphone = self.state, self.state.microphone
+        # A provider's own clock misses the audio that a lost connection swallowed.
+        if text.audio_ms is None or microphone.last_frame_at is None or state.traits.hears:
+            return state.now
+        return state.now - (microphone.duration - text.audio_ms * MS)
+
+    def _late_turn(self, text: UserText) -> int:
+        """The committed user turn whose speech this text covers, if any."""
+        if text.typed:
+            return 0
+        if text.audio_ms is not None and self.committed_spans:
+            return next((turn for end, turn in self.committed_spans if text.audio_ms < end), 0)
+        recent = self.state.now <= self.committed_at + self.state.policy.late_final_ms * MS
+        return self.last_turn if recent and self._quiet_since_commit else 0
+
+    def _of_earlier_speech(self, text: UserText) -> bool:
+        earlier_end = self.earlier_ended_ms
+        return text.audio_ms is not None and earlier_end is not None and text.audio_ms < earlier_end
+
+    def _reason_to_set_aside(self, text: UserText) -> Reason | None:
+        state = self.state
+        if state.call.phase != "open":
+            return "closing"
+        if text.verdict == "empty":
+            return "no_words"
+        if state.microphone.muted and not text.typed and not self.taken:
+            return "muted"
+        if self.utterance or state.actions.has_yes:  # Even a small word may change what was said.
+            return None
+        if text.verdict == "backchannel" and (self._bot_has_turn() or not text.final):
+            return "backchannel"
+        if text.verdict == "echo" and self._bot_was_audible():
+            return "echo"
+        if text.verdict == "repeat" and self._quiet_since_commit:
+            return "repeated"
         return None
-    complete_at = turn.round.complete_at
-    if complete_at is None or not turn.answers:
-        return turn if turn.live else None
-    spoke_again = state.floor.sound_began > min(turn.round.since, complete_at)
-    return turn if turn.live and turn.round.last_audio is None and not spoke_again else None
 
+    def _set_aside(self, text: UserText, reason: Reason) -> None:
+        self.state.decide(SetAside(reason=reason))
+        if text.end_of_turn:
+            self.speech = SPEECH.after(self.speech, "end")
+            if self.utterance:
+                self._commit("end_of_turn")
+        if not self.taken:
+            self.release()
 
-def _answered_in_its_place(state: State, turn: Turn) -> bool:
-    """Speech cuts a reply that is open. One that it did not cut had been ignored."""
-    so_far = turn.round
-    if not so_far.talked_over or so_far.last_output is None:
-        return False
-    complete_at = state.now if so_far.complete_at is None else so_far.complete_at
-    return complete_at > state.floor.sound_began + BREATH_MS * MS
+    def _bot_has_turn(self) -> bool:
+        return any(turn.playable and turn.notice != "idle" for turn in self.state.turns.current)
 
+    def _bot_was_audible(self) -> bool:
+        state = self.state
+        began = self.started_at if self.spoke_since_commit else state.now
+        echoing = began <= state.playback.last_audible + state.policy.echo_ms * MS
+        return echoing or state.playback.turn is not None
 
-def _note_sound(state: State) -> None:
-    """A provider's transcript has no times, so only the microphone says when its speech began."""
-    for began in (state.floor.untold_since, state.floor.sound_began):
-        if state.now <= began + state.policy.sound_ms * MS:
-            _note_start(state, began)
+    def _on_words(self, text: UserText, late_turn: int) -> None:
+        state = self.state
+        self.text_at = state.now
+        utterance = self.utterance = self.utterance or self._first_words(text, late_turn)
+        utterance.partial = None if text.final else text
+        state.turns.cut_speculation("superseded")
+        if not text.final:
+            return
+        self._join_utterance(utterance, "late_final" if late_turn else "words")
+        can_speculate = state.start.voices and not (state.traits.speaks or state.actions.current)
+        if text.end_of_turn or (state.traits.hears and self.speech == "quiet"):
+            self._commit("end_of_turn")
+        elif state.policy.speculate and can_speculate:
+            state.turns.open("speculation", answers=utterance.user_turn)
 
+    def _first_words(self, text: UserText, late_turn: int) -> Utterance:
+        """An utterance's first words stop the bot. They amend a turn whose reply is unheard."""
+        state, turns = self.state, self.state.turns
+        reply = next((turn for turn in turns.current if turn.answers == self.last_turn != 0), None)
+        went_on = late_turn or self.spoke_since_commit or self.committed_by == "endpoint"
+        may_amend = went_on and not text.typed and not state.traits.hears
+        if may_amend and reply and reply.playable and state.playback.turn is not reply:
+            utterance = Utterance(amends=self.last_turn)
+            turns.cut(reply, "superseded")
+        else:
+            utterance = Utterance(continues=late_turn)
+        if state.policy.barge_in:
+            turns.cut_all("barge_in")
+        return utterance
 
-def deadlines(state: State) -> Iterator[Deadline]:
-    floor, policy = state.floor, state.policy
-    if floor.speaking:
-        if floor.mic_at is not None:
-            due = max(floor.mic_at, floor.started_at) + policy.mic_stall_ms * MS
-            yield due, "mic_stalled", partial(_force_end, state, "mic_stalled")
-        due = max(floor.started_at, floor.text_at) + policy.max_speech_ms * MS
-        yield due, "deadline", partial(_force_end, state, "deadline")
-    elif floor.partial or (floor.open_turn and floor.final_owed):
-        due = max(floor.ended_at, floor.text_at) + policy.final_wait_ms * MS
-        yield due, "last_partial", partial(_commit, state, "endpoint")
-    elif floor.open_turn:
-        yield _endpoint(state), "endpoint", partial(_commit, state, "endpoint")
-    elif floor.final_owed:
-        yield floor.ended_at + policy.no_words_ms * MS, "no_words", partial(_no_words, state)
+    # The user's turns
 
+    def next_turn(self) -> int:
+        """Number a new turn of the user's."""
+        self.turn_began_at = self.state.now if self.first_sign_at is None else self.first_sign_at
+        self.first_sign_at = None
+        self.last_turn += 1
+        return self.last_turn
 
-def _endpoint(state: State) -> int:
-    floor = state.floor
-    quiet_since = floor.ended_at if floor.spoke_since_commit else floor.text_at
-    return quiet_since + state.policy.endpoint_ms * MS
+    def join(self, user_turn: int, reason: SpeechReason, continues: int = 0, turn: int = 0) -> None:
+        """Put the transcript in hand down to a turn of the user's."""
+        self.joins += 1
+        self.joined_at = self.state.now
+        self.state.decide(UserJoined(user_turn, continues, turn=turn, reason=reason))
 
+    def _join_utterance(self, utterance: Utterance, reason: SpeechReason) -> None:
+        utterance.user_turn = utterance.user_turn or utterance.amends or self.next_turn()
+        self.join(utterance.user_turn, reason, utterance.continues)
 
-def commit_if_due(state: State) -> None:
-    """Meet the endpoint's deadline, once speech has ended and all its words have come."""
-    floor = state.floor
-    whole = floor.open_turn and not (floor.speaking or floor.partial or floor.final_owed)
-    if whole and state.now >= state.grace_until and state.now >= _endpoint(state):
-        _commit(state, "endpoint")
+    def yield_to_provider(self) -> None:
+        """The provider has taken the user's speech as a turn, so it needs no final from us."""
+        if self.final_owed:
+            self.note_final()
+            self.state.turns.cut_all("barge_in")
 
+    def _commit(self, reason: SpeechReason) -> None:
+        """The user's turn is over, and is owed an answer."""
+        state = self.state
+        if self.utterance and self.utterance.partial:
+            self.speech_lost_at = state.now
+            self._join_utterance(self.utterance, "last_partial")
+        elif self.final_owed and reason == "endpoint":
+            self.speech_lost_at = state.now
+        user_turn = self.open_turn or self.next_turn()
+        state.decide(UserCommitted(user_turn, reason=reason))
+        if self.ended_ms is not None and not self.speaking:
+            self.committed_spans.append((self.ended_ms, user_turn))
+            del self.committed_spans[:-REMEMBERED_SPANS]
+        self.committed_at = state.now
+        self.committed_by = reason
+        self.spoke_since_commit = False
+        self.release()
+        state.call.note_user_turn()
+        state.queue.answer(user_turn)
 
-def _no_words(state: State) -> None:
-    state.floor.speech_lost_at = state.now
-    release(state)
-    state.decisions.append(SetAside(reason="no_words"))
+    def release(self) -> None:
+        self.speech = SPEECH.after(self.speech, "release")
+        self.utterance = self.first_sign_at = None
+
+    def deadlines(self) -> Iterator[Deadline]:
+        """When the user counts as having finished. Of several, the earliest holds."""
+        policy, utterance = self.state.policy, self.utterance
+        if self.speaking:
+            if (last_frame_at := self.state.microphone.last_frame_at) is not None:
+                due = max(last_frame_at, self.started_at) + policy.mic_stall_ms * MS
+                yield Deadline(due, "mic_stalled", partial(self.force_end, "mic_stalled"))
+            due = max(self.started_at, self.text_at) + policy.max_speech_ms * MS
+            yield Deadline(due, "deadline", partial(self.force_end, "deadline"))
+        elif utterance and (utterance.partial or self.final_owed):
+            due = max(self.ended_at, self.text_at) + policy.final_wait_ms * MS
+            yield Deadline(due, "last_partial", partial(self._commit, "endpoint"))
+        elif utterance:
+            quiet_since = self.ended_at if self.spoke_since_commit else self.text_at
+            due = quiet_since + policy.endpoint_ms * MS
+            yield Deadline(due, "endpoint", partial(self._commit, "endpoint"))
+        elif self.final_owed:
+            yield Deadline(self.ended_at + policy.no_words_ms * MS, "no_words", self._no_words)
+
+    def _no_words(self) -> None:
+        self.speech_lost_at = self.state.now
+        self.release()
+        self.state.decide(SetAside(reason="no_words"))

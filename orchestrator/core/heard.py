@@ -1,8 +1,14 @@
 """How much of a turn's text was heard, from the speaker's position."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-from orchestrator.core.state import Chunk, State, Turn
+from typing import TYPE_CHECKING, NamedTuple
+
+from orchestrator.core.synthesis import Chunk
+
+if TYPE_CHECKING:
+    from orchestrator.core.state import State
+    from orchestrator.core.turns import Turn
 
 # A slow voice, so that an estimate errs towards too little. UTF-8 length suits both English
 # (14 characters a second) and Japanese (5), and masking keeps it.
@@ -13,17 +19,20 @@ class Heard(NamedTuple):
     chars: int
     estimated: bool
     chunks: int
+    """Those that were heard to their end."""
 
 
-def heard(state: State, turn: Turn) -> Heard:
+def heard(state: State, turn: Turn, played: int | None = None) -> Heard:
+    """By the speaker's last report, unless the bytes that it has `played` are given."""
     if not turn.voiced:
-        return Heard(turn.text_chars, False, 0)
+        return Heard(turn.received.chars, False, 0)
+    chunks, played = _chunks(turn), turn.position.played if played is None else played
     chars = utf8_bytes = 0
-    for index, chunk in enumerate(turn.chunks):
-        if chunk.start is None or turn.played <= chunk.start:
+    for index, chunk in enumerate(chunks):
+        if chunk.start is None or played <= chunk.start:
             return Heard(chars, False, index)
-        if chunk.end is None or turn.played < chunk.end:
-            into = turn.played - chunk.start
+        if chunk.end is None or played < chunk.end:
+            into = played - chunk.start
             if chunk.timings:
                 spoken = max((count for count, at in chunk.timings if at <= into), default=0)
                 return Heard(chars + min(spoken, chunk.chars), False, index)
@@ -31,17 +40,32 @@ def heard(state: State, turn: Turn) -> Heard:
             return Heard(chars + chunk.chars * into // length, chunk.chars > 0, index)
         chars += chunk.chars
         utf8_bytes += chunk.utf8_bytes
-    return Heard(chars, False, len(turn.chunks))
+    return Heard(chars, False, len(chunks))
+
+
+def was_heard_whole(state: State, turn: Turn) -> bool:
+    """Whether it had words, and the user got the last of them."""
+    whole = sum(chunk.chars for chunk in _chunks(turn)) if turn.voiced else turn.received.chars
+    return 0 < whole <= heard(state, turn).chars
+
+
+def _chunks(turn: Turn) -> list[Chunk]:
+    if turn.voice == "tts":
+        return turn.script.chunks
+    received = turn.received  # A model's own speech is one chunk that grows.
+    end = received.bytes & ~1 if turn.whole else None
+    return [Chunk(received.chars, received.utf8_bytes, 0, end)]
 
 
 def _likely_length(state: State, turn: Turn, chunk: Chunk, start: int, earlier_utf8: int) -> int:
     """The bytes of audio that a chunk has, or would have had if it had all arrived."""
     if chunk.end is not None:
         return chunk.end - start
-    if turn.round.generated_at is not None and not turn.uses_tts:
-        return turn.received - start
+    arrived = turn.received.bytes - start
+    if turn.voice == "model" and state.attribution.is_generated(turn):
+        return arrived
     if earlier_utf8:
         expected = chunk.utf8_bytes * start // earlier_utf8
     else:
         expected = state.audio_bytes(chunk.utf8_bytes * MS_PER_UTF8_BYTE)
-    return max(expected, turn.received - start)
+    return max(expected, arrived)

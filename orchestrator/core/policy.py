@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from turn_events.base import Route
+from turn_events.base import Purpose, Route
 
 DAY_MS = 86_400_000
 Ms = Annotated[int, Meta(ge=0, le=DAY_MS)]
@@ -122,6 +122,10 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Unplayed audio of one turn. More fails it."""
     max_reply_chars: Annotated[int, Meta(ge=1)] = 100_000
     """Text of one turn. More fails it."""
+
+    def first_output_ms(self, purpose: Purpose) -> int:
+        """How long a turn may take to have something to say."""
+        return {"chat": self.chat_ms, "search": self.search_ms, "action": self.action_ms}[purpose]
 
 
 def read_policy(fields: Mapping[str, Any]) -> Policy:

@@ -1,12 +1,11 @@
-"""What follows a failure: a retry, the fallback service, or a fixed notice."""
+"""What the user is told of a failure that no retry has mended, and how the call goes on."""
 
-from collections.abc import Sequence
-
-from orchestrator.core.state import Attempt, State, Turn
+from orchestrator.core.machine import Machine
+from orchestrator.core.turns import Turn
 from turn_events.base import Failure, Notice, Route
 from turn_events.decisions import Notify, Reason
+from turn_events.inputs import Fault
 
-_WORTH_RETRYING: tuple[Failure, ...] = ("connection", "service", "no_audio")
 _RETRY_NOTICES: dict[Failure, Notice] = {
     "timeout": "timeout",
     "malformed": "rephrase",
@@ -14,40 +13,29 @@ _RETRY_NOTICES: dict[Failure, Notice] = {
 }
 
 
-def next_try(
-    state: State, attempt: Attempt, failure: Failure, services: Sequence[int]
-) -> Reason | None:
-    """Move an attempt on to its retry or its fallback, if it has one left."""
-    if failure in _WORTH_RETRYING and attempt.retries < state.policy.retries:
-        attempt.retries += 1
-        return "retry"
-    fallback = next((service for service in services if service > attempt.service), None)
-    if fallback is not None and failure != "vetoed":
-        attempt.service = fallback
-        attempt.retries = 0
-        return "fallback"
-    return None
+class Recovery(Machine):
+    text_only: bool = False
+    """A failure took the route `text`, so the TTS speaks no later turn."""
 
+    def on_fault(self, fault: Fault) -> None:
+        state = self.state
+        if fault.failure is not None:
+            self.notify(0, fault.failure, "request_failed")
+        if fault.part == "asr":
+            state.floor.on_asr_failed()
+        elif fault.part == "speaker" and state.playback.turn is not None:
+            state.turns.cut(state.playback.turn, "speaker_stalled", "failed")
 
-def give_up(state: State, turn: Turn, failure: Failure, reason: Reason) -> None:
-    """Fix a turn's outcome, and tell the user unless the turn was not owed to them."""
-    if turn.abandoned:
-        return
-    turn.outcome = "timed_out" if failure == "timeout" else "failed"
-    if turn.notice is None and not turn.speculative:
-        notify(state, turn.id, failure, reason)
+    def give_up(self, turn: Turn, failure: Failure, reason: Reason) -> None:
+        """Fix a turn's outcome, and tell the user unless the turn was not owed to them."""
+        if turn.abandoned:
+            return
+        self.state.turns.give_up(turn, "timed_out" if failure == "timeout" else "failed")
+        if turn.notice is None and not turn.speculative:
+            self.notify(turn.id, failure, reason)
 
-
-def notify(state: State, turn: int, failure: Failure, reason: Reason) -> None:
-    route: Route = getattr(state.policy, f"on_{failure}")
-    notice = _RETRY_NOTICES.get(failure, "trouble") if route == "retry" else route
-    state.text_only = state.text_only or route == "text"
-    state.decisions.append(Notify(notice, failure, route, turn=turn, reason=reason))
-
-
-def first_output_ms(state: State, turn: Turn) -> int:
-    """How long a turn may take to have something to say."""
-    policy = state.policy
-    if turn.purpose == "chat":
-        return policy.chat_ms
-    return policy.search_ms if turn.purpose == "search" else policy.action_ms
+    def notify(self, turn: int, failure: Failure, reason: Reason) -> None:
+        route: Route = getattr(self.state.policy, f"on_{failure}")
+        notice = _RETRY_NOTICES.get(failure, "trouble") if route == "retry" else route
+        self.text_only |= route == "text"
+        self.state.decide(Notify(notice, failure, route, turn=turn, reason=reason))

@@ -1,114 +1,200 @@
-"""Requests whose output has ids: an LLM's, or a realtime provider's that names its replies."""
+"""Asking a model for a turn's reply, and following it to its end where output has ids.
+
+A reply has one round, and one more for each batch of tool results.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from orchestrator.core import admission, recovery, turns
-from orchestrator.core.state import MS, Deadline, Round, State, Turn
-from turn_events.base import Failure
-from turn_events.decisions import Ignore, Note, Notify, Reason, SendRequest
+from msgspec import Struct, field
+
+from orchestrator.core.machine import MS, Deadline, Machine
+from orchestrator.core.requests import Attempt
+from turn_events.base import Failure, Purpose
+from turn_events.decisions import CancelRequest, Ignore, Note, Notify, Reason, SendRequest, Truncate
 from turn_events.inputs import ReplyStarted
+from turn_events.reasons import SendReason
+
+if TYPE_CHECKING:
+    from orchestrator.core.turns import Turn
 
 
-def send(state: State, turn: Turn, reason: Reason) -> None:
-    request = turns.name_request(state, turn, turn.reply)
-    turn.round = Round(state.now)
-    turn.acknowledged = False
-    if state.traits.can_truncate:
-        turn.audio_starts[request] = turn.received
-    state.decisions.append(SendRequest(request, turn.reply.service, turn=turn.id, reason=reason))
+class Progress(Struct):
+    """How far the latest request to the model has come."""
+
+    sent_at: int = 0
+    acknowledged: bool = False
+    output_at: int = 0
+    has_speech: bool = False
+    """It has given something to say, or called a tool. To ask again could repeat that."""
+    has_audio: bool = False
+    generated: bool = False
 
 
-def on_started(state: State, started: ReplyStarted) -> None:
-    turn = state.requests.get(started.request)
-    if turn is None:
-        turn = _adopt(state, started.request)
-    if turn.reply.request == started.request:
-        turn.acknowledged = True
-        state.decisions.append(Note(turn=turn.id, reason="request_matches"))
-    else:
-        state.decisions.append(Ignore(turn=turn.id, reason="old_request"))
+class Reply(Struct):
+    purpose: Purpose
+    attempt: Attempt = field(default_factory=Attempt)
+    progress: Progress = field(default_factory=Progress)
+    audio_starts: dict[int, int] = {}
+    """Where each request's audio begins in the turn's, for a provider that can truncate."""
+    told_to_wait: bool = False
+    wants_round: bool = False
+    """A tool's result has gone to the model, which is to speak about it."""
+
+    def note_output(self, now: int, *, speech: bool = False) -> None:
+        self.progress.output_at = now
+        self.progress.has_speech |= speech
+
+    def note_audio(self, now: int) -> None:
+        self.note_output(now, speech=True)
+        self.progress.has_audio = True
+
+    def note_generated(self) -> None:
+        self.progress.generated |= self.progress.has_audio
+
+    def note_tool_result(self) -> None:
+        self.wants_round = True
 
 
-def _adopt(state: State, request: int) -> Turn:
-    """A reply that names no request of ours answers the oldest unanswered one, or is unasked."""
-    turn = next(
-        (turn for turn in state.turns if turn.reply.request and not turn.acknowledged), None
-    )
-    if turn is None:
-        if state.floor.final_owed:  # The provider took the user's speech as a turn.
-            state.floor.final_owed = False
-            turns.cut_all(state, "barge_in")
-        turn = turns.open_unasked(state, "provider_started")
-    turn.audio_starts.pop(turn.reply.request, None)
-    turn.audio_starts[request] = turn.received
-    turns.name_request(state, turn, turn.reply, request)
-    if turn.cut is not None:
-        turns.cancel(state, turn, turn.reply, turn.cut)
-    return turn
+class Replies(Machine):
+    def ask(self, turn: Turn, reason: SendReason) -> None:
+        """Send a turn's first request, or fail the turn if nobody can answer it."""
+        state = self.state
+        state.tool_calls.set_outcome_owed(False)  # It goes with this request.
+        if state.connection.phase == "lost":
+            state.recovery.give_up(turn, state.connection.failure, "disconnected")
+            state.turns.settle(turn, "disconnected")
+            return
+        service = state.admissions.choose(turn)
+        if service is None:
+            return
+        turn.reply.attempt = Attempt(service)
+        if state.admissions.is_slow(service):
+            turn.reply.purpose = "action"  # It answers all at once, so gets the longest deadline.
+            if turn.voiced and not turn.speculative:
+                self._ask_to_wait(turn, "not_admitted")
+        self._send(turn, reason)
+        state.attribution.on_sent(turn)
 
+    def _send(self, turn: Turn, reason: SendReason) -> None:
+        state, reply = self.state, turn.reply
+        request = state.requests.open(turn, reply.attempt)
+        reply.progress = Progress(state.now)
+        reply.audio_starts[request] = turn.received.bytes
+        state.decide(SendRequest(request, reply.attempt.service, turn=turn.id, reason=reason))
 
-def complete(state: State, turn: Turn) -> None:
-    turn.reply.request = 0
-    turn.round.generated_at = state.now
-    state.decisions.append(Note(turn=turn.id, reason="turn_complete"))
-
-
-def fail(state: State, turn: Turn, failure: Failure, reason: Reason) -> None:
-    """Try again only while that can repeat neither speech nor a tool call."""
-    turns.cancel(state, turn, turn.reply, reason)
-    untouched = not (turn.round.has_speech or turn.open_calls or turn.wants_round)
-    again = untouched and recovery.next_try(
-        state, turn.reply, failure, admission.services(state, turn)
-    )
-    if again:
-        send(state, turn, again)
-    else:
-        recovery.give_up(state, turn, failure, reason)
-
-
-def advance(state: State, turn: Turn) -> None:
-    """Once a request is over, ask again with its tools' results, or settle the turn."""
-    if turn.reply.request or turn.synthesis.request:
-        return
-    if not turn.abandoned and turn.open_calls:
-        return
-    if turn.uses_tts and turn.synthesized < len(turn.chunks):
-        return
-    if turn.abandoned:
-        turns.settle(state, turn, "deadline" if turn.outcome == "timed_out" else "request_failed")
-        return
-    said = turn.received if turn.uses_tts else turn.received or turn.text_chars
-    if not (said or turn.used_tools) and turn.answers and not turn.speculative:
-        recovery.notify(state, turn.id, "malformed", "no_output")
-    turns.settle(state, turn, "end_marked")
-
-
-def next_round(state: State, turn: Turn) -> None:
-    if turn.wants_round and not (turn.reply.request or turn.open_calls or turn.abandoned):
-        turn.wants_round = False
-        turn.tool_rounds += 1
-        send(state, turn, "tool_round")
-
-
-def deadlines(state: State, turn: Turn) -> Iterator[Deadline]:
-    policy, so_far = state.policy, turn.round
-    if turn.reply.request:
-        reason: Reason
-        if so_far.has_speech and so_far.last_output is not None:
-            due, reason = so_far.last_output + policy.stalled_ms * MS, "no_turn_complete"
+    def on_started(self, started: ReplyStarted) -> None:
+        state = self.state
+        turn = state.requests.turn_of.get(started.request) or self._adopt(started.request)
+        if turn.reply.attempt.request == started.request:
+            turn.reply.progress.acknowledged = True
+            state.decide(Note(turn=turn.id, reason="request_matches"))
         else:
-            due, reason = so_far.since + recovery.first_output_ms(state, turn) * MS, "no_output"
-        yield due, reason, partial(fail, state, turn, "timeout", reason)
-    owed = turn.answers and not turn.speculative and not turn.told_to_wait
-    if owed and turn.started_at is not None and not (turn.received or so_far.has_speech):
-        yield (
-            turn.started_at + policy.waiting_ms * MS,
-            "late_reply",
-            partial(_ask_to_wait, state, turn),
-        )
+            state.decide(Ignore(turn=turn.id, reason="old_request"))
 
+    def _adopt(self, request: int) -> Turn:
+        """A reply that names no request of ours answers the oldest that waits, or is unasked."""
+        state = self.state
+        asked = (turn for turn in state.turns.current if turn.reply.attempt.request)
+        turn = next((turn for turn in asked if not turn.reply.progress.acknowledged), None)
+        if turn is None:
+            state.floor.yield_to_provider()
+            turn = state.turns.open_unasked("provider_started")
+            turn.reply.progress = Progress(state.now)
+        turn.reply.audio_starts.pop(turn.reply.attempt.request, None)
+        turn.reply.audio_starts[request] = turn.received.bytes
+        state.requests.open(turn, turn.reply.attempt, request)
+        if turn.cut_by is not None:
+            self.cancel(turn, turn.cut_by)
+        return turn
 
-def _ask_to_wait(state: State, turn: Turn) -> None:
-    turn.told_to_wait = True
-    state.decisions.append(Notify("waiting", turn=turn.id, reason="late_reply"))
+    def complete(self, turn: Turn) -> None:
+        turn.reply.attempt.close()
+        turn.reply.progress.generated = True
+        self.state.decide(Note(turn=turn.id, reason="turn_complete"))
+
+    def fail(self, turn: Turn, failure: Failure, reason: Reason) -> None:
+        """Try again only while that can repeat neither speech nor a tool call."""
+        state, reply = self.state, turn.reply
+        self.cancel(turn, reason)
+        untouched = not (reply.progress.has_speech or turn.tools.open or reply.wants_round)
+        services = state.admissions.services(turn)
+        if untouched and (again := state.requests.next_try(reply.attempt, failure, services)):
+            self._send(turn, again)
+        else:
+            state.recovery.give_up(turn, failure, reason)
+
+    def cancel(self, turn: Turn, reason: Reason) -> None:
+        attempt = turn.reply.attempt
+        if attempt.request and self.state.traits.can_cancel:
+            self.state.decide(CancelRequest(attempt.request, turn=turn.id, reason=reason))
+        attempt.close()
+
+    def truncate(self, turn: Turn, reason: Reason) -> None:
+        """Have the provider's history keep only what was heard of each request's audio."""
+        if not self.state.traits.can_truncate:
+            return
+        starts = turn.reply.audio_starts
+        spans = pairwise((*starts.values(), turn.received.bytes))
+        for request, (start, end) in zip(starts, spans, strict=True):
+            kept = max(0, min(turn.position.played, end) - start)
+            self.state.decide(Truncate(request, kept, turn=turn.id, reason=reason))
+
+    def _followed(self) -> Iterator[Turn]:
+        """The turns in flight whose requests will say when they are over."""
+        for turn in self.state.turns.current:
+            if turn.delivery == "in_flight" and not self.state.attribution.holds(turn):
+                yield turn
+
+    def advance(self) -> None:
+        """Give each turn its next request, or settle it when it has none left."""
+        for turn in self._followed():
+            reply = turn.reply
+            awaits_tools = turn.tools.open and not turn.abandoned
+            if reply.wants_round and not (reply.attempt.request or awaits_tools or turn.abandoned):
+                reply.wants_round = False
+                turn.tools.count_round()
+                self._send(turn, "tool_round")
+            self.state.synthesis.advance(turn)
+            unspoken = turn.voice == "tts" and not turn.script.is_done
+            if not (reply.attempt.request or awaits_tools or unspoken):
+                self._settle(turn)
+
+    def _settle(self, turn: Turn) -> None:
+        state, received = self.state, turn.received
+        if turn.abandoned:
+            state.turns.settle(
+                turn, "deadline" if turn.outcome == "timed_out" else "request_failed"
+            )
+            return
+        said = received.bytes if turn.voice == "tts" else received.bytes or received.chars
+        if not (said or turn.tools.used) and turn.answers and not turn.speculative:
+            state.recovery.notify(turn.id, "malformed", "no_output")
+        state.turns.settle(turn, "end_marked")
+
+    def deadlines(self) -> Iterator[Deadline]:
+        policy = self.state.policy
+        for turn in self._followed():
+            reply, progress = turn.reply, turn.reply.progress
+            if reply.attempt.request:
+                reason: Reason
+                if progress.has_speech:
+                    due, reason = progress.output_at + policy.stalled_ms * MS, "no_turn_complete"
+                else:
+                    due = progress.sent_at + policy.first_output_ms(reply.purpose) * MS
+                    reason = "no_output"
+                yield Deadline(due, reason, partial(self.fail, turn, "timeout", reason))
+            owed = turn.answers and not turn.speculative and not reply.told_to_wait
+            silent = not (turn.received.bytes or progress.has_speech)
+            if owed and silent and turn.started_at is not None:
+                due = turn.started_at + policy.waiting_ms * MS
+                yield Deadline(due, "late_reply", partial(self._ask_to_wait, turn, "late_reply"))
+            yield from self.state.synthesis.deadlines_of(turn)
+
+    def _ask_to_wait(self, turn: Turn, reason: Reason) -> None:
+        turn.reply.told_to_wait = True
+        self.state.decide(Notify("waiting", turn=turn.id, reason=reason))

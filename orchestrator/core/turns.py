@@ -1,183 +1,282 @@
-"""A turn's life: it opens, may be cut, settles once and ends once."""
+"""A turn's life: it opens, may be given up or cut, settles once and ends once."""
 
-from itertools import islice, pairwise
+from bisect import insort
+from collections import deque
+from typing import Literal
 
+from msgspec import Struct, field
+
+from orchestrator.core.attribution.by_timing import Timing
 from orchestrator.core.heard import heard
-from orchestrator.core.state import Attempt, Chunk, State, Turn
-from turn_events.base import Outcome
-from turn_events.decisions import (
-    CancelRequest,
-    ClearSpeaker,
-    Reason,
-    Truncate,
-    TurnCut,
-    TurnEnded,
-    TurnOpened,
-    TurnSettled,
+from orchestrator.core.machine import Machine, Table
+from orchestrator.core.output import Received
+from orchestrator.core.playback import Position
+from orchestrator.core.replies import Reply
+from orchestrator.core.synthesis import Script
+from orchestrator.core.tools.calls import ToolUse
+from turn_events.base import Notice, Outcome, Purpose
+from turn_events.decisions import TurnCut, TurnEnded, TurnOpened, TurnSettled, TurnWaits
+from turn_events.reasons import CutReason, Origin, SettleReason, WaitReason
+
+# What the services still owe a turn. It is pending until it has settled.
+Delivery = Literal["queued", "in_flight", "settled"]
+DELIVERY = Table[Delivery](
+    "A turn's delivery",
+    {
+        "queued": {"start": "in_flight", "settle": "settled"},
+        "in_flight": {"settle": "settled"},
+        "settled": {},
+    },
 )
 
-# Late output is put down to its turn for this many requests; after that, to no turn.
-REMEMBERED_REQUESTS = 128
+# What the listener gets of it. One that is given up takes no more output, but plays what it has.
+Fate = Literal["wanted", "given_up", "cut", "ended"]
+FATE = Table[Fate](
+    "A turn's fate",
+    {
+        "wanted": {"give_up": "given_up", "cut": "cut", "end": "ended"},
+        "given_up": {"cut": "cut", "end": "ended"},
+        "cut": {"end": "ended"},
+        "ended": {},
+    },
+)
 
 
-def open_turn(state: State, origin: Reason, *, answers: int = 0, continues: int = 0) -> Turn:
-    state.last_turn += 1
-    turn = Turn(state.last_turn, origin, origin in ("say", "notice"), answers=answers)
-    if not state.traits.speaks or turn.fixed:
-        turn.voiced = turn.uses_tts = state.voices > 0 and not state.text_only
-    else:
-        turn.chunks.append(Chunk(start=0))  # A model's own speech is one chunk that grows.
-    state.turns.append(turn)
-    state.decisions.append(
-        TurnOpened(state.pending_turns, answers, continues, turn=turn.id, reason=origin)
-    )
-    if state.closing_since is not None:
-        cut(state, turn, "closing")
-    elif len(state.turns) + len(state.backlog) > state.policy.max_turns:
-        cut(state, turn, "overflow", "failed")
-    return turn
+class Turn(Struct, eq=False):
+    """One reply of the bot. Being generated, delivered and heard are separate facts."""
+
+    id: int
+    origin: Origin
+    answers: int
+    """The user's turn that it answers, or 0."""
+    notice: Notice | None
+    speculative: bool
+    """It was begun on a guess that the user had finished, and they have not yet."""
+    reply: Reply
+    voice: Literal["model", "tts", "none"] = "model"
+
+    delivery: Delivery = "queued"
+    waits_for: WaitReason | None = None
+    started_at: int | None = None
+    settled_by: SettleReason | CutReason | None = None
+    whole: bool = False
+    """It settled with all its output here."""
+
+    fate: Fate = "wanted"
+    cut_by: CutReason | None = None
+    outcome: Outcome | None = None
+
+    # Like `reply`, each of these belongs to the machine in whose module it is declared.
+    received: Received = field(default_factory=Received)
+    script: Script = field(default_factory=Script)
+    position: Position = field(default_factory=Position)
+    tools: ToolUse = field(default_factory=ToolUse)
+    timing: Timing = field(default_factory=Timing)
+
+    @property
+    def fixed(self) -> bool:
+        """Its words were given, so no model is asked."""
+        return self.origin in ("say", "notice")
+
+    @property
+    def voiced(self) -> bool:
+        """Otherwise it is handed on as text."""
+        return self.voice != "none"
+
+    @property
+    def playable(self) -> bool:
+        """The listener may yet get more of it."""
+        return self.fate in ("wanted", "given_up")
+
+    @property
+    def abandoned(self) -> bool:
+        """It was given up or cut, so whatever still comes for it is dropped."""
+        return self.outcome not in (None, "completed", "silent")
+
+    @property
+    def unplayed(self) -> int:
+        """Bytes of whole samples that are still to be heard."""
+        return (self.received.bytes & ~1) - self.position.played
 
 
-def open_unasked(state: State, origin: Reason, *, answers: int = 0, continues: int = 0) -> Turn:
-    """A turn that the provider began, or will begin, by itself."""
-    turn = open_turn(state, origin, answers=answers, continues=continues)
-    begin(state, turn)
-    return turn
+class Turns(Machine):
+    """The turns that are not over. Every change of a turn's delivery or fate is made here."""
 
+    current: list[Turn] = []
+    """Oldest first. A turn leaves once it has both settled and ended."""
+    backlog: deque[Turn] = field(default_factory=deque)
+    """Turns that wait behind a waiting one of `current`. Kept apart, so no input visits them."""
+    last_id: int = 0
 
-def begin(state: State, turn: Turn) -> None:
-    turn.started_at = state.now
-    turn.round.since = state.now
-    turn.waits = None
+    @property
+    def pending(self) -> int:
+        """How many turns have not settled."""
+        return len(self.backlog) + sum(turn.delivery != "settled" for turn in self.current)
 
+    def all(self) -> list[Turn]:
+        """`current` and `backlog` together, oldest first."""
+        return sorted((*self.current, *self.backlog), key=lambda turn: turn.id)
 
-def name_request(state: State, turn: Turn, attempt: Attempt, request: int = 0) -> int:
-    """Give an attempt the next request number, or the one that a codec chose."""
-    if not request:
-        request = state.last_request = state.last_request + 1
-    attempt.request = request
-    attempt.progress_at = state.now
-    state.requests[request] = turn
-    return request
+    def open(
+        self,
+        origin: Origin,
+        *,
+        answers: int = 0,
+        continues: int = 0,
+        purpose: Purpose = "chat",
+        notice: Notice | None = None,
+    ) -> Turn:
+        """A new, queued turn. It is cut at once if the call is closing or has too many."""
+        state = self.state
+        self.last_id += 1
+        turn = Turn(self.last_id, origin, answers, notice, origin == "speculation", Reply(purpose))
+        if turn.fixed or not state.traits.speaks:
+            turn.voice = "tts" if state.start.voices and not state.recovery.text_only else "none"
+        self.current.append(turn)
+        state.decide(TurnOpened(self.pending, answers, continues, turn=turn.id, reason=origin))
+        if state.call.phase != "open":
+            self.cut(turn, "closing")
+        elif len(self.current) + len(self.backlog) > state.policy.max_turns:
+            self.cut(turn, "overflow", "failed")
+        return turn
 
+    def open_unasked(self, origin: Origin, *, answers: int = 0, continues: int = 0) -> Turn:
+        """A turn that the provider began, or will begin, by itself."""
+        turn = self.open(origin, answers=answers, continues=continues)
+        self.start(turn)
+        return turn
 
-def _forget_requests(state: State) -> None:
-    surplus = len(state.requests) - REMEMBERED_REQUESTS
-    if surplus > 0:
-        over = (old for old, turn in state.requests.items() if turn.ended and turn.settled)
-        for old in list(islice(over, surplus)):
-            del state.requests[old]
+    def take_as_answer(self, turn: Turn, user_turn: int) -> None:
+        """A turn that was begun ahead of the user's turn proves to be its answer."""
+        turn.answers = user_turn
+        turn.speculative = False
 
+    def keep_to_text(self, turn: Turn) -> None:
+        turn.voice = "none"
 
-def cancel(state: State, turn: Turn, attempt: Attempt, reason: Reason) -> None:
-    if attempt.request and (attempt is turn.synthesis or state.traits.can_cancel):
-        state.decisions.append(CancelRequest(attempt.request, turn=turn.id, reason=reason))
-    attempt.request = 0
+    # Delivery
 
+    def hold(self, turn: Turn, reason: WaitReason) -> None:
+        if turn.waits_for != reason:
+            turn.waits_for = reason
+            self.state.decide(TurnWaits(turn=turn.id, reason=reason))
 
-def silence(state: State, turn: Turn, reason: Reason) -> None:
-    playback = state.playback
-    if playback.turn is turn and playback.flowing:
-        playback.flowing = False
-        playback.clearing = True
-        playback.checked_at = state.now
-        state.decisions.append(ClearSpeaker(turn=turn.id, reason=reason))
+    def hold_the_rest(self) -> None:
+        """All queued turns wait for the next one. Of the cues, only the first stays in sight."""
+        for turn in self.current:
+            if turn.delivery == "queued" and turn.waits_for is None:
+                self.hold(turn, "earlier_turn")
+        behind = [turn for turn in self.current if _waits_in_line(turn)][1:]
+        if behind:
+            self.backlog.extend(behind)
+            moved = set(behind)
+            self.current = [turn for turn in self.current if turn not in moved]
 
+    def move_up(self) -> None:
+        """The first cue in line is going, so the one behind it takes its place."""
+        if self.backlog:
+            insort(self.current, self.backlog.popleft(), key=lambda turn: turn.id)
 
-def cut(state: State, turn: Turn, reason: Reason, outcome: Outcome = "interrupted") -> None:
-    """Stop delivery first and cancel upstream second. A turn on the wire keeps it."""
-    if not turn.live:
-        return
-    if turn.waits is not None and not turn.answers:
-        _recall_backlog(state)  # It is one of them, or the one that they wait behind.
-    silence(state, turn, reason)
-    turn.cut = reason
-    turn.outcome = outcome
-    state.decisions.append(TurnCut(turn=turn.id, reason=reason))
-    cancel(state, turn, turn.reply, reason)
-    cancel(state, turn, turn.synthesis, reason)
-    if turn not in state.wire:
-        settle(state, turn, reason)
+    def _recall_backlog(self) -> None:
+        if self.backlog:
+            self.current = self.all()
+            self.backlog.clear()
 
+    def start(self, turn: Turn) -> None:
+        turn.started_at = self.state.now
+        turn.waits_for = None
+        if turn.playable:  # A provider may begin a turn that was cut as it opened.
+            turn.delivery = DELIVERY.after(turn.delivery, "start")
 
-def cut_all(
-    state: State, reason: Reason, outcome: Outcome = "interrupted", keep: Turn | None = None
-) -> None:
-    _recall_backlog(state)
-    for turn in state.turns:
-        if turn is not keep:
-            cut(state, turn, reason, outcome)
+    def settle(self, turn: Turn, reason: SettleReason | CutReason) -> None:
+        """Nothing more is expected for it. Only the first reason counts."""
+        if turn.delivery != "settled":
+            turn.delivery = DELIVERY.after(turn.delivery, "settle")
+            turn.settled_by = reason
+            turn.whole = not turn.abandoned
+            self.state.decide(TurnSettled(self.pending, turn=turn.id, reason=reason))
 
+    # Fate
 
-def _recall_backlog(state: State) -> None:
-    if state.backlog:
-        state.turns = state.open_turns
-        state.backlog.clear()
+    def give_up(self, turn: Turn, outcome: Literal["timed_out", "failed"]) -> None:
+        if not turn.abandoned:
+            turn.fate = FATE.after(turn.fate, "give_up")
+            turn.outcome = outcome
 
+    def cut(self, turn: Turn, reason: CutReason, outcome: Outcome = "interrupted") -> None:
+        """Stop the sound first and cancel upstream second. Cutting twice does nothing."""
+        state = self.state
+        if not turn.playable:
+            return
+        if _waits_in_line(turn):
+            self._recall_backlog()  # It is one of them, or the one that they wait behind.
+        state.playback.stop(turn, reason)
+        turn.fate = FATE.after(turn.fate, "cut")
+        turn.cut_by = reason
+        turn.outcome = outcome
+        state.decide(TurnCut(turn=turn.id, reason=reason))
+        state.replies.cancel(turn, reason)
+        state.synthesis.cancel(turn, reason)
+        if not state.attribution.holds(turn):
+            self.settle(turn, reason)
 
-def cut_unsent(state: State, origin: Reason) -> None:
-    for turn in state.turns:
-        if turn.origin == origin and turn.started_at is None:
-            cut(state, turn, "superseded")
+    def cut_all(
+        self, reason: CutReason, outcome: Outcome = "interrupted", keep: Turn | None = None
+    ) -> None:
+        self._recall_backlog()
+        for turn in self.current:
+            if turn is not keep:
+                self.cut(turn, reason, outcome)
 
+    def cut_speculation(self, reason: CutReason) -> None:
+        for turn in self.current:
+            if turn.speculative:
+                self.cut(turn, reason)
 
-def settle(state: State, turn: Turn, reason: Reason) -> None:
-    if turn.settled is not None:
-        return
-    turn.settled = reason
-    if turn.chunks and not turn.uses_tts and not turn.abandoned:
-        turn.chunks[0].end = turn.received & ~1
-    state.decisions.append(TurnSettled(state.pending_turns, turn=turn.id, reason=reason))
+    def end_finished(self) -> None:
+        """End each turn that is cut and silent, or settled and drained."""
+        playback, finished = self.state.playback, set()
+        for turn in self.current:
+            if turn.fate != "ended" and not (
+                playback.turn is turn and playback.phase == "clearing"
+            ):
+                if turn.cut_by is not None:
+                    self._end(turn, turn.cut_by)
+                elif turn.settled_by is not None and not turn.unplayed:
+                    self._end(turn, turn.settled_by)
+            if turn.fate == "ended" and turn.delivery == "settled":
+                finished.add(turn)
+        if finished:
+            self.current = [turn for turn in self.current if turn not in finished]
+            self.state.requests.forget_old()
 
-
-def end_finished(state: State) -> None:
-    """End each turn that is cut and silent, or settled and drained."""
-    playback = state.playback
-    retire = False
-    for turn in state.turns:
-        if not turn.ended and not (playback.clearing and playback.turn is turn):
-            if turn.cut is not None:
-                _end(state, turn, turn.cut)
-            elif turn.settled is not None and not turn.unplayed:
-                _end(state, turn, turn.settled)
-        retire = retire or (turn.ended and turn.settled is not None)
-    if retire:
-        state.turns = [turn for turn in state.turns if not turn.ended or turn.settled is None]
-        _forget_requests(state)
-
-
-def _end(state: State, turn: Turn, reason: Reason) -> None:
-    turn.ended = True
-    state.active_at = state.now
-    if turn.outcome is None:
-        spoke = turn.played if turn.voiced else turn.text_chars
-        only_called = turn.used_tools and not turn.text_chars
-        turn.outcome = "completed" if spoke or only_called else "silent"
-    if not turn.voiced and turn.text_chars:
-        state.last_spoken = turn.id
-    if state.playback.turn is turn:
-        state.playback.turn = None
-        state.playback.flowing = False
-    if turn.abandoned and state.traits.can_truncate:
-        _truncate(state, turn, reason)
-    chars, estimated, chunks = heard(state, turn)
-    state.decisions.append(
-        TurnEnded(
-            outcome=turn.outcome,
-            played_bytes=turn.played,
-            unplayed_bytes=turn.received - turn.played,
-            heard_chars=chars,
-            estimated=estimated,
-            delivered_chunks=chunks,
-            voiced=turn.voiced,
-            turn=turn.id,
-            reason=reason,
+    def _end(self, turn: Turn, reason: SettleReason | CutReason) -> None:
+        state, played = self.state, turn.position.played
+        turn.fate = FATE.after(turn.fate, "end")
+        if turn.outcome is None:
+            spoke = played if turn.voiced else turn.received.chars
+            only_called = turn.tools.used and not turn.received.chars
+            turn.outcome = "completed" if spoke or only_called else "silent"
+        state.call.note_activity()
+        state.playback.on_turn_ended(turn)
+        if turn.abandoned:
+            state.replies.truncate(turn, reason)
+        chars, estimated, chunks = heard(state, turn)
+        state.decide(
+            TurnEnded(
+                outcome=turn.outcome,
+                played_bytes=played,
+                unplayed_bytes=turn.received.bytes - played,
+                heard_chars=chars,
+                estimated=estimated,
+                delivered_chunks=chunks,
+                voiced=turn.voiced,
+                turn=turn.id,
+                reason=reason,
+            )
         )
-    )
 
 
-def _truncate(state: State, turn: Turn, reason: Reason) -> None:
-    spans = pairwise((*turn.audio_starts.values(), turn.received))
-    for request, (start, end) in zip(turn.audio_starts, spans, strict=True):
-        kept = max(0, min(turn.played, end) - start)
-        state.decisions.append(Truncate(request, kept, turn=turn.id, reason=reason))
+def _waits_in_line(turn: Turn) -> bool:
+    """A reply to the user does not: it goes before the cues."""
+    return turn.waits_for is not None and turn.playable and not turn.answers

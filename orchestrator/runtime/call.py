@@ -7,10 +7,9 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from orchestrator.core.heard import heard
-from orchestrator.core.state import NEVER
+from orchestrator.core.machine import NEVER
 from orchestrator.errors import SessionClosed
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
@@ -111,7 +110,7 @@ class Call:
     def end(self, ending: i.SessionEnded) -> None:
         """Fall silent now. The log ends now too, unless an action's outcome is still to come."""
         self._ending = self._ending or ending
-        if self._acting():
+        if self.state.actions.acting:
             self.append(i.HangUp())
             self.append(i.Interrupt())
             return
@@ -125,16 +124,13 @@ class Call:
         self.end(ending)
         if not self.dispatcher.ended:
             with suppress(SessionClosed):
-                await self._changes.until(lambda: not self._acting())
+                await self._changes.until(lambda: not self.state.actions.acting)
             self.end(ending)
         if self._timer:
             self._timer.cancel()
         await self._supervisor.stop()
         if self.recording is not None:
             await self.recording.close()
-
-    def _acting(self) -> bool:
-        return self.state.action is not None and self.state.action.state != "proposed"
 
     def append(self, event: Input | None = None, samples: bytes = b"") -> None:
         try:
@@ -168,7 +164,7 @@ class Call:
             event = self._tools.prepare(event)
         elif type(event) is i.ActionRestored:
             event.call = self._tools.rebind(event.call)
-        elif type(event) is i.Disconnected and not self.state.connected:
+        elif type(event) is i.Disconnected and not self.state.connection.is_up:
             self.refusal = event
         self.append(event, samples)
 
@@ -191,19 +187,23 @@ class Call:
 
     def status(self) -> Status:
         state = self.state
-        busy = state.floor.taken or state.calls or any(turn.live for turn in state.turns)
+        busy = (
+            state.floor.taken
+            or state.tool_calls.open
+            or any(it.playable for it in state.turns.current)
+        )
         activity: Activity = "thinking" if busy else "listening"
-        if state.playback.flowing:
+        if state.playback.phase == "playing":
             activity = "speaking"
         elif state.floor.speaking:
             activity = "user_speaking"
-        return Status(activity, state.floor.partial)
+        return Status(activity, bool(state.floor.utterance and state.floor.utterance.partial))
 
     def playing(self) -> tuple[TurnRecord, str] | None:
         turn = self.state.playback.turn
         if turn is None or (record := self.ledger.turns.get(turn.id)) is None:
             return None
-        counted = heard(self.state, replace(turn, played=self._player.position()))
+        counted = heard(self.state, turn, self._player.position())
         said = heard_prefix(record.speech, counted.chars, counted.estimated)
         return record, record.readable(said)
 
@@ -212,11 +212,11 @@ class Call:
             self._realtime.send(command)
 
     def _setup(self, fresh: bool) -> ports.Setup:
-        for turn in self.state.turns:
-            if turn.live and turn.received:  # It is still playing, and the model has said it.
+        for turn in self.state.turns.current:
+            if turn.playable and turn.received.bytes:  # Still playing, but the model has said it.
                 self.ledger.history.preview(turn.id, self.ledger.turns[turn.id].speech)
         # What was typed and waits to be sent will reach the model with its request.
-        waiting = (turn for turn in self.state.turns if turn.live and turn.started_at is None)
+        waiting = (turn for turn in self.state.turns.current if turn.delivery == "queued")
         typed = (turn for turn in waiting if self.ledger.turns[turn.id].typed)
         unsent = {id(self.ledger.users.messages.get(turn.answers)) for turn in typed}
         history = [it for it in self.ledger.history.messages() if id(it) not in unsent]
@@ -226,7 +226,7 @@ class Call:
     def _check_admissions(self) -> None:
         for service, llm in self._gated:
             verdict = llm.admitted()
-            if verdict.admission != self.state.admissions.get(service):
+            if verdict.admission != self.state.admissions.verdicts.get(service):
                 self.append(i.Admitted(verdict.admission, verdict.why, service))
 
     def _arm(self) -> None:

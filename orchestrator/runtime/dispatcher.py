@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Callable
 
-from orchestrator.core.call import is_idle
-from orchestrator.core.state import MS, NEVER, initial_state
+from orchestrator.core.machine import MS
+from orchestrator.core.state import State
 from orchestrator.core.step import next_deadline, step
 from turn_events.base import Input
 from turn_events.decisions import Decision
@@ -23,7 +23,7 @@ class Dispatcher:
     def __init__(
         self, start: SessionStarted, clock: Callable[[], float], observe: Observer
     ) -> None:
-        self.state = initial_state(start)
+        self.state = State(start)
         self.ended = False
         self.began = clock()
         self._clock = clock
@@ -37,7 +37,7 @@ class Dispatcher:
         return round((self._clock() - self.began) * 1_000_000)
 
     def is_idle(self) -> bool:
-        return is_idle(self.state)
+        return self.state.call.is_idle
 
     def append(self, event: Input | None = None, samples: bytes = b"") -> None:
         """Run an input to completion. One that is raised meanwhile waits its turn."""
@@ -74,17 +74,16 @@ class Dispatcher:
             self._observe(event, decisions, samples)
         if type(event) is SessionEnded:
             self.ended = True
-            self.state.wake = NEVER
 
     def _meet_deadlines(self, now: int) -> bool:
         """Fire what was due before `now`. An input at the very moment of a deadline goes first."""
         queued = len(self._raised)
         excused = False
-        while (deadline := next_deadline(self.state)) and deadline[0] < now:
-            due = max(deadline[0], self.state.now)
+        while (deadline := next_deadline(self.state)) and deadline.due < now:
+            due = max(deadline.due, self.state.now)
             if not excused and now - due > self.state.policy.late_loop_ms * MS:
                 excused = True
                 self._run(Stall(now - due), due)
             else:
-                self._run(Timer(deadline[1]), due)
+                self._run(Timer(deadline.waited_for), due)
         return not queued and bool(self._raised)

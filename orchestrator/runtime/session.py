@@ -129,7 +129,7 @@ class Session:
 
     def report(self, turn: int = 0, comment: str = "") -> None:
         """Mark a reply in the log as reported: by default, the one that was spoken last."""
-        turn = int(turn) or self._open().state.last_spoken
+        turn = int(turn) or self._open().state.playback.last_spoken
         self._submit(i.UserControl("report", turn, storable(comment)))
 
     async def withdraw_consent(self) -> None:
@@ -209,7 +209,7 @@ class Session:
             self.say(goodbye)
         self._submit(i.HangUp())
         if not IN_TOOL.get():  # The goodbye waits for the tool, so the tool cannot wait for it.
-            await self._changes.until(lambda: call.state.closed)
+            await self._changes.until(lambda: call.state.call.phase == "closed")
 
     # Watching
 
@@ -224,7 +224,7 @@ class Session:
     @property
     def pending_turns(self) -> int:
         """How many turns the provider may still send output for."""
-        return self._entered.state.pending_turns
+        return self._entered.state.turns.pending
 
     @property
     def history(self) -> list[Message]:
@@ -337,7 +337,7 @@ class Session:
             stack.push_async_callback(call.close)
             call.begin(self._past)
             self._past = []
-            await self._changes.until(lambda: call.state.connected or call.state.lost)
+            await self._changes.until(lambda: call.state.connection.phase != "connecting")
             if call.refusal is not None:
                 raise ServiceError(call.refusal.failure, call.refusal.detail)
             if isinstance(self._speaker, AbstractAsyncContextManager):

@@ -12,7 +12,9 @@ from orchestrator import Bot, Session
 from orchestrator.analysis import shrink as shrinks
 from orchestrator.analysis.check import check
 from orchestrator.analysis.shrink import shrink
-from orchestrator.core import output, step
+from orchestrator.core.attribution.by_request import ByRequest
+from orchestrator.core.attribution.by_timing import ByTiming
+from orchestrator.core.call import Call
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
@@ -20,7 +22,7 @@ from orchestrator.testing.pytest_helper import assert_no_violation, assert_repla
 from orchestrator.testing.simulation import simulate_call
 from tests.runtime.harness import Llm, Tts, cascade
 from tests.testing import bugs
-from turn_events import Flush, Input, export, open_session
+from turn_events import Input, export, open_session
 
 SECRET = "The secret score is two nil."
 CUE_EVERY_S = 6
@@ -121,7 +123,7 @@ def test_a_failed_seed_shrinks_to_a_test_of_its_bug(bug, monkeypatch):
 def test_a_crash_of_the_core_shrinks(monkeypatch):
     call = record(gemini(), 1, change_scene)
     with monkeypatch.context() as patch:
-        patch.setitem(step.HANDLERS, Flush, lambda state, event: 1 / 0)
+        patch.setattr(Call, "on_flush", lambda self, event: 1 / 0)
         shrunk = shrink(call)
         with pytest.raises(ZeroDivisionError):
             assert_no_violation(shrunk.call)
@@ -133,13 +135,13 @@ def test_a_crash_of_the_core_shrinks(monkeypatch):
 def test_a_divergence_keeps_the_recorded_decisions_of_its_turn(bot, cli, tmp_path, monkeypatch):
     call = record(bot(), 2, change_scene)
     with monkeypatch.context() as patch:
-        attribute = output.attribute
+        for kind in (ByRequest, ByTiming):
 
-        def vaguer(state, request):
-            turn, refusal = attribute(state, request)
-            return turn, refusal and "no_turn"
+            def vaguer(self, request, owner=kind.owner):
+                found = owner(self, request)
+                return replace(found, refusal=found.refusal and "no_turn")
 
-        patch.setattr(output, "attribute", vaguer)
+            patch.setattr(kind, "owner", vaguer)
         report, test = shrunk_by(cli, call, tmp_path)
         with pytest.raises(AssertionError, match="the decisions differ"):
             test()

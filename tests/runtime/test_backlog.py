@@ -10,7 +10,7 @@ from turn_events import TurnCut
 async def test_a_line_of_cues_is_spoken_in_order_and_a_reply_to_the_user_goes_first():
     async with calling(cascade(Llm("Reply 1."), policy={"barge_in": False})) as call:
         cues = [call.cue(f"cue {number}") for number in range(50)]
-        assert (call.pending_turns, len(call._entered.state.turns)) == (50, 2)
+        assert (call.pending_turns, len(call._entered.state.turns.current)) == (50, 2)
         call.user_said("a question")
         await call.idle()
     asked = [text for role, text in call.said if role == "user"]

@@ -14,7 +14,7 @@ from orchestrator.testing.voice import voice
 def test_memory_is_flat_but_for_the_history(kind, tmp_path, monkeypatch):
     """The first stretch fills the tables of recent requests."""
     monkeypatch.setattr(long_call, "FRAME_MS", 1000)
-    monkeypatch.setattr("orchestrator.core.tool_calls.REMEMBERED_CALLS", 16)
+    monkeypatch.setattr("orchestrator.core.tools.calls.REMEMBERED_CALLS", 16)
     _, early, late = long_call.stretches(kind, tmp_path / "calls.db", 20, 3)
     assert late.history_bytes > early.history_bytes * 1.4
     assert late.held_bytes < early.held_bytes + 3000

@@ -21,7 +21,6 @@ from orchestrator import (
     tool,
 )
 from orchestrator.analysis.summary import summarize
-from orchestrator.core import step
 from orchestrator.providers.gemini import Gemini
 from orchestrator.testing.gemini import SimulatedGemini
 from orchestrator.testing.memory_log import MemoryLog
@@ -235,7 +234,7 @@ async def test_one_sessions_trouble_touches_no_other(part, monkeypatch):
             for _ in range(30_000 * (part == "unread")):
                 session.hear(bytes(6400))
             if part == "core":
-                monkeypatch.setitem(step.HANDLERS, Flush, explode)
+                monkeypatch.setitem(session._entered.state.handlers, Flush, explode)
                 session.flush_scene()
             outcome = (await turn.finished()).outcome
         [_ async for _ in unread]

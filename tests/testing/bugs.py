@@ -2,45 +2,56 @@
 
 from msgspec.structs import replace
 
-from orchestrator.core import call, output, playback, step, tool_answers, turns, wire
+from orchestrator.core import turns
+from orchestrator.core.attribution import settling
+from orchestrator.core.attribution.by_request import ByRequest
+from orchestrator.core.attribution.by_timing import ByTiming
+from orchestrator.core.attribution.interface import Owner
+from orchestrator.core.call import Call
 from orchestrator.core.heard import Heard
-from orchestrator.core.state import State
+from orchestrator.core.playback import Playback
+from orchestrator.core.replies import Replies
+from orchestrator.core.tools.actions import Actions
+from orchestrator.core.tools.calls import ToolCalls
+from orchestrator.core.turns import Turns
 from orchestrator.ledger.history import History
-from turn_events import CloseCall, Consent, RunTool, ToolCall
+from turn_events import CloseCall, RunTool
 
 
 def end_at_turn_complete(patch):
-    patch.setattr(wire, "_after_complete", lambda state, turn, at, follower: (at, "quiet"))
+    patch.setattr(settling, "_after_complete", lambda state, turn, at, follower: (at, "quiet"))
 
 
 def lower_the_count_at_turn_complete(patch):
     """So a flush between an early turnComplete and its audio finds nothing to discard."""
 
-    def pending(state):
-        return [it for it in state.turns if it.settled is None and it.round.complete_at is None]
+    def pending(self):
+        unsettled = (it for it in self.current if it.delivery != "settled")
+        return [it for it in unsettled if it.timing.round.complete_at is None]
 
-    def cut_all(state, reason, outcome="interrupted", keep=None):
-        for turn in state.turns:
-            if turn is not keep and (turn in pending(state) or turn.received or turn.settled):
-                turns.cut(state, turn, reason, outcome)
+    def cut_all(self, reason, outcome="interrupted", keep=None):
+        for turn in self.current:
+            noticed = turn in pending(self) or turn.received.bytes or turn.settled_by
+            if turn is not keep and noticed:
+                self.cut(turn, reason, outcome)
 
-    patch.setattr(State, "pending_turns", property(lambda state: len(pending(state))))
-    patch.setattr(turns, "cut_all", cut_all)
+    patch.setattr(Turns, "pending", property(lambda self: len(pending(self))))
+    patch.setattr(Turns, "cut_all", cut_all)
 
 
 def skip_the_generation_check(patch):
-    attribute = output.attribute
+    owner = ByRequest.owner
 
-    def to_the_live_turn(state, request):
-        turn, refusal = attribute(state, request)
-        live = [it for it in state.turns if it.live and it.reply.request]
-        return (live[0], None) if refusal and request and live else (turn, refusal)
+    def the_wanted_turn(self, request):
+        found = owner(self, request)
+        asked = [it for it in self.state.turns.current if it.playable and it.reply.attempt.request]
+        return Owner(asked[0]) if found.refusal and asked else found
 
-    patch.setattr(output, "attribute", to_the_live_turn)
+    patch.setattr(ByRequest, "owner", the_wanted_turn)
 
 
 def count_unheard_text_as_heard(patch):
-    patch.setattr(turns, "heard", lambda state, turn: Heard(turn.text_chars, False, 0))
+    patch.setattr(turns, "heard", lambda state, turn: Heard(turn.received.chars, False, 0))
 
 
 def store_unheard_text(patch):
@@ -52,72 +63,73 @@ def store_unheard_text(patch):
 
 
 def leave_the_speaker_playing(patch):
-    patch.setattr(turns, "silence", lambda state, turn, reason: None)
+    patch.setattr(Playback, "stop", lambda self, turn, reason: None)
 
 
-def send_a_cue_while_the_old_turn_has_the_wire(patch):
-    def entry(state):
-        while state.wire:
-            wire.release(state, "next_turn")
+def send_a_cue_while_the_old_turn_has_the_stream(patch):
+    def may_send(self):
+        while self.stream:
+            self.release("next_turn")
         return "ready"
 
-    patch.setattr(wire, "entry", entry)
+    patch.setattr(ByTiming, "may_send", may_send)
 
 
 def start_over_the_user(patch):
-    advance = playback.advance
+    advance = Playback.advance
 
-    def deaf(state):
-        advance(state)
-        if state.playback.turn is None:
-            playback._hand_over(state)
+    def deaf(self):
+        advance(self)
+        if self.turn is None:
+            self._hand_over()
 
-    patch.setattr(playback, "advance", deaf)
+    patch.setattr(Playback, "advance", deaf)
 
 
 def run_a_cut_turns_tool(patch):
-    answer = tool_answers.answer
+    answer = ToolCalls.answer
 
-    def run_anyway(state, name, reason, **options):
+    def run_anyway(self, name, reason, **options):
         if reason != "turn_cancelled":
-            return answer(state, name, reason, **options)
-        state.decisions.append(RunTool(name, turn=state.calls[name].turn.id, reason="tool_call"))
-        return None
+            return answer(self, name, reason, **options)
+        return self.state.decide(RunTool(name, turn=self.open[name].turn.id, reason="tool_call"))
 
-    patch.setattr(tool_answers, "answer", run_anyway)
+    patch.setattr(ToolCalls, "answer", run_anyway)
 
 
 def run_a_repeated_call_again(patch):
-    on_call = step.HANDLERS[ToolCall]
+    on_call = ToolCalls.on_call
 
-    def forgetful(state, event):
-        state.recent_calls.clear()
-        if earlier := state.calls.pop(event.call, None):
-            earlier.turn.open_calls -= 1
-        on_call(state, event)
+    def forgetful(self, event):
+        self.recent.clear()
+        if earlier := self.open.pop(event.call, None):
+            earlier.turn.tools.open -= 1
+        on_call(self, event)
 
-    patch.setitem(step.HANDLERS, ToolCall, forgetful)
+    patch.setattr(ToolCalls, "on_call", forgetful)
 
 
 def take_any_answer_as_a_yes(patch):
-    on_consent = step.HANDLERS[Consent]
-    patch.setitem(
-        step.HANDLERS, Consent, lambda state, event: on_consent(state, replace(event, answer="yes"))
+    on_consent = Actions.on_consent
+    patch.setattr(
+        Actions, "on_consent", lambda self, it: on_consent(self, replace(it, answer="yes"))
     )
 
 
 def never_truncate(patch):
-    patch.setattr(turns, "_truncate", lambda state, turn, reason: None)
+    patch.setattr(Replies, "truncate", lambda self, turn, reason: None)
 
 
 def wait_for_ever_for_turn_complete(patch):
-    patch.setattr(wire, "_without_complete", lambda state, turn, follower: (1 << 61, "no_output"))
+    patch.setattr(
+        settling, "_without_complete", lambda state, turn, follower: (1 << 61, "no_output")
+    )
 
 
 def hang_up_at_once(patch):
-    def advance(state):
-        if state.closing_since is not None and not state.closed:
-            state.closed = True
-            state.decisions.append(CloseCall(reason="drained"))
+    def advance(self):
+        if self.phase == "closing":
+            self.phase = "closed"
+            self.state.decide(CloseCall(reason="drained"))
 
-    patch.setattr(call, "advance", advance)
+    patch.setattr(Call, "advance", advance)

@@ -19,7 +19,7 @@ CAUGHT = {
     bugs.count_unheard_text_as_heard: {"unheard_text", "unheard_in_history"},
     bugs.store_unheard_text: {"unheard_text"},
     bugs.leave_the_speaker_playing: {"stale_audio", "speaker_not_cleared"},
-    bugs.send_a_cue_while_the_old_turn_has_the_wire: {"stale_audio"},
+    bugs.send_a_cue_while_the_old_turn_has_the_stream: {"stale_audio"},
     bugs.start_over_the_user: {"started_over_user"},
     bugs.run_a_cut_turns_tool: {"stale_tool", "tool_run_wrongly"},
     bugs.run_a_repeated_call_again: {"tool_repeated", "tool_run_wrongly"},

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from orchestrator.core.state import MS, Floor, Playback, State, Turn
+from orchestrator.core.machine import MS
+from orchestrator.core.playback import Playback
+from orchestrator.core.state import State
 from orchestrator.core.step import next_deadline
+from orchestrator.core.turns import Turn
 
 
 class OpenTurn(Struct):
@@ -24,7 +27,7 @@ class Snapshot(Struct):
 
     pending_turns: int
     turns: list[OpenTurn]
-    wire_owner: int | None
+    stream_owner: int | None
     speaker_turn: int | None
     speaker: str
     floor: str
@@ -34,53 +37,52 @@ class Snapshot(Struct):
 def snapshot(state: State) -> Snapshot:
     deadline = next_deadline(state)
     return Snapshot(
-        pending_turns=state.pending_turns,
+        pending_turns=state.turns.pending,
         turns=[
             OpenTurn(turn.id, ", ".join(_phase(turn)), _queued_ms(state, turn))
-            for turn in state.open_turns
+            for turn in state.turns.all()
         ],
-        wire_owner=state.wire[0].id if state.wire else None,
+        stream_owner=state.attribution.stream_owner,
         speaker_turn=state.playback.turn.id if state.playback.turn else None,
         speaker=_speaker(state.playback),
-        floor=_floor(state.floor),
-        next_deadline=Due(deadline[0], deadline[1]) if deadline else None,
+        floor=_floor(state),
+        next_deadline=Due(deadline.due, deadline.waited_for) if deadline else None,
     )
 
 
 def _queued_ms(state: State, turn: Turn) -> int:
-    return state.duration(turn.unplayed) // MS if turn.live else 0
+    return state.duration(turn.unplayed) // MS if turn.playable else 0
 
 
 def _phase(turn: Turn) -> Iterator[str]:
-    if turn.cut:
-        yield f"cut ({turn.cut})"
-    if turn.settled:
-        yield f"settled ({turn.settled})"
-    elif turn.started_at is None:
-        yield f"waiting to start ({turn.waits})" if turn.waits else "waiting to start"
-    elif turn.open_calls:
+    """Its fate and its delivery, and what one in flight is waiting for."""
+    if turn.abandoned:
+        yield _words("cut" if turn.cut_by else "given_up", turn.cut_by)
+    so_far = turn.timing.round
+    if turn.delivery != "in_flight":
+        yield _words(turn.delivery, turn.settled_by or turn.waits_for)
+    elif turn.tools.open:
         yield "waiting for a tool"
-    elif turn.round.complete_at is not None:
+    elif so_far.complete_at is not None:
         yield "had turnComplete"
-        yield "no audio yet" if turn.round.last_audio is None else "waiting for quiet"
+        yield "no audio yet" if so_far.last_audio is None else "waiting for quiet"
     else:
-        silent = turn.round.last_output is None and turn.round.last_audio is None
-        yield "waiting for output" if silent else "receiving output"
+        has_output = so_far.last_output or turn.reply.progress.output_at or turn.received.bytes
+        yield "receiving output" if has_output else "waiting for output"
+
+
+def _words(phase: str, reason: str | None) -> str:
+    return phase.replace("_", " ") + (f" ({reason})" if reason else "")
 
 
 def _speaker(playback: Playback) -> str:
-    if playback.turn is None:
-        return "free"
-    if playback.clearing:
-        return "being cleared"
-    if playback.flowing:
-        return "playing" if playback.turn.unplayed else "out of audio"
-    return "paused"
+    dry = playback.phase == "playing" and playback.turn and not playback.turn.unplayed
+    return "out of audio" if dry else playback.phase
 
 
-def _floor(floor: Floor) -> str:
-    if floor.speaking:
+def _floor(state: State) -> str:
+    if state.floor.speaking:
         return "the user is speaking"
-    if floor.taken:
+    if state.floor.taken:
         return "the user's turn is not yet settled"
-    return "muted" if floor.muted else "free"
+    return "muted" if state.microphone.muted else "free"

@@ -42,7 +42,7 @@ def state_rows(state: Snapshot) -> Iterator[tuple[str, str]]:
     yield "pending turns", str(state.pending_turns)
     for turn in state.turns:
         yield f"turn {turn.id}", f"{turn.phase}; {turn.queued_ms} ms queued"
-    yield "wire owner", f"turn {state.wire_owner}" if state.wire_owner else "none"
+    yield "stream owner", f"turn {state.stream_owner}" if state.stream_owner else "none"
     speaker = f"turn {state.speaker_turn}, " if state.speaker_turn else ""
     yield "speaker", speaker + state.speaker
     yield "floor", state.floor

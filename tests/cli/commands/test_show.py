@@ -267,10 +267,12 @@ def test_why_traces_a_drop_to_its_flush_and_its_cue(show, call):
     types, why = chain(show, path, e.DropAudio)
     assert types == "drop_audio audio_chunk turn_cut flush send_request turn_opened cue"
     assert why["chain"][-1]["event"]["text"] == "second"
-    assert (why["state"]["pending_turns"], why["state"]["wire_owner"]) == (1, 2)
+    assert (why["state"]["pending_turns"], why["state"]["stream_owner"]) == (1, 2)
     out = flat(show(path, "--why", why["seq"]))
     assert MEANINGS["flush"] in out
-    assert "turn 2 cut (flush), receiving output; 0 ms queued wire owner turn 2 speaker free" in out
+    assert (
+        "turn 2 cut (flush), receiving output; 0 ms queued stream owner turn 2 speaker free" in out
+    )
 
 
 def test_why_traces_a_timer_to_the_start_of_its_wait(show, call):

@@ -8,7 +8,10 @@ import msgspec
 import pytest
 
 from orchestrator import Bot, ConfigError, Policy, ServiceError, Tagged, tool
-from orchestrator.core import output, recovery, speech
+from orchestrator.core.attribution.by_request import ByRequest
+from orchestrator.core.attribution.interface import Owner
+from orchestrator.core.recovery import Recovery
+from orchestrator.core.synthesis import Script
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.regression import Scenario, check
 from orchestrator.gates.regression.comparison import compare
@@ -108,7 +111,7 @@ async def test_injected_faults_reach_the_core_and_are_not_put_down_to_the_model(
 
 
 def accept_late_output(patch):
-    patch.setattr(output, "attribute", lambda state, request: (state.turns[-1], None))
+    patch.setattr(ByRequest, "owner", lambda self, request: Owner(self.state.turns.current[-1]))
 
 
 def ignore_request_ids(patch):
@@ -121,7 +124,7 @@ def accept_any_arguments(patch):
 
 
 def give_no_notice(patch):
-    patch.setattr(recovery, "notify", lambda *_: None)
+    patch.setattr(Recovery, "notify", lambda *_: None)
 
 
 @pytest.mark.parametrize(
@@ -141,8 +144,10 @@ async def test_a_stack_that_lets_a_fault_through_fails(monkeypatch, fault, break
 
 
 async def test_a_call_that_breaks_down_fails_and_loses_no_other_result(monkeypatch):
-    add = speech.add
-    monkeypatch.setattr(speech, "add", lambda turn, text: 1 / (text != "Boom.") and add(turn, text))
+    add = Script.add_chunk
+    monkeypatch.setattr(
+        Script, "add_chunk", lambda self, text: 1 / (text != "Boom.") and add(self, text)
+    )
     results = await Suite(STARTER[:1], {"a": Bot(llm=Llm("Boom.")), "b": Bot(llm=Llm([]))}).run()
     escapes = [it.gate_run.escaped for it in results]
     assert escapes == ["the call broke down: ZeroDivisionError", ""]

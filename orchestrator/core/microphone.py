@@ -1,0 +1,36 @@
+"""The microphone as a signal: whether it runs, how much it has sent, and when it was loud."""
+
+from orchestrator.core.machine import LONG_AGO, MS, ONLY_COUNTS, Change, Machine
+from turn_events.inputs import MicAudio, Mute
+
+# A microphone that is quiet for longer than this parts one sound from the next.
+BREATH_MS = 400
+
+
+class Microphone(Machine):
+    muted: bool = False
+    last_frame_at: int | None = None
+    """None until it runs, and again from a mute or an unmute to its next frame."""
+    duration: int = 0
+    """Of all its audio. An ASR's `audio_ms` is a place in this."""
+    loud_at: int = LONG_AGO
+    sound_began: int = LONG_AGO
+    """The start of the latest unbroken sound."""
+
+    def on_audio(self, frame: MicAudio) -> Change:
+        now, running = self.state.now, self.last_frame_at is not None
+        self.last_frame_at = now
+        self.duration += frame.bytes * 500_000 // frame.rate
+        if frame.loud:
+            quiet_for, self.loud_at = now - self.loud_at, now
+            if quiet_for > BREATH_MS * MS:
+                self.sound_began = now
+            self.state.attribution.on_sound(quiet_for)
+        return ONLY_COUNTS if running else None
+
+    def on_mute(self, mute: Mute) -> None:
+        self.muted = mute.muted
+        self.last_frame_at = None
+        self.state.call.note_activity()
+        if mute.muted:
+            self.state.floor.force_end("muted")

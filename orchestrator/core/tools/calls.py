@@ -1,0 +1,149 @@
+"""Tool calls. Each starts at most once, never from a cut turn, and has one outcome.
+
+The outcome reaches the model whatever happens to the speech.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from orchestrator.core.machine import MS, Deadline, Machine
+from turn_events.decisions import AnswerTool, Ignore, Reason, RunTool
+from turn_events.inputs import ToolCall, ToolResult, ToolWithdrawn
+
+if TYPE_CHECKING:
+    from orchestrator.core.turns import Turn
+
+REMEMBERED_CALLS = 256
+
+
+class ToolUse(Struct):
+    """One turn's tool calls."""
+
+    used: bool = False
+    open: int = 0
+    rounds: int = 0
+
+    def count_round(self) -> None:
+        self.rounds += 1
+
+
+class OpenCall(Struct):
+    """A tool call that has no outcome yet."""
+
+    turn: Turn
+    since: int
+    orphaned: bool = False
+    """The connection that made it is gone, and the next one does not know it."""
+
+
+class ToolCalls(Machine):
+    open: dict[str, OpenCall] = {}
+    """By the model's id, oldest first."""
+    recent: list[tuple[int, str]] = []
+    outcome_owed: bool = False
+    """An outcome that no call waited for must go to the model with the next request."""
+
+    def on_call(self, call: ToolCall) -> None:
+        state = self.state
+        # Some servers number calls from 0 in every reply, so an id repeats only within a request.
+        if call.call in self.open or (call.request, call.call) in self.recent:
+            state.decide(Ignore(reason="repeated"))
+            return
+        self.recent.append((call.request, call.call))
+        del self.recent[:-REMEMBERED_CALLS]
+        owner = state.attribution.owner_of_tool_call(call.request)
+        if (turn := owner.turn) is None:
+            state.decide(AnswerTool(call.call, silent=True, reason="turn_cancelled"))
+            return
+        if turn.speculative:  # A guess at the user's words must not act. It is asked again later.
+            state.turns.cut(turn, "superseded")
+        self.open[call.call] = OpenCall(turn, state.now)
+        turn.tools.open += 1
+        turn.tools.used = True
+        turn.reply.note_output(state.now, speech=True)
+        if owner.refusal is not None or turn.abandoned:
+            self.answer(call.call, "turn_cancelled", silent=True)
+        else:
+            self._run_or_refuse(call, turn)
+
+    def _run_or_refuse(self, call: ToolCall, turn: Turn) -> None:
+        state = self.state
+        tool = next((tool for tool in state.start.tools if tool.name == call.name), None)
+        if state.start.imported:  # The recorded client has already decided.
+            state.decide(RunTool(call.call, turn=turn.id, reason="tool_call"))
+        elif turn.tools.rounds >= state.policy.tool_rounds:
+            self.answer(call.call, "too_many_rounds", silent=True)
+            state.replies.cancel(turn, "too_many_rounds")
+            state.recovery.give_up(turn, "malformed", "too_many_rounds")
+        elif tool is None:
+            self.answer(call.call, "unknown_tool")
+        elif call.problem:
+            self.answer(call.call, "bad_arguments")
+        elif tool.read_only:
+            state.decide(RunTool(call.call, turn=turn.id, reason="tool_call"))
+        else:
+            state.actions.on_call(call, turn)
+
+    def on_result(self, result: ToolResult) -> None:
+        state = self.state
+        if result.call in self.open and not state.actions.is_awaited_by(result.call):
+            self.answer(result.call, "tool_result", silent=result.silent)
+        elif not state.actions.take_result(result):
+            if state.start.imported:  # The recorded client sent it all the same.
+                state.attribution.expect_reply()
+            state.decide(Ignore(reason="not_pending"))
+
+    def on_withdrawn(self, withdrawal: ToolWithdrawn) -> None:
+        proposal = self.state.actions.proposal
+        if withdrawal.call in self.open:
+            self.answer(withdrawal.call, "withdrawn", silent=True)
+        elif proposal is not None and proposal.call == withdrawal.call:
+            self.state.actions.withdraw("withdrawn")
+        else:
+            self.state.decide(Ignore(reason="not_pending"))
+
+    def answer(self, name: str, reason: Reason, *, silent: bool = False, action: int = 0) -> None:
+        """Give an open call its one outcome. `silent`: the model is not to speak about it."""
+        call = self.open.pop(name)
+        turn, orphaned = call.turn, call.orphaned
+        if not orphaned:
+            turn.tools.open -= 1
+        silent = silent or turn.cut_by is not None or (turn.abandoned and not orphaned)
+        self.state.decide(AnswerTool(name, silent, action, orphaned, turn=turn.id, reason=reason))
+        if reason == "withdrawn":  # Nothing is sent.
+            return
+        if orphaned:
+            self.outcome_owed |= not silent
+        else:
+            self.state.attribution.on_tool_answered(turn, silent)
+
+    def answer_all(self, reason: Reason) -> None:
+        for name in list(self.open):
+            self.answer(name, reason, silent=True)
+
+    def orphan_all(self) -> None:
+        for open_call in self.open.values():
+            open_call.turn.tools.open = 0
+            open_call.orphaned = True
+
+    def set_outcome_owed(self, owed: bool) -> None:
+        self.outcome_owed = owed
+
+    def advance(self) -> None:
+        """See that there is a request for an owed outcome to go with."""
+        state = self.state
+        if not self.outcome_owed or state.turns.current or state.floor.taken:
+            return
+        if state.connection.phase != "lost" and state.call.phase == "open":
+            state.turns.open("tool_outcome")
+
+    def deadlines(self) -> Iterator[Deadline]:
+        if self.open and not self.state.start.imported:  # A recorded client took its own time.
+            name, oldest = next(iter(self.open.items()))
+            due = oldest.since + self.state.policy.tool_ms * MS
+            yield Deadline(due, "tool_timeout", partial(self.answer, name, "tool_timeout"))

@@ -10,7 +10,7 @@ from turn_events import type_name
 from turn_events.codec import EVENT_TYPES
 from turn_events.reasons import MEANINGS
 
-# No simulated call has these.
+# No simulated call has these. The timelines in tests/core do.
 TYPES_NOT_REACHED = {"client_request", "thinking", "video_frame"}
 REASONS_NOT_REACHED = {
     *("already_sent", "bad_arguments", "claimed_before", "echo", "in_progress", "not_recorded"),

@@ -1,0 +1,97 @@
+"""Requests whose output has ids: an LLM's, or OpenAI Realtime's."""
+
+import pytest
+
+from tests.core.harness import CASCADE, OPENAI, WITH_FALLBACKS, Call, audio
+from tests.core.scenes import asked, streaming
+from turn_events import (
+    Cue,
+    Interrupt,
+    Miscorrelated,
+    Played,
+    ReplyStarted,
+    RequestFailed,
+    TextChunk,
+    Thinking,
+    Timer,
+    TurnComplete,
+    UserText,
+)
+
+
+def test_output_goes_by_its_request():
+    call = asked()
+    call.at(100, Thinking(1), "note (thinking) turn=1")
+    call.at(200, TextChunk("Good", 1), "pass_text (request_matches) turn=1")
+    call.at(300, TextChunk("Bad", 9), "ignore (wrong_request_id)")
+    call.at(400, Miscorrelated("other", 1), "ignore (wrong_request_id) turn=1")
+
+
+def test_a_cut_turns_late_output_never_reaches_the_next_turn():
+    call = asked(OPENAI)
+    call.given(100, Interrupt(), Cue("Go on."))
+    call.at(200, audio(500, request=1), "drop_audio (interrupt) turn=1")
+    call.at(300, TurnComplete(1), "ignore (interrupt) turn=1")
+    call.at(400, audio(500, request=2), "queue_audio turn=2", "start_playback turn=2")
+
+
+def test_the_providers_history_is_cut_to_what_was_heard():
+    call = streaming()
+    call.at(300, Interrupt(), "clear_speaker", "turn_cut", "cancel_request", "turn_settled")
+    call.at(300, Played(1, 14_400, cleared=True), "truncate request=1 bytes=14400", "turn_ended")
+
+
+def test_a_failed_request_is_retried_and_then_goes_to_the_fallback():
+    call = asked(WITH_FALLBACKS)
+    call.at(100, RequestFailed("service", "500", 1), "send_request (retry) service=0")
+    call.at(200, RequestFailed("service", "500", 2), "send_request (fallback) service=1")
+    call.at(300, TextChunk("Late", 1), "ignore (old_request)")
+
+
+@pytest.mark.parametrize(
+    ("failure", "notice"), [("auth", "person"), ("malformed", "rephrase"), ("vetoed", "refused")]
+)
+def test_some_failures_are_not_worth_a_retry(failure, notice):
+    call = asked()
+    failed = (f"notify notice={notice}", "turn_settled", "turn_ended outcome=failed")
+    call.at(100, RequestFailed(failure, "no", 1), *failed)
+
+
+def test_a_reply_that_has_begun_to_speak_is_not_asked_for_again():
+    call = streaming()
+    call.at(100, RequestFailed("service", "500", 1), "notify notice=trouble", "turn_settled")
+
+
+@pytest.mark.parametrize(
+    ("purpose", "ms"), [("chat", 8000), ("search", 15_000), ("action", 20_000)]
+)
+def test_the_deadline_of_a_reply_depends_on_its_purpose(purpose, ms):
+    call = Call(CASCADE)
+    call.given(0, Cue("Hello.", purpose))
+    given_up = ("notify notice=timeout", "turn_settled (deadline)", "turn_ended outcome=timed_out")
+    call.at(ms, Timer("no_output"), "cancel_request", *given_up)
+
+
+def test_a_reply_that_stalls_is_given_up():
+    call = streaming(stalled_ms=500)
+    call.at(500, Timer("no_turn_complete"), "cancel_request", "notify", "turn_settled (deadline)")
+
+
+def test_a_user_who_has_heard_nothing_is_asked_once_to_wait():
+    call = Call(CASCADE)
+    call.given(0, UserText("A table", end_of_turn=True))
+    call.at(3000, Timer("late_reply"), "notify (late_reply) notice=waiting")
+    call.nothing_until(8000)
+
+
+def test_an_empty_answer_asks_the_user_to_rephrase():
+    call = Call(CASCADE)
+    call.given(0, UserText("A table", end_of_turn=True))
+    silent = ("notify notice=rephrase", "turn_settled", "turn_ended outcome=silent")
+    call.at(100, TurnComplete(1), "note", *silent)
+
+
+def test_a_reply_that_nobody_asked_for_opens_a_turn():
+    call = Call(OPENAI)
+    call.at(0, ReplyStarted(-1), "turn_opened (provider_started)", "note turn=1")
+    call.at(100, audio(500, request=-1), "queue_audio turn=1", "start_playback")

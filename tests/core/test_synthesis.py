@@ -1,0 +1,75 @@
+"""Speech chunks go to the TTS one at a time."""
+
+from tests.core.harness import CASCADE, WITH_FALLBACKS, Call, audio
+from tests.core.scenes import asked
+from turn_events import (
+    Interrupt,
+    Played,
+    RequestFailed,
+    Say,
+    SpeechChunk,
+    TextChunk,
+    Timer,
+    TurnComplete,
+    WordTiming,
+)
+
+
+def synthesizing(kind=CASCADE, **policy):
+    """At 0 ms the first of two chunks went to the TTS, as request 1."""
+    call = Call(kind, **policy)
+    call.at(0, Say(("Good day.", " Welcome.")), "turn_opened (say)", "synthesize chunk=0 request=1")
+    return call
+
+
+def test_a_chunk_is_synthesized_while_the_llm_goes_on():
+    call = asked()
+    call.at(100, TextChunk("Good day.", 1), "pass_text")
+    call.at(100, SpeechChunk("Good day.", 1), "queue_speech", "synthesize chunk=0 request=2")
+    call.at(200, SpeechChunk(" Welcome.", 1), "queue_speech")
+
+
+def test_the_next_chunk_goes_when_the_one_before_is_complete():
+    call = synthesizing()
+    call.given(100, audio(1000, request=1))
+    call.at(200, TurnComplete(1), "note (end_marked)", "synthesize chunk=1 request=2")
+    call.at(300, audio(1000, request=2), "play_audio")
+    call.at(400, TurnComplete(2), "note", "turn_settled (end_marked) pending=0")
+
+
+def test_synthesis_keeps_only_read_ahead_ms_ahead_of_the_speaker():
+    call = synthesizing(read_ahead_ms=1500)
+    call.given(0, audio(2000, request=1))
+    call.at(100, TurnComplete(1), "note")
+    call.at(1000, Played(1, 48_000), "synthesize chunk=1")
+
+
+def test_a_chunk_with_no_audio_yet_is_retried_and_then_goes_to_the_fallback():
+    call = synthesizing(WITH_FALLBACKS)
+    call.at(100, RequestFailed("service", "500", 1), "synthesize (retry) chunk=0 service=0")
+    call.at(200, RequestFailed("service", "500", 2), "synthesize (fallback) chunk=0 service=1")
+
+
+def test_a_chunk_that_has_begun_is_not_said_again():
+    call = synthesizing(WITH_FALLBACKS)
+    call.given(0, audio(1000, request=1))
+    call.at(100, RequestFailed("service", "500", 1), "notify notice=trouble", "turn_settled")
+    call.at(1000, Played(1, 48_000), "turn_ended outcome=failed played_bytes=48000")
+
+
+def test_a_chunk_that_ends_with_no_audio_is_retried():
+    call = synthesizing()
+    call.at(100, TurnComplete(1), "synthesize (retry) chunk=0 request=2")
+
+
+def test_a_silent_tts_is_given_up():
+    call = synthesizing()
+    failed = ("notify failure=no_audio", "turn_settled", "turn_ended outcome=failed")
+    call.at(6000, Timer("no_audio"), "cancel_request request=1", *failed)
+
+
+def test_word_timings_say_how_much_of_a_cut_chunk_was_heard():
+    call = synthesizing()
+    call.given(0, WordTiming(4, 200, 1), WordTiming(9, 1000, 1), audio(1000, request=1))
+    call.given(300, Interrupt())
+    call.at(300, Played(1, 14_400, cleared=True), "turn_ended heard_chars=4 estimated=False")

@@ -8,7 +8,15 @@ from orchestrator import Bot, tool
 from orchestrator.testing.gemini import SimulatedGemini
 from orchestrator.testing.voice import voice
 from tests.runtime.harness import Tts, calling
-from turn_events import SpeechEnded, SpeechStarted, ToolCall, UserText
+from turn_events import (
+    AudioChunk,
+    SpeechEnded,
+    SpeechStarted,
+    TextChunk,
+    ToolCall,
+    TurnComplete,
+    UserText,
+)
 
 pytestmark = pytest.mark.xfail(strict=True, raises=AssertionError)
 
@@ -98,3 +106,33 @@ async def test_a_cut_in_a_tool_rounds_first_word_keeps_the_word_before_it():
         await call.at(1010)
         call.interrupt()
     assert said_by("assistant", call) == "Let me look."
+
+
+async def test_deleting_the_history_forgets_fixed_text_that_was_waiting():
+    """A turn with no voice counts as heard whole, though it was cut before it began."""
+
+    async def llm(request):
+        await asyncio.sleep(1)
+        yield "Fine."
+
+    async with calling(Bot(llm=llm)) as call:
+        call.cue("Greet them.")
+        call.say("Your code is 1234.")
+        await call.at(500)
+        call.delete_history()
+    assert said_by("assistant", call) == ""
+
+
+async def test_a_gemini_reply_with_no_audio_is_not_kept_as_heard():
+    """The user's next words join a turn that awaits its turnComplete, and so does their answer."""
+    async with calling(Bot(realtime=SimulatedGemini().provider())) as call:
+        call.append(UserText("The weather?"))
+        call.append(TextChunk("Sunny."))
+        call.append(AudioChunk(19_200, 24_000), voice(1, 400))
+        await call.at(3000)
+        call.append(UserText("And tomorrow?"))
+        await call.at(4000)
+        call.append(TextChunk(" Rain."))
+        call.append(TurnComplete())
+        await call.at(15_000)
+    assert said_by("assistant", call) == "Sunny."

@@ -15,7 +15,7 @@ fails the test. The test plays every other part, so the speaker has played only 
 
 from msgspec.structs import asdict, replace
 
-from orchestrator.core.state import initial_state
+from orchestrator.core.state import State
 from orchestrator.core.step import next_deadline, step
 from turn_events import (
     AudioChunk,
@@ -64,7 +64,7 @@ class Call:
 
     def __init__(self, kind: SessionStarted, **policy: object) -> None:
         start = replace(kind, policy=policy)
-        self._state = initial_state(start)
+        self._state = State(start)
         self._seq = self._now = 0
         self.given(0, start, Connected())
 
@@ -81,7 +81,7 @@ class Call:
         self.nothing_until(ms)
         if isinstance(event, Timer):
             deadline = next_deadline(self._state)
-            found = deadline and (deadline[0] // 1000, deadline[1])
+            found = deadline and (deadline.due // 1000, deadline.waited_for)
             if found != (ms, event.waited_for):
                 raise AssertionError(f"the next deadline is {found}")
             _, decisions = self._meet_deadline()
@@ -103,11 +103,12 @@ class Call:
 
     def _next_due(self) -> float:
         deadline = next_deadline(self._state)
-        return deadline[0] if deadline else float("inf")
+        return deadline.due if deadline else float("inf")
 
     def _meet_deadline(self) -> tuple[Timer, list[Decision]]:
-        due, waited_for, _ = next_deadline(self._state)
-        return Timer(waited_for, t=due), self._step(Timer(waited_for), due)
+        deadline = next_deadline(self._state)
+        timer = Timer(deadline.waited_for, t=deadline.due)
+        return timer, self._step(timer, timer.t)
 
     def _step(self, event: Input, t: int) -> list[Decision]:
         self._now = max(self._now, t)

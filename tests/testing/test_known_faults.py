@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from orchestrator import Bot, tool
-from orchestrator.testing.gemini import SimulatedGemini
+from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.voice import voice
 from tests.runtime.harness import Tts, calling
 from turn_events import (
@@ -31,10 +31,7 @@ async def speak(call, until_ms):
     call.append(SpeechEnded())
 
 
-async def test_late_yes_a_yes_from_before_the_read_back_confirms_nothing():
-    """The floor forgets when the speech began once `no_words_ms` has passed."""
-    booked = []
-
+def booking_bot(booked):
     @tool(read_back="Book it?")
     async def book():
         booked.append(True)
@@ -46,7 +43,13 @@ async def test_late_yes_a_yes_from_before_the_read_back_confirms_nothing():
     async def tts(text):
         yield voice(1, 400)
 
-    async with calling(Bot(llm=llm, tts=tts, tools=[book])) as call:
+    return Bot(llm=llm, tts=tts, tools=[book])
+
+
+async def test_late_yes_a_yes_from_before_the_read_back_confirms_nothing():
+    """The floor forgets when the speech began once `no_words_ms` has passed."""
+    booked = []
+    async with calling(booking_bot(booked)) as call:
         call.user_said("A table, please")
         await call.at(100)
         await speak(call, until_ms=600)
@@ -136,3 +139,36 @@ async def test_a_gemini_reply_with_no_audio_is_not_kept_as_heard():
         call.append(TurnComplete())
         await call.at(15_000)
     assert said_by("assistant", call) == "Sunny."
+
+
+async def test_a_correction_that_a_mute_overtakes_stops_the_action():
+    """The second final of "Yes, but another table" is set aside as muted, and the yes stands."""
+    booked = []
+    async with calling(booking_bot(booked)) as call:
+        call.user_said("A table, please")
+        await call.at(2000)
+        await speak(call, until_ms=2500)
+        call.append(UserText("Yes,"))
+        await call.at(3100)
+        call.mute()
+        call.append(UserText("but another table.", end_of_turn=True))
+        await call.at(9000)
+    assert not booked
+
+
+async def test_a_gemini_turn_whose_turn_complete_overtook_its_transcript_takes_no_other_reply():
+    """The turnComplete goes to the turn before, so the next cue's reply is taken for this one's."""
+    async with calling(Bot(realtime=SimulatedGemini([Reply(ignore=True)]).provider())) as call:
+        call.append(TurnComplete())
+        call.append(UserText("The weather?"))
+        await call.at(800)
+        call.append(AudioChunk(19_200, 24_000), voice(1, 400))
+        await call.at(5000)
+        call.interrupt()
+        call.cue("Greet them.")
+        await call.at(5500)
+        call.append(TextChunk("Hello."))
+        call.append(AudioChunk(19_200, 24_000), voice(2, 400))
+        call.append(TurnComplete())
+        await call.at(9000)
+    assert said_by("assistant", call) == "Hello."

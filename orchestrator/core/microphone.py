@@ -26,7 +26,7 @@ class Microphone(Machine):
             if quiet_for > BREATH_MS * MS:
                 self.sound_began = now
             self.state.attribution.on_sound(quiet_for)
-        return ONLY_COUNTS if running else None
+        return ONLY_COUNTS if running and not frame.loud else None
 
     def on_mute(self, mute: Mute) -> None:
         self.muted = mute.muted

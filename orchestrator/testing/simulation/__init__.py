@@ -14,6 +14,7 @@ from orchestrator.ledger.history import Message
 from orchestrator.runtime.session import Session
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryCall
+from orchestrator.testing.simulation.audit import audit
 from orchestrator.testing.simulation.cascade import CascadeCall
 from orchestrator.testing.simulation.driver import FINISH_S, Driver
 from orchestrator.testing.simulation.judge import Problem, judge
@@ -71,6 +72,8 @@ def _faults_of(log: MemoryCall) -> Iterator[Problem]:
             yield Problem(finding.kind, f"Turn {finding.turn}: {finding.message}")
     if divergence := replay(log).divergence:
         yield Problem("divergence", f"Event {divergence.seq}: {divergence.problem}.")
+    else:
+        yield from (Problem("fast_path", skipped) for skipped in audit(log.start, log.events))
 
 
 async def _call(seed: int, kind_of_bot: type[Kind]) -> tuple[Truth, list[Problem]]:

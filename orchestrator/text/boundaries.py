@@ -3,20 +3,24 @@
 import re
 from typing import Literal
 
-from orchestrator.text.script import CLOSERS, PAUSES, STOPS, UNSPACED, is_unspaced
+from orchestrator.text.abbreviations import is_shortened, may_be_a_date
+from orchestrator.text.script import CLOSERS, PAUSES, STOPS, THAI, UNSPACED, is_unspaced
 
 _TAG_BODY = r"""[A-Za-z](?:=[\w.]++|[A-Za-z0-9_:/= -]|"[^"<>\n]*+"|'[^'<>\n]*+')*+"""
 _TAG = rf"</?{_TAG_BODY}>"
 _OPEN_TAG = rf"""</?(?:{_TAG_BODY}(?:"[^"<>\n]*+|'[^'<>\n]*+)?)?\Z"""
 _MARKS = STOPS + PAUSES
 _EMOJI = "\u200d\u2600-\u27bf\ufe0f\U0001f000-\U0001faff"
+# Elsewhere these open a quotation.
+_GERMAN_CLOSER = r"(?<=[.!?])[“‘«](?=\s)"
 
 CANDIDATE = re.compile(
-    rf"(?=[{_MARKS}\n<])(?:(?P<tag>{_TAG})|{_OPEN_TAG}|(?!<)"
-    rf"(?P<marks>(?:[{_MARKS}{re.escape(CLOSERS)}{_EMOJI}]++|</\w++>)*+)"
+    rf"(?=[{_MARKS}\n<]|(?<=[{THAI}]) )"
+    rf"(?:(?P<tag>{_TAG})|{_OPEN_TAG}|(?!<)"
+    rf"(?P<marks>(?:[{_MARKS}{re.escape(CLOSERS)}{_EMOJI}]++|</\w++>|{_GERMAN_CLOSER})*+)"
     rf"(?P<gap>(?:[^\w<]++|_|{_TAG}|(?!{_OPEN_TAG})<)*+)(?P<next>\w)?)"
 )
-"""A tag, or punctuation up to the next letter. With neither `tag` nor `next` it is unfinished."""
+"""A tag, or punctuation up to the next letter. Thai has a space where others have punctuation."""
 
 _NOT_MARKS = re.compile(f"[^{_MARKS}]")
 _TAGS = re.compile(_TAG)
@@ -25,20 +29,14 @@ _LETTER = re.compile(r"[^\W_]")
 _LAST_LETTER = re.compile(r".*[^\W_]", re.DOTALL)
 _LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
 _LAST_UNSPACED = re.compile(rf".*[{UNSPACED}](?=[^\W_])", re.DOTALL)
-_LAST_WORD = re.compile(r"(?<![A-Za-z0-9.])[A-Za-z.]+\Z")
-_INITIALS = re.compile(r"[A-Z]|(?:[A-Za-z]{1,2}\.)+[A-Za-z]")
-_LIST_NUMBER = re.compile(r"\s*\d{1,2}")
+_THAI_LETTER = re.compile(f"[{THAI}]")
+_THAI_ENDINGS = ("ครับ", "ค่ะ", "คะ")
+# The Greek question mark and the Armenian full stop, as keyboards type them.
+_LOOKALIKE_STOP = re.compile("[\u0386-\u03ce\u1f00-\u1ffc];|[\u0531-\u0587]:")
+_GERMAN_QUOTATION = re.compile("„[^“”]*+[“”]")
 
-_QUOTES = {"「": "」", "『": "』", "“": "”", "｢": "｣"}
+_QUOTES = {"「": "」", "『": "』", "“": "”", "｢": "｣", "„": "“"}
 _PARTICLES = "とっのをがはもにや"
-_ALWAYS_SHORT = "mr mrs ms mx dr prof rev hon capt lt sgt st mt vs cf approx"
-_OFTEN_SHORT = (
-    "etc inc ltd co corp jr sr no vol fig p pp ext tel apt ave rd blvd dept est min hr hrs oz lb "
-    "lbs ft al jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri sat "
-    "sun"
-)
-_NEVER_LAST = frozenset(_ALWAYS_SHORT.split())
-_SOMETIMES_LAST = frozenset(_OFTEN_SHORT.split())
 
 Boundary = Literal["sentence", "clause"]
 
@@ -49,10 +47,19 @@ def is_speakable(text: str) -> bool:
 
 
 def in_quotation(head: str) -> bool:
+    head = _GERMAN_QUOTATION.sub("", head)
     return any(
         head.rfind(left) > head.rfind(right) or head.count(left) > head.count(right)
         for left, right in _QUOTES.items()
     )
+
+
+def is_finished(found: re.Match[str]) -> bool:
+    """Whether enough has followed a `CANDIDATE` to tell what it is."""
+    if found["tag"] or not found["next"]:
+        return bool(found["tag"])
+    head, rest = found.string[: found.start()], found.string[found.start("next") :]
+    return not (found["marks"] == "." and may_be_a_date(head, rest))
 
 
 def classify(found: re.Match[str]) -> tuple[Boundary | None, int]:
@@ -62,6 +69,10 @@ def classify(found: re.Match[str]) -> tuple[Boundary | None, int]:
     if "\n" in gap:
         return "sentence", len(text[: cut + gap.index("\n")].rstrip())
     head = text[: found.start()]
+    if not marks:
+        if head.endswith(_THAI_ENDINGS):
+            return "sentence", cut
+        return ("clause" if _THAI_LETTER.match(after) else None), cut
     if marks[-1] in CLOSERS and not gap and after in _PARTICLES:
         return None, cut
     if any(stop in marks for stop in "。！？｡"):
@@ -73,24 +84,14 @@ def classify(found: re.Match[str]) -> tuple[Boundary | None, int]:
         return None, cut
     if mark.isascii() and not gap and after.isascii():
         return None, cut
+    if _LOOKALIKE_STOP.match(head[-1:] + mark):
+        return "sentence", cut
     if mark in PAUSES or mark == "…" or ".." in marks:
         return "clause", cut
-    if marks[-1] in CLOSERS and after.islower():
+    if marks[-1] in CLOSERS + "“‘«" and after.islower():
         return None, cut
-    return (None if marks in (".", "．") and _is_shortened(head, after) else "sentence"), cut
-
-
-def _is_shortened(head: str, after: str) -> bool:
-    """Whether a full stop after `head` belongs to an abbreviation, an initial or a list number."""
-    if head[-1:].isdigit():
-        return _LIST_NUMBER.fullmatch(head) is not None
-    found = _LAST_WORD.search(head, max(0, len(head) - 12))
-    if found is None:
-        return False
-    word = found[0].lower()
-    if (len(word) == 1 or "." in word) and _INITIALS.fullmatch(found[0]):
-        return True
-    return word in _NEVER_LAST or (word in _SOMETIMES_LAST and not after.isupper())
+    shortened = marks in (".", "．") and is_shortened(head, text[found.start("next") :])
+    return (None if shortened else "sentence"), cut
 
 
 def last_space(text: str) -> int:

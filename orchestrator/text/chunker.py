@@ -5,6 +5,7 @@ from orchestrator.text.boundaries import (
     classify,
     forced_cut,
     in_quotation,
+    is_finished,
     is_speakable,
     last_space,
 )
@@ -59,7 +60,7 @@ class Chunker:
         """Read on to the next cut at punctuation. 0 means that there is none yet."""
         text = self._text
         while found := CANDIDATE.search(text, self._scanned):
-            if not (found["tag"] or found["next"]):
+            if not is_finished(found):
                 self._scanned = found.start()
                 return 0
             self._scanned = found.end()

@@ -3,8 +3,13 @@
 import re
 
 _SPECIAL = re.compile(r"[\n*_~`|\\\[!]")
-_RUN = re.compile(r"\*{1,3}|_{1,3}|~{1,2}|.", re.DOTALL)
+_RUN = re.compile(r"\*{1,4}|_{1,3}|~{1,2}|.", re.DOTALL)
 _ESCAPABLE = frozenset("*_~`|[]#")
+
+_MAX_EMPHASIS = 200
+_CLOSING_STARS = re.compile(r"(?<![\s*\\(\[])\*++(?![0-9#])")
+_LINE_END = re.compile(r"\n")
+_SENTENCE_END = re.compile(r"\n|[.!?]\s|[。！？][^*]")
 
 _MAX_LEAD = 400
 _MARKS = r"[ \t\r>#*+\-_=|:`~•]*+"
@@ -66,7 +71,7 @@ class MarkdownFilter:
             return text[at:end], end
         if text[at] == "\n":
             self._line_start, self._in_row = True, False
-            self._emphasis.clear()
+            self._emphasis &= {"**"}  # Only bold is sure enough to outlast its line.
             return "\n", at + 1
         if text[at] in "![":
             return _link(text, at, final)
@@ -97,6 +102,9 @@ class MarkdownFilter:
         if mark == "|":
             is_bar = self._in_row or (self._before + after).isspace()
             return (" " if is_bar else mark), end
+        if mark[0] == "*":
+            kept = self._stars(mark, text[end : end + _MAX_EMPHASIS], final)
+            return None if kept is None else (kept, end)
         return ("" if self._toggles_emphasis(mark, self._before, after) else mark), end
 
     def _toggles_emphasis(self, mark: str, before: str, after: str) -> bool:
@@ -109,18 +117,53 @@ class MarkdownFilter:
             return True
         if mark[0] == "_" and (before.isalnum() or before in "/=.-@"):
             return False
-        if mark[0] == "*" and _is_arithmetic(mark, before, after):
-            return False
         if not after.isspace():
             self._emphasis |= {mark}
         return True
 
+    def _stars(self, stars: str, rest: str, final: bool) -> str | None:
+        """Those of these asterisks that are no emphasis, or None if more must come first."""
+        before, after = self._before, rest[:1] or " "
+        marks = {"*", "**"} if stars == "***" else {stars}
+        if len(stars) > 3 or before == "*" or (before + after).isspace():
+            return stars
+        is_key = stars == "*" and (before.isspace() or after in "0123456789#")
+        if marks <= self._emphasis and not is_key:
+            self._emphasis -= marks
+            return ""
+        if after.isspace() or after in ",.;:)]#@" or before == after in "\"'`":
+            return stars
+        if stars != "*" and after.isalpha() and not before.isalnum():
+            size: int | None = len(stars)  # Bold words are too common to hold speech back for.
+        elif before.isascii() and (before.isalnum() or before in ")%"):
+            return stars  # A product or a mask: 2*3, j***n.
+        else:
+            size = self._emphasis_size(stars, rest, final)
+        if size is None:
+            return None
+        self._emphasis |= marks if size == len(stars) else {"*" * size} - {""}
+        return stars[size:]
 
-def _is_arithmetic(stars: str, before: str, after: str) -> bool:
-    if before.isdigit() and after.isdigit():
-        return True
-    operands = (before.isalnum() or before in ")%") and (after.isalnum() or after in "(-$")
-    return stars == "*" and operands and (before + after).isascii()
+    def _emphasis_size(self, stars: str, rest: str, final: bool) -> int | None:
+        """How many of these asterisks are closed in the text that follows them."""
+        # "*67" is more often a key than italics, so its sentence is not held up for long.
+        is_key = stars == "*" and not rest[0].isalpha()
+        stop = (_SENTENCE_END if is_key else _LINE_END).search(rest)
+        is_whole = final or stop is not None or len(rest) == _MAX_EMPHASIS
+        outer = sum(len(mark) for mark in self._emphasis if mark[0] == "*")
+        for closing in _CLOSING_STARS.finditer(rest, 0, stop.end() if stop else len(rest)):
+            size = len(closing[0])
+            if closing.end() == len(rest) and not is_whole:
+                return None
+            if not any(map(str.isalnum, rest[: closing.start()])):
+                continue
+            if size == outer:  # The emphasis around these ends first.
+                return 0
+            if size in (len(stars), len(stars) + outer):
+                return len(stars)
+            if (stars, size) == ("***", 2):  # A key in bold: ***67**.
+                return size
+        return 0 if is_whole else None
 
 
 def _link(text: str, at: int, final: bool) -> tuple[str, int] | None:

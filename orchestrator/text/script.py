@@ -4,13 +4,27 @@ import re
 from collections.abc import Iterable
 from unicodedata import normalize
 
+import regex
+
 UNSPACED = (
     "々-〇\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 )
 """Japanese and Chinese letters, for use inside a regular expression's `[]`."""
 
-STOPS = ".!?…。！？．｡"
-PAUSES = ",;:—、，；：､"
+THAI = "\u0e01-\u0e2e\u0e30-\u0e3a\u0e40-\u0e45\u0e47-\u0e4e"
+"""Thai letters and their marks, without the signs for repetition and abbreviation."""
+
+_BASIC_PLANE = "".join(map(chr, range(0x10000)))
+
+
+def _characters(members: str) -> str:
+    return "".join(regex.findall(members, _BASIC_PLANE, regex.VERSION1))
+
+
+# Unicode's sentence terminals leave out the ellipsis, the Greek question mark and the Tibetan shad,
+# and include the Burmese comma.
+STOPS = _characters(r"[\p{Sentence_Terminal}…\u037e\u0f0d--\u104a]")
+PAUSES = _characters(rf"[\p{{Terminal_Punctuation}}—\u055d--[{STOPS}]]")
 CLOSERS = "\"')]}”’»」』）】》〉］｣"
 
 _UNIT = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")

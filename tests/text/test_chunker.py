@@ -46,6 +46,23 @@ def chunk_every_way(text):
         "ご注文いただいた商品につきましては、¦明日の午前中に倉庫から発送する予定となっております"
         "のでお待ちください。",
         "Hi.¦ Yes, of course, your order of three books will arrive on Tuesday, before noon.",
+        "كيف حالك اليوم؟¦ أنا هنا، شكرا.¦ نعم",
+        "آپ کا شکریہ۔¦ میں یہاں ہوں",
+        "आपका स्वागत है।¦ मैं यहाँ हूँ॥¦ ठीक",
+        "আপনাকে ধন্যবাদ।¦ আমি এখানে",
+        "Բարև ձեզ։¦ Ինչպե՞ս եք:¦ Լավ",
+        "እንኳን ደህና መጡ።¦ እንዴት ነዎት፧¦ ደህና፣ ነኝ",
+        "မင်္ဂလာပါ။¦ ဟုတ်ကဲ့၊ ရပါတယ်",
+        "សួស្តី។¦ អរគុណ",
+        "Τι κάνετε;¦ Είστε καλά\u037e¦ Ναι.¦ Yes; no",
+        "สวัสดีครับ¦ มี 3 ที่ ดี ๆ ค่ะ¦ ขอบคุณ",
+        "วันนี้อากาศดีมากและท้องฟ้าแจ่มใส¦ เราจะออกเดินทางไปทะเลกันในตอนบ่าย",
+        "네.¦ 알겠습니다.¦ Это А. С. Пушкин.¦ Да",
+        "Gut.¦ Nimm z. B. Tee bzw. Kaffee, d. h. ca. 3 Tassen usw.¦ Das ist so.¦ Danke.",
+        "Wir sehen uns am 3. Oktober.¦ Montag, 4. Mai geht.¦ Es sind 5.¦ Mais gibt es im 2. Stock.",
+        "Vom 3. bis 5. 10. ist zu.¦ I am 25.¦ It's John's.¦ Solve for x.¦ Done.",
+        "Er sagte „Ja. Gut.“¦ Dann ging er.¦ Zur Straße.¦ Ende",
+        "La Sra. Ruiz y el Sr. Gil.¦ Vea p. ej. Madrid, pág. 4.¦ ¿Y los EE. UU. hoy?¦ ¡Sí!",
     ],
 )
 def test_cuts(marked):
@@ -69,6 +86,10 @@ def test_cuts(marked):
         ("|a|b|\n|:--|--:|\n|1|2|", "a b \n\n1 2"),
         ("```python\nx = 1\n```\nDone", "x = 1\n\nDone"),
         (r"2 \* 3", "2 * 3"),
+        ("Dial ***67** or **dial *69** or *dial *70 now*", "Dial *67 or dial *69 or dial *70 now"),
+        ("**1. Open it** at *5 pm*, **bold *and* so *on***", "1. Open it at 5 pm, bold and so on"),
+        ("*Yes. Really.* これは**「重要」**です", "Yes. Really. これは「重要」です"),
+        ("**One\ntwo** and **cut off", "One\ntwo and cut off"),
     ],
 )
 def test_markdown_marks_are_not_spoken(written, spoken):
@@ -79,6 +100,10 @@ def test_markdown_marks_are_not_spoken(written, spoken):
     "text",
     [
         "2 * 3, 2*3, 2**3, a*b, (1+2)*(3+4), 2*-3, 5%*$8 and a < b > c",
+        "Dial *67 or *69 first, *123# or *123*1# next. Press *, then #, or '*' (*).",
+        "We wrote to j***@example.com and j***n@ex***e.com about ****1234 and ***-**-6789.",
+        "A 5* hotel, grade A*, *.txt and SELECT * FROM t. *Terms apply",
+        "*67を押してください。山田**様",
         "snake_case_name at https://a.example/_x/~y_",
         "-5 is #1 in C# [sic] or P(a|b)",
         ">5 of [them](unclosed and more",
@@ -97,6 +122,16 @@ def test_the_next_letter_releases_a_sentence():
     chunker = Chunker()
     assert chunker.feed("Answer 7 is that your order will arrive on Tuesday.") == []
     assert chunker.feed(" A") == ["Answer 7 is that your order will arrive on Tuesday."]
+
+
+def test_a_key_with_an_asterisk_does_not_hold_its_sentence_back():
+    assert Chunker().feed("Dial *67 first. T") == ["Dial *67 first."]
+
+
+def test_a_number_ends_its_sentence_once_no_month_can_follow():
+    chunker = Chunker()
+    assert chunker.feed("Es sind 3. Ok") == []
+    assert chunker.feed("a") == ["Es sind 3."]
 
 
 def test_case_29_a_decimal_point_in_a_tag_does_not_split_it():
@@ -132,14 +167,22 @@ def test_an_unclosed_quotation_ends_at_its_last_mark_before_the_cap():
     assert (first, second) == ("「" + "そうです。" * 47, "そうです。")
 
 
-@pytest.mark.parametrize("unit", ["a", "あ", "a*", "<", "「", ".", " ", "[a](", "<a ", "-", "a\n"])
+@pytest.mark.parametrize(
+    "unit", ["a", "あ", "a*", "*", "<", "「", ".", " ", "[a](", "<a ", "-", "a\n", "ก "]
+)
 def test_endless_text_is_not_held(unit):
     chunker = Chunker()
     assert chunker.feed("Go " + unit * 5000 + " end") != []
     assert len("".join(chunker.finish())) <= MAX_CHARS
 
 
+def test_the_wait_for_a_closing_asterisk_is_bounded():
+    chunker = Chunker()
+    assert "".join(chunker.feed("Go" + " *a" * 5000)).count("*") > 4800
+
+
 WORDS = ["word", "The", "Dr", "e.g", "3.14", "1,000", "はい", "と", "今天", "a_b", "x" * 50]
+WORDS += ["3", "am", "Mai", "Okt", "z", "ครับ", "ดี", "है"]
 PUNCTUATION = [
     "",
     " ",
@@ -156,6 +199,9 @@ PUNCTUATION = [
     "… ",
     "😀",
     ".) ",
+    "। ",
+    "„",
+    ".“ ",
 ]
 MARKUP = [*'*_`~|#>-[]()<>!\\"=/:.\r\n ', "**", "```", "](", "<b ", '<s r="1.5"/>', "</b>"]
 RUNS = [char * 130 for char in "-* <.あ"]

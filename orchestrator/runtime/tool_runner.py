@@ -168,7 +168,8 @@ class ToolRunner:
         self._append(i.ReadBackChecked(decision.action, spoken))
 
     def _judge(self, decision: d.JudgeAnswer) -> None:
-        answer = self._bot.consent.judge(self._ledger.users.since(decision.user_turn))
+        question = self._ledger.tools.actions[decision.action].call.read_back
+        answer = self._bot.consent.judge(self._ledger.users.since(decision.user_turn), question)
         self._append(i.Consent(decision.action, answer))
 
 

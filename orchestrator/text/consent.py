@@ -1,53 +1,43 @@
-"""Tells whether a user's whole turn is a yes or a no. Whatever is not listed is neither."""
+"""Tells what a user's whole answer to a read-back comes to.
+
+A false yes does something that the user did not want, so every word of a yes must be accounted
+for: as agreement, the grammar around it, politeness, or something that was read back. Negation,
+contrast, conditions and new values need no list, since they are none of those.
+"""
 
 import re
 from collections.abc import Iterable
+from typing import Literal
 
-from orchestrator.text.script import Phrases, fold, fold_each, units
+from orchestrator.text import consent_words as listed
+from orchestrator.text.consent_words import NO, POLITE, YES
+from orchestrator.text.proposal import Proposal
+from orchestrator.text.questions import only_asks
+from orchestrator.text.script import fold_each
+from orchestrator.text.wording import Lexicon, Wording
 from turn_events.base import Answer
 
+__all__ = ["NO", "POLITE", "YES", "Assessment", "ConsentJudge"]
 
-def _listed(phrases: str) -> frozenset[str]:
-    return frozenset(phrases.split(", "))
+Assessment = Literal["yes", "yes_and_question", "no", "unclear", "other"]
+"""`other` is a correction or another topic. `unclear` has neither, and is worth asking again."""
 
-
-# These accept or decline by their tone, so they count only after a word that says which.
-_EITHER_WAY = _listed("いいです, 結構です, けっこうです, 大丈夫, 大丈夫です, だいじょうぶです")
-
-YES = _listed(
-    "yes, yeah, yea, yep, yup, sure, sure thing, ok, okay, alright, all right, absolutely, "
-    "certainly, definitely, of course, exactly, correct, perfect, confirm, confirmed, i confirm, "
-    "i agree, agreed, that's right, that is right, that's correct, that is correct, that works, "
-    "sounds good, that sounds good, sounds great, go ahead, go for it, proceed, do it, do that, "
-    "please do, let's do it, let's do that, book it, send it, order it, buy it, yes it is, "
-    "yes i do, yes that's fine, yeah that's fine, "
-    "はい, はーい, ええ, うん, そうです, その通りです, そのとおりです, もちろん, もちろんです, "
-    "お願い, おねがい, お願いします, おねがいします, お願いいたします, お願い致します, ぜひ, 是非, "
-    "それでいいです, それで大丈夫です, それで結構です, 合っています, 合ってます, "
-    "あっています, あってます, 間違いありません, 間違いないです, 問題ありません, 問題ないです, "
-    "オッケー, オーケー, okです, オッケーです, 進めてください, そうしてください, "
-    "予約してください, 予約して, 実行してください, 送ってください"
-) | {yes + rest for yes in ("はい", "ええ", "うん") for rest in _EITHER_WAY}
-NO = _listed(
-    "no, nope, nah, no way, not now, don't, do not, don't do it, don't do that, do not do it, "
-    "do not do that, don't book it, don't send it, cancel, cancel it, cancel that, stop, "
-    "never mind, nevermind, forget it, absolutely not, definitely not, certainly not, "
-    "of course not, i'd rather not, that's wrong, that's not right, "
-    "いいえ, いえ, いや, ううん, だめ, だめです, 駄目, 駄目です, 違う, 違います, ちがう, "
-    "ちがいます, やめて, 止めて, やめてください, 止めてください, やめます, やめる, "
-    "やめておきます, やめときます, やっぱりやめます, やっぱりやめて, "
-    "いりません, いらない, いらないです, しないで, しないでください, "
-    "キャンセル, キャンセルで, キャンセルして, キャンセルします, キャンセルしてください, "
-    "キャンセルでお願いします"
-) | {no + rest for no in ("いいえ", "いえ", "いや") for rest in _EITHER_WAY}
-POLITE = _listed(
-    "please, thanks, thank you, thank you very much, thank you so much, thanks a lot, great, oh, "
-    "あ, あっ, では, じゃあ, それで, それでは, よろしく, 宜しく, どうも, ありがとう, "
-    "ありがとうございます"
-)
-
-# A question, a voice that trails off, or a sign that is neither a letter nor plain punctuation.
-_DOUBT = re.compile(r"""\.\.|・・|。。|[^\w\s.,!;:"“”‘()\-–—~〜。、・「」『』]""")
+# An answer's shape has a letter for each phrase. Y, N and P are the yes, no and polite lists, R is
+# a restatement and T its ending. X has no place in a yes, and nor has any word that is not listed.
+_GRAMMAR = {
+    "L": listed.LEADS,
+    "S": listed.SHORT_ANSWERS,
+    "E": listed.EITHER_WAY,
+    "F": listed.FILLERS,
+    "M": listed.MURMURS,
+    "D": listed.DOUBTS,
+    "X": listed.INVERSIONS,
+}
+_AGREES = re.compile(r"[LSR]*+Y(?:[LS]*+[YRE]|S)*+")
+_REFUSES = re.compile(r"[LS]*+N(?:[LS]*+[NE])*+")
+_ENDINGS = Lexicon({"T": listed.ENDINGS})
+_LOOK_AHEAD = 40
+_STORED: dict[Assessment, Answer] = {"yes": "yes", "no": "no"}
 
 
 class ConsentJudge:
@@ -57,16 +47,61 @@ class ConsentJudge:
         self, yes: Iterable[str] = YES, no: Iterable[str] = NO, polite: Iterable[str] = POLITE
     ) -> None:
         """`polite` phrases may go with either answer, and are no answer alone."""
-        polite = fold_each(polite)
-        self._polite, self._yes, self._no = (
-            Phrases(map(units, fold_each(answers) + polite)) for answers in ((), yes, no)
+        self._lexicon = Lexicon(
+            {**_GRAMMAR, "Y": fold_each(yes), "N": fold_each(no), "P": fold_each(polite)}
         )
 
-    def judge(self, text: str) -> Answer:
-        text = fold(text)
-        heard = units(text)
-        if _DOUBT.search(text) or self._polite.cover(heard):
-            return "other"
-        if self._no.cover(heard):
-            return "no"
-        return "yes" if self._yes.cover(heard) else "other"
+    def judge(self, text: str, read_back: str = "") -> Answer:
+        """The assessment as the log stores it: all but a plain yes or no is `other`."""
+        assessment = self.assess(text, read_back)
+        return _STORED.get(assessment, "other")
+
+    def assess(self, text: str, read_back: str = "") -> Assessment:
+        answer, proposal = Wording(text), Proposal(read_back)
+        shape: list[str] = []
+        at = agreed_to = agreed_phrases = 0
+        while at < len(answer.words):
+            kind, size = self._phrase(answer, at, proposal, after_value=shape[-1:] == ["R"])
+            if kind == "X":
+                agrees = _assess_shape("".join(shape[:agreed_phrases])) == "yes"
+                asks = agrees and only_asks(answer.clauses(agreed_to))
+                return "yes_and_question" if asks else "other"
+            if kind == "R" and "R" in shape:  # Each was read back, but perhaps not together.
+                return "other"
+            at += size
+            shape.append(kind)
+            if kind in "YEP" or (kind in "STN" and at in answer.breaks):
+                agreed_to, agreed_phrases = at, len(shape)
+        return _assess_shape("".join(shape))
+
+    def _phrase(
+        self, answer: Wording, at: int, proposal: Proposal, *, after_value: bool
+    ) -> tuple[str, int]:
+        """The kind and size of the phrase that begins at this word."""
+        words = answer.words[at : at + _LOOK_AHEAD]
+        end = next((it for it in range(1, len(words)) if at + it in answer.breaks), len(words))
+        clause = words[:end]
+        kind, size = self._lexicon.match(clause)
+        if kind != "N":  # "No, problem" is not "no problem".
+            kind, size = self._lexicon.match(words)
+        if words[:size] == ("right",) and "left" in proposal.words:
+            kind, size = "", 0
+        order, order_size = proposal.order(clause)
+        if order and order_size >= size:
+            # Its stand-in is looked up, so that replaced lists decide whether orders count.
+            return self._lexicon.match(order)[0] or "X", order_size
+        if after_value and (ending := _ENDINGS.match(clause))[1] >= max(size, 1):
+            return ending
+        if kind not in ("Y", "L", "S") and (restated := proposal.restated(clause)) > size:
+            return "R", restated
+        return kind or "X", size
+
+
+def _assess_shape(shape: str) -> Assessment:
+    trails_off = shape.endswith("F")
+    shape = re.sub("[PMFT]", "", shape)
+    if ("N" in shape and "R" in shape) or "Y" in shape.rpartition("N")[0]:
+        return "other"
+    if _REFUSES.fullmatch(shape) and not trails_off:
+        return "no"
+    return "yes" if _AGREES.fullmatch(shape) and not trails_off else "unclear"

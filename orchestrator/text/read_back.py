@@ -55,7 +55,7 @@ def _name(name: str) -> str:
 
 def was_read_back(read_back: str, transcript: str) -> bool:
     """Whether the transcript ends with the whole read-back, however its numbers are written."""
-    written, words = _spell_signs(fold(read_back)), _words(_spell_signs(fold(transcript)))
+    written, words = spell_signs(fold(read_back)), spoken_words(spell_signs(fold(transcript)))
     heard = "".join(words)
     places = _starts(heard, [[written]]) or _starts(heard, list(_parts(written)))
     # It must not begin inside a word or a number: "unlock" is not "lock", nor -4 or 2.4 a 4.
@@ -67,7 +67,7 @@ def _starts(heard: str, parts: list[list[str]]) -> set[int]:
     """Where these parts can begin, if they are to reach the end of what was heard."""
     places = {len(heard)}
     for forms in reversed(parts):
-        said = {"".join(_words(form)) for form in forms}
+        said = {"".join(spoken_words(form)) for form in forms}
         places = {at - len(form) for at in places for form in said if heard.endswith(form, 0, at)}
     return places
 
@@ -143,7 +143,7 @@ _SIGNS = [
 ]
 
 
-def _spell_signs(text: str) -> str:
+def spell_signs(text: str) -> str:
     """Punctuation that is part of a value, as the words that say it."""
     for sign, spelled in _SIGNS:
         text = sign.sub(spelled, text)
@@ -180,7 +180,7 @@ _TOKEN = re.compile(rf"[0-9]+|[^\W_0-9{UNSPACED}]+|[^\s-]")
 _NUMBER_DIGITS = 18
 
 
-def _words(text: str) -> list[str]:
+def spoken_words(text: str) -> list[str]:
     """Words and unspaced letters, with each number as `<digits>`."""
     tokens = _TOKEN.findall(text)
     words, at = [], 0

@@ -138,6 +138,18 @@ async def test_gemini_a_yes_begun_over_the_read_back_with_a_breath_in_it_runs_no
 # A plain yes that fails
 
 
+@pytest.mark.parametrize(
+    ("answer", "people"), [("Um, yes, three, that's fine.", [3]), ("Um, yes, four.", [])]
+)
+async def test_a_value_in_a_yes_is_compared_with_the_read_back(answer, people):
+    desk = Desk()
+    async with calling(cascade(Llm(book(3), "I see."), tools=desk.tools)) as call:
+        call.user_said("A table for three")
+        await call.speak(answer, 4000, 5500)
+        await call.idle()
+    assert desk.people == people
+
+
 async def test_a_backchannel_whose_final_beats_the_detector_does_not_spoil_a_later_yes():
     desk = Desk()
     async with calling(cascade(Llm(book(3), "I see."), tools=desk.tools)) as call:

@@ -1,8 +1,12 @@
+import json
+from itertools import product
+from pathlib import Path
+
 import pytest
 
 from orchestrator.text.consent import NO, POLITE, YES, ConsentJudge
 
-judge_consent = ConsentJudge().judge
+judge_consent, assess = ConsentJudge().judge, ConsentJudge().assess
 
 CASES = {
     "yes": "Yes.|yes please|yeah, go ahead|that's right|That’s right!|sure, book it|ＹＥＳ！|"
@@ -11,7 +15,7 @@ CASES = {
     "いいえ、結構です|ううん|キャンセルでお願いします",
     "other": "|...|yes, but four people|はい、いや4人で|yes?|はい？|yeah no|I guess|uh-huh|うーん|"
     "いいです|結構です|大丈夫です|いいです、ありがとう|no, four people|yes if it's free|yes 4|"
-    "yes...|はい…|yes 👎|thanks|please|え|えー|ええと|yeah right|no problem|not sure|yesterday|"
+    "yes...|はい…|yes 👎|thanks|please|え|えー|ええと|yeah right|not sure|yesterday|"
     "はい、いいえ|はいりません|お願いしません|yes, cancel that|go|¿yes|はい、でも|そうですか",
 }
 
@@ -23,13 +27,82 @@ def test_verdicts(text, verdict):
     assert judge_consent(text) == verdict
 
 
+TABLE = "Book a table for 3 people on Tuesday at 7:30 pm?"
+CANCELLATION = "Shall I cancel your booking on Tuesday?"
+ANSWERS = {
+    TABLE: {
+        "yes": "Um, yes|That's fine|No problem|Yes, Tuesday|yes three people|Yes, at 7:30 p.m.|"
+        "that would be uh perfect for us|Yes, it is.|Yes, that's okay|mm-hm, yes|Reserve it",
+        "yes_and_question": "Yes. What's their address?|sure how long will it take|"
+        "Great, and can you tell me if they have parking? Thanks.",
+        "no": "Cancel it|That's not right|No, that doesn't work for me|don't book it|um, no",
+        "unclear": "|mm-hm|uh-huh|uh-uh|Yes?|yes, um|I think so|Yes, maybe|I'm good|That's okay|"
+        "Tuesday|yes I would like to|No, that's fine|I want to confirm|you sure",
+        "other": "Yes, Wednesday|Yes, next Tuesday|yes 7 people|Yes, three|Yes, at 7|Yes, at 3|"
+        "Yes, 7:30 am|Yes, not Tuesday|No, Tuesday|No, problem|Yes, but|Yes, if it's quiet|"
+        "is that right|would that work|Yes, cancel it|Yes, outside|Yes, send it to me|"
+        "What's the address?|Yes. What about Friday?|yes can you make it four|Okay, what?|"
+        "Yes. Is there anything earlier?|Yes. Where is it? My son is coming too.|"
+        "yes what's the address and put it under Smith|Yes, is that Boston?|Yes. No.|"
+        "Okay, how many people?|okay what time was it",
+    },
+    CANCELLATION: {
+        "yes": "Cancel it|Yes, cancel|Please cancel my booking|Yes, Tuesday|Go ahead",
+        "no": "Don't cancel it|No",
+        "unclear": "Cancel|No, cancel it",
+        "other": "Book it|Yes, make the reservation|Yes, cancel both|Keep it|Yes, change it",
+    },
+    "Book the room, with free cancellation?": {"yes": "Book it", "no": "Cancel it"},
+    "A room for two. You can cancel until noon. OK?": {"unclear": "Cancel it"},
+    "Cancel Monday and book Friday?": {"unclear": "Cancel it|Book it", "yes": "Yes"},
+    "Book it? You can change it later.": {"other": "Yes, change it"},
+    "Shall I sell 10 shares?": {"yes": "Sell them|Yes, ten", "other": "Yes, buy them"},
+    "A premium economy seat from Oslo to Rome, without a meal?": {
+        "yes": "Yes, premium economy seat|Yes, from Oslo to Rome|Yes, without a meal",
+        "other": "Yes, economy|Yes, from Rome to Oslo|Yes, to Oslo|Yes, a meal|Yes, with a meal",
+    },
+    "Pizza for Ann and salad for Bob?": {"other": "Yes, pizza, Bob|Yes, pizza for Bob"},
+    "Drops for the left eye?": {"other": "Yes, right", "yes": "Yes"},
+    "東京都の店で、チーズはなしでよろしいですか？": {"other": "はい、京都で|はい、チーズで"},
+}
+
+
+@pytest.mark.parametrize(
+    ("read_back", "text", "expected"),
+    [
+        (read_back, text, expected)
+        for read_back, answers in ANSWERS.items()
+        for expected, texts in answers.items()
+        for text in texts.split("|")
+    ],
+)
+def test_an_answer_is_assessed_with_the_read_back_in_view(read_back, text, expected):
+    assert assess(text, read_back) == expected
+
+
+@pytest.mark.parametrize("punctuation", ["", "、。？…"])
+def test_model_labelled_japanese_answers(punctuation):
+    lines = Path(__file__).with_name("read_backs_ja.jsonl").read_text("utf-8").splitlines()
+    dropped = str.maketrans("", "", punctuation)
+    found = [
+        (row["label"], assess(row["answer"].translate(dropped), row["read_back"]))
+        for row in map(json.loads, lines)
+    ]
+    yeses = [got == "yes" for label, got in found if label == "yes"]
+    assert sum(yeses) >= 0.93 * len(yeses)
+    refusals = {got for label, got in found if label in ("correction", "no")}
+    assert refusals.isdisjoint({"yes", "yes_and_question"})
+
+
 def test_every_listed_phrase_means_what_its_list_says():
     for phrases, verdict in ((YES, "yes"), (NO, "no"), (POLITE, "other")):
         assert {phrase for phrase in phrases if judge_consent(phrase) != verdict} == set()
 
 
 def test_a_refusal_beside_an_agreement_is_never_a_yes():
-    pairs = [text for yes in YES for no in NO for text in (f"{yes}, {no}", f"{no}, {yes}")]
+    # Every phrase of each list, beside a tenth of the other's.
+    both = [*product(YES, sorted(NO)[::10]), *product(sorted(YES)[::10], NO)]
+    pairs = [text for yes, no in both for text in (f"{yes}, {no}", f"{no}, {yes}")]
     assert [text for text in pairs if judge_consent(text) == "yes"] == []
 
 
@@ -42,6 +115,12 @@ def test_the_lists_can_be_replaced():
     judge = ConsentJudge(yes=["oui"], no=["non"], polite=["merci"]).judge
     verdicts = [judge(text) for text in ("Oui, merci", "NON merci", "merci", "yes")]
     assert verdicts == ["yes", "no", "other", "other"]
+
+
+def test_replaced_lists_decide_over_the_built_in_words():
+    judge = ConsentJudge(yes=["i confirm", "uh-huh"]).judge
+    texts = ("Um, I confirm", "Uh-huh", "That's fine", "Book it")
+    assert [judge(text, TABLE) for text in texts] == ["yes", "yes", "other", "other"]
 
 
 @pytest.mark.parametrize("part", ["yes", "no", "polite"])

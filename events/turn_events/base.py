@@ -19,7 +19,20 @@ Purpose = Literal["chat", "search", "action"]
 Outcome = Literal["completed", "interrupted", "flushed", "silent", "timed_out", "failed"]
 Failure = Literal["timeout", "connection", "auth", "malformed", "service", "no_audio", "vetoed"]
 Route = Literal["retry", "text", "person"]
-Notice = Literal["waiting", "idle", "timeout", "rephrase", "trouble", "text", "person", "refused"]
+Notice = Literal[
+    "waiting",
+    "idle",
+    "timeout",
+    "rephrase",
+    "trouble",
+    "text",
+    "person",
+    "refused",
+    "unheard",
+    "go_ahead",
+    "yes_or_no",
+    "goodbye",
+]
 ActionState = Literal[
     "proposed",
     "confirmed",
@@ -31,7 +44,7 @@ ActionState = Literal[
     "cancelled",
     "unknown",
 ]
-Answer = Literal["yes", "no", "other"]
+Answer = Literal["yes", "no", "other", "unclear", "yes_and_question"]
 Claim = Literal["ours", "stopped", "taken", "failed"]
 Admission = Literal["VOICE_READY", "TEXT_ONLY", "BLOCKED"]
 

@@ -133,9 +133,13 @@ class Ignore(Decision, tag="ignore"):
 
 
 class StartPlayback(Decision, tag="start_playback"):
-    """Give the speaker all of a turn's queued audio, from byte `offset`."""
+    """Give the speaker all of a turn's queued audio, from byte `offset`.
+
+    `heard_chars`: another turn has spoken in the middle of this one, after so many characters.
+    """
 
     offset: int
+    heard_chars: int = 0
 
 
 class CheckPlayback(Decision, tag="check_playback"):
@@ -150,10 +154,15 @@ class ClearSpeaker(Decision, tag="clear_speaker"):
 
 
 class UserJoined(Decision, tag="user_joined"):
-    """The final, or for `last_partial` the latest partial, is part of this user turn."""
+    """The final is part of this user turn.
+
+    For `last_partial` it is the latest partial, and for `same_utterance` the last `finals` that
+    were set aside.
+    """
 
     user_turn: int
     continues: int = 0
+    finals: int = 0
 
 
 class UserCommitted(Decision, tag="user_committed"):
@@ -183,13 +192,15 @@ class RunTool(Decision, tag="run_tool"):
 class AnswerTool(Decision, tag="answer_tool"):
     """A call's one outcome: its result, an action's state, or the refusal that `reason` names.
 
-    `orphaned`: the connection that made the call is gone, so it goes with the next request.
+    It also goes with the next request if it is `orphaned` (the connection that made the call is
+    gone) or `late` (the user has spoken since the call).
     """
 
     call: str
     silent: bool = False
     action: int = 0
     orphaned: bool = False
+    late: bool = False
 
 
 class ActionChanged(Decision, tag="action_changed"):
@@ -200,15 +211,20 @@ class ActionChanged(Decision, tag="action_changed"):
 
 
 class ReadBack(Decision, tag="read_back"):
-    """Ask the user to confirm an action. The answer is a `say`."""
+    """Ask the user to confirm an action, or only ask the `short` question about it.
+
+    The answer is a `say`, or with no TTS a `cue`.
+    """
 
     action: int
+    short: Notice | None = None
 
 
 class CheckReadBack(Decision, tag="check_read_back"):
     """Compare a turn's words with the action's read-back. The answer is `read_back_checked`."""
 
     action: int
+    short: Notice | None = None
 
 
 class JudgeAnswer(Decision, tag="judge_answer"):

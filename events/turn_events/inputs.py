@@ -23,7 +23,7 @@ from turn_events.base import (
     Words,
 )
 
-Verdict = Literal["words", "backchannel", "echo", "repeat", "empty"]
+Verdict = Literal["words", "backchannel", "echo", "repeat", "empty", "answer", "too_many_words"]
 
 
 class Traits(Struct, frozen=True, kw_only=True):
@@ -108,20 +108,29 @@ class Fault(Input, tag="fault"):
 
 
 class Cue(Input, tag="cue"):
-    """The application asks for a reply. `sent`: another client has already sent this cue."""
+    """The application asks for a reply. `sent`: another client has already sent this cue.
+
+    With no TTS, the session has the model say a `notice`, which may be about an `action`.
+    """
 
     text: Words
     purpose: Purpose = "chat"
     sent: bool = False
+    notice: Notice | None = None
+    action: int = 0
 
 
 class Say(Input, tag="say"):
-    """Fixed speech: the application's, a notice, an action's read-back or a cut turn's rest."""
+    """Fixed speech: the application's, a notice, an action's read-back or a cut turn's rest.
+
+    `aside`: a running tool says it, so it does not wait for the turn that called the tool.
+    """
 
     chunks: tuple[Words, ...]
     notice: Notice | None = None
     resumes: int = 0
     action: int = 0
+    aside: bool = False
 
 
 class Flush(Input, tag="flush"):
@@ -196,7 +205,8 @@ class UserText(Input, tag="user_text"):
     """An ASR partial or final, whose speech began `audio_ms` into the microphone's audio.
 
     A partial replaces the one before it; finals add up. `typed` is a whole utterance that did not
-    come through the microphone. The session sets `verdict`, so that the core need not read words.
+    come through the microphone. So that the core need not read words, the session sets `verdict`,
+    and `anew` if this is later speech than the last partial, whose final has then been lost.
     """
 
     text: Words
@@ -205,6 +215,7 @@ class UserText(Input, tag="user_text"):
     audio_ms: Count | None = None
     typed: bool = False
     verdict: Verdict = "words"
+    anew: bool = False
 
 
 # The provider

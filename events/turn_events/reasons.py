@@ -103,11 +103,14 @@ SpeechReason = (
     Annotated[Literal["words"], "The user said words that count."]
     | Annotated[Literal["late_final"], "The transcript is of speech that was already taken."]
     | Annotated[Literal["last_partial"], "No final came in time, so the last partial stands in."]
+    | Annotated[Literal["same_utterance"], "What seemed a backchannel was the start of these words."]
     | Annotated[Literal["end_of_turn"], "The user's turn was marked as over."]
     | Annotated[Literal["endpoint"], "The user has been quiet for long enough."]
     | Annotated[Literal["backchannel"], "It only acknowledges what the bot is saying."]
     | Annotated[Literal["echo"], "It is the bot's own voice, heard by the microphone."]
     | Annotated[Literal["no_words"], "The sound held no words."]
+    | Annotated[Literal["too_many_words"], "The sound was too short to hold these words."]
+    | Annotated[Literal["noise"], "Sound with no words has kept the bot waiting for noise_ms."]
     | Annotated[Literal["muted"], "The microphone is muted."]
     | Annotated[Literal["mic_stalled"], "Microphone frames stopped in mid-speech."]
 )
@@ -129,6 +132,8 @@ ToolReason = (
 ActionReason = (
     Annotated[Literal["needs_confirmation"], "The tool has side effects, so the user must confirm it."]
     | Annotated[Literal["read_it_back"], "With no TTS, the model must read the action back."]
+    | Annotated[Literal["unsure_yes"], "The answer was early, unclear or came with a question."]
+    | Annotated[Literal["answer_first"], "The user's question is answered before they are asked to confirm."]
     | Annotated[Literal["one_at_a_time"], "Another action is still open."]
     | Annotated[Literal["already_done"], "The same action has already been run."]
     | Annotated[Literal["action_outcome"], "The action that the call waited for has an outcome."]
@@ -145,7 +150,8 @@ ActionReason = (
 # Why the user is prompted, or the connection changes or ends.
 CallReason = (
     Annotated[Literal["idle"], "Nobody has spoken for idle_ms."]
-    | Annotated[Literal["late_reply"], "The reply is later than waiting_ms."]
+    | Annotated[Literal["late_reply"], "The user is waiting, and has heard nothing for waiting_ms."]
+    | Annotated[Literal["unanswered"], "The user is waiting, and nothing under way will answer them."]
     | Annotated[Literal["go_away"], "The provider said that it will close the connection."]
     | Annotated[Literal["drained"], "All that was asked for has been heard."]
 )

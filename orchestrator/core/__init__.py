@@ -16,6 +16,8 @@ The state is a set of small *machines*, each with one job:
 
     the user        microphone    whether it runs, and when it was loud
                     floor         their speech, from its first sound to a committed turn
+                    noise         how long sound with no words may keep the bot waiting
+                    debt          what they are owed, and that they are not left in silence
     the bot's turns turns         a turn's life: opened, settled, cut, ended
                     queue         which turn goes next
                     replies       asking the model, with `requests`, `admission` and `recovery`

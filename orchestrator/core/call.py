@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from orchestrator.core.machine import LONG_AGO, MS, Deadline, Machine, Table
+from orchestrator.core.machine import LONG_AGO, MS, NEVER, Deadline, Machine, Table
 from turn_events import inputs
 from turn_events.base import Outcome
 from turn_events.decisions import CloseCall, Notify
@@ -37,9 +37,22 @@ class Call(Machine):
     @property
     def is_idle(self) -> bool:
         """Every turn is over, no tool is running and the user is not speaking."""
+        return not (self._bot_is_busy or self.state.floor.taken)
+
+    @property
+    def _bot_is_busy(self) -> bool:
         state = self.state
-        busy = state.turns.current or state.tool_calls.open or state.actions.holds_replies
-        return not (busy or state.floor.taken)
+        return bool(state.turns.current or state.tool_calls.open or state.actions.holds_replies)
+
+    @property
+    def idle_due(self) -> int:
+        """When the next idle prompt or the goodbye is due. Sound with no words does not move it."""
+        state, policy = self.state, self.state.policy
+        remains = self.idle_prompts < policy.idle_prompts + policy.idle_hang_up
+        could_talk = self.phase == "open" and state.connection.is_up and not state.microphone.muted
+        if not (policy.idle_ms and remains and could_talk) or self._bot_is_busy:
+            return NEVER
+        return max(self.active_at + policy.idle_ms * MS, state.attribution.transcript_due)
 
     def note_activity(self) -> None:
         self.active_at = self.state.now
@@ -56,6 +69,8 @@ class Call(Machine):
     def _stop_bot(self, reason: CutReason, outcome: Outcome = "interrupted") -> None:
         self.state.turns.cut_all(reason, outcome)
         self.state.actions.withdraw(reason)
+        self.state.tool_calls.keep_results_quiet()
+        self.state.debt.cancel()
 
     def on_user_control(self, control: inputs.UserControl) -> None:
         state = self.state
@@ -116,15 +131,14 @@ class Call(Machine):
         state, policy = self.state, self.state.policy
         if self.phase == "closing":
             yield Deadline(self.closing_since + policy.hang_up_ms * MS, "closing", self._drop_line)
-        elif self.phase == "open" and policy.idle_ms and self.idle_prompts < policy.idle_prompts:
-            could_talk = state.connection.is_up and not state.microphone.muted
-            if could_talk and self.is_idle:
-                yield Deadline(self.active_at + policy.idle_ms * MS, "idle", self._prompt)
+        elif policy.idle_ms and not state.floor.taken and (due := self.idle_due) < NEVER:
+            yield Deadline(due, "idle", self._prompt)
 
     def _prompt(self) -> None:
         self.idle_prompts += 1
         self.note_activity()
-        self.state.decide(Notify("idle", reason="idle"))
+        last = self.idle_prompts > self.state.policy.idle_prompts
+        self.state.decide(Notify("goodbye" if last else "idle", reason="idle"))
 
     def _drop_line(self) -> None:
         self.phase = CALL.after(self.phase, "close")

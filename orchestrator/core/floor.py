@@ -27,6 +27,10 @@ from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 from turn_events.reasons import SpeechReason
 
 REMEMBERED_SPANS = 8
+# An "OK" or a "yes, yes" takes no longer than this.
+SHORT_WORDS_MS = 1500
+# With nothing else to go by, a transcript's speech is taken to have begun this long before it.
+ASR_LAG_MS = 700
 
 # Each stretch of speech is owed a final transcript, which may come before its end (`transcribed`)
 # or after it. An ASR reports in any order, so every trigger is legal in every phase.
@@ -68,6 +72,7 @@ class Utterance(Struct):
     """The committed turn that it opens again, since none of the reply to it was heard."""
     continues: int = 0
     """The committed turn whose late words it is."""
+    stopped_bot: bool = False
 
 
 class Floor(Machine):
@@ -83,7 +88,13 @@ class Floor(Machine):
     """Where in the microphone's audio the latest speech ended, if the detector said."""
     earlier_ended_ms: int | None = None
     """The same, for the speech before the latest."""
+    overtaken_until: int = LONG_AGO
+    """New speech began before the last had its final, which may still come until then."""
     spoke_since_commit: bool = False
+    murmurs: int = 0
+    """Finals that were set aside as backchannels, and that more words may yet follow."""
+    murmur_at: int = LONG_AGO
+    muted_sound_at: int = LONG_AGO
     speech_lost_at: int = LONG_AGO
     """When speech last went without a final transcript."""
 
@@ -116,35 +127,55 @@ class Floor(Machine):
         return self.utterance.user_turn if self.utterance else 0
 
     @property
+    def has_detector(self) -> bool:
+        return self.started_at != LONG_AGO
+
+    @property
+    def last_sound_at(self) -> int:
+        """By the voice detector, or else by the microphone's level."""
+        by_level = not (self.has_detector or self.state.traits.starts_replies)
+        return self.state.microphone.loud_at if by_level else self.ended_at
+
+    @property
     def _quiet_since_commit(self) -> bool:
-        """There is a voice detector, and it has heard nothing new."""
-        return self.started_at != LONG_AGO and not self.spoke_since_commit
+        return self.has_detector and not self.spoke_since_commit
 
     # Sound
 
     def on_speech_started(self, _: SpeechStarted) -> None:
         state = self.state
         if state.microphone.muted or state.call.phase != "open":
+            self.muted_sound_at = state.now
             state.decide(Ignore(reason="muted" if state.microphone.muted else "closing"))
             return
-        self.speech = SPEECH.after(self.speech, "begin")
+        self._forget_old_murmurs()
         self.spoke_since_commit = True
-        self.started_at = state.now
         self.earlier_ended_ms = self.ended_ms
-        self.note_sign(state.now)
+        self.started_at = state.now
+        if state.noise.admits_sound():
+            self._begin_speech()
+        else:
+            state.decide(Ignore(reason="noise"))
         state.attribution.on_speech_started()
+
+    def _begin_speech(self) -> None:
+        if self.speech == "final_owed":
+            self.overtaken_until = self.ended_at + self.state.policy.final_wait_ms * MS
+        self.speech = SPEECH.after(self.speech, "begin")
+        self.note_sign(self.started_at)
 
     def on_speech_ended(self, ended: SpeechEnded) -> None:
         state = self.state
         self.ended_ms = ended.audio_ms
+        state.noise.on_sound_ended()
         if not self.speaking:
             return
         self._end_speech()
-        state.call.note_activity()
         # A provider that has the audio needs no transcript, unless the words decide something.
         has_audio = state.traits.hears and not state.traits.starts_replies
         if has_audio and state.actions.current is None and not self._bot_has_turn():
             self._commit("end_of_turn")
+            state.noise.on_words()
         elif not self.taken:
             self.release()
 
@@ -164,6 +195,7 @@ class Floor(Machine):
     def on_connection_lost(self) -> None:
         """A provider's detector and its transcripts go with its connection."""
         self.speech_lost_at = self.state.now
+        self.state.noise.on_sound_ended()
         if self.speaking:
             self._end_speech()
 
@@ -174,36 +206,69 @@ class Floor(Machine):
 
     def on_text(self, text: UserText) -> None:
         state = self.state
-        state.call.note_activity()
+        if text.verdict == "repeat" and not text.final:  # A partial of words that had their final.
+            return
+        is_speech = text.verdict not in ("empty", "echo", "too_many_words")
+        if is_speech:
+            state.call.note_activity()
         if state.traits.starts_replies and not text.typed:
             if text.final:
                 state.attribution.on_transcript(text)
             return
+        if text.anew and self.utterance and self.utterance.partial:
+            self._join_partial(self.utterance)
         late_turn = self._late_turn(text)
         if late_turn and state.traits.hears:  # Its reply is already being made, from the audio.
             if text.final:
-                self.join(late_turn, "late_final")
+                self.join(UserJoined(late_turn, reason="late_final"))
             return
+        self._forget_old_murmurs()
         self.note_sign(self._began_at(text))
-        aside = self._reason_to_set_aside(text)
-        if text.final and not self._of_earlier_speech(text):
-            if aside and self.final_owed and (text.end_of_turn or not self.speaking):
-                self.speech_lost_at = state.now
-            self.note_final()
+        aside, was_owed = self._reason_to_set_aside(text), self.final_owed
+        ends_turn = self._take_final(text, lost=aside is not None)
+        if is_speech:
+            if state.noise.ignored and not (text.typed or ends_turn):
+                self._begin_speech()  # The sound that is going on is a voice after all.
+            state.noise.on_words()
         if aside is None:
-            self._on_words(text, late_turn)
+            self._on_words(text, late_turn, ends_turn)
         elif text.final:
-            self._set_aside(text, aside)
+            self._set_aside(aside, ends_turn)
+            if aside == "no_words" and was_owed and not self.taken:
+                state.noise.on_empty_transcript()
+
+    def _take_final(self, text: UserText, *, lost: bool) -> bool:
+        """Note which speech a final is of. True if it says that the user's turn is over."""
+        if not text.final:
+            return False
+        overtaken, self.overtaken_until = self.state.now <= self.overtaken_until, LONG_AGO
+        of_earlier_speech = self._of_earlier_speech(text)
+        stale = of_earlier_speech or (overtaken and text.audio_ms is None and not text.anew)
+        if stale and text.end_of_turn and self.speaking and not text.typed:
+            return False  # It would end the turn of a user who has begun again.
+        if not of_earlier_speech:
+            if lost and self.final_owed and (text.end_of_turn or not self.speaking):
+                self.speech_lost_at = self.state.now
+            self.note_final()
+        return text.end_of_turn
 
     def note_final(self) -> None:
         self.speech = SPEECH.after(self.speech, "final")
 
     def _began_at(self, text: UserText) -> int:
+        """When a transcript's speech began, by the best evidence there is."""
         state, microphone = self.state, self.state.microphone
-        # A provider's own clock misses the audio that a lost connection swallowed.
-        if text.audio_ms is None or microphone.last_frame_at is None or state.traits.hears:
+        running = microphone.last_frame_at is not None
+        if text.typed:
             return state.now
-        return state.now - (microphone.duration - text.audio_ms * MS)
+        # A provider's own clock misses the audio that a lost connection swallowed.
+        if text.audio_ms is not None and running and not state.traits.hears:
+            return state.now - (microphone.duration - text.audio_ms * MS)
+        if self.has_detector:
+            return self.started_at
+        if running and state.now <= microphone.sound_began + state.policy.sound_ms * MS:
+            return microphone.sound_began
+        return state.now - ASR_LAG_MS * MS
 
     def _late_turn(self, text: UserText) -> int:
         """The committed user turn whose speech this text covers, if any."""
@@ -222,28 +287,57 @@ class Floor(Machine):
         state = self.state
         if state.call.phase != "open":
             return "closing"
+        if text.typed:
+            return None
         if text.verdict == "empty":
             return "no_words"
-        if state.microphone.muted and not text.typed and not self.taken:
+        if state.microphone.muted and not self._from_before_mute():
             return "muted"
         if self.utterance or state.actions.has_yes:  # Even a small word may change what was said.
             return None
-        if text.verdict == "backchannel" and (self._bot_has_turn() or not text.final):
-            return "backchannel"
+        if text.verdict == "backchannel" and self._bot_has_turn():
+            return None if text.final and self._outlasts_bot() else "backchannel"
+        if text.verdict == "too_many_words" and self._bot_has_turn():
+            return "too_many_words"
         if text.verdict == "echo" and self._bot_was_audible():
             return "echo"
         if text.verdict == "repeat" and self._quiet_since_commit:
             return "repeated"
         return None
 
-    def _set_aside(self, text: UserText, reason: Reason) -> None:
-        self.state.decide(SetAside(reason=reason))
-        if text.end_of_turn:
+    def _from_before_mute(self) -> bool:
+        """Speech that a mute ended may have several finals still to come."""
+        wait, muted_at = self.state.policy.final_wait_ms * MS, self.state.microphone.muted_at
+        spoke = self.muted_sound_at < muted_at <= max(self.ended_at, self.text_at) + wait
+        return self.taken or (spoke and self.state.now <= muted_at + wait)
+
+    def _outlasts_bot(self) -> bool:
+        """Whether the bot would have finished during these words, had they not paused it."""
+        state = self.state
+        if sum(turn.playable for turn in state.turns.current) > 1:
+            return False
+        length = (state.now if self.speaking else self.ended_at) - self.started_at
+        overlap = min(length, SHORT_WORDS_MS * MS) if self.spoke_since_commit else 0
+        return state.playback.time_left <= max(overlap, state.policy.finish_ms * MS)
+
+    def _set_aside(self, reason: Reason, ends_turn: bool) -> None:
+        state = self.state
+        state.decide(SetAside(reason=reason))
+        # A provider that has the audio gives one final for each utterance.
+        goes_on = reason == "backchannel" and not (ends_turn or state.traits.hears)
+        self.murmurs = self.murmurs + 1 if goes_on else 0
+        self.murmur_at = state.now
+        if ends_turn:
             self.speech = SPEECH.after(self.speech, "end")
             if self.utterance:
                 self._commit("end_of_turn")
         if not self.taken:
             self.release()
+
+    def _forget_old_murmurs(self) -> None:
+        quiet_for = self.state.now - max(self.murmur_at, self.ended_at)
+        if self.speech == "quiet" and quiet_for > self.state.policy.endpoint_ms * MS:
+            self.murmurs = 0
 
     def _bot_has_turn(self) -> bool:
         return any(turn.playable and turn.notice != "idle" for turn in self.state.turns.current)
@@ -254,35 +348,39 @@ class Floor(Machine):
         echoing = began <= state.playback.last_audible + state.policy.echo_ms * MS
         return echoing or state.playback.turn is not None
 
-    def _on_words(self, text: UserText, late_turn: int) -> None:
+    def _on_words(self, text: UserText, late_turn: int, ends_turn: bool) -> None:
         state = self.state
         self.text_at = state.now
         utterance = self.utterance = self.utterance or self._first_words(text, late_turn)
         utterance.partial = None if text.final else text
+        # An "OK" as the bot finishes is answered, but does not cost the user its last words.
+        polite = text.verdict == "backchannel" and not text.typed and not state.actions.has_yes
+        if state.policy.barge_in and not (utterance.stopped_bot or polite):
+            utterance.stopped_bot = True
+            state.turns.cut_all("barge_in", keep=(state.actions.being_read,))
         state.turns.cut_speculation("superseded")
+        if self.murmurs and not text.typed:
+            self._join_utterance(utterance, "same_utterance", self.murmurs)
+        self.murmurs = 0
         if not text.final:
             return
         self._join_utterance(utterance, "late_final" if late_turn else "words")
         can_speculate = state.start.voices and not (state.traits.speaks or state.actions.current)
-        if text.end_of_turn or (state.traits.hears and self.speech == "quiet"):
+        if ends_turn or (state.traits.hears and self.speech == "quiet"):
             self._commit("end_of_turn")
         elif state.policy.speculate and can_speculate:
             state.turns.open("speculation", answers=utterance.user_turn)
 
     def _first_words(self, text: UserText, late_turn: int) -> Utterance:
-        """An utterance's first words stop the bot. They amend a turn whose reply is unheard."""
+        """An utterance amends the user's last turn, if none of the reply to that was heard."""
         state, turns = self.state, self.state.turns
         reply = next((turn for turn in turns.current if turn.answers == self.last_turn != 0), None)
         went_on = late_turn or self.spoke_since_commit or self.committed_by == "endpoint"
         may_amend = went_on and not text.typed and not state.traits.hears
-        if may_amend and reply and reply.playable and state.playback.turn is not reply:
-            utterance = Utterance(amends=self.last_turn)
+        if may_amend and reply and reply.playable and state.playback.last_spoken != reply.id:
             turns.cut(reply, "superseded")
-        else:
-            utterance = Utterance(continues=late_turn)
-        if state.policy.barge_in:
-            turns.cut_all("barge_in")
-        return utterance
+            return Utterance(amends=self.last_turn)
+        return Utterance(continues=late_turn)
 
     # The user's turns
 
@@ -293,15 +391,21 @@ class Floor(Machine):
         self.last_turn += 1
         return self.last_turn
 
-    def join(self, user_turn: int, reason: SpeechReason, continues: int = 0, turn: int = 0) -> None:
-        """Put the transcript in hand down to a turn of the user's."""
+    def join(self, joined: UserJoined) -> None:
+        """Put words down to a turn of the user's."""
         self.joins += 1
         self.joined_at = self.state.now
-        self.state.decide(UserJoined(user_turn, continues, turn=turn, reason=reason))
+        self.state.decide(joined)
 
-    def _join_utterance(self, utterance: Utterance, reason: SpeechReason) -> None:
+    def _join_utterance(self, utterance: Utterance, reason: SpeechReason, finals: int = 0) -> None:
         utterance.user_turn = utterance.user_turn or utterance.amends or self.next_turn()
-        self.join(utterance.user_turn, reason, utterance.continues)
+        self.join(UserJoined(utterance.user_turn, utterance.continues, finals, reason=reason))
+
+    def _join_partial(self, utterance: Utterance) -> None:
+        """Its final is lost."""
+        self.speech_lost_at = self.state.now
+        self._join_utterance(utterance, "last_partial")
+        utterance.partial = None
 
     def yield_to_provider(self) -> None:
         """The provider has taken the user's speech as a turn, so it needs no final from us."""
@@ -313,8 +417,7 @@ class Floor(Machine):
         """The user's turn is over, and is owed an answer."""
         state = self.state
         if self.utterance and self.utterance.partial:
-            self.speech_lost_at = state.now
-            self._join_utterance(self.utterance, "last_partial")
+            self._join_partial(self.utterance)
         elif self.final_owed and reason == "endpoint":
             self.speech_lost_at = state.now
         user_turn = self.open_turn or self.next_turn()

@@ -9,6 +9,7 @@ BREATH_MS = 400
 
 class Microphone(Machine):
     muted: bool = False
+    muted_at: int = LONG_AGO
     last_frame_at: int | None = None
     """None until it runs, and again from a mute or an unmute to its next frame."""
     duration: int = 0
@@ -29,6 +30,8 @@ class Microphone(Machine):
         return ONLY_COUNTS if running and not frame.loud else None
 
     def on_mute(self, mute: Mute) -> None:
+        if mute.muted and not self.muted:
+            self.muted_at = self.state.now
         self.muted = mute.muted
         self.last_frame_at = None
         self.state.call.note_activity()

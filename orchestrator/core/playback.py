@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from orchestrator.core.machine import LONG_AGO, MS, Deadline, Machine, Table
+from orchestrator.core.heard import heard
+from orchestrator.core.machine import LONG_AGO, MS, NEVER, Deadline, Machine, Table
 from turn_events.decisions import CheckPlayback, ClearSpeaker, Ignore, StartPlayback
 from turn_events.inputs import Played
 from turn_events.reasons import CutReason, PlaybackReason
@@ -26,9 +27,19 @@ SPEAKER = Table[Speaker](
     "The speaker",
     {
         "free": {"play": "playing"},
-        "playing": {"clear": "clearing", "cleared": "paused", "turn_ended": "free"},
+        "playing": {
+            "clear": "clearing",
+            "cleared": "paused",
+            "make_way": "free",
+            "turn_ended": "free",
+        },
         "clearing": {"cleared": "paused"},
-        "paused": {"play": "playing", "cleared": "paused", "turn_ended": "free"},
+        "paused": {
+            "play": "playing",
+            "cleared": "paused",
+            "make_way": "free",
+            "turn_ended": "free",
+        },
     },
 )
 
@@ -46,38 +57,70 @@ class Playback(Machine):
     progress_at: int = 0
     last_audible: int = LONG_AGO
     last_spoken: int = 0
-    """The id of the turn that the user got last, as sound or as text."""
+    """The id of the turn that the user got last, as sound or as text. An aside does not count."""
+    listens_until: int = LONG_AGO
+    """The user has been asked to say something again, so a paused turn stays so until then."""
 
-    def advance(self) -> None:
-        state = self.state
+    @property
+    def time_left(self) -> int:
+        """How long the turn that has the speaker will yet be heard, if all of it has come."""
+        turn = self.turn
+        if turn is None or not turn.whole:
+            return NEVER
+        unreported = self.state.now - self.checked_at if self.phase == "playing" else 0
+        return self.state.duration(turn.unplayed) - unreported
+
+    def advance(self) -> bool:
+        """True if the speaker has passed to a turn."""
+        state, turn = self.state, self.turn
         if state.floor.taken:
-            if self.turn is not None and state.policy.barge_in:
-                self.stop(self.turn, "user_speech")
-        elif self.turn is None:
-            self._hand_over()
-        elif self.phase == "paused":
-            self._play(self.turn, "resumed")
+            if turn and state.policy.barge_in and self.time_left > state.policy.finish_ms * MS:
+                self.stop(turn, "user_speech")
+        elif turn is None or self._makes_way(turn):
+            return self._hand_over()
+        elif self.phase == "paused" and not self._is_held(turn):
+            self._play(turn, "resumed")
+        return False
 
-    def _hand_over(self) -> None:
-        """The oldest turn with audio gets the speaker, and a waiting message is then needless."""
-        turns = self.state.turns
+    def listen(self) -> None:
+        self.listens_until = self.state.now + self.state.policy.no_words_ms * MS
+
+    def _is_held(self, turn: Turn) -> bool:
+        """Whether it waits to learn what the user said over it."""
+        if turn.aside:
+            return False
+        state = self.state
+        asking = any(it.notice == "unheard" and it.playable for it in state.turns.current)
+        listening = turn.id <= self.last_spoken and (asking or state.now < self.listens_until)
+        return listening or state.actions.is_judging(turn)
+
+    def _makes_way(self, turn: Turn) -> bool:
+        """A turn that is making no sound lets an aside be heard, and goes on afterwards."""
+        silent = self._is_held(turn) if self.phase == "paused" else not turn.unplayed
+        if not silent or self.phase == "clearing":
+            return False
+        return any(it.aside and it.playable and it.unplayed for it in self.state.turns.current)
+
+    def _hand_over(self) -> bool:
+        """The oldest turn with audio gets the speaker."""
         # What a turn that was given up still has to say goes before the notice of its failure.
-        due = (it for it in turns.current if it.playable and (it.unplayed or it.abandoned))
-        turn = next(due, None)
+        due = (it for it in self.state.turns.current if it.unplayed or it.abandoned)
+        turn = next((it for it in due if it.playable and not self._is_held(it)), None)
         if turn is None or not turn.unplayed:
-            return
+            return False
+        if self.turn is not None:
+            self.phase = SPEAKER.after(self.phase, "make_way")
         self._play(turn, "speaker_free")
-        for other in turns.current:
-            if other.notice == "waiting" and other is not turn:
-                turns.cut(other, "superseded")
-                turns.end_finished()
+        return True
 
     def _play(self, turn: Turn, reason: PlaybackReason) -> None:
+        chars = heard(self.state, turn).chars if turn is not self.turn else 0
         self.phase = SPEAKER.after(self.phase, "play")
         self.turn = turn
-        self.last_spoken = turn.id
+        if not turn.aside:
+            self.last_spoken = turn.id
         self.restart_clock()
-        self.state.decide(StartPlayback(turn.position.played, turn=turn.id, reason=reason))
+        self.state.decide(StartPlayback(turn.position.played, chars, turn=turn.id, reason=reason))
 
     def restart_clock(self) -> None:
         """The speaker was dry and has been given audio."""
@@ -95,8 +138,10 @@ class Playback(Machine):
             self.phase = SPEAKER.after(self.phase, "cleared")
 
     def on_turn_ended(self, turn: Turn) -> None:
-        if not turn.voiced and turn.received.chars:
+        if not turn.voiced and turn.received.chars and not turn.aside:
             self.last_spoken = turn.id
+        if turn.notice == "unheard":
+            self.listen()
         if self.turn is turn:
             self.phase = SPEAKER.after(self.phase, "turn_ended")
             self.turn = None
@@ -120,6 +165,8 @@ class Playback(Machine):
 
     def deadlines(self) -> Iterator[Deadline]:
         turn, longest = self.turn, self.state.policy.playback_check_ms * MS
+        if self.listens_until > self.state.now:
+            yield Deadline(self.listens_until, "no_words")
         if self.phase == "clearing":
             yield Deadline(self.checked_at + longest, "speaker_stalled", self.assume_cleared)
         elif self.phase == "playing" and turn is not None and turn.unplayed:

@@ -35,7 +35,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     action_ms: PositiveMs = 20_000
     """The same, for a cue whose purpose is action."""
     waiting_ms: PositiveMs = 3000
-    """When a user who has heard nothing is asked to wait."""
+    """The longest silence while the user is owed something. Then they are asked to wait."""
     stalled_ms: PositiveMs = 6000
     """How long a reply that has begun may send nothing."""
     tts_ms: PositiveMs = 6000
@@ -64,6 +64,10 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How long after a commit a final with no times may still belong to it."""
     echo_ms: Ms = 250
     """How long after playback speech may begin and still be an echo."""
+    finish_ms: Ms = 250
+    """Speech that begins this close to the end of the bot's turn does not pause it."""
+    noise_ms: PositiveMs = 3000
+    """How long in all sound with no words may keep the bot waiting."""
     mic_stall_ms: PositiveMs = 1000
     """Gap in the microphone's frames that ends the user's speech."""
     max_speech_ms: PositiveMs = 30_000
@@ -74,6 +78,8 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Silence before an idle prompt, or 0 for none."""
     idle_prompts: Few = 2
     """Idle prompts in a row."""
+    idle_hang_up: bool = False
+    """Whether silence after the last idle prompt ends the call, with a goodbye."""
 
     # Playback
     read_ahead_ms: PositiveMs = 5000
@@ -84,8 +90,10 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How long the speaker may make no progress."""
 
     # Actions
-    confirm_ms: Ms = 600
+    confirm_ms: Ms = 900
     """How long a correction is waited for after a yes."""
+    go_aheads: Few = 2
+    """How often an early or unclear answer is met with a short question, for one action."""
     action_expiry_ms: PositiveMs = 120_000
     """How long an action stays proposed."""
     intent_ms: PositiveMs = 5000

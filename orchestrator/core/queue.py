@@ -12,7 +12,8 @@ from turn_events.reasons import Origin, SendReason
 
 class Queue(Machine):
     def on_cue(self, cue: Cue) -> None:
-        turn = self.state.turns.open("cue", purpose=cue.purpose)
+        turn = self.state.turns.open("cue", purpose=cue.purpose, notice=cue.notice)
+        self.state.actions.on_read_back(cue.action, turn)
         if cue.sent and turn.playable:
             self._start(turn, "already_sent")
 
@@ -23,17 +24,19 @@ class Queue(Machine):
             state.decide(Ignore(reason="repeated"))
             return
         origin: Origin = "notice" if say.notice else "say"
-        turn = turns.open(origin, continues=say.resumes, notice=say.notice)
+        aside = say.aside or say.notice in ("waiting", "unheard")
+        turn = turns.open(origin, continues=say.resumes, notice=say.notice, aside=aside)
         for text in say.chunks:
             turn.received.add_text(text)
             turn.script.add_chunk(text)
-        state.actions.on_say(say, turn)
+        state.actions.on_read_back(say.action, turn)
         if say.notice and turn.playable:
             self._start(turn, "ready")  # It speaks for a turn that is late or lost, so cannot wait.
 
     def answer(self, user_turn: int) -> None:
         """Queue the reply to a turn of the user's, unless one was begun ahead and still stands."""
         turns = self.state.turns
+        self.state.debt.incur()
         for draft in turns.current:
             if draft.speculative and not draft.abandoned:
                 turns.take_as_answer(draft, user_turn)
@@ -49,10 +52,10 @@ class Queue(Machine):
         queued = [turn for turn in turns.current if turn.delivery == "queued"]
         if not queued:
             return False
-        turn = next((turn for turn in queued if turn.answers), queued[0])
+        turn = next((turn for turn in queued if turn.urgent), queued[0])
         reason = self._readiness(turn)
         if reason == "ready" or reason == "old_turn_has_audio":
-            if not turn.answers:
+            if not turn.urgent:
                 turns.move_up()
             self._start(turn, reason)
             return True
@@ -62,7 +65,8 @@ class Queue(Machine):
 
     def _readiness(self, turn: Turn) -> Readiness:
         state = self.state
-        if any(it.started_at is not None and it.fate != "ended" for it in state.turns.current):
+        under_way = (it for it in state.turns.current if it.started_at is not None)
+        if any(it.fate != "ended" and not (turn.aside and self._rests(it)) for it in under_way):
             return "earlier_turn"
         if state.floor.taken and not turn.speculative:
             return "user_has_floor"
@@ -73,6 +77,11 @@ class Queue(Machine):
         if not state.connection.is_up:
             return "not_connected"
         return state.attribution.may_send()
+
+    def _rests(self, turn: Turn) -> bool:
+        """All that it has to say for now has come, as when it waits for a tool."""
+        asking = turn.reply.attempt.request and not self.state.attribution.holds(turn)
+        return turn.script.is_done and not (asking or turn.aside)
 
     def _start(self, turn: Turn, reason: SendReason) -> None:
         self.state.turns.start(turn)

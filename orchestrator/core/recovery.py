@@ -17,6 +17,14 @@ class Recovery(Machine):
     text_only: bool = False
     """A failure took the route `text`, so the TTS speaks no later turn."""
 
+    @property
+    def has_tts(self) -> bool:
+        return self.state.start.voices > 0 and not self.text_only
+
+    @property
+    def can_speak(self) -> bool:
+        return self.has_tts or self.state.traits.speaks
+
     def on_fault(self, fault: Fault) -> None:
         state = self.state
         if fault.failure is not None:
@@ -37,5 +45,6 @@ class Recovery(Machine):
     def notify(self, turn: int, failure: Failure, reason: Reason) -> None:
         route: Route = getattr(self.state.policy, f"on_{failure}")
         notice = _RETRY_NOTICES.get(failure, "trouble") if route == "retry" else route
+        self.state.debt.cancel()
         self.text_only |= route == "text"
         self.state.decide(Notify(notice, failure, route, turn=turn, reason=reason))

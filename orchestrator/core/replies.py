@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from orchestrator.core.machine import MS, Deadline, Machine
 from orchestrator.core.requests import Attempt
 from turn_events.base import Failure, Purpose
-from turn_events.decisions import CancelRequest, Ignore, Note, Notify, Reason, SendRequest, Truncate
+from turn_events.decisions import CancelRequest, Ignore, Note, Reason, SendRequest, Truncate
 from turn_events.inputs import ReplyStarted
 from turn_events.reasons import SendReason
 
@@ -41,7 +41,6 @@ class Reply(Struct):
     progress: Progress = field(default_factory=Progress)
     audio_starts: dict[int, int] = {}
     """Where each request's audio begins in the turn's, for a provider that can truncate."""
-    told_to_wait: bool = False
     wants_round: bool = False
     """A tool's result has gone to the model, which is to speak about it."""
 
@@ -64,7 +63,7 @@ class Replies(Machine):
     def ask(self, turn: Turn, reason: SendReason) -> None:
         """Send a turn's first request, or fail the turn if nobody can answer it."""
         state = self.state
-        state.tool_calls.set_outcome_owed(False)  # It goes with this request.
+        state.tool_calls.set_outcome_owed(False)  # It goes with this request, if any can go.
         if state.connection.phase == "lost":
             state.recovery.give_up(turn, state.connection.failure, "disconnected")
             state.turns.settle(turn, "disconnected")
@@ -76,7 +75,7 @@ class Replies(Machine):
         if state.admissions.is_slow(service):
             turn.reply.purpose = "action"  # It answers all at once, so gets the longest deadline.
             if turn.voiced and not turn.speculative:
-                self._ask_to_wait(turn, "not_admitted")
+                state.debt.ask_to_wait("not_admitted")
         self._send(turn, reason)
         state.attribution.on_sent(turn)
 
@@ -156,13 +155,22 @@ class Replies(Machine):
             reply = turn.reply
             awaits_tools = turn.tools.open and not turn.abandoned
             if reply.wants_round and not (reply.attempt.request or awaits_tools or turn.abandoned):
-                reply.wants_round = False
-                turn.tools.count_round()
-                self._send(turn, "tool_round")
-            self.state.synthesis.advance(turn)
+                self._next_round(turn)
+            self.state.synthesis.ask_for_next(turn)
             unspoken = turn.voice == "tts" and not turn.script.is_done
-            if not (reply.attempt.request or awaits_tools or unspoken):
+            goes_on = reply.wants_round and not turn.abandoned
+            if not (reply.attempt.request or awaits_tools or unspoken or goes_on):
                 self._settle(turn)
+
+    def _next_round(self, turn: Turn) -> None:
+        """What a tool said must have the speaker first, or it would be heard after the result."""
+        state = self.state
+        said = (it for it in state.turns.current if it.aside and it.origin == "say" and it.playable)
+        if all(state.playback.turn is it for it in said):
+            turn.reply.wants_round = False
+            turn.tools.count_round()
+            state.tool_calls.set_outcome_owed(False)
+            self._send(turn, "tool_round")
 
     def _settle(self, turn: Turn) -> None:
         state, received = self.state, turn.received
@@ -188,13 +196,4 @@ class Replies(Machine):
                     due = progress.sent_at + policy.first_output_ms(reply.purpose) * MS
                     reason = "no_output"
                 yield Deadline(due, reason, partial(self.fail, turn, "timeout", reason))
-            owed = turn.answers and not turn.speculative and not reply.told_to_wait
-            silent = not (turn.received.bytes or progress.has_speech)
-            if owed and silent and turn.started_at is not None:
-                due = turn.started_at + policy.waiting_ms * MS
-                yield Deadline(due, "late_reply", partial(self._ask_to_wait, turn, "late_reply"))
             yield from self.state.synthesis.deadlines_of(turn)
-
-    def _ask_to_wait(self, turn: Turn, reason: Reason) -> None:
-        turn.reply.told_to_wait = True
-        self.state.decide(Notify("waiting", turn=turn.id, reason=reason))

@@ -10,9 +10,11 @@ from orchestrator.core.attribution.interface import Attribution
 from orchestrator.core.attribution.transcripts import WithTranscripts
 from orchestrator.core.call import Call
 from orchestrator.core.connection import Connection
+from orchestrator.core.debt import Debt
 from orchestrator.core.floor import Floor
 from orchestrator.core.machine import NEVER, ONLY_COUNTS, Change, Machine
 from orchestrator.core.microphone import Microphone
+from orchestrator.core.noise import Noise
 from orchestrator.core.output import Output
 from orchestrator.core.playback import Playback
 from orchestrator.core.policy import read_policy
@@ -53,6 +55,8 @@ class State:
         self.actions = Actions(self)
         self.connection = Connection(self)
         self.floor = Floor(self)
+        self.noise = Noise(self)
+        self.debt = Debt(self)
         self.queue = Queue(self)
         self.call = Call(self)
         self.turns = Turns(self)

@@ -48,13 +48,14 @@ def next_deadline(state: State) -> Deadline | None:
 
 def _advance(state: State) -> None:
     """What ends goes first, as it may let a turn start."""
-    started = True
-    while started:
+    state.noise.advance()
+    moved = True
+    while moved:
+        state.debt.advance()
         state.replies.advance()
         state.turns.end_finished()
         state.actions.advance()
         state.tool_calls.advance()
         state.connection.advance()
-        started = state.queue.start_next()
-    state.playback.advance()
+        moved = state.queue.start_next() or state.playback.advance()
     state.call.advance()

@@ -54,7 +54,7 @@ class Script(Struct):
 
 
 class Synthesis(Machine):
-    def advance(self, turn: Turn) -> None:
+    def ask_for_next(self, turn: Turn) -> None:
         state, script = self.state, turn.script
         if turn.voice != "tts" or script.attempt.request or script.is_done:
             return

@@ -2,6 +2,7 @@
 
 from bisect import insort
 from collections import deque
+from collections.abc import Container
 from typing import Literal
 
 from msgspec import Struct, field
@@ -52,6 +53,8 @@ class Turn(Struct, eq=False):
     notice: Notice | None
     speculative: bool
     """It was begun on a guess that the user had finished, and they have not yet."""
+    aside: bool
+    """A few words that may be heard in the middle of a turn which has nothing to play."""
     reply: Reply
     voice: Literal["model", "tts", "none"] = "model"
 
@@ -82,6 +85,30 @@ class Turn(Struct, eq=False):
     def voiced(self) -> bool:
         """Otherwise it is handed on as text."""
         return self.voice != "none"
+
+    @property
+    def for_user(self) -> bool:
+        """The user is waiting for it."""
+        return (self.answers != 0 and not self.speculative) or self.origin == "tool_outcome"
+
+    @property
+    def urgent(self) -> bool:
+        """It goes before the cues."""
+        return self.aside or self.answers != 0
+
+    @property
+    def has_spoken(self) -> bool:
+        return bool(self.position.played if self.voiced else self.received.chars)
+
+    @property
+    def output(self) -> int:
+        """How much its model has said, in bytes of audio or else in characters."""
+        return self.received.bytes if self.voice == "model" else self.received.chars
+
+    @property
+    def owes_result(self) -> bool:
+        """Its model has been given a tool's result, and has said nothing since."""
+        return self.tools.output_at_result == self.output
 
     @property
     def playable(self) -> bool:
@@ -125,13 +152,15 @@ class Turns(Machine):
         continues: int = 0,
         purpose: Purpose = "chat",
         notice: Notice | None = None,
+        aside: bool = False,
     ) -> Turn:
         """A new, queued turn. It is cut at once if the call is closing or has too many."""
         state = self.state
         self.last_id += 1
-        turn = Turn(self.last_id, origin, answers, notice, origin == "speculation", Reply(purpose))
+        speculative = origin == "speculation"
+        turn = Turn(self.last_id, origin, answers, notice, speculative, aside, Reply(purpose))
         if turn.fixed or not state.traits.speaks:
-            turn.voice = "tts" if state.start.voices and not state.recovery.text_only else "none"
+            turn.voice = "tts" if state.recovery.has_tts else "none"
         self.current.append(turn)
         state.decide(TurnOpened(self.pending, answers, continues, turn=turn.id, reason=origin))
         if state.call.phase != "open":
@@ -221,11 +250,11 @@ class Turns(Machine):
             self.settle(turn, reason)
 
     def cut_all(
-        self, reason: CutReason, outcome: Outcome = "interrupted", keep: Turn | None = None
+        self, reason: CutReason, outcome: Outcome = "interrupted", keep: Container[object] = ()
     ) -> None:
         self._recall_backlog()
         for turn in self.current:
-            if turn is not keep:
+            if turn not in keep:
                 self.cut(turn, reason, outcome)
 
     def cut_speculation(self, reason: CutReason) -> None:
@@ -254,11 +283,11 @@ class Turns(Machine):
         state, played = self.state, turn.position.played
         turn.fate = FATE.after(turn.fate, "end")
         if turn.outcome is None:
-            spoke = played if turn.voiced else turn.received.chars
             only_called = turn.tools.used and not turn.received.chars
-            turn.outcome = "completed" if spoke or only_called else "silent"
+            turn.outcome = "completed" if turn.has_spoken or only_called else "silent"
         state.call.note_activity()
         state.playback.on_turn_ended(turn)
+        state.debt.on_turn_ended(turn)
         if turn.abandoned:
             state.replies.truncate(turn, reason)
         chars, estimated, chunks = heard(state, turn)
@@ -278,5 +307,4 @@ class Turns(Machine):
 
 
 def _waits_in_line(turn: Turn) -> bool:
-    """A reply to the user does not: it goes before the cues."""
-    return turn.waits_for is not None and turn.playable and not turn.answers
+    return turn.waits_for is not None and turn.playable and not turn.urgent

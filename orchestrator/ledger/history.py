@@ -66,17 +66,17 @@ class History:
         for message, start in self._places.get(turn, [])[-1:]:
             message.text = speech_so_far[start:].strip()
 
-    def begin_speaking(self, turn: int) -> None:
-        """A waiting message may have been spoken since the turn was asked for."""
-        places = self._places.get(turn)
-        if places is None:
+    def go_on_speaking(self, turn: int, heard: str) -> None:
+        """A turn has got the speaker. What follows `heard` comes after all that was said before."""
+        if turn not in self._places:
             self.keep_place(turn)
-        elif (
-            places[0][0] is not self._messages[-1]
-            and len(places) == 1
-            and turn not in self._callers
-        ):
-            self._messages.append(self._messages.pop(self._index(places[0][0])))
+        message, start = self._places[turn][-1]
+        if message is self._messages[-1] or turn in self._callers:
+            return
+        if start < len(heard):
+            self.keep_place(turn, heard)
+        elif heard or len(self._places[turn]) == 1:
+            self._messages.append(self._messages.pop(self._index(message)))
 
     def settle(self, turn: int, speech: str, heard: str, had_more: bool) -> None:
         """`heard` is a prefix of `speech`. `had_more`: it was cut while still being generated."""

@@ -67,6 +67,7 @@ class Ledger:
         """The latest event. Before the first, its `seq` is -1."""
         self.ended: str | None = None
         self.last_heard = ""
+        """The bot's last words, unless the user has spoken since."""
         self.finished: set[int] = set()
         """With `forget`, the turns that have both settled and ended."""
         self._forget, self._strict = forget, strict
@@ -195,6 +196,7 @@ class Ledger:
             turn.notice = self._cause.notice
         elif event.reason == "cue":
             turn.prompt, turn.purpose, turn.typed = self._cause.text, self._cause.purpose, True
+            turn.notice = self._cause.notice
         elif event.answers in self.users.messages:
             turn.prompt = self.users.messages[event.answers].text
             turn.typed = type(self._cause) is i.UserText and self._cause.typed
@@ -209,7 +211,7 @@ class Ledger:
             return
         if turn.timings.sent is None:
             turn.timings.sent = event.t
-            if turn.origin == "cue":
+            if turn.origin == "cue" and turn.notice is None:
                 self.history.add_user(turn.prompt)
         turn.timings.generation_complete = None
         turn.seams.append((len(turn.pieces), len(turn.chunks)))
@@ -262,9 +264,11 @@ class Ledger:
     def _playback_started(self, event: d.StartPlayback, turn: TurnRecord) -> None:
         if turn.timings.first_played is None:
             turn.timings.first_played = event.t
-            self.history.begin_speaking(turn.id)
-        else:
+        if event.reason == "resumed":
             turn.pauses.append((self._paused_at, event.t))
+        else:
+            heard = _heard_part(turn.speech, event.heard_chars, estimated=True)
+            self.history.go_on_speaking(turn.id, heard)
 
     def _cleared(self, event: d.ClearSpeaker) -> None:
         self._paused_at = event.t
@@ -291,8 +295,7 @@ class Ledger:
         turn.delivered_chunks = event.delivered_chunks
         turn.voiced = event.voiced
         speech = turn.speech
-        lead = len(speech) - len(speech.lstrip())
-        heard = speech[: lead + len(heard_prefix(speech, event.heard_chars, event.estimated))]
+        heard = _heard_part(speech, event.heard_chars, event.estimated)
         turn.heard_text = turn.readable(heard)
         generating = bool(turn.pieces) and turn.timings.turn_complete is None
         had_more = generating and turn.timings.generation_complete is None
@@ -305,7 +308,8 @@ class Ledger:
             self.finished.add(turn.id)
 
     def _joined(self, event: d.UserJoined) -> None:
-        text = self.users.join(event, self._cause.text if type(self._cause) is i.UserText else "")
+        text = self.users.join(event, self._cause)
+        self.last_heard = ""
         for turn in reversed(self.turns.values()) if self.turns else ():
             if turn.id == event.turn or (turn.answers == event.user_turn and not turn.timings.cut):
                 turn.prompt, turn.answers = text, event.user_turn
@@ -333,6 +337,11 @@ class Ledger:
         self.tools.change(event, self._cause)
 
 
+def _heard_part(speech: str, chars: int, estimated: bool) -> str:
+    lead = len(speech) - len(speech.lstrip())
+    return speech[: lead + len(heard_prefix(speech, chars, estimated))]
+
+
 # Kept as they are. So is a user's control, and what they typed.
 _MARKS = (
     *(i.Flush, i.Fault, i.Disconnected, i.RequestFailed, i.Miscorrelated, i.ToolCall),
@@ -348,7 +357,7 @@ _OF_CALL: dict[type[Event], Callable[[Ledger, Any], object]] = {
     i.SpeechStarted: lambda ledger, event: ledger.users.speech_started(event.t),
     i.SpeechEnded: lambda ledger, event: ledger.users.speech_ended(event.t),
     d.FinalizeSpeech: lambda ledger, event: ledger.users.speech_ended(event.t),
-    d.SetAside: lambda ledger, event: ledger.users.set_aside(),
+    d.SetAside: lambda ledger, event: ledger.users.set_aside(ledger._cause),
     d.UserCommitted: lambda ledger, event: ledger.users.open(event),
     i.UserText: Ledger._user_text,
     i.Remembered: Ledger._remembered,

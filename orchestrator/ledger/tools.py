@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.ledger.history import History, Message
+from orchestrator.text.messages import SAY_EXACTLY
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import ActionState
@@ -30,7 +31,7 @@ _STATES: dict[ActionState, str] = {
     "cancelled": "It was not done: it was cancelled.",
     "unknown": "It may or may not have been done. Say so, and do not try it again.",
 }
-_READ_BACK = "Say exactly this and nothing after it, then wait for the user's answer"
+_ANSWER_FIRST = "Not done yet. Answer the user's question. They will then be asked to confirm it."
 
 
 class ToolRecord(Struct):
@@ -103,8 +104,11 @@ class ToolBook:
         record.answer, record.answered_at = decision.reason, decision.t
         message = self._results.pop(decision.call)
         if action := self.actions.get(decision.action):
-            ask = {_READ_BACK: action.call.read_back} if decision.reason == "read_it_back" else {}
-            record.result = action.told(**ask)
+            asks = {
+                "read_it_back": {SAY_EXACTLY: action.call.read_back},
+                "answer_first": {"note": _ANSWER_FIRST},
+            }
+            record.result = action.told(**asks.get(decision.reason, {}))
             self._mentions.setdefault(action.id, []).append(message)
         elif decision.reason == "tool_result":
             record.result, record.failed = cause.result, cause.failed

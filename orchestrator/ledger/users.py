@@ -1,6 +1,7 @@
 """The user's side of a call: when they spoke, and the words of each of their turns."""
 
 from collections import deque
+from functools import reduce
 from itertools import takewhile
 
 from msgspec import Struct
@@ -9,9 +10,12 @@ from orchestrator.ledger.history import History, Message
 from orchestrator.text.script import join_finals
 from turn_events import decisions as d
 from turn_events import inputs as i
+from turn_events.base import Input
 
 SPEECH_GAP = 300_000
 """Loud microphone frames that are closer than this are one stretch of sound."""
+MAX_MURMURS = 32
+"""How many finals that were set aside are kept, in case their utterance goes on."""
 RECENT_TURNS = 16
 """How many user turns a ledger that forgets keeps the times of, for the finals that come late."""
 
@@ -49,8 +53,11 @@ class UserTurns:
     def __init__(self, history: History, traits: i.Traits, forget: bool) -> None:
         self.messages: dict[int, Message] = {}
         self.speech: deque[Speech] = deque(maxlen=0 if forget else None)
-        self.partial = ""
+        self.partial: i.UserText | None = None
+        """The latest partial, until a final follows it."""
         self.last_text = ""
+        self._earlier_partial = ""
+        self._set_aside: deque[str] = deque(maxlen=MAX_MURMURS)
         self._history = history
         self._forget = forget
         self._turns: dict[int, UserTurn] = {}
@@ -90,8 +97,12 @@ class UserTurns:
     def text(self, event: i.UserText) -> None:
         if not event.typed:
             self._begin(event.t)
+        if event.anew:  # The last partial's final is lost, so nothing will take its place.
+            self._provisional = 0
+        self._earlier_partial = self.partial.text if event.anew and self.partial else ""
+        if event.verdict != "empty" and (event.final or event.verdict != "repeat"):
+            self.partial = None if event.final else event
         if not event.final:
-            self.partial = event.text
             return
         self._final = event.t
         if event.end_of_turn or event.typed:
@@ -104,8 +115,12 @@ class UserTurns:
         else:
             self.speech.append(Speech(event.t, event.t, event.text))
 
-    def set_aside(self) -> None:
+    def set_aside(self, cause: Input) -> None:
         self._began = None
+        if isinstance(cause, i.UserText):
+            self._set_aside.append(cause.text)
+        else:
+            self.partial = None
 
     def answered(self, number: int) -> UserTurn:
         """The turn that a reply opens for. Its end stands until the user is heard again."""
@@ -146,7 +161,7 @@ class UserTurns:
         numbers = takewhile(lambda number: number >= user_turn, reversed(self.messages))
         return " ".join(self.messages[number].text for number in sorted(numbers))
 
-    def join(self, decision: d.UserJoined, final: str) -> str:
+    def join(self, decision: d.UserJoined, cause: Input) -> str:
         """Add a final, or the latest partial in place of one, and give the turn's words."""
         turn, message = self.turn(decision.user_turn), self.open(decision)
         turn.transcribed, turn.from_partial = decision.t, decision.reason == "last_partial"
@@ -155,10 +170,15 @@ class UserTurns:
         # A partial that stood in for a missing final gives way to it.
         text = message.text[: len(message.text) - self._provisional]
         self._provisional = 0
+        final = cause.text if isinstance(cause, i.UserText) else ""
         if decision.turn:  # A provider's own transcript comes in fragments that carry their spaces.
             message.text = (text + final).lstrip()
+        elif decision.finals:
+            message.text = reduce(join_finals, [*self._set_aside][-decision.finals :], text)
+        elif turn.from_partial and self._earlier_partial and isinstance(cause, i.UserText):
+            message.text, self._earlier_partial = join_finals(text, self._earlier_partial), ""
         elif turn.from_partial:
-            message.text = join_finals(text, self.partial)
+            message.text = join_finals(text, self.partial.text if self.partial else "")
             self._provisional = len(message.text) - len(text)
         else:
             message.text = join_finals(text, final)
@@ -167,4 +187,5 @@ class UserTurns:
 
     def erase(self) -> None:
         self.messages.clear()
-        self.partial = self.last_text = ""
+        self._set_aside.clear()
+        self.partial, self.last_text, self._earlier_partial = None, "", ""

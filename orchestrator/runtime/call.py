@@ -24,8 +24,10 @@ from orchestrator.runtime.realtime import RealtimeConnection
 from orchestrator.runtime.subscriptions import Subscribers
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
+from orchestrator.runtime.transcripts import TranscriptContexts
 from orchestrator.runtime.waiting import Changes, TurnHandle
 from orchestrator.text.heard import heard_prefix
+from orchestrator.text.messages import SAY_EXACTLY
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Input
@@ -33,8 +35,6 @@ from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
 
-# The speaker's last report may be a second old, and an ASR's words come a second late.
-ECHO_SLACK_CHARS = 30
 COARSE_TICK_US = 1000
 
 Activity = Literal["listening", "user_speaking", "thinking", "speaking"]
@@ -80,6 +80,9 @@ class Call:
         self.dispatcher = Dispatcher(start, self._loop.time, self._observe)
         self.state = self.dispatcher.state
         self._player = Player(speaker, self.append)
+        self._contexts = TranscriptContexts(
+            self.state, self.ledger, self._player.position, self.dispatcher.now
+        )
         self.recording = log.record(start.session, self._recording_failed) if log else None
         self._tools = ToolRunner(
             bot, self.config, self.ledger, self.recording, self._supervisor, self.append, self._tell
@@ -91,9 +94,7 @@ class Call:
                 bot.realtime, self._setup, bot.policy.reconnects, self.submit
             )
         self._recognizer = Recognizer(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
-        self.mic = MicInput(
-            self.append, self._realtime, self._recognizer, judge_level=not start.traits.has_ids
-        )
+        self.mic = MicInput(self.append, self._realtime, self._recognizer, start.traits.has_ids)
 
     def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
@@ -154,7 +155,9 @@ class Call:
             if event.audio_ms is not None:  # It is placed by the audio logged so far.
                 self.mic.flush()
             event.text = storable(event.text)
-            event.verdict = self._verdict(event)
+            self.bot.listener.judge(event, self._contexts.of(event))
+        elif type(event) is i.SpeechStarted:
+            self._contexts.speech_started()
         elif type(event) is i.UserControl and event.control == "delete_history":
             self._tools.take_notes()
         elif type(event) is i.Mute:
@@ -258,23 +261,6 @@ class Call:
     def _recording_failed(self, detail: str) -> None:
         self.append(i.Fault("recording", storable(detail)))
 
-    def _verdict(self, said: i.UserText) -> i.Verdict:
-        if said.typed:
-            return self.bot.listener.judge(said.text, final=said.final)
-        recent, previous = self._recently_said(len(said.text)), self.ledger.users.last_text
-        return self.bot.listener.judge(
-            said.text, final=said.final, recently_said=recent, previous=previous
-        )
-
-    def _recently_said(self, chars: int) -> str:
-        """What an echo of this length could be of: the words that were played last."""
-        behind = chars + ECHO_SLACK_CHARS
-        turn = self.state.playback.turn
-        if turn is None or turn.id not in self.ledger.turns:
-            return self.ledger.last_heard[-behind:]
-        at = heard(self.state, turn).chars
-        return self.ledger.turns[turn.id].speech[max(0, at - behind) : at + ECHO_SLACK_CHARS]
-
     # Effects
 
     def _turn_opened(self, decision: d.TurnOpened, cause: Input) -> None:
@@ -317,8 +303,14 @@ class Call:
             self._realtime.reconnect(fresh=decision.reason == "user_control")
 
     def _notify(self, decision: d.Notify, cause: Input) -> None:
-        if self.bot.tts and (message := self.bot.message(decision.notice)):
-            self.append(i.Say((message,), decision.notice))
+        notice, message = decision.notice, self.bot.message(decision.notice)
+        if self.bot.tts and message:
+            self.append(i.Say((message,), notice))
+        elif self._realtime and message and decision.reason in ("idle", "unanswered"):
+            # Nothing is wrong with the model and it is free, so it can say the words.
+            self.append(i.Cue(f"{SAY_EXACTLY}: {message}", notice=notice))
+        if notice == "goodbye":
+            self.append(i.HangUp())
 
     def _tool_effect(self, decision: d.Decision, cause: Input) -> None:
         TOOL_EFFECTS[type(decision)](self._tools, decision)

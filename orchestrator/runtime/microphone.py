@@ -18,7 +18,7 @@ MAX_UNREAD_FRAMES = 3000
 RESTART_WAITS_S = (0.1, 0.5, 2.0)
 # With the log's commits 100 ms apart, a killed call still lacks under 250 ms.
 PIECE_MS = 140
-# Where the core listens to the level, it needs to hear of it sooner.
+# Where the level says whose output is coming, the core needs to hear of it sooner.
 LEVEL_PIECE_MS = 100
 
 _PAUSE_S = LEVEL_PIECE_MS / 1000
@@ -38,14 +38,13 @@ class MicInput:
         append: Callable[[Input, bytes], None],
         realtime: RealtimeConnection | None,
         recognizer: "Recognizer | None",
-        *,
-        judge_level: bool,
+        has_ids: bool,
     ) -> None:
         self.open = True
         self._append = append
         self._realtime = realtime
         self._recognizer = recognizer
-        self._judge_level = judge_level
+        self._piece_ms = PIECE_MS if has_ids else LEVEL_PIECE_MS
         self._held: list[bytes] = []
         self._rate = self._held_bytes = self._piece_bytes = 0
         self._clock = asyncio.get_running_loop().time
@@ -65,7 +64,7 @@ class MicInput:
         self._held_bytes += len(pcm)
         if self._held_bytes >= self._piece_bytes:
             self._log_piece(0)
-            self._piece_bytes = rate * (LEVEL_PIECE_MS if self._judge_level else PIECE_MS) // 500
+            self._piece_bytes = rate * self._piece_ms // 500
         if self._recognizer:
             self._recognizer.feed(pcm)
 
@@ -79,8 +78,7 @@ class MicInput:
     def _log_piece(self, ago_ms: int) -> None:
         pcm = b"".join(self._held)
         self._held, self._held_bytes = [], 0
-        loud = self._judge_level and is_loud(pcm)
-        self._append(MicAudio(len(pcm), self._rate, loud, ago_ms), pcm)
+        self._append(MicAudio(len(pcm), self._rate, is_loud(pcm), ago_ms), pcm)
 
 
 class Recognizer:

@@ -159,8 +159,7 @@ class Session:
 
         Raises `ConfigError` for a realtime bot that has no `tts`.
         """
-        chunker = Chunker()
-        return self._say(i.Say((*chunker.feed(_checked(text)), *chunker.finish())))
+        return self._say(i.Say(_chunks(text), aside=IN_TOOL.get()))
 
     def resume(self, cut: TurnRecord | TurnHandle) -> TurnHandle:
         """Speak the rest of a cut turn, from the first chunk that was not heard to its end.
@@ -206,7 +205,7 @@ class Session:
         """
         call = self._open()
         if goodbye:
-            self.say(goodbye)
+            self._say(i.Say(_chunks(goodbye)))
         self._submit(i.HangUp())
         if not IN_TOOL.get():  # The goodbye waits for the tool, so the tool cannot wait for it.
             await self._changes.until(lambda: call.state.call.phase == "closed")
@@ -380,6 +379,11 @@ class Session:
 def _as_stored(event: Input) -> Input:
     """The event as the log would give it back, or `ValueError` if the log could not."""
     return msgspec.json.decode(encode(event), type=type(event))
+
+
+def _chunks(text: str) -> tuple[str, ...]:
+    chunker = Chunker()
+    return *chunker.feed(_checked(text)), *chunker.finish()
 
 
 def _checked(text: str) -> str:

@@ -19,16 +19,18 @@ from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.ports import Command, ToolAnswer
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tools import BadArguments
-from orchestrator.text.messages import DONE_BEFORE
+from orchestrator.text.consent import UnclearJudge
+from orchestrator.text.messages import DONE_BEFORE, SAY_EXACTLY
 from orchestrator.text.read_back import was_read_back
 from turn_events import decisions as d
 from turn_events import inputs as i
-from turn_events.base import Input
+from turn_events.base import Answer, Input
 from turn_events.log.store import Recording
 
 logger = logging.getLogger("orchestrator")
 
 STOP_POLL_S = 0.5
+JUDGE_S = 2.5
 IN_TOOL = ContextVar("IN_TOOL", default=False)
 
 
@@ -44,6 +46,7 @@ class ToolRunner:
     _bindings: dict[tuple[str, str], int] = field(default_factory=dict)
     _reading: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _notes: dict[int | str, str] = field(default_factory=dict)
+    _judging: asyncio.Task[None] | None = None
 
     def prepare(self, call: i.ToolCall) -> i.ToolCall:
         """Add what the core must know about a call's arguments without reading them."""
@@ -127,9 +130,9 @@ class ToolRunner:
         call = record.call
         if decision.reason == "withdrawn":
             return
-        if decision.orphaned:
+        if decision.orphaned or decision.late:
             self._note(call.call, call, record.result)
-        else:
+        if not decision.orphaned:
             self._notes.pop(decision.action, None)
             self._send(
                 ToolAnswer(call.call, call.name, record.result, record.failed, decision.silent)
@@ -158,19 +161,50 @@ class ToolRunner:
                 return
             await anyio.sleep(STOP_POLL_S)
 
+    def _question(self, decision: d.ReadBack | d.CheckReadBack) -> str:
+        whole = self._ledger.tools.actions[decision.action].call.read_back
+        return (decision.short and self._bot.message(decision.short)) or whole
+
     def _read_back(self, decision: d.ReadBack) -> None:
-        question = self._ledger.tools.actions[decision.action].call.read_back
-        self._append(i.Say((question,), action=decision.action))
+        question, start = self._question(decision), self._ledger.start
+        if start.traits.speaks and not start.voices:
+            cue = f"{SAY_EXACTLY}: {question}"
+            self._append(i.Cue(cue, notice=decision.short, action=decision.action))
+        else:
+            self._append(i.Say((question,), action=decision.action))
 
     def _check_read_back(self, decision: d.CheckReadBack) -> None:
-        question = self._ledger.tools.actions[decision.action].call.read_back
-        spoken = was_read_back(question, self._ledger.turns[decision.turn].heard_text)
+        said = self._ledger.turns[decision.turn].heard_text
+        spoken = was_read_back(self._question(decision), said)
         self._append(i.ReadBackChecked(decision.action, spoken))
 
     def _judge(self, decision: d.JudgeAnswer) -> None:
         question = self._ledger.tools.actions[decision.action].call.read_back
-        answer = self._bot.consent.judge(self._ledger.users.since(decision.user_turn), question)
-        self._append(i.Consent(decision.action, answer))
+        words = self._ledger.users.since(decision.user_turn)
+        if self._judging is not None:  # Its answer would be taken for this one's.
+            self._judging.cancel()
+            self._judging = None
+        answer, decide = self._bot.consent.judge(words, question), self._bot.consent.unclear
+        if answer == "unclear" and decide is not None:
+            work = self._ask_application(decide, decision.action, question, words)
+            self._judging = self._supervisor.spawn(work)
+        else:
+            self._append(i.Consent(decision.action, answer))
+
+    async def _ask_application(
+        self, decide: UnclearJudge, action: int, question: str, words: str
+    ) -> None:
+        """A judge that fails, is late or is unsure leaves the answer unclear."""
+        agreed, task = None, asyncio.current_task()
+        try:
+            with anyio.fail_after(JUDGE_S):
+                agreed = await decide(question, words)
+        except Exception:
+            logger.exception("the judge of unclear answers failed")
+        if self._judging is task:
+            self._judging = None
+            answer: Answer = "yes" if agreed is True else "no" if agreed is False else "unclear"
+            self._append(i.Consent(action, answer))
 
 
 TOOL_EFFECTS: dict[type[d.Decision], Callable[[ToolRunner, Any], None]] = {

@@ -6,8 +6,7 @@ contrast, conditions and new values need no list, since they are none of those.
 """
 
 import re
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Awaitable, Callable, Iterable
 
 from orchestrator.text import consent_words as listed
 from orchestrator.text.consent_words import NO, POLITE, YES
@@ -17,10 +16,10 @@ from orchestrator.text.script import fold_each
 from orchestrator.text.wording import Lexicon, Wording
 from turn_events.base import Answer
 
-__all__ = ["NO", "POLITE", "YES", "Assessment", "ConsentJudge"]
+__all__ = ["NO", "POLITE", "YES", "ConsentJudge", "UnclearJudge"]
 
-Assessment = Literal["yes", "yes_and_question", "no", "unclear", "other"]
-"""`other` is a correction or another topic. `unclear` has neither, and is worth asking again."""
+UnclearJudge = Callable[[str, str], Awaitable[bool | None]]
+"""Given the read-back and the answer, whether the user agreed. None if it cannot tell either."""
 
 # An answer's shape has a letter for each phrase. Y, N and P are the yes, no and polite lists, R is
 # a restatement and T its ending. X has no place in a yes, and nor has any word that is not listed.
@@ -37,26 +36,30 @@ _AGREES = re.compile(r"[LSR]*+Y(?:[LS]*+[YRE]|S)*+")
 _REFUSES = re.compile(r"[LS]*+N(?:[LS]*+[NE])*+")
 _ENDINGS = Lexicon({"T": listed.ENDINGS})
 _LOOK_AHEAD = 40
-_STORED: dict[Assessment, Answer] = {"yes": "yes", "no": "no"}
 
 
 class ConsentJudge:
     """Holds no state of a call, so one can serve every session."""
 
     def __init__(
-        self, yes: Iterable[str] = YES, no: Iterable[str] = NO, polite: Iterable[str] = POLITE
+        self,
+        yes: Iterable[str] = YES,
+        no: Iterable[str] = NO,
+        polite: Iterable[str] = POLITE,
+        *,
+        unclear: UnclearJudge | None = None,
     ) -> None:
-        """`polite` phrases may go with either answer, and are no answer alone."""
+        """`polite` phrases may go with either answer, and are no answer alone.
+
+        `unclear` is asked about an answer that is neither agreement, refusal nor correction.
+        """
+        self.unclear = unclear
         self._lexicon = Lexicon(
             {**_GRAMMAR, "Y": fold_each(yes), "N": fold_each(no), "P": fold_each(polite)}
         )
 
     def judge(self, text: str, read_back: str = "") -> Answer:
-        """The assessment as the log stores it: all but a plain yes or no is `other`."""
-        assessment = self.assess(text, read_back)
-        return _STORED.get(assessment, "other")
-
-    def assess(self, text: str, read_back: str = "") -> Assessment:
+        """`other` is a correction or another topic. `unclear` is neither, so worth asking again."""
         answer, proposal = Wording(text), Proposal(read_back)
         shape: list[str] = []
         at = agreed_to = agreed_phrases = 0
@@ -97,7 +100,7 @@ class ConsentJudge:
         return kind or "X", size
 
 
-def _assess_shape(shape: str) -> Assessment:
+def _assess_shape(shape: str) -> Answer:
     trails_off = shape.endswith("F")
     shape = re.sub("[PMFT]", "", shape)
     if ("N" in shape and "R" in shape) or "Y" in shape.rpartition("N")[0]:

@@ -14,6 +14,10 @@ MESSAGES: dict[Literal["en", "ja"], dict[Notice, str]] = {
         "text": "There's a problem with the audio, so let's continue in text.",
         "person": "I'll hand you over to a person.",
         "refused": "Sorry, I can't help with that.",
+        "unheard": "Sorry, did you say something?",
+        "go_ahead": "Shall I go ahead?",
+        "yes_or_no": "I haven't done it yet. Please say yes or no.",
+        "goodbye": "I can't hear you, so I'll hang up now. Goodbye.",
     },
     "ja": {
         "waiting": "少々お待ちください。",
@@ -24,8 +28,15 @@ MESSAGES: dict[Literal["en", "ja"], dict[Notice, str]] = {
         "text": "音声に問題があるため、ここからはテキストでご案内します。",
         "person": "担当者におつなぎします。",
         "refused": "すみません、その内容にはお答えできません。",
+        "unheard": "すみません、何かおっしゃいましたか？",
+        "go_ahead": "この内容で進めてよろしいですか？",
+        "yes_or_no": "まだ手続きはしておりません。はい、か、いいえ、でお答えください。",
+        "goodbye": "お声が聞こえませんので、お電話を終了します。失礼いたします。",
     },
 }
+
+SAY_EXACTLY = "Say exactly this and nothing after it, then wait for the user's answer"
+"""How a model that speaks is asked for fixed words, when there is no TTS."""
 
 DONE_BEFORE: dict[Literal["en", "ja"], str] = {
     "en": "This may already have been done once. ",

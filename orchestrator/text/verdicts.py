@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 
-from orchestrator.text.script import Phrases, fold, fold_each, is_phrase, units
-from turn_events.inputs import Verdict
+from msgspec import Struct
+
+from orchestrator.text.echo import DETECTOR_LAG_MS, POSITION_ERROR_MS, Playing, duration_ms, is_echo
+from orchestrator.text.script import Phrases, fold, fold_each, is_unspaced, units
+from turn_events.inputs import UserText, Verdict
 
 _ENGLISH = (
     "ah, aha, alright, all right, cool, er, erm, exactly, go on, good, got it, gotcha, great, hmm, "
     "i see, makes sense, mhm, mm, mmhmm, nice, of course, oh, ok, okay, right, sure, true, uh, "
-    "uh huh, uhhuh, uhm, um, wow, ya, yea, yeah, yep, yes, yup"
+    "uh huh, uhhuh, uhm, um, wow, ya, yea, yeah, yep, yes, yup, aye, fine, indeed, k, o k, "
+    "perfect, very good"
 )
 _JAPANESE = (
     "ああ, あっ, あの, うん, うむ, ええ, えっと, えーと, おお, おっけー, おーけー, そう, そうか, "
@@ -23,8 +28,29 @@ BACKCHANNELS = frozenset(f"{_ENGLISH}, {_JAPANESE}".split(", "))
 _NOISE = re.compile(r"\[[^\[\]\d]*+\]|\([^()\d]*+\)|<[^<>\d]*+>|\*[^*\d]++\*")
 # い and う are left alone: いいえ and ううん are not long forms of anything.
 _ELONGATION = re.compile(r"[ーぁぃぅぇぉ]|([a-zあえおん])(?=\1)")
-# Questions, and refusals that are spelled with the sounds of fillers.
-_OBJECTION = re.compile(r"\?|う[うぅ]ん|\b(?:uh-uh|uh-oh|mm-mm)\b")
+# A request to repeat, and refusals that are spelled with the sounds of fillers. Other question
+# marks say little, since an ASR writes "Right?" for a plain "right".
+_OBJECTION = re.compile(r"(?:[^a-z]|\b[aehmoru]+)\s*\?|う[うぅ]ん|\b(?:uh-uh|uh-oh|mm-mm)\b")
+_QUESTION_END = re.compile(r"[?？؟\u037e]|か[。．]")
+
+# Short words answer a question if they begin this long before its end, or this long after.
+EARLY_ANSWER_MS = 1200
+LATE_ANSWER_MS = 400
+# Far more than anyone can say.
+MAX_LETTERS_A_SECOND = 40
+_COMPARED_CHARS = 200
+
+
+class Context(Struct, frozen=True):
+    """What a transcript is judged against."""
+
+    playing: Playing = Playing()
+    sound_ms: int | None = None
+    """How long its sound lasted, if that is known."""
+    previous: str = ""
+    """The user's last words, if it could be no more than a repeat of their transcript."""
+    earlier_partial: str = ""
+    """A partial of earlier speech that has had no final."""
 
 
 class Listener:
@@ -33,30 +59,68 @@ class Listener:
     def __init__(self, backchannels: Iterable[str] = BACKCHANNELS) -> None:
         self._backchannels = Phrases(map(_sounds, fold_each(backchannels)))
 
-    def judge(
-        self, text: str, *, final: bool, recently_said: str = "", previous: str = ""
-    ) -> Verdict:
-        """`recently_said` is the bot's latest speech and `previous` is the user's last final."""
-        text = _NOISE.sub(" ", fold(text))
-        heard = units(text)
-        if not heard:
+    def judge(self, said: UserText, context: Context) -> None:
+        """Set each field of a transcript that depends on its words."""
+        said.verdict = self._verdict(said, context)
+        earlier = context.earlier_partial
+        said.anew = bool(earlier) and said.verdict != "empty" and not _revises(said.text, earlier)
+
+    def _verdict(self, said: UserText, context: Context) -> Verdict:
+        text = _spoken(said.text)
+        words, previous = units(text), units(_spoken(context.previous))
+        if not words:
             return "empty"
-        if not _OBJECTION.search(text) and self._backchannels.cover(_sounds(text), final):
-            return "backchannel"
-        if _is_echo(heard, fold(recently_said), final):
-            return "echo"
-        if final and heard == units(_NOISE.sub(" ", fold(previous))):
+        if not said.final and _is_stale(words, previous):
             return "repeat"
-        return "words"
+        if not _OBJECTION.search(text) and self._backchannels.cover(_sounds(text), said.final):
+            ahead_ms = max(EARLY_ANSWER_MS, (context.sound_ms or 0) + POSITION_ERROR_MS)
+            return "answer" if _near_question_end(context.playing, ahead_ms) else "backchannel"
+        if context.sound_ms is not None and not _fits(words, context.sound_ms):
+            return "too_many_words"
+        if is_echo(words, context.playing, said.final) and not _follows_question(context.playing):
+            return "echo"
+        return "repeat" if said.final and words == previous else "words"
+
+
+def _spoken(text: str) -> str:
+    return _NOISE.sub(" ", fold(text))
 
 
 def _sounds(text: str) -> list[str]:
     return units(_ELONGATION.sub("", text))
 
 
-def _is_echo(heard: list[str], said: str, final: bool) -> bool:
-    if final and not is_phrase(heard):
-        return False
-    # A partial may stop inside a word, but a lone "no" is not the start of "now".
-    ending = " " if final or len(heard) == 1 else ""
-    return f" {' '.join(heard)}{ending}" in f" {' '.join(units(said))} "
+def _near_question_end(playing: Playing, ahead_ms: int) -> bool:
+    first, last = playing.spoken_between(-LATE_ANSWER_MS - playing.noticed_after_ms, ahead_ms)
+    if not playing.unheard.strip():  # Nothing has been said since, however long ago it was.
+        first = min(first, max(0, len(playing.heard.rstrip()) - 2))
+    return _QUESTION_END.search(playing.heard + playing.unheard, first, last) is not None
+
+
+def _follows_question(playing: Playing) -> bool:
+    """The bot's last words, begun as it finishes asking, are a choice from what it offered."""
+    timed = playing.noticed_after_ms <= DETECTOR_LAG_MS
+    over = duration_ms(playing.unheard[:20].strip()) <= POSITION_ERROR_MS
+    return timed and over and _near_question_end(playing, POSITION_ERROR_MS)
+
+
+def _fits(words: list[str], sound_ms: int) -> bool:
+    letters = sum(2 if is_unspaced(word) else len(word) for word in words)
+    return letters <= 3 + sound_ms * MAX_LETTERS_A_SECOND / 1000
+
+
+def _is_stale(words: list[str], previous: list[str]) -> bool:
+    """Whether a partial is part of a finished transcript, or an earlier guess at its end."""
+    text, finished = " ".join(words), " ".join(previous)
+    return f" {text}" in f" {finished}" or _similar(text, finished[-len(text) :], 0.8)
+
+
+def _revises(text: str, partial: str) -> bool:
+    """Whether a transcript begins with the speech that a partial was of."""
+    new, old = (" ".join(units(_spoken(it))) for it in (text, partial))
+    return _similar(new[: len(old)], old, 0.6)
+
+
+def _similar(one: str, other: str, least: float) -> bool:
+    one, other = one[:_COMPARED_CHARS], other[:_COMPARED_CHARS]
+    return SequenceMatcher(None, one, other, autojunk=False).ratio() >= least

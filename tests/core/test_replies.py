@@ -77,11 +77,11 @@ def test_a_reply_that_stalls_is_given_up():
     call.at(500, Timer("no_turn_complete"), "cancel_request", "notify", "turn_settled (deadline)")
 
 
-def test_a_user_who_has_heard_nothing_is_asked_once_to_wait():
+def test_a_user_who_has_heard_nothing_is_asked_to_wait_again_and_again():
     call = Call(CASCADE)
     call.given(0, UserText("A table", end_of_turn=True))
     call.at(3000, Timer("late_reply"), "notify (late_reply) notice=waiting")
-    call.nothing_until(8000)
+    call.at(6000, Timer("late_reply"), "notify (late_reply) notice=waiting")
 
 
 def test_an_empty_answer_asks_the_user_to_rephrase():

@@ -39,6 +39,7 @@ def answered():
     call = reading_back()
     call.at(1000, Played(2, 48_000), "turn_ended outcome=completed")
     judged = ("turn_opened turn=3", "judge_answer action=1", "turn_waits (action_pending)")
+    call.given(1100, SpeechStarted())
     call.at(1500, UserText("...", end_of_turn=True), "user_joined", "user_committed", *judged)
     return call
 
@@ -105,8 +106,8 @@ def test_with_no_tts_the_model_reads_the_action_back():
 def test_a_yes_stands_after_confirm_ms_and_the_action_runs_once_its_intent_is_stored():
     call = answered()
     call.at(1500, Consent(1, "yes"))
-    call.at(2100, Timer("user_said_yes"), "action_changed (user_said_yes) state=confirmed")
-    call.at(2110, Claimed(1, "ours"), "action_changed state=running", "run_tool action=1")
+    call.at(2400, Timer("user_said_yes"), "action_changed (user_said_yes) state=confirmed")
+    call.at(2410, Claimed(1, "ours"), "action_changed state=running", "run_tool action=1")
     call.at(2500, ToolResult("a", "1"), "action_changed state=executed", "send_request turn=3")
     call.at(2600, replace(BOOK, call="b", request=3), "answer_tool (already_done)")
 
@@ -122,11 +123,25 @@ def test_any_other_answer_leaves_the_action_proposed():
     call.nothing_until(4000)
 
 
-def test_a_yes_over_the_read_back_is_not_judged():
+def spoken_over():
+    """The read-back was paused half-way, and at 800 ms the words over it are being judged."""
     call = reading_back()
     call.given(500, SpeechStarted(), Played(2, 24_000, cleared=True))
-    cut = ("turn_cut (barge_in)", "user_joined", "user_committed", "turn_opened", "turn_ended")
-    call.at(800, UserText("Yes.", end_of_turn=True), *cut, "send_request")
+    judged = ("turn_opened turn=3", "judge_answer", "turn_waits")
+    call.at(800, UserText("...", end_of_turn=True), "user_joined", "user_committed", *judged)
+    return call
+
+
+def test_a_yes_over_the_read_back_lets_it_finish_and_gets_the_short_question():
+    call = spoken_over()
+    dropped = ("turn_cut (superseded) turn=3", "turn_settled", "turn_ended")
+    call.at(800, Consent(1, "yes"), *dropped, "start_playback (resumed) turn=2")
+    call.at(1300, Played(2, 48_000), "turn_ended outcome=completed", "read_back short=go_ahead")
+
+
+def test_a_correction_over_the_read_back_cuts_it_and_goes_to_the_model():
+    cut = ("turn_cut (barge_in) turn=2", "turn_ended")
+    spoken_over().at(800, Consent(1, "other"), *cut, "send_request turn=3")
 
 
 def test_a_proposal_expires():

@@ -231,7 +231,7 @@ async def test_case_13_a_finished_action_is_not_repeated_after_an_interruption()
     async with calling(cascade(llm, tools=desk.tools)) as call:
         await propose(call)
         await call.speak("yes", 2500, 3000)
-        await call.speak("hello there", 4100, 4500)
+        await call.speak("hello there", 4400, 4800)
         await call.idle()
         assert (desk.people, len(call.all(ReadBack))) == ([3], 1)
         assert [result["status"] for result in results(llm.requests[3])] == ["executed"] * 2

@@ -107,7 +107,7 @@ async def test_with_a_locked_database_speech_goes_on_and_side_effects_are_refuse
     assert [(action.state, action.reason) for action in session.actions] == [
         ("failed", "not_recorded")
     ]
-    assert (desk.booked, speaker.voices) == ([], [(3, 1800), (7, 1200)])
+    assert (desk.booked, speaker.voices) == ([], [(3, 1800), (99, 900), (7, 1200)])
     assert replay(open_session(db)).identical
 
 

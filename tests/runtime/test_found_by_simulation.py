@@ -173,7 +173,7 @@ async def test_an_answer_that_stalls_with_words_but_no_audio_fails_audibly():
     async with calling(gemini(tts=Tts())) as call:
         await play(call, ASKS, TextChunk("Noon."))
         await call.idle()
-    assert [it.notice for it in call.all(Notify)] == ["timeout"]
+    assert [it.notice for it in call.all(Notify)] == ["waiting", "timeout"]
 
 
 YES = UserText("Yes.")

@@ -55,7 +55,7 @@ async def test_an_answer_after_its_deadline_is_never_spoken():
         call.user_said("question")
         await call.at(20_000)
     assert call.turns[0].outcome == "timed_out"
-    assert spoken(call) == [EN["waiting"], EN["timeout"]]
+    assert spoken(call) == [EN["waiting"], EN["waiting"], EN["timeout"]]
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,18 @@ import pytest
 
 from orchestrator.text.consent import NO, POLITE, YES, ConsentJudge
 
-judge_consent, assess = ConsentJudge().judge, ConsentJudge().assess
+judge_consent = ConsentJudge().judge
 
 CASES = {
     "yes": "Yes.|yes please|yeah, go ahead|that's right|That’s right!|sure, book it|ＹＥＳ！|"
     "OK, thanks.|はい|「はい」|ﾊｲ|はい、お願いします|ええ、それでお願いします|はい、大丈夫です。",
     "no": "no|No thanks.|cancel that|please don't|no, don't do it|of course not|いいえ|やめて|"
     "いいえ、結構です|ううん|キャンセルでお願いします",
-    "other": "|...|yes, but four people|はい、いや4人で|yes?|はい？|yeah no|I guess|uh-huh|うーん|"
-    "いいです|結構です|大丈夫です|いいです、ありがとう|no, four people|yes if it's free|yes 4|"
-    "yes...|はい…|yes 👎|thanks|please|え|えー|ええと|yeah right|not sure|yesterday|"
-    "はい、いいえ|はいりません|お願いしません|yes, cancel that|go|¿yes|はい、でも|そうですか",
+    "unclear": "|...|yes?|はい？|I guess|uh-huh|うーん|いいです|結構です|大丈夫です|yes...|はい…|"
+    "いいです、ありがとう|thanks|please|え|えー|ええと|yeah right|not sure",
+    "other": "yes, but four people|はい、いや4人で|yeah no|no, four people|yes if it's free|yes 4|"
+    "yes 👎|yesterday|はい、いいえ|はいりません|お願いしません|yes, cancel that|go|¿yes|"
+    "はい、でも|そうですか",
 }
 
 
@@ -77,7 +78,7 @@ ANSWERS = {
     ],
 )
 def test_an_answer_is_assessed_with_the_read_back_in_view(read_back, text, expected):
-    assert assess(text, read_back) == expected
+    assert judge_consent(text, read_back) == expected
 
 
 @pytest.mark.parametrize("punctuation", ["", "、。？…"])
@@ -85,7 +86,7 @@ def test_model_labelled_japanese_answers(punctuation):
     lines = Path(__file__).with_name("read_backs_ja.jsonl").read_text("utf-8").splitlines()
     dropped = str.maketrans("", "", punctuation)
     found = [
-        (row["label"], assess(row["answer"].translate(dropped), row["read_back"]))
+        (row["label"], judge_consent(row["answer"].translate(dropped), row["read_back"]))
         for row in map(json.loads, lines)
     ]
     yeses = [got == "yes" for label, got in found if label == "yes"]
@@ -95,7 +96,7 @@ def test_model_labelled_japanese_answers(punctuation):
 
 
 def test_every_listed_phrase_means_what_its_list_says():
-    for phrases, verdict in ((YES, "yes"), (NO, "no"), (POLITE, "other")):
+    for phrases, verdict in ((YES, "yes"), (NO, "no"), (POLITE, "unclear")):
         assert {phrase for phrase in phrases if judge_consent(phrase) != verdict} == set()
 
 
@@ -114,7 +115,7 @@ def test_a_long_turn_is_read_to_its_end():
 def test_the_lists_can_be_replaced():
     judge = ConsentJudge(yes=["oui"], no=["non"], polite=["merci"]).judge
     verdicts = [judge(text) for text in ("Oui, merci", "NON merci", "merci", "yes")]
-    assert verdicts == ["yes", "no", "other", "other"]
+    assert verdicts == ["yes", "no", "unclear", "other"]
 
 
 def test_replaced_lists_decide_over_the_built_in_words():

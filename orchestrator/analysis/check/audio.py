@@ -40,10 +40,10 @@ def _stops_in_time(call: Call, event: Event, turn: Turn, stopped: int) -> None:
 
 @rules.on_turn(d.StartPlayback, d.PlayAudio)
 def _one_voice_at_a_time(call: Call, event: d.Decision, turn: Turn) -> None:
-    if turn.flowing:
+    if turn.flowing and type(event) is d.PlayAudio:
         return
     for other in call.sounded.values():
-        if other.audible(event.t):
+        if other is not turn and other.audible(event.t):
             message = f"It began while turn {other.id} was still audible."
             call.report("two_turns_audible", turn.id, message, event)
     if call.speech is not None:

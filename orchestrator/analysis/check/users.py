@@ -12,7 +12,8 @@ rules = Rules()
 
 
 def final_is_placed(call: Call, text: i.UserText, decisions: Sequence[d.Decision]) -> None:
-    joins = sum(type(it) is d.UserJoined and it.reason != "last_partial" for it in decisions)
+    of_earlier_text = ("last_partial", "same_utterance")
+    joins = sum(type(it) is d.UserJoined and it.reason not in of_earlier_text for it in decisions)
     set_aside = any(isinstance(it, d.SetAside | d.Ignore) for it in decisions)
     if text.final and (joins > 1 or not (joins or set_aside)):
         message = f"A final joined {joins} user turns, and was not set aside."

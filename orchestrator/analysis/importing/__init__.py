@@ -21,6 +21,7 @@ from orchestrator.providers.openai import realtime as openai_realtime
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.microphone import is_loud
 from orchestrator.runtime.ports import Codec, Samples, Setup
+from orchestrator.text.verdicts import Context
 from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.decisions import Decision
@@ -161,7 +162,8 @@ def _meaning(
         elif isinstance(item, Samples):
             yield i.AudioChunk(len(item.pcm), item.rate, item.request), item.pcm
         elif isinstance(item, i.UserText):
-            yield replace(item, verdict=bot.listener.judge(item.text, final=item.final)), b""
+            bot.listener.judge(item, Context())
+            yield item, b""
         elif isinstance(item, Input):
             yield item, b""
 

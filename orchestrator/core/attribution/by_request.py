@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.core.attribution.interface import Attribution, Owner
 from turn_events import inputs
-from turn_events.decisions import Ignore, Note, Reason
+from turn_events.decisions import Ignore, Note, Reason, UserJoined
 
 if TYPE_CHECKING:
     from orchestrator.core.turns import Turn
@@ -77,7 +77,7 @@ class ByRequest(Attribution):
         floor = self.state.floor
         floor.yield_to_provider()
         self.state.call.note_user_turn()
-        floor.join(floor.next_turn(), "words")
+        floor.join(UserJoined(floor.next_turn(), reason="words"))
 
     def on_tool_answered(self, turn: Turn, silent: bool) -> None:
         if not silent:

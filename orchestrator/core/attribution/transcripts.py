@@ -14,7 +14,7 @@ from orchestrator.core.attribution.interface import Readiness
 from orchestrator.core.machine import LONG_AGO, MS, Deadline
 from orchestrator.core.microphone import BREATH_MS
 from orchestrator.core.turns import Turn
-from turn_events.decisions import SetAside
+from turn_events.decisions import SetAside, UserJoined
 from turn_events.inputs import UserText
 from turn_events.reasons import WaitReason
 
@@ -69,8 +69,10 @@ class WithTranscripts(ByTiming):
         state.call.note_user_turn()
         if reply is None or not reply.answers:
             self._date_speech()
-        if text.verdict in ("words", "repeat") and state.policy.barge_in:
-            state.turns.cut_all("barge_in", keep=reply)
+        if text.verdict in ("words", "repeat", "answer") and state.policy.barge_in:
+            state.turns.cut_all("barge_in", keep=(reply, state.actions.being_read))
+        if text.verdict not in ("backchannel", "empty"):
+            state.debt.incur()
         if reply is None:
             self._displace_owner()
             reply = state.turns.open_unasked("user_turn", answers=floor.next_turn())
@@ -78,7 +80,7 @@ class WithTranscripts(ByTiming):
         elif not reply.answers:
             state.turns.take_as_answer(reply, floor.next_turn())
         self.restart_wait(reply)
-        floor.join(reply.answers, "words", turn=reply.id)
+        floor.join(UserJoined(reply.answers, turn=reply.id, reason="words"))
 
     def _reply_under_way(self) -> Turn | None:
         """The reply that this transcript trails, if it does."""

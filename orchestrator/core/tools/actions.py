@@ -8,12 +8,13 @@ from functools import partial
 
 from msgspec import Struct
 
+from orchestrator.core.floor import SHORT_WORDS_MS
 from orchestrator.core.machine import MS, Deadline, Machine, Table
 from orchestrator.core.tools.consent import Question
 from orchestrator.core.turns import Turn
 from turn_events import inputs
-from turn_events.base import ActionState
-from turn_events.decisions import ActionChanged, Ignore, Note, Notify, ReadBack, Reason, RunTool
+from turn_events.base import ActionState, Notice
+from turn_events.decisions import ActionChanged, Ignore, Note, ReadBack, Reason, RunTool
 
 # `confirmed` lasts while the intent is being stored. `unknown` may have taken effect, so it never
 # runs again, but a result that comes late still counts.
@@ -42,6 +43,8 @@ ACTION = Table[ActionState](
     },
 )
 
+REMINDER_MS = 8000
+
 _REFUSED_CLAIMS: dict[str, tuple[str, Reason]] = {
     "stopped": ("cancel", "operator"),
     "taken": ("doubt", "claimed_before"),
@@ -63,7 +66,8 @@ class Action(Struct, eq=False):
     """The model's repeats of the call, which get the action's outcome."""
     reminded_in: int = 0
     """The turn in which the model was told that it is done."""
-    told_to_wait: bool = False
+    go_aheads: int = 0
+    """How many short questions have been asked."""
     silent: bool = False
 
 
@@ -92,6 +96,14 @@ class Actions(Machine):
         """A reply waits until it can tell the truth about the action."""
         return self.current is not None and (self.acting or self.current.question.may_be_yes)
 
+    @property
+    def being_read(self) -> Turn | None:
+        return self.proposal.question.being_read if self.proposal else None
+
+    def is_judging(self, read_back: Turn) -> bool:
+        question = self.proposal.question if self.proposal else None
+        return question is not None and question.judging and question.being_read is read_back
+
     def is_awaited_by(self, call: str) -> bool:
         return self.current is not None and call in self.current.waiting_calls
 
@@ -100,7 +112,7 @@ class Actions(Machine):
     def on_call(self, call: inputs.ToolCall, turn: Turn) -> None:
         state, action, done = self.state, self.current, self.done.get(call.binding)
         if action is not None and action.binding == call.binding:
-            if self.holds_replies:
+            if self.holds_replies or action.question.is_unsure:
                 action.waiting_calls.append(call.call)
                 state.decide(Note(turn=turn.id, reason="action_pending"))
             else:
@@ -141,7 +153,7 @@ class Actions(Machine):
     def _ask(self, action: Action, turn: Turn, calls: list[str]) -> None:
         """Have the action read back: by the TTS, or failing that by a model that speaks."""
         state = self.state
-        by_model = state.traits.speaks and not state.start.voices
+        by_model = self._model_reads_back
         asked_already = action.proposer is turn and not by_model
         action.proposer = turn
         action.since = state.now
@@ -153,8 +165,8 @@ class Actions(Machine):
             if not by_model:
                 state.decide(ReadBack(action.id, turn=turn.id, reason="needs_confirmation"))
 
-    def on_say(self, say: inputs.Say, turn: Turn) -> None:
-        if self.current is not None and self.current.id == say.action:
+    def on_read_back(self, action: int, turn: Turn) -> None:
+        if self.current is not None and self.current.id == action:
             self.current.question.read_by(turn)
 
     # Deciding
@@ -173,7 +185,7 @@ class Actions(Machine):
                 action.question = Question(self.state, action.id)
 
     def on_consent(self, verdict: inputs.Consent) -> None:
-        if (action := self._proposal_named(verdict.action)) and action.question.phase == "judging":
+        if (action := self._proposal_named(verdict.action)) and action.question.judging:
             action.question.on_judged(verdict.answer)
 
     def on_control(self, control: inputs.ActionControl) -> None:
@@ -200,13 +212,52 @@ class Actions(Machine):
             if proposer.abandoned and proposer is not action.question.read_back:
                 self._move(action, "cancel", "turn_cancelled")
                 return
-        if not action.question.follow():
+        refused = action.question.whole_answer == "no"
+        self._yield_to_objection(action.question)
+        asked_enough = action.question.is_unsure and action.go_aheads >= state.policy.go_aheads
+        if asked_enough or not action.question.follow():
             action.question = Question(state, action.id)
-        if action.question.whole_answer == "no":
+        if refused:
             self._move(action, "decline", "user_said_no")
+        elif action.question.is_unsure:
+            self._ask_to_go_ahead(action)
         elif not action.question.may_be_yes and (waiting := self._take_waiting_calls(action)):
             # The yes that they waited for has not come.
             self._ask(action, state.tool_calls.open[waiting[0]].turn, waiting)
+
+    def _yield_to_objection(self, question: Question) -> None:
+        """Words over the read-back have only paused it. It goes on if they may be a yes."""
+        state, read_back, answer = self.state, question.being_read, question.whole_answer
+        nearly_over = state.playback.time_left <= SHORT_WORDS_MS * MS
+        goes_on = answer in (None, "yes") or (answer == "unclear" and nearly_over)
+        if read_back is not None and not goes_on and state.policy.barge_in:
+            state.turns.cut(read_back, "barge_in")
+            state.turns.end_finished()
+
+    def _ask_to_go_ahead(self, action: Action) -> None:
+        """The short question stands in for the model's reply, unless the user asked something."""
+        state, question = self.state, action.question
+        asked_something = question.answer == "yes_and_question"
+        for call in self._take_waiting_calls(action):
+            reason: Reason = "answer_first" if asked_something else "needs_confirmation"
+            state.tool_calls.answer(call, reason, silent=not asked_something, action=action.id)
+        for turn in state.turns.current:
+            if turn.answers >= question.user_turn and not asked_something:
+                state.turns.cut(turn, "superseded")
+        others = (it for it in state.turns.current if it.for_user and it.playable)
+        if question.phase == "heard" and not any(others):
+            action.go_aheads += 1
+            self._ask_shortly(action, "go_ahead", follows_read_back=not asked_something)
+
+    def _ask_shortly(self, action: Action, words: Notice, follows_read_back: bool = True) -> None:
+        action.question = Question(self.state, action.id, short=words)
+        if follows_read_back and not self._model_reads_back:
+            action.question.take_as_heard()
+        self.state.decide(ReadBack(action.id, words, reason="unsure_yes"))
+
+    @property
+    def _model_reads_back(self) -> bool:
+        return self.state.traits.speaks and not self.state.start.voices
 
     def _take_waiting_calls(self, action: Action) -> list[str]:
         calls, action.waiting_calls = action.waiting_calls, []
@@ -256,8 +307,14 @@ class Actions(Machine):
         state.decide(ActionChanged(action.id, phase, turn=turn, reason=reason))
         if read_back is not None and read_back.fixed:
             state.turns.cut(read_back, "superseded")
+        if phase == "confirmed" and reason == "app":
+            state.debt.incur()
         if phase in ("proposed", "confirmed", "running"):
             return
+        if reason == "tool_result":
+            state.debt.on_tool_result()
+        if action.silent:
+            state.debt.cancel()
         if self.current is action:
             self.current = None
         if phase in ("executed", "unknown"):
@@ -289,16 +346,12 @@ class Actions(Machine):
                 yield Deadline(due_yes, "user_said_yes", confirm)
             elif state.now < state.attribution.transcript_due:
                 yield Deadline(state.attribution.transcript_due, "no_words")
+            elif action.question.is_ignored:  # They did say yes, and may think that it is done.
+                remind = partial(self._ask_shortly, action, "yes_or_no")
+                yield Deadline(state.call.active_at + REMINDER_MS * MS, "unsure_yes", remind)
         elif action.phase == "confirmed":
             fail = partial(self._move, action, "fail", "not_recorded")
             yield Deadline(action.since + policy.intent_ms * MS, "intent_stored", fail)
         else:
             doubt = partial(self._move, action, "doubt", "tool_timeout")
             yield Deadline(action.since + policy.tool_ms * MS, "tool_timeout", doubt)
-            if not action.told_to_wait:
-                due = action.since + policy.waiting_ms * MS
-                yield Deadline(due, "late_reply", partial(self._ask_to_wait, action))
-
-    def _ask_to_wait(self, action: Action) -> None:
-        action.told_to_wait = True
-        self.state.decide(Notify("waiting", reason="late_reply"))

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 REMEMBERED_CALLS = 256
 
+_SPOKEN_OVER = ("barge_in", "superseded", "provider_cut")
+
 
 class ToolUse(Struct):
     """One turn's tool calls."""
@@ -27,6 +29,8 @@ class ToolUse(Struct):
     used: bool = False
     open: int = 0
     rounds: int = 0
+    output_at_result: int | None = None
+    """How much the model had said when it last got a result to speak about."""
 
     def count_round(self) -> None:
         self.rounds += 1
@@ -39,6 +43,8 @@ class OpenCall(Struct):
     since: int
     orphaned: bool = False
     """The connection that made it is gone, and the next one does not know it."""
+    quiet: bool = False
+    """The application has stopped the bot since, so nobody waits for the result."""
 
 
 class ToolCalls(Machine):
@@ -47,6 +53,10 @@ class ToolCalls(Machine):
     recent: list[tuple[int, str]] = []
     outcome_owed: bool = False
     """An outcome that no call waited for must go to the model with the next request."""
+
+    @property
+    def awaited_by_user(self) -> bool:
+        return any(call.turn.for_user and not call.quiet for call in self.open.values())
 
     def on_call(self, call: ToolCall) -> None:
         state = self.state
@@ -109,22 +119,31 @@ class ToolCalls(Machine):
 
     def answer(self, name: str, reason: Reason, *, silent: bool = False, action: int = 0) -> None:
         """Give an open call its one outcome. `silent`: the model is not to speak about it."""
-        call = self.open.pop(name)
+        state, call = self.state, self.open.pop(name)
         turn, orphaned = call.turn, call.orphaned
         if not orphaned:
             turn.tools.open -= 1
+        late = turn.cut_by in _SPOKEN_OVER and not (silent or call.quiet)
+        if silent and reason in ("tool_result", "action_outcome") and not turn.abandoned:
+            state.debt.cancel()  # The tool itself is the reaction.
         silent = silent or turn.cut_by is not None or (turn.abandoned and not orphaned)
-        self.state.decide(AnswerTool(name, silent, action, orphaned, turn=turn.id, reason=reason))
+        state.decide(AnswerTool(name, silent, action, orphaned, late, turn=turn.id, reason=reason))
         if reason == "withdrawn":  # Nothing is sent.
             return
-        if orphaned:
-            self.outcome_owed |= not silent
-        else:
-            self.state.attribution.on_tool_answered(turn, silent)
+        state.debt.on_tool_result()
+        self.outcome_owed |= late or (orphaned and not silent)
+        if not orphaned:
+            if not silent:
+                turn.tools.output_at_result = turn.output
+            state.attribution.on_tool_answered(turn, silent)
 
     def answer_all(self, reason: Reason) -> None:
         for name in list(self.open):
             self.answer(name, reason, silent=True)
+
+    def keep_results_quiet(self) -> None:
+        for open_call in self.open.values():
+            open_call.quiet = True
 
     def orphan_all(self) -> None:
         for open_call in self.open.values():

@@ -1,0 +1,90 @@
+"""Sound without words: how long it may keep the bot waiting, and when it was probably speech.
+
+A voice detector cannot tell a person from a clatter, so any sound takes the floor until the ASR has
+had its say. That has a budget, which words or a calm spell renew.
+
+    sound   sound   sound   sound   sound          once `noise_ms` is used up, a new sound is
+    |<---- noise_ms ---->|  ignored ...            ignored, unless words come of it
+
+    words  sound sound sound sound sound ...       one unbroken sound is ended, so that the ASR
+         |<---- noise_ms ---->| FinalizeSpeech     must tell whether there were words in it
+"""
+
+from collections.abc import Iterator
+
+from orchestrator.core.machine import LONG_AGO, MS, NEVER, Deadline, Machine
+from turn_events.decisions import Notify
+
+CALM_MS = 10_000
+# A shorter sound is a click, and a longer one with no word in it is no voice.
+CLEAR_SPEECH_MS = range(250, 2500)
+
+
+class Noise(Machine):
+    used: int = 0
+    """Of the budget, by sounds that are over."""
+    held_since: int | None = None
+    """Since when sound has had the floor with no word coming of it."""
+    sound_at: int = LONG_AGO
+    ignored: bool = False
+    """A sound is going on, and does not have the floor."""
+    asked_to_repeat: bool = False
+
+    def admits_sound(self) -> bool:
+        """Whether the sound that begins now may take the floor."""
+        state, now = self.state, self.state.now
+        if now > self.sound_at + CALM_MS * MS:
+            self.used = 0
+        self.sound_at = now
+        held_since = now if self.held_since is None else self.held_since
+        used_up = self.used + now - held_since >= state.policy.noise_ms * MS
+        self.ignored = used_up and self._bot_waits_from() <= now
+        if not self.ignored:
+            self.held_since = held_since
+        return not self.ignored
+
+    def on_sound_ended(self) -> None:
+        self.ignored = False
+        self.sound_at = self.state.now
+
+    def on_words(self) -> None:
+        self.used = 0
+        self.held_since = self.state.now
+        self.ignored = self.asked_to_repeat = False
+
+    def on_empty_transcript(self) -> None:
+        """An ASR may miss a clear "Stop", so the user is asked once, and given time to answer."""
+        state, floor, microphone = self.state, self.state.floor, self.state.microphone
+        length = floor.ended_at - floor.started_at
+        if microphone.last_frame_at is not None:  # A detector also trips on what is faint.
+            heard = microphone.loud_at >= floor.started_at
+            length = microphone.loud_at - microphone.sound_began if heard else 0
+        stopped_bot = state.playback.phase in ("clearing", "paused")
+        expected = stopped_bot or (state.call.is_idle and not state.debt.unanswered)
+        if length // MS in CLEAR_SPEECH_MS and expected and not self.asked_to_repeat:
+            self.asked_to_repeat = True
+            state.playback.listen()
+            state.decide(Notify("unheard", reason="no_words"))
+
+    def _bot_waits_from(self) -> int:
+        """From when the bot would speak, if the floor were free."""
+        state = self.state
+        wants = state.floor.utterance or any(turn.playable for turn in state.turns.current)
+        return LONG_AGO if wants or state.debt.awaits_speech else state.call.idle_due
+
+    def advance(self) -> None:
+        if self.held_since is not None and self.state.floor.speech == "quiet":
+            self.used += self.state.now - self.held_since
+            self.held_since = None
+
+    def deadlines(self) -> Iterator[Deadline]:
+        state = self.state
+        if state.floor.speaking and state.playback.phase != "playing":
+            since = max(state.floor.started_at, self.held_since or 0)
+            due = max(since + state.policy.noise_ms * MS, self._bot_waits_from())
+            if due < NEVER:
+                yield Deadline(due, "noise", self._end_sound)
+
+    def _end_sound(self) -> None:
+        self.state.floor.force_end("noise")
+        self.ignored = True

@@ -1,0 +1,87 @@
+"""Gathers what the `Listener` judges a transcript against: when it began, and what was playing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from orchestrator.core.heard import heard
+from orchestrator.core.machine import MS
+from orchestrator.core.state import State
+from orchestrator.ledger.ledger import Ledger
+from orchestrator.text.echo import DETECTOR_LAG_MS, Playing, duration_ms
+from orchestrator.text.verdicts import Context
+from turn_events.inputs import UserText
+
+# More of the bot's words than any transcript is compared with.
+NEARBY_CHARS = 600
+# With no voice detector, speech is noticed only when an ASR has written it down.
+TRANSCRIPT_LAG_MS = 700
+# A network can bunch a detector's reports, so only such a knock is timed by their arrival.
+KNOCK_MS = range(40, 201)
+# A partial that begins this much later than the one before is of other speech.
+LATER_SPEECH_MS = 500
+
+
+@dataclass
+class TranscriptContexts:
+    _state: State
+    _ledger: Ledger
+    _played: Callable[[], int]
+    _now: Callable[[], int]
+    _at_start: Playing | None = None
+    """What was playing as the latest speech began, until that speech has had a final."""
+    _starts: int = 0
+    """How often speech has begun since the last final."""
+    _started_since_text: bool = False
+
+    def speech_started(self) -> None:
+        self._at_start = replace(self._playing(), noticed_after_ms=DETECTOR_LAG_MS)
+        self._starts += 1
+        self._started_since_text = True
+
+    def of(self, said: UserText) -> Context:
+        """Ask once for each transcript, before it is appended."""
+        if said.typed:
+            return Context()
+        lag_ms = TRANSCRIPT_LAG_MS + duration_ms(said.text[:NEARBY_CHARS])
+        context = Context(
+            self._at_start or replace(self._playing(), noticed_after_ms=lag_ms),
+            self._sound_ms(said),
+            self._ledger.users.last_text if said.final or not self._starts else "",
+            self._earlier_partial(said),
+        )
+        if said.text.strip():
+            self._started_since_text = False
+        if said.final:
+            self._at_start, self._starts = None, 0
+        return context
+
+    def _playing(self) -> Playing:
+        playback = self._state.playback
+        turn, playing = playback.turn, playback.phase == "playing"
+        silent_ms = (self._now() - playback.last_audible) // MS
+        if turn is None or turn.id not in self._ledger.turns:
+            return Playing(self._ledger.last_heard[-NEARBY_CHARS:], "", silent_ms)
+        at = heard(self._state, turn, self._played() if playing else None).chars
+        speech = self._ledger.turns[turn.id].speech
+        before, after = speech[max(0, at - NEARBY_CHARS) : at], speech[at : at + NEARBY_CHARS]
+        return Playing(before, after, 0 if turn.unplayed else silent_ms)
+
+    def _sound_ms(self, said: UserText) -> int | None:
+        floor = self._state.floor
+        if floor.speaking or self._state.noise.ignored or not self._starts:
+            return None
+        if said.audio_ms is not None and floor.ended_ms is not None:
+            return floor.ended_ms - said.audio_ms if floor.ended_ms > said.audio_ms else None
+        by_arrival = (floor.ended_at - floor.started_at) // MS
+        return by_arrival if self._starts == 1 and by_arrival in KNOCK_MS else None
+
+    def _earlier_partial(self, said: UserText) -> str:
+        partial = self._ledger.users.partial
+        if partial is None:
+            return ""
+        later = self._started_since_text
+        if said.audio_ms is not None and partial.audio_ms is not None:
+            later = said.audio_ms > partial.audio_ms + LATER_SPEECH_MS
+        return partial.text if later else ""

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # When a tool's result overtakes a waiting message, the answer is given this long to follow.
 AFTER_RESULT_MS = 500
+# A request and a tool have deadlines of their own. A turn that cannot even start has this one.
+LONGEST_QUEUE_MS = 60_000
 
 
 class Debt(Machine):
@@ -27,13 +29,14 @@ class Debt(Machine):
     """Nothing has been said in reaction to the user's last turn, or to its tool's result."""
     older_turns: int = 0
     """The last of the bot's turns that opened before that, and so is no reaction to it."""
+    owed_since: int = 0
     silent_since: int = 0
     told_to_wait: bool = False
 
     def incur(self) -> None:
         self.unanswered, self.told_to_wait = True, False
         self.older_turns = self.state.turns.last_id
-        self.silent_since = self.state.now
+        self.owed_since = self.silent_since = self.state.now
 
     def cancel(self) -> None:
         """A notice has explained it, or the application wants nothing said."""
@@ -92,7 +95,9 @@ class Debt(Machine):
             return
         silent_since = max(self.silent_since, state.playback.last_audible)
         due = max(silent_since + state.policy.waiting_ms * MS, state.attribution.transcript_due)
-        if not (under_way or state.tool_calls.open or state.actions.holds_replies):
+        working = state.tool_calls.open or state.actions.holds_replies
+        stuck = due > self.owed_since + LONGEST_QUEUE_MS * MS
+        if not working and all(stuck and turn.delivery == "queued" for turn in under_way):
             yield Deadline(due, "unanswered", self._apologise)
         elif not self.told_to_wait or state.recovery.can_speak:  # Text stays on the screen.
             yield Deadline(due, "late_reply", self.ask_to_wait)
@@ -104,4 +109,8 @@ class Debt(Machine):
         state.decide(Notify("waiting", turn=next(late, 0), reason=reason))
 
     def _apologise(self) -> None:
-        self.state.recovery.notify(0, "malformed", "unanswered")
+        state = self.state
+        stuck = [turn for turn in state.turns.current if turn.for_user and turn.playable]
+        for turn in stuck:
+            state.turns.cut(turn, "deadline", "timed_out")
+        state.recovery.notify(0, "timeout" if stuck else "malformed", "unanswered")

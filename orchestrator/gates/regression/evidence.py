@@ -10,7 +10,6 @@ from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
 
-_NOT_ASKED = "the model was not asked: userText was set aside"
 _DEADLINES = ("no_output", "no_turn_complete")
 
 
@@ -47,7 +46,7 @@ def result_of(
         completed_ms=(done_at - asked_at) / 1000,
         attempted=attempted,
         read_back=_read_back(ledger),
-        error=timeout or _failure(ledger, marks) or ("" if turns or breakdown else _NOT_ASKED),
+        error=timeout or _failure(ledger, marks),
         escaped=breakdown or (injector.escape(ledger) if injector else ""),
         format_errors=malformed + answers.count("bad_arguments") + answers.count("unknown_tool"),
         retries=sum(turn.retries for turn in turns),

@@ -301,10 +301,10 @@ async def test_a_call_that_cannot_begin_fails_and_loses_no_other_result():
     assert escapes == ["the call broke down: AssertionError", ""]
 
 
-async def test_a_backchannel_is_not_reported_as_the_models_silence():
-    case = scenario(userText="yeah", deliveredChunks=1)
-    verdict, _, _ = await run([case], {"a": Bot(llm=never)})
-    assert verdict.findings[0].detail == "the model was not asked: userText was set aside"
+async def test_a_short_user_text_over_the_bot_reaches_the_model():
+    llm = Llm("Fine.")
+    await run([scenario(userText="yeah", deliveredChunks=1)], {"a": Bot(llm=llm)})
+    assert llm.asked[0][-1] == ("user", "yeah")
 
 
 @pytest.mark.parametrize("text", ["", " ", "...", "。"])

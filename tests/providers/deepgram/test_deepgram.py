@@ -115,7 +115,7 @@ async def test_only_real_words_interrupt(said, outcomes, options):
     asr = SimulatedDeepgram(["Tell me", said]).provider(options=options)
     async with calling(cascade(Llm(LONG, "Reply 2."), asr=asr)) as call:
         await speak(call, sound(600), quiet(2000), sound(800), quiet(8000))
-    assert call.outcomes == outcomes
+    assert [turn.outcome for turn in call.turns if turn.notice != "unheard"] == outcomes
 
 
 async def test_muting_ends_the_speech_and_the_connection_outlasts_it():

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 
 from orchestrator import providers
 from orchestrator.core.policy import Policy
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.providers.network.settings import Settings
@@ -91,13 +91,11 @@ def _service(role: str, table: dict[str, Any], shared: dict[str, Any]) -> Any:
     if name is None:
         raise ConfigError(f"[{role}] needs `provider`, one of: {', '.join(_PROVIDERS[role])}")
     provider = getattr(providers, name)
-    try:
+    with blaming(f"[{role}]", msgspec.ValidationError):
         if "probe" in settings and _PROVIDERS[role] is _LLMS and not issubclass(provider, Gate):
             probe = msgspec.convert(settings.pop("probe"), ProbeSettings)
             return Gate(_made(provider, settings, shared), probe)
         return _made(provider, settings, shared)
-    except (ConfigError, msgspec.ValidationError) as error:
-        raise ConfigError(f"[{role}]: {error}") from None
 
 
 def _made(provider: type, settings: dict[str, Any], shared: dict[str, Any]) -> Any:

@@ -1,5 +1,7 @@
 """The errors that an application meets. The log's is `turn_events.LogError`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import get_args
 
 from turn_events.base import Failure
@@ -21,6 +23,16 @@ class ServiceError(Exception):
 
 class ConfigError(ValueError):
     """A bot, a sheet or a setting is wrong. The message names the place and the cause."""
+
+
+@contextmanager
+def blaming(place: object, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn a `ConfigError`, or an error of these kinds, into one that begins with `place`."""
+    caught: tuple[type[Exception], ...] = (ConfigError, *kinds)
+    try:
+        yield
+    except caught as error:
+        raise ConfigError(f"{place}: {error}") from None
 
 
 class SessionClosed(RuntimeError):

@@ -13,7 +13,7 @@ from typing import Annotated, Any, get_args, get_origin, overload
 import msgspec
 from msgspec import Meta, Struct, json
 
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.text.read_back import plain_read_back, spoken_value
 from turn_events.inputs import ToolDeclaration
 
@@ -25,6 +25,7 @@ _KEY = "idempotency_key"
 # What both Gemini and OpenAI accept.
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _TOO_DEEP = f"the arguments are nested more than {MAX_DEPTH} deep"
+_UNUSABLE = (TypeError, ValueError, NameError, AttributeError, SyntaxError)
 _sorted_json = json.Encoder(order="sorted").encode
 
 Function = Callable[..., Any]
@@ -72,15 +73,13 @@ class Tool:
         self.read_only = read_only
         self.silent = silent
         self._read_back = read_back
-        try:
+        with blaming(f"tool {self.name or repr(function)}", *_UNUSABLE):
             if not _NAME.fullmatch(self.name):
                 raise ValueError("give it a name= of 1 to 64 ASCII letters, digits, _ or -")
             parameters = _parameters(function)
             self._takes_key = parameters.pop(_KEY, None) is not None
             self._signature = _Signature(list(parameters.values()))
             self._tells_language = _check_read_back(read_back, list(parameters))
-        except (TypeError, ValueError, NameError, AttributeError, SyntaxError) as error:
-            raise ConfigError(f"tool {self.name or repr(function)}: {error}") from None
         if description is None:
             documented = function.func if isinstance(function, partial) else function
             description = inspect.getdoc(documented) or ""

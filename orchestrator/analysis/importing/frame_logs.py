@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct, field
 
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.runtime.files import json_lines, read_text
 
 MAX_HAR_CHARS = 1_000_000_000
@@ -84,13 +84,10 @@ def _read_lines(path: Path) -> Iterator[Frame]:
 
 
 def _read_har(path: Path) -> list[list[Frame]]:
-    try:
-        entries = msgspec.json.decode(read_text(path, MAX_HAR_CHARS), type=_Har).log.entries
+    text = read_text(path, MAX_HAR_CHARS)
+    with blaming(f"{path}: not a HAR file", ValueError, RecursionError):
+        entries = msgspec.json.decode(text, type=_Har).log.entries
         return [list(map(_har_frame, entry.messages)) for entry in entries if entry.messages]
-    except ConfigError:
-        raise
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: not a HAR file: {error}") from None
 
 
 def _har_frame(message: _HarMessage) -> Frame:

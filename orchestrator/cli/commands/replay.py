@@ -12,7 +12,7 @@ from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Sour
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
 from orchestrator.cli.output import complain, print_json, printable
 from orchestrator.core.policy import read_policy
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.ledger.ledger import Ledger
 from turn_events import Event, LogError, StoredSession
 
@@ -34,10 +34,8 @@ def replay(
     Exit 1 at the first decision that differs.
     """
     changes = dict(map(_setting, settings or ()))
-    try:
+    with blaming("--set", ValueError):
         read_policy(changes)
-    except ValueError as error:
-        raise ConfigError(f"--set: {error}") from None
     batch, reports, skipped = Batch(workers, dask), [], []
     calls = chosen_calls(source, session, every)
     for report, ledger in batch.calls(partial(_replay, changes, every), calls):

@@ -10,7 +10,7 @@ from orchestrator.analysis import shrink as shrinks
 from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
 from orchestrator.cli.files import check_directory
 from orchestrator.cli.output import print_json, printable
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from turn_events import export, open_session
 
 _TEST = '''"""A recorded call, cut down to the inputs that show its {kind}."""
@@ -50,10 +50,8 @@ def shrink(
     """
     check_directory(output)
     call = open_session(source, session)
-    try:
+    with blaming(source):
         shrunk = shrinks.shrink(call, finding and finding.strip().lower())
-    except ConfigError as error:
-        raise ConfigError(f"{source}: {error}") from None
     name = f"{shrunk.kind}_{re.sub(r'[^0-9A-Za-z]', '_', call.start.session[:8])}"
     fixture, test = output / f"{name}.jsonl", output / f"test_{name}.py"
     if taken := next((path for path in (fixture, test) if path.exists()), None):

@@ -11,7 +11,7 @@ from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.output import print_json
 from orchestrator.cli.render.tune import print_sweep
 from orchestrator.core.policy import read_policy
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from turn_events.log.address import Address
 from turn_events.log.reader import open_sessions
 from turn_events.log.store import ListedSession, LogError
@@ -59,10 +59,8 @@ def _values(settings: list[str]) -> Values:
         name = policy_field(key)
         if name not in DEFAULT_VALUES:
             raise ConfigError(f"--set {text}: tune sweeps {', '.join(DEFAULT_VALUES)}")
-        try:
+        with blaming(f"--set {text}", ValueError):
             policies = [read_policy({name: each.strip()}) for each in listed.split(",") if equals]
-        except ValueError as error:
-            raise ConfigError(f"--set {text}: {error}") from None
         tried = [getattr(policy, name) for policy in policies] or DEFAULT_VALUES[name]
         values[name] = sorted({*values.get(name, ()), *tried})
         if len(values[name]) > MAX_VALUES:

@@ -8,7 +8,7 @@ from itertools import product
 
 import msgspec
 
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.regression import stand_ins
 from orchestrator.gates.regression.formats import (
@@ -90,7 +90,7 @@ class Suite:
 
 
 def _tools_of(scenario: Scenario, usual: list[stand_ins.StandIn]) -> list[stand_ins.StandIn]:
-    try:
+    with blaming(f"scenario {scenario.scenario_id}"):
         if len(scenario.user_text) > MAX_TEXT_CHARS or not is_speakable(scenario.user_text):
             raise ConfigError(
                 f"userText must have a letter or digit, and at most {MAX_TEXT_CHARS:,} characters"
@@ -99,8 +99,6 @@ def _tools_of(scenario: Scenario, usual: list[stand_ins.StandIn]) -> list[stand_
             return usual
         tools = [stand_ins.for_declaration(it) for it in scenario.tool_declarations]
         Bot(tools=tools)
-    except ConfigError as error:
-        raise ConfigError(f"scenario {scenario.scenario_id}: {error}") from None
     return tools
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Unpack, get_args
 
-from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.errors import ConfigError, ServiceError, blaming
 from orchestrator.providers.gemini.codec import DEFAULT_MODEL, CueChannel, GeminiCodec
 from orchestrator.providers.gemini.frames import REPLY_RATE, parse_client
 from orchestrator.providers.network.messages import UNREADABLE, Cause
@@ -72,10 +72,8 @@ class Gemini(WebSocketService):
             raise ConfigError('cue_channel must be "client_content" or "realtime_input"')
         self._voice = voice
         self._cue_channel = cue_channel
-        try:
+        with blaming("options do not make a valid setup frame", *UNREADABLE, TypeError):
             sent = parse_client(self.codec().encode(Setup())[0]).setup
-        except (*UNREADABLE, TypeError) as error:
-            raise ConfigError(f"options do not make a valid setup frame: {error}") from None
         if sent and sent.session_resumption and sent.session_resumption.handle:
             raise ConfigError("options cannot set a resumption handle: each call has its own")
 

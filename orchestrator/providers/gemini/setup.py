@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from orchestrator.errors import ConfigError
+from orchestrator.errors import blaming
 from orchestrator.ledger.history import Message
 from orchestrator.providers.gemini.frames import ResumptionUpdate, camel_keys
 from orchestrator.providers.network.messages import UNREADABLE, Json, merged, to_json
@@ -108,13 +108,10 @@ def _lines(history: Sequence[Message]) -> Iterator[tuple[str, str]]:
 def _declaration(tool: ToolDeclaration) -> Json:
     """Live models ignore `parametersJsonSchema`, and then call the tool with no arguments."""
     declaration: Json = {"name": tool.name, "description": tool.description}
-    try:
+    place = f"tool {tool.name}: its parameters cannot be declared to Gemini"
+    with blaming(place, *UNREADABLE, LookupError, TypeError):
         schema = msgspec.json.decode(tool.parameters, type=Json)
         parameters = _Translator(schema).translate(schema, ())
-    except (*UNREADABLE, LookupError, TypeError) as error:
-        raise ConfigError(
-            f"tool {tool.name}: its parameters cannot be declared to Gemini: {error}"
-        ) from None
     if parameters.get("properties"):
         declaration["parameters"] = parameters
     return declaration

@@ -7,7 +7,7 @@ import os
 from collections.abc import AsyncGenerator
 
 from orchestrator.core.policy import Policy
-from orchestrator.errors import ConfigError
+from orchestrator.errors import blaming
 from orchestrator.providers.local.piper import Piper
 from orchestrator.providers.local.whisper import Whisper
 from orchestrator.providers.openai.chat import OpenAIChat
@@ -52,10 +52,8 @@ def default_bot() -> Bot:
 def named_llm() -> Llm:
     if not (url := os.environ.get(URL_ENV, "").strip()):
         return repeat
-    try:
+    with blaming(URL_ENV):
         return OpenAIChat(os.environ.get(MODEL_ENV, "").strip() or "default", url=url)
-    except ConfigError as error:
-        raise ConfigError(f"{URL_ENV}: {error}") from None
 
 
 async def repeat(request: Request) -> AsyncGenerator[str]:

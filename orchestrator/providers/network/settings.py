@@ -1,11 +1,11 @@
 """The settings that every service on a network takes, and their checks."""
 
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, TypedDict
+from collections.abc import Collection
+from typing import Any, TypedDict
 
 import msgspec
 
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.providers.network.messages import Json
 from orchestrator.providers.network.secrets import resolve_key
 
@@ -23,33 +23,22 @@ class Settings(TypedDict, total=False):
     """More of the service's own fields, merged over those that are sent anyway."""
 
 
-class Checked(NamedTuple):
-    model: str
-    url: str | None
-    key: str | None
-    options: Json
-
-
-def checked(model: str, default_env: str, reserved: Collection[str], settings: Settings) -> Checked:
-    """`reserved` names the fields that `options` cannot set."""
+def checked(
+    model: str, default_env: str, reserved: Collection[str], settings: Settings
+) -> tuple[str, str | None, str | None, Json]:
+    """The model, URL, key and options. `reserved` names the fields that `options` cannot set."""
     if unknown := settings.keys() - Settings.__optional_keys__:
         raise ConfigError(f"there is no setting called {min(unknown)}")
     if not model.strip():
         raise ConfigError("model is empty: name one that the service offers")
     url, named = settings.get("url"), settings.get("api_key_env")
     key = resolve_key(settings.get("api_key"), named, default_env=default_env, url=url)
-    return Checked(model.strip(), url, key, _checked_options(settings.get("options"), reserved))
-
-
-def _checked_options(options: Mapping[str, Any] | None, reserved: Collection[str]) -> Json:
-    fields = dict(options or {})
+    fields = dict(settings.get("options") or {})
     if taken := [name for name in reserved if name in fields]:
         raise ConfigError(f"options cannot set {taken[0]}: the provider sets it")
-    try:
+    with blaming("options cannot be sent as JSON", TypeError, ValueError, RecursionError):
         msgspec.json.encode(fields)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ConfigError(f"options cannot be sent as JSON: {error}") from None
-    return fields
+    return model.strip(), url, key, fields
 
 
 def flat_fields(fields: Json) -> Query:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 import anyio
+from msgspec import Struct
 
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime.bot import Bot
@@ -19,17 +20,16 @@ from turn_events.log.store import Log
 logger = logging.getLogger("orchestrator")
 
 
-class _Turn:
+class _Turn(Struct):
     """A question on its way through the session. `record` is None until its turn has opened."""
 
-    def __init__(self, question: Question, answer: Answer) -> None:
-        self.question = question
-        self.answer = answer
-        self.record: TurnRecord | None = None
-        self.pieces_sent = 0
-        self.markdown = MarkdownFilter()
-        self.spoke = False
-        self.told_to_wait = False
+    question: Question
+    answer: Answer
+    markdown: MarkdownFilter
+    record: TurnRecord | None = None
+    pieces_sent: int = 0
+    spoke: bool = False
+    told_to_wait: bool = False
 
 
 class Conversation:
@@ -46,7 +46,6 @@ class Conversation:
         self._idle_s = idle_s
         self._turn: _Turn | None = None
         self._session: Session | None = None
-        self._slow_agent = False
         # It is set from a session's subscriber, where anyio has neither a timer nor a clock.
         self._timer: asyncio.TimerHandle | None = None
         # Not in a task group: it outlives the request that began it, and ends by `close` alone.
@@ -59,7 +58,7 @@ class Conversation:
     def ask(self, question: Question, answer: Answer) -> None:
         """The newer question ends the older one, whose answer just stops."""
         self._stop(None)
-        self._turn = _Turn(question, answer)
+        self._turn = _Turn(question, answer, MarkdownFilter())
         self._set_timer(question.deadline_at, lambda: self._stop("timeout"))
         if self._session is not None:
             self._put(self._session, self._turn)
@@ -110,7 +109,8 @@ class Conversation:
         session.user_said(question.input)
         if not turn.record:  # It has no words, as "?" has none, but a request is owed an answer.
             session.cue(question.input)
-        if self._slow_agent and self._turn is turn and self._ask_to_wait(turn):
+        slow = session.ledger.admissions.get(0) == "TEXT_ONLY"
+        if slow and self._turn is turn and self._ask_to_wait(turn):
             session.append(i.Say((self._bot.message("waiting"),), "waiting"))
 
     def _stop(self, notice: Notice | None) -> None:
@@ -127,12 +127,9 @@ class Conversation:
         self._set_timer(asyncio.get_running_loop().time() + self._idle_s, self.close)
 
     def _watch(self, events: Sequence[Event]) -> None:
-        cause = events[0]
-        if type(cause) is i.Admitted:
-            self._slow_agent = cause.admission == "TEXT_ONLY"
         if (turn := self._turn) is None or self._session is None:
             return
-        opened = (it for it in self._session.ledger.turns.values() if it.seq > cause.seq)
+        opened = (it for it in self._session.ledger.turns.values() if it.seq > events[0].seq)
         turn.record = turn.record or next(opened, None)
         if turn.record:
             self._follow(turn, turn.record)

@@ -77,80 +77,61 @@ def twilio_app(
         raise ConfigError("a phone call needs a bot with `realtime`, or with `asr` and `tts`")
     if not auth_token.strip():
         raise ConfigError("the Twilio auth token is empty")
-    exchange = _Exchange(bot, auth_token.strip(), checked_url(public_url), log, on_call, max_calls)
-    return Router(
-        [
-            Route("/voice", exchange.ring, methods=["POST"]),
-            WebSocketRoute("/media", exchange.connect),
-        ]
-    )
+    url = checked_url(public_url)
+    stream_url = f"wss{url.removeprefix('https')}/media"
+    signatures, tickets = _Signatures(auth_token.strip()), _Tickets()
+    places = anyio.Semaphore(max_calls)
 
-
-class _Exchange:
-    def __init__(
-        self,
-        bot: Bot,
-        auth_token: str,
-        url: str,
-        log: Log | None,
-        on_call: OnPhoneCall | None,
-        max_calls: int,
-    ) -> None:
-        self._bot = bot
-        self._key = auth_token.encode()
-        self._webhook_url = f"{url}/voice"
-        self._stream_url = f"wss{url.removeprefix('https')}/media"
-        self._log = log
-        self._on_call = on_call
-        self._places = anyio.Semaphore(max_calls)
-        self._tickets = _Tickets()
-        self._warned = False
-
-    async def ring(self, request: Request) -> Response:
+    async def ring(request: Request) -> Response:
         try:
             body = await read_body(request, MAX_WEBHOOK_BYTES, OPENING_S)
         except (BodyTooLarge, TimeoutError, ClientDisconnect):
             return PlainTextResponse("The request is too large or too slow.", 413)
         fields = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
         query = request.scope["query_string"].decode(errors="replace")
-        if not self._is_signed(request, self._webhook_url + (query and f"?{query}"), fields):
+        if not signatures.fit(request, f"{url}/voice" + (query and f"?{query}"), fields):
             return PlainTextResponse("The signature is wrong.", 403)
         twiml = Element("Response")
-        if self._places.value:
-            self._add_stream(twiml, self._tickets.issue(dict(fields)))
+        if places.value:
+            language = bot.spoken_language
+            disclosure = _DISCLOSURES[language][kept_by(log)]
+            SubElement(twiml, "Say", language=_LOCALES[language]).text = disclosure
+            stream = SubElement(SubElement(twiml, "Connect"), "Stream", url=stream_url)
+            SubElement(stream, "Parameter", name="ticket", value=tickets.issue(dict(fields)))
+            SubElement(twiml, "Hangup")
         else:
             SubElement(twiml, "Reject", reason="busy")
         return Response(tostring(twiml, "utf-8", xml_declaration=True), media_type="text/xml")
 
-    def _add_stream(self, twiml: Element, ticket: str) -> None:
-        language = self._bot.spoken_language
-        disclosure = _DISCLOSURES[language][kept_by(self._log)]
-        SubElement(twiml, "Say", language=_LOCALES[language]).text = disclosure
-        stream = SubElement(SubElement(twiml, "Connect"), "Stream", url=self._stream_url)
-        SubElement(stream, "Parameter", name="ticket", value=ticket)
-        SubElement(twiml, "Hangup")
-
-    async def connect(self, socket: WebSocket) -> None:
-        if not self._is_signed(socket, self._stream_url):
+    async def connect(socket: WebSocket) -> None:
+        if not signatures.fit(socket, stream_url):
             return await socket.close()
         await socket.accept()
         line = Line(socket)
-        return await line.run(self._answer(line))
+        return await line.run(answer(line))
 
-    async def _answer(self, line: Line) -> None:
+    async def answer(line: Line) -> None:
         try:
             with anyio.fail_after(OPENING_S):
                 start = await read_start(line)
         except TimeoutError:
             raise Dropped("silent") from None
-        fields = self._tickets.redeem(start)
-        async with free_place(self._places):
-            speaker = TwilioSpeaker(self._bot.sample_rate, line, start.stream_sid)
-            session = Session(self._bot, speaker=speaker, log=self._log)
-            application = self._on_call and partial(self._on_call, session, fields)
+        fields = tickets.redeem(start)
+        async with free_place(places):
+            speaker = TwilioSpeaker(bot.sample_rate, line, start.stream_sid)
+            session = Session(bot, speaker=speaker, log=log)
+            application = on_call and partial(on_call, session, fields)
             await converse(session, partial(listen, line, session, speaker), application)
 
-    def _is_signed(
+    return Router([Route("/voice", ring, methods=["POST"]), WebSocketRoute("/media", connect)])
+
+
+class _Signatures:
+    def __init__(self, auth_token: str) -> None:
+        self._key = auth_token.encode()
+        self._warned = False
+
+    def fit(
         self, request: HTTPConnection, url: str, fields: Iterable[tuple[str, str]] = ()
     ) -> bool:
         """The URL is the configured one: a proxy changes what the request says of itself."""

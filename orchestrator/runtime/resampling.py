@@ -1,17 +1,20 @@
-"""Sample rate conversion. It needs the `audio` extra."""
+"""Sample rate conversion."""
 
-import numpy as np
-import soxr
+from collections.abc import Callable
 
 # Ample for speech, and it holds back half as much as the default, which would delay a barge-in.
 _QUALITY = "LQ"
 
 
-class Resampler:
-    """Converts one stream of mono PCM16. `last` flushes what the filter still holds."""
+def resampler(from_rate: int, to_rate: int) -> Callable[..., bytes]:
+    """A function that converts one stream of mono PCM16. Its `last` flushes the filter.
 
-    def __init__(self, from_rate: int, to_rate: int) -> None:
-        self._stream = soxr.ResampleStream(from_rate, to_rate, 1, "int16", _QUALITY)
+    Unless the rates are equal, it needs the `audio` extra.
+    """
+    if from_rate == to_rate:
+        return lambda pcm, last=False: pcm
+    import numpy as np
+    import soxr
 
-    def __call__(self, pcm: bytes, *, last: bool = False) -> bytes:
-        return bytes(self._stream.resample_chunk(np.frombuffer(pcm, np.int16), last).tobytes())
+    stream = soxr.ResampleStream(from_rate, to_rate, 1, "int16", _QUALITY)
+    return lambda pcm, last=False: stream.resample_chunk(np.frombuffer(pcm, "h"), last).tobytes()

@@ -18,6 +18,7 @@ from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import json_lines
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Image, Samples, Speaker
+from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
 from orchestrator.transports.wav import read_wav
 from turn_events.base import Purpose
@@ -105,9 +106,7 @@ def _fitted(audio: Samples, path: Path, bot: Bot) -> Samples:
     if not bot.needs_mic_rate or audio.rate == bot.input_rate:
         return audio
     need_extra("audio", f"resampling {path} from {audio.rate} to {bot.input_rate} Hz", "soxr")
-    from orchestrator.runtime.resampling import Resampler
-
-    return Samples(Resampler(audio.rate, bot.input_rate)(audio.pcm, last=True), bot.input_rate)
+    return Samples(resampler(audio.rate, bot.input_rate)(audio.pcm, last=True), bot.input_rate)
 
 
 def _image(path: Path) -> Image:

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from orchestrator.analysis.heard_audio import Channel, Clip, clips
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.extras import need_extra
+from orchestrator.runtime.resampling import resampler
 from turn_events.log.store import StoredSession
 
 MAX_FRAMES = (2**32 - 45) // 4
@@ -72,12 +73,7 @@ class _Stretch:
 
 
 def _converted(stretch: Iterable[Clip], from_rate: int, to_rate: int) -> Iterator[bytes]:
-    if from_rate == to_rate:
-        yield from (clip.pcm for clip in stretch)
-        return
-    from orchestrator.runtime.resampling import Resampler
-
-    resample = Resampler(from_rate, to_rate)
+    resample = resampler(from_rate, to_rate)
     yield from (resample(clip.pcm) for clip in stretch)
     yield resample(b"", last=True)
 

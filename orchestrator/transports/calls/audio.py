@@ -3,8 +3,8 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
 
+from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.transports.calls.line import Allowance, Dropped
@@ -100,19 +100,10 @@ class RemoteMicrophone:
 
     def set_rate(self, rate: int) -> None:
         self._rate = rate
-        self._resample = converter(rate, self._session.bot.input_rate)
+        self._resample = resampler(rate, self._session.bot.input_rate)
 
     def hear(self, pcm: bytes) -> None:
         if len(pcm) & 1:
             raise Dropped("malformed")
         self._seconds.spend(len(pcm) / 2 / self._rate)
         self._session.hear(self._resample(pcm))
-
-
-def converter(from_rate: int, to_rate: int) -> Callable[..., bytes]:
-    """A `Resampler`, or for equal rates a stand-in that costs nothing."""
-    if from_rate == to_rate:
-        return lambda pcm, last=False: pcm
-    from orchestrator.runtime.resampling import Resampler
-
-    return Resampler(from_rate, to_rate)

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import Session
-from orchestrator.transports.calls.audio import PIECE_MS, RemoteMicrophone, RemoteSpeaker, converter
+from orchestrator.transports.calls.audio import PIECE_MS, RemoteMicrophone, RemoteSpeaker
 from orchestrator.transports.calls.line import Dropped, Line, decode
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -72,7 +73,7 @@ class TwilioSpeaker(RemoteSpeaker):
     def _restart_filter(self, position: int) -> None:
         if self._tail_timer is not None:
             self._tail_timer.cancel()
-        self._resample = converter(self.rate, RATE)
+        self._resample = resampler(self.rate, RATE)
         self._filter_began = self._marked = position
         self._filtered = 0
 

@@ -31,7 +31,6 @@ class HostCall:
         self._write = self.log.write
         self._turns: list[HostTurn] = []
         self._opened = 0
-        self._pending = 0
         self._user_turn = 1
         self._speaker: HostTurn | None = None
         self._tools: dict[str, int] = {}
@@ -109,16 +108,14 @@ class HostCall:
         if len(self.turns) >= MAX_OPEN:
             self._turns[0].abandon("overflow")
         self._opened += 1
-        self._pending += 1
-        turn = HostTurn(self._opened, answers, self._write, self._settled)
+        turn = HostTurn(self._opened, answers, self._write, self._pending)
         self._turns.append(turn)
-        opened = d.TurnOpened(self._pending, answers, continues, turn=turn.id, reason=reason)
+        opened = d.TurnOpened(self._pending(), answers, continues, turn=turn.id, reason=reason)
         self._write(cause, opened)
         return turn
 
-    def _settled(self, turn: HostTurn) -> int:
-        self._pending -= 1
-        return self._pending
+    def _pending(self) -> int:
+        return sum(not turn.settled for turn in self._turns)
 
     # Tools
 

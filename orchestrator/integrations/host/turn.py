@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from orchestrator.core.heard import MS_PER_UTF8_BYTE
 from orchestrator.integrations.host.log import RATE
 from orchestrator.runtime.loggable import storable
@@ -16,41 +18,35 @@ def audio_bytes(seconds: float) -> int:
     return 2 * round(seconds * RATE)
 
 
-class HostTurn:
+class HostTurn(Struct, eq=False):
     """Each method tells of something that the host did. Late and repeated news is fine.
 
     A turn has one request, which has the turn's number. It keeps counts, and no words.
     """
 
-    def __init__(
-        self,
-        number: int,
-        answers: int,
-        write: Callable[..., None],
-        on_settled: Callable[["HostTurn"], int],
-    ) -> None:
-        self.id = number
-        self.answers = answers
-        self.voiced = True
-        self.called_tool = False
-        self.failed = False
-        self.cut_by: d.Reason | None = None
-        self.sounding = False
-        self.settled = False
-        self.ended = False
-        self.text_chars = 0
-        self.speech_chars = 0
-        self.accepted = 0
-        self.position = 0
-        self._write = write
-        self._on_settled = on_settled
-        self._sent = False
-        self._started = False
-        self._complete = False
-        self._text_utf8 = 0
-        self._reported = 0
-        self._late = 0
-        """Audio that came after the cut. Whether it is heard or dropped is not known yet."""
+    id: int
+    answers: int
+    _write: Callable[..., None]
+    _pending: Callable[[], int]
+    """How many turns of the call have yet to settle."""
+    voiced: bool = True
+    called_tool: bool = False
+    failed: bool = False
+    cut_by: d.Reason | None = None
+    sounding: bool = False
+    settled: bool = False
+    ended: bool = False
+    text_chars: int = 0
+    speech_chars: int = 0
+    accepted: int = 0
+    position: int = 0
+    _sent: bool = False
+    _started: bool = False
+    _complete: bool = False
+    _text_utf8: int = 0
+    _reported: int = 0
+    _late: int = 0
+    """Audio that came after the cut. Whether it is heard or dropped is not known yet."""
 
     # Generating
 
@@ -158,7 +154,7 @@ class HostTurn:
         if not self.settled:
             self.settled, self._complete = True, not self.cut_by
             reason = self.cut_by or ("request_failed" if self.failed else "end_marked")
-            settled = d.TurnSettled(self._on_settled(self), turn=self.id, reason=reason)
+            settled = d.TurnSettled(self._pending(), turn=self.id, reason=reason)
             self._write(i.GenerationComplete(self.id), settled)
             self._end_if_over()
 

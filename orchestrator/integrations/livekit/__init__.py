@@ -16,6 +16,7 @@ need_extra("livekit", "Recording a LiveKit bot", "livekit")
 
 from livekit.agents import AgentSession, get_job_context, llm, stt
 from livekit.agents.voice import agent_activity
+from msgspec import Struct
 
 from orchestrator.integrations.host.call import HostCall
 from orchestrator.integrations.host.log import Destination
@@ -35,16 +36,15 @@ _CUTS: dict[str | None, Reason] = {
 }
 
 
-class _Speech:
+class _Speech(Struct, eq=False):
     """What is known of one speech handle, beside its turn."""
 
-    def __init__(self, turn: HostTurn, fixed: bool) -> None:
-        self.turn = turn
-        self.fixed = fixed
-        self.synthesized = False
-        self.lingering = False
-        self.segment_start = 0
-        self.position_at = 0.0
+    turn: HostTurn
+    fixed: bool
+    synthesized: bool = False
+    lingering: bool = False
+    segment_start: int = 0
+    position_at: float = 0.0
 
 
 class Recorder:

@@ -9,8 +9,8 @@ class Tap:
     """Shows a node's output to `see`, and passes it on in the shape that it had."""
 
     see: Callable[[Any], None] | None = None
-    end: Callable[[], None] | None = None
-    fail: Callable[[Exception], None] | None = None
+    end: Callable[[], None] = staticmethod(lambda: None)
+    fail: Callable[[Exception], None] = staticmethod(lambda error: None)
 
     def around(self, output: Any) -> Any:
         if self.see is None:
@@ -22,14 +22,14 @@ class Tap:
             return self
         if isinstance(output, str):
             self.see(output)
-            self._ended()
+            self.end()
         return output
 
     async def _once_ready(self, output: Coroutine[Any, Any, Any]) -> Any:
         try:
             return self.around(await output)
         except Exception as error:
-            self._failed(error)
+            self.fail(error)
             raise
 
     def __aiter__(self) -> "Tap":
@@ -39,22 +39,14 @@ class Tap:
         try:
             item = await anext(self._items)
         except StopAsyncIteration:
-            self._ended()
+            self.end()
             raise
         except Exception as error:
-            self._failed(error)
+            self.fail(error)
             raise
         if self.see:
             self.see(item)
         return item
-
-    def _ended(self) -> None:
-        if self.end:
-            self.end()
-
-    def _failed(self, error: Exception) -> None:
-        if self.fail:
-            self.fail(error)
 
     async def aclose(self) -> None:
         if close := getattr(self._source, "aclose", None):

@@ -38,39 +38,7 @@ class Telemetry:
     ) -> None:
         self._words = words
         self._tracer = trace.get_tracer(SCOPE, VERSION, tracer_provider)
-        self._instruments = _Instruments(metrics.get_meter(SCOPE, VERSION, meter_provider))
-
-    def watcher(self) -> Callable[[Sequence[Event]], None]:
-        """For one live call: `session.subscribe(telemetry.watcher())`, before it is entered."""
-        call: _Call | None = None
-
-        def watch(events: Sequence[Event]) -> None:
-            nonlocal call
-            if call is None:
-                if not isinstance(events[0], SessionStarted):
-                    raise ValueError("subscribe the watcher before the session is entered")
-                call = self._begin(events[0])
-            if isinstance(events[0], UserControl) and events[0].control == "withdraw_consent":
-                call.words = False
-            call.feed(events)
-
-        return watch
-
-    def export(self, session: StoredSession) -> None:
-        """A stored call, with the times that it had. An incomplete one stops at its last event."""
-        call = self._begin(session.start)
-        try:
-            for block in session.blocks():
-                call.feed(block)
-        finally:
-            call.finish()  # Or the turns of a damaged log would have no parent.
-
-    def _begin(self, start: SessionStarted) -> "_Call":
-        return _Call(start, self._tracer, self._instruments, self._words)
-
-
-class _Instruments:
-    def __init__(self, meter: metrics.Meter) -> None:
+        meter = metrics.get_meter(SCOPE, VERSION, meter_provider)
         self._latency = meter.create_histogram(
             "voice.turn.latency",
             "s",
@@ -81,7 +49,32 @@ class _Instruments:
         self._late = meter.create_counter("voice.missed_deadlines", "{turn}", "Turns, by stage.")
         self._tokens = meter.create_counter("voice.tokens", "{token}", "Tokens, by type.")
 
-    def record(self, turn: TurnMeasures, service: Attributes) -> None:
+    def watcher(self) -> Callable[[Sequence[Event]], None]:
+        """For one live call: `session.subscribe(telemetry.watcher())`, before it is entered."""
+        call: _Call | None = None
+
+        def watch(events: Sequence[Event]) -> None:
+            nonlocal call
+            if call is None:
+                if not isinstance(events[0], SessionStarted):
+                    raise ValueError("subscribe the watcher before the session is entered")
+                call = _Call(events[0], self)
+            if isinstance(events[0], UserControl) and events[0].control == "withdraw_consent":
+                call.words = False
+            call.feed(events)
+
+        return watch
+
+    def export(self, session: StoredSession) -> None:
+        """A stored call, with the times that it had. An incomplete one stops at its last event."""
+        call = _Call(session.start, self)
+        try:
+            for block in session.blocks():
+                call.feed(block)
+        finally:
+            call.finish()  # Or the turns of a damaged log would have no parent.
+
+    def _record(self, turn: TurnMeasures, service: Attributes) -> None:
         for name, latency in turn.latencies.items():
             self._latency.record(latency / 1_000_000, service | {"voice.measure": name})
         self._turns.add(1, service | {"voice.turn.outcome": turn.outcome or "open"})
@@ -93,18 +86,15 @@ class _Instruments:
 
 
 class _Call:
-    def __init__(
-        self, start: SessionStarted, tracer: trace.Tracer, instruments: _Instruments, words: bool
-    ) -> None:
-        self._tracer = tracer
-        self._instruments = instruments
-        self.words = words
+    def __init__(self, start: SessionStarted, telemetry: Telemetry) -> None:
+        self._tracer, self._record = telemetry._tracer, telemetry._record
+        self.words = telemetry._words
         self._ledger = Ledger(start, forget=True, measure=True)
         self._origin_ns = _nanoseconds(start)
         named = {"gen_ai.provider.name": start.provider, "gen_ai.request.model": start.model}
         self._service: Attributes = {key: value for key, value in named.items() if value}
         self._ids: Attributes = {"session.id": start.session}
-        self._span: trace.Span | None = tracer.start_span(
+        self._span: trace.Span | None = self._tracer.start_span(
             "call", attributes=self._ids | self._service, start_time=self._origin_ns
         )
 
@@ -134,7 +124,7 @@ class _Call:
         parent = self._stage(turn.whole, self._span, ids)
         for stage in turn.stages:
             self._stage(stage, parent, ids)
-        self._instruments.record(turn.measures, self._service)
+        self._record(turn.measures, self._service)
 
     def _stage(self, stage: Stage, parent: trace.Span | None, ids: Attributes) -> trace.Span:
         context = trace.set_span_in_context(parent) if parent else None

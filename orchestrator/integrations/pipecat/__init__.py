@@ -12,7 +12,8 @@ from pipecat.pipeline.worker import PipelineWorker
 
 from orchestrator.integrations.host.call import HostCall
 from orchestrator.integrations.host.log import Destination
-from orchestrator.integrations.pipecat.turns import Follower, Rule, remember
+from orchestrator.integrations.pipecat.turns import Follower, Rule
+from orchestrator.providers.network.messages import remember
 
 MAX_IN_FLIGHT = 1000
 """How many frames are remembered, to know one again at its next hop."""

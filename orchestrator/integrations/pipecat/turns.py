@@ -20,6 +20,7 @@ from pipecat.transports.base_output import BaseOutputTransport
 
 from orchestrator.integrations.host.call import MAX_OPEN, HostCall
 from orchestrator.integrations.host.turn import HostTurn, audio_bytes
+from orchestrator.providers.network.messages import remember
 from orchestrator.text.script import join_finals
 
 # The transport may keep back less than one of its chunks, and then discard it.
@@ -125,7 +126,7 @@ class Follower:
         """The turn opens here, since a pipeline that is stuck never gets it to the LLM."""
         call = self._call
         turn = call.speculate() if data.frame.speculation else call.reply()
-        remember(self._owed, data.frame.id, turn)
+        remember(self._owed, data.frame.id, turn, MAX_OPEN)
 
     def _requested(self, data: FramePushed) -> None:
         caller, self._tool_caller = self._tool_caller, None
@@ -140,7 +141,7 @@ class Follower:
             self._asked.popleft()
         turn = self._generating = self._asked.popleft() if self._asked else self._call.unasked()
         turn.voiced = not data.frame.skip_tts
-        remember(self._turn_of, data.frame.id, turn)
+        remember(self._turn_of, data.frame.id, turn, MAX_OPEN)
 
     def _text(self, data: FramePushed) -> None:
         if self._generating:
@@ -197,7 +198,7 @@ class Follower:
         text = frame.text.strip()
         if frame.context_id not in self._turn_of and self._says and text in self._says[0][0]:
             self._saying = self._says.popleft()[1]
-            remember(self._turn_of, frame.context_id, self._saying)
+            remember(self._turn_of, frame.context_id, self._saying, MAX_OPEN)
         turn = self._owner(frame)
         earlier, self._last_sentence = self._last_sentence if turn.speech_chars else "", text
         turn.speech(join_finals(earlier, text).removeprefix(earlier))
@@ -214,7 +215,7 @@ class Follower:
             return turn
         turn = self._arriving or self._outside_a_response(frame)
         if frame.context_id is not None:
-            remember(self._turn_of, frame.context_id, turn)
+            remember(self._turn_of, frame.context_id, turn, MAX_OPEN)
         return turn
 
     def _outside_a_response(self, frame: Any) -> HostTurn:
@@ -272,9 +273,3 @@ class Follower:
 
 def _size(frame: Any) -> int:
     return audio_bytes(len(frame.audio) / (2 * frame.num_channels * frame.sample_rate))
-
-
-def remember(memory: dict[object, Any], key: object, value: object, most: int = MAX_OPEN) -> None:
-    memory[key] = value
-    if len(memory) > most:
-        del memory[next(iter(memory))]

@@ -1,6 +1,6 @@
 """A page on which people compare replies without knowing whose they are."""
 
-from random import Random, SystemRandom
+from random import SystemRandom
 
 from orchestrator.gates.regression.comparison import by_scenario
 from orchestrator.gates.regression.formats import Result, Scenario
@@ -40,13 +40,12 @@ The page saves nothing, so print it when you have finished.</p>
 """
 
 
-def blind_page(verdict: Verdict, random: Random | None = None) -> tuple[str, Key]:
+def blind_page(verdict: Verdict) -> tuple[str, Key]:
     """The page, of the candidates that passed, and its key. It has no names and no timings."""
-    random = random or SystemRandom()
     results = {it.name: by_scenario(it) for it in verdict.candidates if it.passed}
     sections, key = [], {}
     for number, scenario in enumerate(verdict.scenarios, 1):
-        order = random.sample(list(results), len(results))
+        order = SystemRandom().sample(list(results), len(results))
         key[scenario.scenario_id] = {str(place): name for place, name in enumerate(order, 1)}
         replies = [results[name][scenario.scenario_id] for name in order]
         sections.append(_section(number, scenario, replies))

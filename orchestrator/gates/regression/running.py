@@ -48,7 +48,7 @@ class Suite:
         if not 0 < self.runs <= MAX_RUNS:
             raise ConfigError(f"scenarios × bots × repeats must be from 1 to {MAX_RUNS:,}")
         first = next(iter(bots.values()))
-        tools = [stand_ins.for_tool(tool) for tool in first.tools_by_name.values()]
+        tools = [stand_ins.StandIn(it.declaration, it.check) for it in first.tools_by_name.values()]
         self._repeats = repeats
         self._scenarios = [(it, _tools_of(it, tools)) for it in scenarios]
         self._candidates: list[tuple[Bot, Deployment]] = []

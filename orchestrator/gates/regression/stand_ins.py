@@ -35,10 +35,6 @@ class StandIn(Tool):
         return await super().run(Arguments({}, "{}"), idempotency_key)
 
 
-def for_tool(tool: Tool) -> StandIn:
-    return StandIn(tool.declaration, tool.check)
-
-
 def for_declaration(declared: Declared) -> StandIn:
     """Its arguments must be an object with the schema's required keys."""
     schema = declared.parameters or _NO_PARAMETERS

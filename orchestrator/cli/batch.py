@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn, TypeVar
 import typer
 
 from orchestrator.analysis.executors import Executor, Failed
+from orchestrator.cli.arguments import option
 from orchestrator.cli.output import BAD_INPUT, FINDING, complain
 from orchestrator.errors import ConfigError
 from turn_events import LogError, open_session, open_sessions
@@ -21,16 +22,9 @@ MAX_WORKERS = 1024
 
 Workers = Annotated[
     int | None,
-    typer.Option(
-        metavar="N",
-        min=1,
-        max=MAX_WORKERS,
-        help="How many processes. [default: all cores, for a long job]",
-    ),
+    option("N", "How many processes. [default: all cores, for a long job]", min=1, max=MAX_WORKERS),
 ]
-Dask = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Use the Dask cluster with this scheduler.")
-]
+Dask = Annotated[str | None, option("ADDRESS", "Use the Dask cluster with this scheduler.")]
 
 
 class Batch:

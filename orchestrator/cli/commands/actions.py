@@ -6,7 +6,7 @@ import msgspec
 import typer
 
 from orchestrator.analysis import actions as analysis
-from orchestrator.cli.arguments import AsJson, Database, OnlySession
+from orchestrator.cli.arguments import AsJson, Database, OnlySession, option
 from orchestrator.cli.batch import Batch
 from orchestrator.cli.output import FINDING, complain, print_json, printable
 from orchestrator.errors import ConfigError
@@ -16,8 +16,7 @@ def actions(
     db: Database,
     session: OnlySession = None,
     stop: Annotated[
-        str | None,
-        typer.Option(metavar="KEY", help="Stop this pending action, in a live call too."),
+        str | None, option("KEY", "Stop this pending action, in a live call too.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

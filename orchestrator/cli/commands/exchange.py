@@ -15,8 +15,10 @@ from orchestrator.cli.arguments import (
     SessionPrefix,
     Source,
     StoreAudio,
+    argument,
     choice,
     db_option,
+    option,
 )
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import complain, print_json, printable
@@ -28,7 +30,7 @@ from turn_events.log.store import StoredSession
 
 
 def import_frames(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A frame log, or a .har file.")],
+    file: Annotated[Path, argument("FILE", "A frame log, or a .har file.")],
     provider: Annotated[str, choice("gemini|openai", "The service.", "--from")],
     db: Annotated[Address, db_option("the call")] = CALLS_DB,
     audio: StoreAudio = False,
@@ -55,26 +57,20 @@ def import_frames(
 
 def export(
     source: Source,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="Write it here. - is stdout.")
-    ] = Path("-"),
+    output: Annotated[Path, option("FILE", "Write it here. - is stdout.", "-o", "--output")] = Path(
+        "-"
+    ),
     session: SessionPrefix = None,
     raw: Annotated[bool, typer.Option("--raw", help="Keep the words and stored audio.")] = False,
     wav: Annotated[
-        Path | None,
-        typer.Option(
-            "--wav", metavar="FILE", help="Write the audio as heard: user left, bot right."
-        ),
+        Path | None, option("FILE", "Write the audio as heard: user left, bot right.")
     ] = None,
     scenario: Annotated[
         bool, typer.Option("--scenario", help="Write one turn as a scenario for `gate`.")
     ] = False,
-    turn: Annotated[
-        int | None, typer.Option(metavar="N", help="The scenario's turn. [default: last]")
-    ] = None,
+    turn: Annotated[int | None, option("N", "The scenario's turn. [default: last]")] = None,
     names: Annotated[
-        list[str] | None,
-        typer.Option("--name", metavar="NAME", help="A name to replace in it. Repeatable."),
+        list[str] | None, option("NAME", "A name to replace in it. Repeatable.", "--name")
     ] = None,
 ) -> None:
     """Write a call as JSON Lines, with every word masked unless --raw."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import turn_events
-from orchestrator.cli.arguments import SESSION_HELP, AsJson, Database, EverySession
+from orchestrator.cli.arguments import SESSION_HELP, AsJson, Database, EverySession, option
 from orchestrator.cli.output import print_json, printable
 from orchestrator.cli.render.screen import counted
 from orchestrator.errors import ConfigError
@@ -18,11 +18,10 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 
 def forget(
     db: Database,
-    session: Annotated[list[str] | None, typer.Option(metavar="ID", help=SESSION_HELP)] = None,
-    user: Annotated[list[str] | None, typer.Option(metavar="ID", help="A user's whole id.")] = None,
+    session: Annotated[list[str] | None, option("ID", SESSION_HELP)] = None,
+    user: Annotated[list[str] | None, option("ID", "A user's whole id.")] = None,
     older_than: Annotated[
-        list[str] | None,
-        typer.Option(metavar="AGE", help="Calls that began longer ago, such as 12h, 30d or 8w."),
+        list[str] | None, option("AGE", "Calls that began longer ago, such as 12h, 30d or 8w.")
     ] = None,
     audio_only: Annotated[
         bool, typer.Option("--audio-only", help="Erase only stored audio.")

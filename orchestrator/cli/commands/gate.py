@@ -9,7 +9,7 @@ import anyio
 import typer
 
 import turn_events
-from orchestrator.cli.arguments import BOT_HELP, AsJson, db_option
+from orchestrator.cli.arguments import BOT_HELP, AsJson, argument, db_option, option
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import FINDING, complain, print_json
 from orchestrator.cli.render.gate import print_comparison, print_verdict
@@ -36,40 +36,34 @@ gate = typer.Typer(help="Release a model on conversation contracts.", cls=Group)
 _USUAL = Limits()
 GATE_DB = Address("gate.db")
 
-Scenarios = Annotated[Path, typer.Argument(metavar="SCENARIOS", help="A JSON array of scenarios.")]
-Results = Annotated[Path, typer.Argument(metavar="RESULTS", help="A JSON array of results.")]
-Deployments = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="What each candidate is. Each owes results.")
-]
-Junit = Annotated[
-    Path | None, typer.Option("--junit", metavar="FILE", help="Write JUnit XML here.")
-]
+Scenarios = Annotated[Path, argument("SCENARIOS", "A JSON array of scenarios.")]
+Results = Annotated[Path, argument("RESULTS", "A JSON array of results.")]
+Deployments = Annotated[Path | None, option("FILE", "What each candidate is. Each owes results.")]
+Junit = Annotated[Path | None, option("FILE", "Write JUnit XML here.", "--junit")]
 FirstMs = Annotated[
     float,
-    typer.Option(
+    option(
+        "MS",
+        "A later first chunk fails.",
         "--max-first-chunk-ready-ms",
         envvar="MAX_FIRST_CHUNK_READY_MS",
-        metavar="MS",
-        help="A later first chunk fails.",
     ),
 ]
 FirstChars = Annotated[
     int,
-    typer.Option(
+    option(
+        "N",
+        "A longer first chunk is for review.",
         "--max-first-chunk-chars",
         envvar="MAX_FIRST_CHUNK_CHARS",
-        metavar="N",
         min=0,
-        help="A longer first chunk is for review.",
     ),
 ]
 
 
 @gate.command("init", cls=Command)
 def init(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Write it here.")] = Path(
-        "scenarios.json"
-    ),
+    file: Annotated[Path, argument("FILE", "Write it here.")] = Path("scenarios.json"),
 ) -> None:
     """Write a starter suite, in Japanese and English."""
     from orchestrator.gates.regression.starter import starter_suite
@@ -112,22 +106,17 @@ def check_results(
 @gate.command("run", cls=Command)
 def run(
     scenarios: Scenarios,
-    bots: Annotated[
-        list[str],
-        typer.Option("--bot", metavar="BOT", help=f"{BOT_HELP} Repeatable."),
-    ],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="Write the results here.")
-    ] = Path("gate-results.json"),
+    bots: Annotated[list[str], option("BOT", f"{BOT_HELP} Repeatable.", "--bot")],
+    output: Annotated[Path, option("FILE", "Write the results here.", "-o", "--output")] = Path(
+        "gate-results.json"
+    ),
     db: Annotated[Address, db_option("each run")] = GATE_DB,
-    repeats: Annotated[
-        int, typer.Option(metavar="N", min=1, help="How many runs of each scenario.")
-    ] = 1,
+    repeats: Annotated[int, option("N", "How many runs of each scenario.", min=1)] = 1,
     concurrency: Annotated[
-        int, typer.Option(metavar="N", min=1, max=256, help="How many runs at once.")
+        int, option("N", "How many runs at once.", min=1, max=256)
     ] = CONCURRENCY,
     deadline_ms: Annotated[
-        int, typer.Option(metavar="MS", min=1, max=600_000, help="Give up on a silent model.")
+        int, option("MS", "Give up on a silent model.", min=1, max=600_000)
     ] = DEADLINE_MS,
     own_prompts: Annotated[
         bool, typer.Option("--own-prompts", help="Each bot's instructions, not the first bot's.")
@@ -177,14 +166,10 @@ def compare_results(
     scenarios: Scenarios,
     results: Results,
     baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Earlier results to show the change from.")
+        Path | None, option("FILE", "Earlier results to show the change from.")
     ] = None,
-    page: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a blind side-by-side page here.")
-    ] = None,
-    key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The page's key. [default: PAGE.key.json]")
-    ] = None,
+    page: Annotated[Path | None, option("FILE", "Write a blind side-by-side page here.")] = None,
+    key: Annotated[Path | None, option("FILE", "The page's key. [default: PAGE.key.json]")] = None,
     deployments: Deployments = None,
     first_ms: FirstMs = _USUAL.first_chunk_ms,
     first_chars: FirstChars = _USUAL.first_chunk_chars,

@@ -1,13 +1,12 @@
 """`probe`: whether an agent is fit for live voice."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import anyio
 import typer
 
 from orchestrator.cli import agent_options as shared
-from orchestrator.cli.arguments import AsJson, db_option
+from orchestrator.cli.arguments import AsJson, db_option, option
 from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import FINDING, print_json, printable
 from orchestrator.errors import ConfigError
@@ -17,20 +16,13 @@ from orchestrator.runtime.ports import Llm
 from turn_events.log.address import Address
 
 
-class Protocol(StrEnum):
-    a2a = "a2a"
-    openai = "openai"
-
-
 def probe(
     url: shared.Url,
     protocol: Annotated[
-        Protocol,
-        typer.Option(metavar="a2a|openai", case_sensitive=False, help="What the agent speaks."),
-    ] = Protocol.a2a,
-    model: Annotated[
-        str, typer.Option(metavar="NAME", help="The model, for --protocol openai.")
-    ] = "default",
+        Literal["a2a", "openai"],
+        option("a2a|openai", "What the agent speaks.", case_sensitive=False),
+    ] = "a2a",
+    model: Annotated[str, option("NAME", "The model, for --protocol openai.")] = "default",
     api_key_env: shared.KeyEnv = None,
     api_key_header: shared.KeyHeader = None,
     status_text: shared.StatusText = True,
@@ -40,9 +32,7 @@ def probe(
     timeout_ms: shared.TimeoutMs = None,
     samples: shared.Samples = 3,
     prompt: shared.Prompt = PROMPT,
-    environment: Annotated[
-        str, typer.Option(metavar="NAME", help="A label, such as staging.")
-    ] = "unspecified",
+    environment: Annotated[str, option("NAME", "A label, such as staging.")] = "unspecified",
     db: Annotated[Address | None, db_option("the probe")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -60,7 +50,7 @@ def probe(
         environment=environment,
     )
     llm: Llm
-    if protocol is Protocol.a2a:
+    if protocol == "a2a":
         from orchestrator.providers.a2a import A2AAgent
 
         llm = A2AAgent(

@@ -4,11 +4,17 @@ from functools import partial
 from typing import Annotated, Any
 
 import msgspec
-import typer
 
 from orchestrator.analysis import replay as replays
 from orchestrator.analysis.what_if import what_if
-from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Source, policy_field
+from orchestrator.cli.arguments import (
+    AsJson,
+    EverySession,
+    SessionPrefix,
+    Source,
+    option,
+    policy_field,
+)
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
 from orchestrator.cli.output import complain, print_json, printable
 from orchestrator.core.policy import read_policy
@@ -22,8 +28,7 @@ def replay(
     session: SessionPrefix = None,
     every: EverySession = False,
     settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Try another policy. Repeatable."),
+        list[str] | None, option("KEY=VALUE", "Try another policy. Repeatable.", "--set")
     ] = None,
     workers: Workers = None,
     dask: Dask = None,

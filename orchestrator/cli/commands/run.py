@@ -7,7 +7,15 @@ from typing import Annotated
 import typer
 
 from orchestrator.botfile import load_bot
-from orchestrator.cli.arguments import BOT_HELP, CALLS_DB, AsJson, StoreAudio, db_option
+from orchestrator.cli.arguments import (
+    BOT_HELP,
+    CALLS_DB,
+    AsJson,
+    StoreAudio,
+    argument,
+    db_option,
+    option,
+)
 from orchestrator.cli.files import check_output
 from orchestrator.cli.output import FINDING, complain, print_json
 from orchestrator.cli.render.turns import print_turns
@@ -20,12 +28,10 @@ from turn_events.log.address import Address
 
 
 def run(
-    bot: Annotated[str, typer.Argument(metavar="BOT", help=BOT_HELP)],
-    sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="What happens, in JSON Lines.")],
+    bot: Annotated[str, argument("BOT", BOT_HELP)],
+    sheet: Annotated[Path, argument("SHEET", "What happens, in JSON Lines.")],
     db: Annotated[Address, db_option("the call")] = CALLS_DB,
-    wav: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write what was heard here.")
-    ] = None,
+    wav: Annotated[Path | None, option("FILE", "Write what was heard here.")] = None,
     audio: StoreAudio = False,
     as_json: AsJson = False,
 ) -> None:

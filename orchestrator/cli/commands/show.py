@@ -22,7 +22,7 @@ from orchestrator.analysis.browse.selection import (
 )
 from orchestrator.analysis.browse.why import explain
 from orchestrator.analysis.summary import events_of, summarize
-from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
+from orchestrator.cli.arguments import AsJson, SessionPrefix, Source, option
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import complain, print_json
 from orchestrator.cli.render.events import EventRows
@@ -50,31 +50,19 @@ _UNIT_US = {"": 1000, "ms": 1000, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6
 def show(
     source: Source,
     session: SessionPrefix = None,
-    turn: Annotated[
-        list[int] | None, typer.Option("--turn", metavar="N", help="Only this turn. Repeatable.")
-    ] = None,
+    turn: Annotated[list[int] | None, option("N", "Only this turn. Repeatable.")] = None,
     types: Annotated[
-        list[str] | None,
-        typer.Option("--type", metavar="NAME", help="Only these events, such as cue,turn_ended."),
+        list[str] | None, option("NAME", "Only these events, such as cue,turn_ended.", "--type")
     ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="From a time: 1500 (ms), 1.5s, 1:30."),
-    ] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to a time.")] = None,
+    since: Annotated[str | None, option("TIME", "From a time: 1500 (ms), 1.5s, 1:30.")] = None,
+    until: Annotated[str | None, option("TIME", "Up to a time.")] = None,
     whole: Annotated[bool, typer.Option("--whole", help="Fold and shorten nothing.")] = False,
     no_events: Annotated[bool, typer.Option("--no-events", help="Leave out the events.")] = False,
     follow: Annotated[
         bool, typer.Option("--follow", help="Print a live call's events until it ends.")
     ] = False,
-    why: Annotated[
-        int | None,
-        typer.Option("--why", metavar="SEQ", help="An event's causes, and the state after it."),
-    ] = None,
-    html: Annotated[
-        Path | None,
-        typer.Option("--html", metavar="FILE", help="Write a page with a timeline here."),
-    ] = None,
+    why: Annotated[int | None, option("SEQ", "An event's causes, and the state after it.")] = None,
+    html: Annotated[Path | None, option("FILE", "Write a page with a timeline here.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a call: its turns, a waterfall and its events."""

@@ -4,10 +4,8 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from orchestrator.analysis import shrink as shrinks
-from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
+from orchestrator.cli.arguments import AsJson, SessionPrefix, Source, option
 from orchestrator.cli.files import check_directory
 from orchestrator.cli.output import print_json, printable
 from orchestrator.errors import ConfigError, blaming
@@ -33,14 +31,10 @@ def shrink(
     session: SessionPrefix = None,
     finding: Annotated[
         str | None,
-        typer.Option(
-            metavar="KIND",
-            help="A kind that `check` names, crash or divergence. [default: the worst]",
-        ),
+        option("KIND", "A kind that `check` names, crash or divergence. [default: the worst]"),
     ] = None,
     output: Annotated[
-        Path,
-        typer.Option("-o", "--output", metavar="DIR", help="Write the test and its fixture here."),
+        Path, option("DIR", "Write the test and its fixture here.", "-o", "--output")
     ] = Path(),
     as_json: AsJson = False,
 ) -> None:

@@ -4,9 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from orchestrator.cli.arguments import AsJson
+from orchestrator.cli.arguments import AsJson, option
 from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.files import check_directory, replacing
 from orchestrator.cli.output import print_json, printable
@@ -19,12 +17,10 @@ MAX_SEEDS = 10**9
 
 
 def simulate(
-    seeds: Annotated[
-        int, typer.Option(min=1, max=MAX_SEEDS, metavar="N", help="How many calls.")
-    ] = 1000,
-    start: Annotated[int, typer.Option(min=0, metavar="SEED", help="The first seed.")] = 0,
+    seeds: Annotated[int, option("N", "How many calls.", min=1, max=MAX_SEEDS)] = 1000,
+    start: Annotated[int, option("SEED", "The first seed.", min=0)] = 0,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="Write failed calls' logs here.")
+        Path, option("DIR", "Write failed calls' logs here.", "-o", "--output")
     ] = Path(),
     workers: Workers = None,
     dask: Dask = None,

@@ -10,7 +10,16 @@ import anyio
 import typer
 
 from orchestrator.botfile import load_bot
-from orchestrator.cli.arguments import BOT_HELP, CALLS_DB, Host, Port, StoreAudio, db_option
+from orchestrator.cli.arguments import (
+    BOT_HELP,
+    CALLS_DB,
+    Host,
+    Port,
+    StoreAudio,
+    argument,
+    db_option,
+    option,
+)
 from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import run_until_signal
@@ -27,17 +36,15 @@ _PUBLIC = "The https address of a proxy or tunnel in front of this server."
 
 
 def talk(
-    bot: Annotated[str | None, typer.Argument(metavar="BOT", help=_BOT)] = None,
+    bot: Annotated[str | None, argument("BOT", _BOT)] = None,
     port: Port = 8765,
     host: Host = "127.0.0.1",
-    public_url: Annotated[str | None, typer.Option(metavar="URL", help=_PUBLIC)] = None,
+    public_url: Annotated[str | None, option("URL", _PUBLIC)] = None,
     twilio: Annotated[bool, typer.Option("--twilio", help="Answer phone calls too.")] = False,
     db: Annotated[Address, db_option("calls")] = CALLS_DB,
     audio: StoreAudio = False,
     no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
-    max_calls: Annotated[
-        int, typer.Option(metavar="N", min=1, help="How many calls at once.")
-    ] = 100,
+    max_calls: Annotated[int, option("N", "How many calls at once.", min=1)] = 100,
 ) -> None:
     """Talk to a bot in a browser, or by phone.
 

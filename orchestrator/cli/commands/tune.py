@@ -3,10 +3,8 @@
 from functools import partial
 from typing import Annotated, Any
 
-import typer
-
 from orchestrator.analysis.tune import DEFAULT_VALUES, Curve, Sweep, Values, combine, sweep
-from orchestrator.cli.arguments import AsJson, policy_field
+from orchestrator.cli.arguments import AsJson, argument, option, policy_field
 from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.output import print_json
 from orchestrator.cli.render.tune import print_sweep
@@ -22,15 +20,10 @@ MAX_VALUES = 1000
 def tune(
     sources: Annotated[
         list[Address],
-        typer.Argument(
-            metavar="SOURCE",
-            parser=Address,
-            help="Databases' files or URLs, or exported .jsonl files.",
-        ),
+        argument("SOURCE", "Databases' files or URLs, or exported .jsonl files.", parser=Address),
     ],
     settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=V1,V2", help="Try only these values. Repeatable."),
+        list[str] | None, option("KEY=V1,V2", "Try only these values. Repeatable.", "--set")
     ] = None,
     workers: Workers = None,
     dask: Dask = None,

@@ -27,7 +27,7 @@ _JSON_ESCAPES = {code: f"\\u{code:04x}" for code in _UNSAFE if code >= 127}
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal, on one line."""
-    return text.translate(_ESCAPES)
+    return text if text.isprintable() else text.translate(_ESCAPES)
 
 
 def print_json(value: object) -> None:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from orchestrator.analysis import replay as replays
 from orchestrator.analysis.what_if import what_if
@@ -76,17 +77,10 @@ def _replay(
     """One call's report and, under another policy, its turns. It may run in another process."""
     if skips_hosts and call.start.host:
         return {"session": call.start.session}, None
-    return _try_policy(call, changes) if changes else (_compare(call), None)
-
-
-def _compare(call: StoredSession) -> dict[str, Any]:
+    if changes:
+        return _try_policy(call, changes)
     result = replays.replay(call)
-    return {
-        "session": result.session,
-        "identical": result.identical,
-        "events": result.events,
-        "divergence": result.divergence,
-    }
+    return {"session": result.session, "identical": result.identical, **asdict(result)}, None
 
 
 def _try_policy(call: StoredSession, changes: dict[str, str]) -> tuple[dict[str, Any], Ledger]:

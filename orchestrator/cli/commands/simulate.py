@@ -51,22 +51,13 @@ def simulate(
         counts = {"seeds": seeds, "start": start, "kinds": kinds, "known_limits": limits}
         print_json({"ok": not (failed or batch.failed), **counts, "failed": failed, "logs": logs})
     else:
-        _print_report(kinds, limits, failed, logs)
+        for result in failed[:MAX_SAVED]:
+            print(f"seed {result.seed} ({result.kind}), saved as {printable(logs[result.seed])}")
+            for problem in result.problems:
+                print(f"  {problem.kind}: {printable(problem.message)}")
+        shares = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        print(f"{counted(kinds.total(), 'call')} ({shares}): {len(failed)} failed")
+        for name in limits:
+            calls = counted(past_limit[name], "call")
+            print(f"known limit {name}: {calls} went past it, {harmed[name]} harmed")
     batch.exit(finding=bool(failed))
-
-
-def _print_report(
-    kinds: Counter[str],
-    limits: dict[str, dict[str, int]],
-    failed: list[Result],
-    logs: dict[int, str],
-) -> None:
-    for result in failed[:MAX_SAVED]:
-        print(f"seed {result.seed} ({result.kind}), saved as {printable(logs[result.seed])}")
-        for problem in result.problems:
-            print(f"  {problem.kind}: {printable(problem.message)}")
-    shares = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
-    print(f"{counted(kinds.total(), 'call')} ({shares}): {len(failed)} failed")
-    for name, limit in limits.items():
-        calls = counted(limit["calls"], "call")
-        print(f"known limit {name}: {calls} went past it, {limit['harmed']} harmed")

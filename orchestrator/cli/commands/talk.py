@@ -24,7 +24,6 @@ from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import run_until_signal
 from orchestrator.errors import ConfigError
-from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from turn_events.log.address import Address
 
@@ -54,6 +53,7 @@ def talk(
     need_extra("talk" if bot else "talk,local", "talk", "starlette", "uvicorn", "soxr")
     from starlette.routing import Mount, Router
 
+    from orchestrator.providers.local import default_bot
     from orchestrator.transports import listen, serve_calls, talk_app, twilio_app
     from orchestrator.transports.calls.call import checked_url
 
@@ -86,14 +86,8 @@ def talk(
         lines += [f"Twilio's voice webhook (POST) is {public}/twilio/voice"] * twilio
         recorded = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
         kept = "Nothing is recorded." if no_log else recorded
-        loaded = load_bot(bot) if bot else _default_bot()
+        loaded = load_bot(bot) if bot else default_bot()
         run_until_signal(serve)
-
-
-def _default_bot() -> Bot:
-    from orchestrator.providers.local import default_bot
-
-    return default_bot()
 
 
 def _local_url(listener: socket.socket) -> str:

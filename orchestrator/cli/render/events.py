@@ -44,8 +44,7 @@ def describe(event: Event, *, with_turn: bool = True, whole: bool = False) -> st
             words.append(_quoted(value, whole))
         else:
             words.append(name if value is True else f"{name}={_value(value, whole)}")
-    line = " ".join(words)
-    return line if line.isprintable() else printable(line)
+    return printable(" ".join(words))
 
 
 def style_of(event: Event) -> Style:
@@ -88,8 +87,6 @@ def _summary(run: Run, sample_rate: int) -> str:
 
 
 def _value(value: object, whole: bool) -> str:
-    if type(value) is int:
-        return str(value)
     if isinstance(value, str):
         bare = value.isidentifier() or value.startswith(("{", "[", '"'))  # A name, or JSON.
         return _clip(value, whole) if bare else _quoted(value, whole)
@@ -124,7 +121,9 @@ class EventRows:
         for item in items:
             printed += 1
             if isinstance(item, Run):
-                self._print_run(item)
+                first = item.first
+                margin = self._margin(first.input.seq, clock(first.input.t), first.turn or "")
+                self.screen.write(*describe_run(item, self._sample_rate), margin=margin)
                 continue
             self.print_event(item.input, item.turn)
             for decision in item.decisions:
@@ -143,13 +142,6 @@ class EventRows:
 
     def print_remark(self, text: str) -> None:
         self.screen.write(text, "dim", margin=self._margin("", "", "") + "  ")
-
-    def _print_run(self, run: Run) -> None:
-        first = run.first
-        self.screen.write(
-            *describe_run(run, self._sample_rate),
-            margin=self._margin(first.input.seq, clock(first.input.t), first.turn or ""),
-        )
 
     def _margin(self, seq: int | str, time: str, turn: int | str) -> str:
         return f"{seq:>{self._seq_room}} {time:>{self._time_room}} {turn:>4} "

@@ -28,7 +28,7 @@ def print_turns(ledger: Ledger, turns: Sequence[TurnRecord] | None = None) -> No
     """The header, and a table of `turns` or of all."""
     screen = Screen()
     print_title(screen, ledger.start)
-    _print_totals(screen, ledger)
+    screen.write(totals(ledger), "" if ledger.ended == "closed" else "yellow")
     _print_faults(screen, ledger)
     turns = list(ledger.turns.values()) if turns is None else turns
     if len(turns) < len(ledger.turns):
@@ -73,17 +73,13 @@ def outcome_style(turn: TurnRecord) -> Style:
     return _OUTCOME_STYLES.get(turn.outcome, "red")
 
 
-def _print_totals(screen: Screen, ledger: Ledger) -> None:
-    screen.write(totals(ledger), "" if ledger.ended == "closed" else "yellow")
+def _print_faults(screen: Screen, ledger: Ledger) -> None:
     if unreadable := ledger.unreadable:
         screen.write(
             f"The turns lack {counted(len(unreadable), 'decision')} that this version "
             f"cannot read, from event {unreadable[0]}",
             "yellow",
         )
-
-
-def _print_faults(screen: Screen, ledger: Ledger) -> None:
     for fault in ledger.faults[:MAX_FAULTS]:
         kind = fault.part if isinstance(fault, Fault) else fault.failure
         text = f"{type_name(fault)} ({kind}): {fault.detail}"

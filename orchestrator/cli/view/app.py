@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import ClassVar
 
+from rich.console import Group
 from rich.text import Text
 from textual import events, work
 from textual.app import App, ComposeResult
@@ -161,7 +162,7 @@ class Viewer(App[None]):
         if index >= len(listing.entries):
             return
         entry = listing.entries[index]
-        self._details.update(panes.details(listing, entry, self._findings.get(index, [])))
+        self._details.update(Group(*panes.details(listing, entry, self._findings.get(index, []))))
         length = min(round(WINDOWS_S[self._window] * 1e6), listing.ledger.duration)
         start = max(0, min(entry.event.t - length // 2, listing.ledger.duration - length))
         axis = Axis(start, start + length, max(10, self.size.width - panes.LABEL_CELLS - 4))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 from rich.table import Table
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
@@ -63,11 +63,7 @@ def event_line(listing: Listing, entry: Entry, findings: list[Finding]) -> Text:
     )
 
 
-def details(listing: Listing, entry: Entry, findings: list[Finding]) -> Group:
-    return Group(*_details(listing, entry, findings))
-
-
-def _details(listing: Listing, entry: Entry, findings: list[Finding]) -> Iterator[RenderableType]:
+def details(listing: Listing, entry: Entry, findings: list[Finding]) -> Iterator[RenderableType]:
     start = listing.ledger.start
     for finding in findings:
         yield Text(f"● {finding.kind}", f"bold {_SEVERITIES[finding.severity]}")

@@ -96,9 +96,7 @@ class _Rerun:
         self.ledger.feed((event, *decisions))
         for decision in decisions:
             if self.change is None and isinstance(decision, OUTWARD):
-                if self._expected is not None and _placeless(decision) == _placeless(
-                    self._expected
-                ):
+                if _placeless(decision) == _placeless(self._expected):
                     self._expected = next(self._recorded, None)
                 else:
                     self._diverge(decision.t, decision)
@@ -108,5 +106,5 @@ class _Rerun:
         self.call.speaker_reports = True
 
 
-def _placeless(decision: d.Decision) -> Event:
-    return replace(decision, seq=0, cause=0)
+def _placeless(decision: d.Decision | None) -> Event | None:
+    return decision and replace(decision, seq=0, cause=0)

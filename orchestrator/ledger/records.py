@@ -5,7 +5,7 @@ Records are plain data, which only the ledger writes. Reading one never raises o
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from orchestrator.ledger.tools import ToolRecord
 from orchestrator.ledger.users import UserTurn
@@ -183,7 +183,7 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
 
     def report(self) -> dict[str, Any]:
         """The turn as `--json` shows it."""
-        times = ((name, getattr(self.timings, name)) for name in Timings.__struct_fields__)
+        times = structs.asdict(self.timings).items()
         return {name: getattr(self, name) for name in _REPORTED} | {
             "timings_ms": {name: at / 1000 for name, at in times if at is not None},
             "tools": [{"name": tool.call.name, "answer": tool.answer} for tool in self.tools],

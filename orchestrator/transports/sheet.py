@@ -3,6 +3,7 @@
 import mimetypes
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -62,7 +63,7 @@ def read_sheet(path: Path, bot: Bot) -> tuple[Bot, list[Line]]:
     """
     lines: list[Line] = []
     audio: dict[Path, Samples] = {}
-    images: dict[Path, Image] = {}
+    image = cache(_image)
     for number, text in json_lines(path):
         try:
             if len(lines) == MAX_LINES:
@@ -76,9 +77,7 @@ def read_sheet(path: Path, bot: Bot) -> tuple[Bot, list[Line]]:
                     recording = read_wav(file)
                     bot = bot if audio else replace(bot, mic_rate=recording.rate)
                     audio[file] = _fitted(recording, file, bot)
-                elif fields.image and file not in images:
-                    images[file] = _image(file)
-                lines[-1].media = audio[file] if fields.audio else images[file]
+                lines[-1].media = audio[file] if fields.audio else image(file)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise ConfigError(f"{path}, line {number}: {error}".replace("`$.", "`")) from None
     if not lines:

@@ -227,9 +227,6 @@ class Causes:
 
 
 def _was_let_go(event: Event) -> bool:
-    starts = isinstance(event, d.SendRequest | d.Synthesize | d.StartPlayback)
-    return starts and getattr(event, "reason", "") in (
-        "ready",
-        "old_turn_has_audio",
-        "speaker_free",
-    )
+    starts = (d.SendRequest, d.Synthesize, d.StartPlayback)
+    let_go = ("ready", "old_turn_has_audio", "speaker_free")
+    return isinstance(event, starts) and event.reason in let_go

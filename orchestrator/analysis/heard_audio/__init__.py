@@ -1,6 +1,6 @@
 """A call's stored audio, placed in time as it was heard."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Literal
 
@@ -84,13 +84,12 @@ class _Speaker:
 
     def __init__(self, rate: int) -> None:
         self._rate = rate
-        self._unheard: dict[int, _Unheard] = {}
+        self._unheard = defaultdict[int, _Unheard](_Unheard)
         self._free_at = 0
 
     def follow(self, event: Event, samples: bytes) -> Iterator[Clip]:
         if type(event) is d.PlayAudio or type(event) is d.QueueAudio:
-            if (audio := self._unheard.get(event.turn)) is None:
-                audio = self._unheard[event.turn] = _Unheard()
+            audio = self._unheard[event.turn]
             audio.pcm += samples or bytes(event.bytes)
             audio.arrivals.append(((audio.played + len(audio.pcm)) & ~1, event.t))
         elif type(event) is d.StartPlayback:

@@ -1,10 +1,10 @@
 """Turns another client's recorded traffic into a log, through the same codec and core."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -20,7 +20,7 @@ from orchestrator.providers.network.secrets import scrubber
 from orchestrator.providers.openai import realtime as openai_realtime
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.microphone import is_loud
-from orchestrator.runtime.ports import Codec, Samples, Setup
+from orchestrator.runtime.ports import Samples, Setup
 from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.decisions import Decision
@@ -33,10 +33,7 @@ FRAMES_PER_SYNC = 500
 OPENING_FRAMES = 10
 
 
-class _TwoWayCodec(Codec, Protocol):
-    def read_sent(self, frame: str | bytes) -> Sequence[Input | Samples]: ...
-
-    def read_setup(self, frame: str | bytes) -> tuple[str, Setup] | None: ...
+_TwoWayCodec = gemini.GeminiCodec | openai_realtime.OpenAIRealtimeCodec
 
 
 class _Dialect(NamedTuple):
@@ -152,7 +149,7 @@ def _meaning(
     frame: Frame, codec: _TwoWayCodec, dialect: _Dialect, bot: Bot
 ) -> Iterator[tuple[Input, bytes]]:
     if frame.direction == "close":
-        yield from ((event, b"") for event in _closing(frame, dialect))
+        yield from _closing(frame, dialect)
         return
     sent = frame.direction == "sent"
     for item in codec.read_sent(frame.data) if sent else codec.decode(frame.data):
@@ -166,14 +163,14 @@ def _meaning(
             yield item, b""
 
 
-def _closing(frame: Frame, dialect: _Dialect) -> Iterator[Input]:
+def _closing(frame: Frame, dialect: _Dialect) -> Iterator[tuple[Input, bytes]]:
     try:
         close = msgspec.json.decode(frame.data, type=_Close)
     except msgspec.DecodeError:
         close = _Close()
     if close.code != 1000:
         error = dialect.explain_close(close.code, close.reason)
-        yield i.Disconnected(error.failure, scrubber(None, "")(str(error)))
+        yield i.Disconnected(error.failure, scrubber(None, "")(str(error))), b""
 
 
 def _gap_after(event: Input) -> int:

@@ -1,6 +1,6 @@
 """Cuts a call down to the fewest inputs that still show what went wrong in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -96,7 +96,7 @@ class _Search:
 
     def fewest(self, steps: list[Step], shown_at: int) -> list[Step]:
         """The cheap and likely cuts come first, so that the thorough search has little to do."""
-        steps = self._first(steps, iter([[step for step in steps if step.event.t <= shown_at]]))
+        steps = self._first(steps, [[step for step in steps if step.event.t <= shown_at]])
         steps = self._first(steps, _endings(steps))
         steps = self._without_needless(steps)
         steps = self._without_needless(self._first(steps, _audio_joined(steps)))
@@ -116,7 +116,7 @@ class _Search:
                 return steps
             size = max(1, size // 2)
 
-    def _first(self, steps: list[Step], smaller: Iterator[list[Step]]) -> list[Step]:
+    def _first(self, steps: list[Step], smaller: Iterable[list[Step]]) -> list[Step]:
         return next(filter(self._shows, smaller), steps)
 
     def _shows(self, steps: list[Step]) -> bool:

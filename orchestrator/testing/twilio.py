@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 from xml.etree.ElementTree import Element, fromstring
@@ -32,20 +33,20 @@ Sign = Callable[[str, dict[str, str]], str]
 _FRAME_BYTES = RATE * FRAME_MS // 1000 * 2
 
 
+@dataclass(eq=False)
 class SimulatedTwilio:
     """Reaches at `local_url` the application whose public address is `public_url`."""
 
-    def __init__(self, local_url: str, public_url: str, sign: Sign) -> None:
-        self._local_url = local_url
-        self._public_url = public_url
-        self._sign = sign
+    local_url: str
+    public_url: str
+    sign: Sign
 
     async def ring(self, call_sid: str) -> Element:
         """Post the voice webhook, and give the TwiML that it answers with."""
         fields = {"AccountSid": ACCOUNT, "CallSid": call_sid, "From": "+15005550006", "ToZip": ""}
-        headers = {"X-Twilio-Signature": self._sign(f"{self._public_url}/voice", fields)}
+        headers = {"X-Twilio-Signature": self.sign(f"{self.public_url}/voice", fields)}
         async with httpx2.AsyncClient(trust_env=False) as client:
-            response = await client.post(f"{self._local_url}/voice", data=fields, headers=headers)
+            response = await client.post(f"{self.local_url}/voice", data=fields, headers=headers)
         if response.status_code != 200:
             raise ServiceError("service", f"the webhook answered HTTP {response.status_code}")
         return fromstring(response.content)
@@ -57,9 +58,9 @@ class SimulatedTwilio:
         if stream is None:
             raise ServiceError("service", "the TwiML connects no stream")
         url = stream.attrib["url"]
-        path = url.removeprefix(self._public_url.replace("https", "wss", 1))
-        address = self._local_url.replace("http", "ws", 1) + path
-        headers = {"X-Twilio-Signature": self._sign(url, {})}
+        path = url.removeprefix(self.public_url.replace("https", "wss", 1))
+        address = self.local_url.replace("http", "ws", 1) + path
+        headers = {"X-Twilio-Signature": self.sign(url, {})}
         async with connect(address, additional_headers=headers, proxy=None) as socket:
             call = PhoneCall(socket, call_sid)
             await call.start({it.attrib["name"]: it.attrib["value"] for it in stream})

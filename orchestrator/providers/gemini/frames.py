@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from orchestrator.runtime.ports import Samples
 from turn_events.base import Count, Rate
@@ -22,23 +22,23 @@ class BadFrame(msgspec.DecodeError):
     """Its message quotes nothing from the frame."""
 
 
-class Object(Struct, rename="camel", frozen=True):
+class Object(Struct, rename="camel"):
     pass
 
 
-class Blob(Object, frozen=True):
+class Blob(Object):
     data: str = ""
     mime_type: str = "audio/pcm"
 
 
-class Part(Object, frozen=True):
+class Part(Object):
     inline_data: Blob | None = None
     text: str | None = None
     thought: bool | None = None
     executable_code: Object | None = None
 
 
-class Content(Object, frozen=True):
+class Content(Object):
     parts: tuple[Part, ...] = ()
     role: str | None = None
 
@@ -46,11 +46,11 @@ class Content(Object, frozen=True):
 # From the server
 
 
-class Transcription(Object, frozen=True):
+class Transcription(Object):
     text: str | None = None
 
 
-class ServerContent(Object, frozen=True):
+class ServerContent(Object):
     model_turn: Content | None = None
     output_transcription: Transcription | None = None
     input_transcription: Transcription | None = None
@@ -62,41 +62,41 @@ class ServerContent(Object, frozen=True):
     interaction_status: str | None = None
 
 
-class UsageMetadata(Object, frozen=True):
+class UsageMetadata(Object):
     prompt_token_count: Count | None = None
     response_token_count: Count | None = None
     candidates_token_count: Count | None = None
 
 
-class FunctionCall(Object, frozen=True):
+class FunctionCall(Object):
     name: str
     id: str | None = None
     args: dict[str, Any] | None = None
 
 
-class FunctionCalls(Object, frozen=True):
+class FunctionCalls(Object):
     function_calls: tuple[FunctionCall, ...] = ()
 
 
-class Cancellation(Object, frozen=True):
+class Cancellation(Object):
     ids: tuple[str, ...] = ()
 
 
-class VoiceActivity(Object, frozen=True):
+class VoiceActivity(Object):
     type: str | None = None
     audio_offset: str | None = None
 
 
-class Farewell(Object, frozen=True):
+class Farewell(Object):
     time_left: str | None = None
 
 
-class ResumptionUpdate(Object, frozen=True):
+class ResumptionUpdate(Object):
     new_handle: str | None = None
     resumable: bool | None = None
 
 
-class ServerFrame(Object, frozen=True):
+class ServerFrame(Object):
     server_content: ServerContent | None = None
     usage_metadata: UsageMetadata | None = None
     setup_complete: Object | None = None
@@ -110,39 +110,39 @@ class ServerFrame(Object, frozen=True):
 # From the client
 
 
-class FunctionDeclaration(Object, frozen=True):
+class FunctionDeclaration(Object):
     name: str
     description: str = ""
     parameters: dict[str, Any] | None = None
     parameters_json_schema: dict[str, Any] | None = None
 
 
-class Tool(Object, frozen=True):
+class Tool(Object):
     function_declarations: tuple[FunctionDeclaration, ...] = ()
 
 
-class HistoryConfig(Object, frozen=True):
+class HistoryConfig(Object):
     initial_history_in_client_content: bool = False
 
 
-class ResumptionConfig(Object, frozen=True):
+class ResumptionConfig(Object):
     handle: str = ""
 
 
-class ClientSetup(Object, frozen=True):
+class ClientSetup(Object):
     model: str = ""
-    system_instruction: Content = Content()
+    system_instruction: Content = field(default_factory=Content)
     tools: tuple[Tool, ...] = ()
-    history_config: HistoryConfig = HistoryConfig()
+    history_config: HistoryConfig = field(default_factory=HistoryConfig)
     session_resumption: ResumptionConfig | None = None
 
 
-class ClientContent(Object, frozen=True):
+class ClientContent(Object):
     turns: tuple[Content, ...] = ()
     turn_complete: bool = False
 
 
-class RealtimeInput(Object, frozen=True):
+class RealtimeInput(Object):
     audio: Blob | None = None
     video: Blob | None = None
     media_chunks: tuple[Blob, ...] = ()
@@ -152,18 +152,18 @@ class RealtimeInput(Object, frozen=True):
     audio_stream_end: bool = False
 
 
-class FunctionResponse(Object, frozen=True):
+class FunctionResponse(Object):
     id: str | None = None
     name: str = ""
     response: dict[str, Any] | None = None
     scheduling: str | None = None
 
 
-class ToolResponse(Object, frozen=True):
+class ToolResponse(Object):
     function_responses: tuple[FunctionResponse, ...] = ()
 
 
-class ClientFrame(Object, frozen=True):
+class ClientFrame(Object):
     setup: ClientSetup | None = None
     client_content: ClientContent | None = None
     realtime_input: RealtimeInput | None = None

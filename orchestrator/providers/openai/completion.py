@@ -97,10 +97,12 @@ class Completion:
     def close(self) -> list[LlmOutput]:
         """The tool calls and the usage."""
         self._check_ending()
-        outputs: list[LlmOutput] = [
-            ToolCall(call.id or f"{self._request_id}-{number}", call.name, self._arguments(call))
-            for number, call in enumerate(self._calls)
-        ]
+        outputs: list[LlmOutput] = []
+        for number, call in enumerate(self._calls):
+            arguments = checked_arguments(call.name, "".join(call.arguments))
+            outputs.append(
+                ToolCall(call.id or f"{self._request_id}-{number}", call.name, arguments)
+            )
         if usage := self._usage:
             outputs.append(Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0))
         return outputs
@@ -142,9 +144,6 @@ class Completion:
                 return call
         self._calls.append(_Call(fragment.index, fragment.id))
         return self._calls[-1]
-
-    def _arguments(self, call: _Call) -> str:
-        return checked_arguments(call.name, "".join(call.arguments))
 
     def _check_ending(self) -> None:
         reason = self._finish_reason

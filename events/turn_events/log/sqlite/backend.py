@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import ValidationError, convert
 
 from turn_events.log import jsonl
-from turn_events.log.address import Address
+from turn_events.log.address import Address, matching_id
 from turn_events.log.paging import FORGOTTEN, Page, PagedSession, Table
 from turn_events.log.sqlite import forgetting
 from turn_events.log.sqlite.file import CLAIM_OF, NotADatabase, ReadOnlyDatabase, changing
@@ -36,6 +36,16 @@ WHERE session = ? AND last_seq > ? ORDER BY last_seq
 _AUDIO = """
 SELECT seq, samples FROM sessions JOIN audio ON session = key
 WHERE key = ? AND seq > ? AND NOT audio_forgotten ORDER BY seq
+"""
+# The user's id is read from the first event, so that there is no second copy to erase.
+_CHOSEN = """
+SELECT key, id FROM sessions
+WHERE (:id IS NULL OR id = :id)
+    AND (:days IS NULL OR julianday('now') - julianday(started_at) > :days)
+    AND (:user IS NULL OR :user = (
+        SELECT json_extract(CAST(events AS TEXT), '$[0].user') FROM blocks
+        WHERE session = key ORDER BY last_seq LIMIT 1))
+ORDER BY key
 """
 
 
@@ -83,7 +93,14 @@ class FileBackend:
             return db.execute(CLAIM_OF, (key,)).fetchall() == [("stop",)]
 
     def choose(self, prefix: str | None, user: str | None, age: timedelta | None) -> dict[int, str]:
-        return forgetting.choose(self._address, prefix, user, age)
+        session = None
+        if prefix:
+            ids = [id for (id,) in self._rows("SELECT id FROM sessions", tuple[str])]
+            if (session := matching_id(self._address, ids, prefix)) is None:
+                return {}
+        user = user and user.encode(errors="replace").decode()
+        wanted = {"id": session, "user": user, "days": age / timedelta(days=1) if age else None}
+        return self._database.query(lambda db: dict(db.execute(_CHOSEN, wanted)))
 
     def erase(self, keys: list[int], *, audio_only: bool = False) -> None:
         forgetting.erase(self._address, keys, audio_only=audio_only)

@@ -6,12 +6,10 @@ are overwritten where they lie, and their rows are deleted only when far from an
 """
 
 import time
-from datetime import timedelta
 from os import PathLike
 from sqlite3 import Connection
 
-from turn_events.log.address import Address, matching_id
-from turn_events.log.sqlite.file import ReadOnlyDatabase, changing
+from turn_events.log.sqlite.file import changing
 from turn_events.log.store import LogError
 
 READER_WAIT_S = 5.0
@@ -24,17 +22,6 @@ KEPT = {
     "audio": "SELECT 1 FROM sessions WHERE key = {} AND NOT audio_forgotten",
 }
 """For each table, whether the rows of the session with a given key are wanted."""
-
-# The user's id is read from the first event, so that there is no second copy to erase.
-_CHOSEN = """
-SELECT key, id FROM sessions
-WHERE (:id IS NULL OR id = :id)
-    AND (:days IS NULL OR julianday('now') - julianday(started_at) > :days)
-    AND (:user IS NULL OR :user = (
-        SELECT json_extract(CAST(events AS TEXT), '$[0].user') FROM blocks
-        WHERE session = key ORDER BY last_seq LIMIT 1))
-ORDER BY key
-"""
 
 
 def erase(path: str | PathLike[str], keys: list[int], *, audio_only: bool = False) -> None:
@@ -49,20 +36,6 @@ def erase(path: str | PathLike[str], keys: list[int], *, audio_only: bool = Fals
                 f"{path}: forgotten, but another connection that is still reading keeps the erased "
                 "bytes in the files; close it and forget again"
             )
-
-
-def choose(
-    path: Address, session: str | None, user: str | None, age: timedelta | None
-) -> dict[int, str]:
-    database = ReadOnlyDatabase(path)
-    if session:
-        rows = database.query(lambda db: db.execute("SELECT id FROM sessions").fetchall())
-        session = matching_id(path, [row[0] for row in rows], session)
-        if session is None:
-            return {}
-    user = user and user.encode(errors="replace").decode()
-    wanted = {"id": session, "user": user, "days": age / timedelta(days=1) if age else None}
-    return database.query(lambda db: dict(db.execute(_CHOSEN, wanted)))
 
 
 def _blank(db: Connection, key: int, audio_only: bool) -> None:

@@ -1,7 +1,6 @@
 """Tells the page what is said, how much of it has been heard, and whose turn it is."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime.call import Activity
@@ -31,8 +30,7 @@ class Transcript:
         if len(events) == 1 and type(events[0]) is i.MicAudio:
             return
         for event in events:
-            if handler := _HANDLERS.get(type(event)):
-                handler(self, event)
+            self._tell(event)
         status = self._session.status()
         if not status.has_partial:
             self._show_partial("")
@@ -59,19 +57,25 @@ class Transcript:
             self._partial = text
             self._send(m.Partial(text))
 
-    def _user_text(self, event: i.UserText) -> None:
-        if not event.final and self._session.status().has_partial:
-            self._show_partial(event.text)
-
-    def _joined(self, event: d.UserJoined) -> None:
-        self._send(m.User(event.user_turn, self._ledger.users.messages[event.user_turn].text))
-
-    def _started(self, event: d.StartPlayback) -> None:
-        if self._ledger.turns[event.turn].notice:
-            return  # It is on the page already.
-        if event.turn != self._turn:
-            self._turn, self._shown = event.turn, (0, 0)
-        self.follow_playback()
+    def _tell(self, event: Event) -> None:
+        session, ledger = self._session, self._ledger
+        match event:
+            case i.UserText(final=False) if session.status().has_partial:
+                self._show_partial(event.text)
+            case d.UserJoined(user_turn=number):
+                self._send(m.User(number, ledger.users.messages[number].text))
+            # A notice is on the page already.
+            case d.StartPlayback() if not ledger.turns[event.turn].notice:
+                if event.turn != self._turn:
+                    self._turn, self._shown = event.turn, (0, 0)
+                self.follow_playback()
+            case d.TurnEnded():
+                self._ended(event)
+            case d.Notify():
+                self._send(m.Told(event.notice, session.bot.message(event.notice), event.route))
+            case d.ActionChanged(action=number):
+                call = ledger.tools.actions[number].call
+                self._send(m.Action(number, event.state, call.name, call.arguments, call.read_back))
 
     def _ended(self, event: d.TurnEnded) -> None:
         turn = self._ledger.turns[event.turn]
@@ -81,20 +85,3 @@ class Transcript:
         if was_shown or (text and not withdrawn and turn.notice is None):
             said = turn.heard_text if event.voiced else text
             self._send(m.Finished(turn.id, event.outcome, said, text[len(said) :]))
-
-    def _notify(self, event: d.Notify) -> None:
-        self._send(m.Told(event.notice, self._session.bot.message(event.notice), event.route))
-
-    def _action_changed(self, event: d.ActionChanged) -> None:
-        call = self._ledger.tools.actions[event.action].call
-        self._send(m.Action(event.action, event.state, call.name, call.arguments, call.read_back))
-
-
-_HANDLERS: dict[type[Event], Callable[[Transcript, Any], None]] = {
-    i.UserText: Transcript._user_text,
-    d.UserJoined: Transcript._joined,
-    d.StartPlayback: Transcript._started,
-    d.TurnEnded: Transcript._ended,
-    d.Notify: Transcript._notify,
-    d.ActionChanged: Transcript._action_changed,
-}

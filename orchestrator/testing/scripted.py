@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -47,20 +48,15 @@ class ScriptedLlm:
                 yield piece(request) if callable(piece) else piece
 
 
+@dataclass(eq=False)
 class ScriptedTts:
     """Speaks each word for 300 ms, in the voice of the first number in the chunk (or 99)."""
 
-    def __init__(
-        self,
-        first_ms: int = 100,
-        gap_ms: int = 20,
-        stubborn: bool = False,
-        *,
-        sample_rate: int = RATE,
-    ) -> None:
-        self.sample_rate = sample_rate
-        self.first_ms, self.gap_ms, self.stubborn = first_ms, gap_ms, stubborn
-        self.texts: list[str] = []
+    first_ms: int = 100
+    gap_ms: int = 20
+    stubborn: bool = False
+    sample_rate: int = RATE
+    texts: list[str] = field(default_factory=list)
 
     async def __call__(self, text: str) -> AsyncIterator[bytes]:
         self.texts.append(text)

@@ -1,5 +1,7 @@
 """`sessions`: the calls in a log, one a line."""
 
+from msgspec.structs import asdict
+
 from orchestrator.cli.arguments import AsJson, Source
 from orchestrator.cli.output import print_json
 from orchestrator.cli.render.sessions import print_sessions
@@ -19,13 +21,6 @@ def sessions(source: Source, as_json: AsJson = False) -> None:
 
 
 def _report(info: SessionInfo) -> dict[str, object]:
-    return {
-        "id": info.id,
-        "started_at": info.started_at,
-        "duration_ms": info.duration_us // 1000,
-        "events": info.events,
-        "provider": info.provider,
-        "model": info.model,
-        "ended": info.ended,
-        "has_audio": info.has_audio,
-    }
+    report = asdict(info)
+    report["duration_ms"] = report.pop("duration_us") // 1000
+    return report

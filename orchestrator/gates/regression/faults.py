@@ -31,7 +31,7 @@ def injected_action(name: str, status: Literal["proposed", "executed"]) -> None:
 
 
 class Injector:
-    """An LLM that spoils each request until `recover`, and then hands them to the candidate's."""
+    """An LLM that spoils each request until `recovered`, and then hands them to the candidate's."""
 
     def __init__(self, llm: Llm, fault: InjectedFault) -> None:
         self.name = getattr(llm, "name", "")
@@ -39,15 +39,12 @@ class Injector:
         self.fault = fault
         self.asked = asyncio.Event()
         self._llm = llm
-        self._recovered = False
+        self.recovered = False
         self._first_id = self._second_id = ""
         self._asked_again = asyncio.Event()
 
-    def recover(self) -> None:
-        self._recovered = True
-
     def __call__(self, request: Request) -> AsyncIterator[LlmOutput]:
-        return self._answer(request) if self._recovered else self._spoil(request)
+        return self._answer(request) if self.recovered else self._spoil(request)
 
     async def _spoil(self, request: Request) -> AsyncIterator[LlmOutput]:
         if self.asked.is_set():

@@ -62,7 +62,7 @@ async def _suffer(session: Session, scenario: Scenario, injector: Injector) -> N
     if injector.fault == "swapped_ids":
         session.interrupt()
     await session.idle()
-    injector.recover()
+    injector.recovered = True
 
 
 async def _speak_until_held(session: Session, scenario: Scenario) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import asdict
+
 from orchestrator.analysis.browse.listing import Entry, Listing
 from orchestrator.analysis.browse.selection import span
 from orchestrator.analysis.browse.timeline import MARKS, lanes, speech
@@ -27,13 +29,7 @@ def page_data(listing: Listing, warning: str) -> dict[str, Any]:
         "turns": [_turn(ledger, turn) for turn in listing.turns()],
         "speech": [(*times, printable(text)) for *times, text in speech(ledger, start, end)],
         "findings": [
-            {
-                "entry": entry,
-                "kind": it.kind,
-                "severity": it.severity,
-                "message": printable(it.message),
-                "remedy": it.remedy,
-            }
+            asdict(it) | {"entry": entry, "message": printable(it.message)}
             for entry, it in listing.findings()
         ],
         "entries": [_entry(listing, entry, states) for entry in listing.entries],

@@ -3,6 +3,7 @@
 import mimetypes
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import json_lines
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Image, Samples, Speaker
+from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
 from orchestrator.transports.wav import read_wav
 from turn_events.base import Purpose
@@ -61,7 +63,7 @@ def read_sheet(path: Path, bot: Bot) -> tuple[Bot, list[Line]]:
     """
     lines: list[Line] = []
     audio: dict[Path, Samples] = {}
-    images: dict[Path, Image] = {}
+    image = cache(_image)
     for number, text in json_lines(path):
         try:
             if len(lines) == MAX_LINES:
@@ -75,9 +77,7 @@ def read_sheet(path: Path, bot: Bot) -> tuple[Bot, list[Line]]:
                     recording = read_wav(file)
                     bot = bot if audio else replace(bot, mic_rate=recording.rate)
                     audio[file] = _fitted(recording, file, bot)
-                elif fields.image and file not in images:
-                    images[file] = _image(file)
-                lines[-1].media = audio[file] if fields.audio else images[file]
+                lines[-1].media = audio[file] if fields.audio else image(file)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise ConfigError(f"{path}, line {number}: {error}".replace("`$.", "`")) from None
     if not lines:
@@ -105,9 +105,7 @@ def _fitted(audio: Samples, path: Path, bot: Bot) -> Samples:
     if not bot.needs_mic_rate or audio.rate == bot.input_rate:
         return audio
     need_extra("audio", f"resampling {path} from {audio.rate} to {bot.input_rate} Hz", "soxr")
-    from orchestrator.runtime.resampling import Resampler
-
-    return Samples(Resampler(audio.rate, bot.input_rate)(audio.pcm, last=True), bot.input_rate)
+    return Samples(resampler(audio.rate, bot.input_rate)(audio.pcm, last=True), bot.input_rate)
 
 
 def _image(path: Path) -> Image:

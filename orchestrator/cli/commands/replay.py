@@ -4,15 +4,22 @@ from functools import partial
 from typing import Annotated, Any
 
 import msgspec
-import typer
+from msgspec.structs import asdict
 
 from orchestrator.analysis import replay as replays
 from orchestrator.analysis.what_if import what_if
-from orchestrator.cli.arguments import AsJson, EverySession, SessionPrefix, Source, policy_field
+from orchestrator.cli.arguments import (
+    AsJson,
+    EverySession,
+    SessionPrefix,
+    Source,
+    option,
+    policy_field,
+)
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
 from orchestrator.cli.output import complain, print_json, printable
 from orchestrator.core.policy import read_policy
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.ledger.ledger import Ledger
 from turn_events import Event, LogError, StoredSession
 
@@ -22,8 +29,7 @@ def replay(
     session: SessionPrefix = None,
     every: EverySession = False,
     settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Try another policy. Repeatable."),
+        list[str] | None, option("KEY=VALUE", "Try another policy. Repeatable.", "--set")
     ] = None,
     workers: Workers = None,
     dask: Dask = None,
@@ -34,10 +40,8 @@ def replay(
     Exit 1 at the first decision that differs.
     """
     changes = dict(map(_setting, settings or ()))
-    try:
+    with blaming("--set", ValueError):
         read_policy(changes)
-    except ValueError as error:
-        raise ConfigError(f"--set: {error}") from None
     batch, reports, skipped = Batch(workers, dask), [], []
     calls = chosen_calls(source, session, every)
     for report, ledger in batch.calls(partial(_replay, changes, every), calls):
@@ -73,17 +77,10 @@ def _replay(
     """One call's report and, under another policy, its turns. It may run in another process."""
     if skips_hosts and call.start.host:
         return {"session": call.start.session}, None
-    return _try_policy(call, changes) if changes else (_compare(call), None)
-
-
-def _compare(call: StoredSession) -> dict[str, Any]:
+    if changes:
+        return _try_policy(call, changes)
     result = replays.replay(call)
-    return {
-        "session": result.session,
-        "identical": result.identical,
-        "events": result.events,
-        "divergence": result.divergence,
-    }
+    return {"session": result.session, "identical": result.identical, **asdict(result)}, None
 
 
 def _try_policy(call: StoredSession, changes: dict[str, str]) -> tuple[dict[str, Any], Ledger]:

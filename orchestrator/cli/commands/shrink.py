@@ -4,13 +4,11 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from orchestrator.analysis import shrink as shrinks
-from orchestrator.cli.arguments import AsJson, SessionPrefix, Source
+from orchestrator.cli.arguments import AsJson, SessionPrefix, Source, option
 from orchestrator.cli.files import check_directory
 from orchestrator.cli.output import print_json, printable
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from turn_events import export, open_session
 
 _TEST = '''"""A recorded call, cut down to the inputs that show its {kind}."""
@@ -33,14 +31,10 @@ def shrink(
     session: SessionPrefix = None,
     finding: Annotated[
         str | None,
-        typer.Option(
-            metavar="KIND",
-            help="A kind that `check` names, crash or divergence. [default: the worst]",
-        ),
+        option("KIND", "A kind that `check` names, crash or divergence. [default: the worst]"),
     ] = None,
     output: Annotated[
-        Path,
-        typer.Option("-o", "--output", metavar="DIR", help="Write the test and its fixture here."),
+        Path, option("DIR", "Write the test and its fixture here.", "-o", "--output")
     ] = Path(),
     as_json: AsJson = False,
 ) -> None:
@@ -50,10 +44,8 @@ def shrink(
     """
     check_directory(output)
     call = open_session(source, session)
-    try:
+    with blaming(source):
         shrunk = shrinks.shrink(call, finding and finding.strip().lower())
-    except ConfigError as error:
-        raise ConfigError(f"{source}: {error}") from None
     name = f"{shrunk.kind}_{re.sub(r'[^0-9A-Za-z]', '_', call.start.session[:8])}"
     fixture, test = output / f"{name}.jsonl", output / f"test_{name}.py"
     if taken := next((path for path in (fixture, test) if path.exists()), None):

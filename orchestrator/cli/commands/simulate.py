@@ -4,9 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from orchestrator.cli.arguments import AsJson
+from orchestrator.cli.arguments import AsJson, option
 from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.files import check_directory, replacing
 from orchestrator.cli.output import print_json, printable
@@ -19,12 +17,10 @@ MAX_SEEDS = 10**9
 
 
 def simulate(
-    seeds: Annotated[
-        int, typer.Option(min=1, max=MAX_SEEDS, metavar="N", help="How many calls.")
-    ] = 1000,
-    start: Annotated[int, typer.Option(min=0, metavar="SEED", help="The first seed.")] = 0,
+    seeds: Annotated[int, option("N", "How many calls.", min=1, max=MAX_SEEDS)] = 1000,
+    start: Annotated[int, option("SEED", "The first seed.", min=0)] = 0,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="Write failed calls' logs here.")
+        Path, option("DIR", "Write failed calls' logs here.", "-o", "--output")
     ] = Path(),
     workers: Workers = None,
     dask: Dask = None,
@@ -55,22 +51,13 @@ def simulate(
         counts = {"seeds": seeds, "start": start, "kinds": kinds, "known_limits": limits}
         print_json({"ok": not (failed or batch.failed), **counts, "failed": failed, "logs": logs})
     else:
-        _print_report(kinds, limits, failed, logs)
+        for result in failed[:MAX_SAVED]:
+            print(f"seed {result.seed} ({result.kind}), saved as {printable(logs[result.seed])}")
+            for problem in result.problems:
+                print(f"  {problem.kind}: {printable(problem.message)}")
+        shares = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        print(f"{counted(kinds.total(), 'call')} ({shares}): {len(failed)} failed")
+        for name in limits:
+            calls = counted(past_limit[name], "call")
+            print(f"known limit {name}: {calls} went past it, {harmed[name]} harmed")
     batch.exit(finding=bool(failed))
-
-
-def _print_report(
-    kinds: Counter[str],
-    limits: dict[str, dict[str, int]],
-    failed: list[Result],
-    logs: dict[int, str],
-) -> None:
-    for result in failed[:MAX_SAVED]:
-        print(f"seed {result.seed} ({result.kind}), saved as {printable(logs[result.seed])}")
-        for problem in result.problems:
-            print(f"  {problem.kind}: {printable(problem.message)}")
-    shares = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
-    print(f"{counted(kinds.total(), 'call')} ({shares}): {len(failed)} failed")
-    for name, limit in limits.items():
-        calls = counted(limit["calls"], "call")
-        print(f"known limit {name}: {calls} went past it, {limit['harmed']} harmed")

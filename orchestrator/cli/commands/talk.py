@@ -10,12 +10,20 @@ import anyio
 import typer
 
 from orchestrator.botfile import load_bot
-from orchestrator.cli.arguments import BOT_HELP, CALLS_DB, Host, Port, StoreAudio, db_option
+from orchestrator.cli.arguments import (
+    BOT_HELP,
+    CALLS_DB,
+    Host,
+    Port,
+    StoreAudio,
+    argument,
+    db_option,
+    option,
+)
 from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import run_until_signal
 from orchestrator.errors import ConfigError
-from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from turn_events.log.address import Address
 
@@ -27,17 +35,15 @@ _PUBLIC = "The https address of a proxy or tunnel in front of this server."
 
 
 def talk(
-    bot: Annotated[str | None, typer.Argument(metavar="BOT", help=_BOT)] = None,
+    bot: Annotated[str | None, argument("BOT", _BOT)] = None,
     port: Port = 8765,
     host: Host = "127.0.0.1",
-    public_url: Annotated[str | None, typer.Option(metavar="URL", help=_PUBLIC)] = None,
+    public_url: Annotated[str | None, option("URL", _PUBLIC)] = None,
     twilio: Annotated[bool, typer.Option("--twilio", help="Answer phone calls too.")] = False,
     db: Annotated[Address, db_option("calls")] = CALLS_DB,
     audio: StoreAudio = False,
     no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
-    max_calls: Annotated[
-        int, typer.Option(metavar="N", min=1, help="How many calls at once.")
-    ] = 100,
+    max_calls: Annotated[int, option("N", "How many calls at once.", min=1)] = 100,
 ) -> None:
     """Talk to a bot in a browser, or by phone.
 
@@ -47,6 +53,7 @@ def talk(
     need_extra("talk" if bot else "talk,local", "talk", "starlette", "uvicorn", "soxr")
     from starlette.routing import Mount, Router
 
+    from orchestrator.providers.local import default_bot
     from orchestrator.transports import listen, serve_calls, talk_app, twilio_app
     from orchestrator.transports.calls.call import checked_url
 
@@ -79,14 +86,8 @@ def talk(
         lines += [f"Twilio's voice webhook (POST) is {public}/twilio/voice"] * twilio
         recorded = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
         kept = "Nothing is recorded." if no_log else recorded
-        loaded = load_bot(bot) if bot else _default_bot()
+        loaded = load_bot(bot) if bot else default_bot()
         run_until_signal(serve)
-
-
-def _default_bot() -> Bot:
-    from orchestrator.providers.local import default_bot
-
-    return default_bot()
 
 
 def _local_url(listener: socket.socket) -> str:

@@ -3,15 +3,13 @@
 from functools import partial
 from typing import Annotated, Any
 
-import typer
-
 from orchestrator.analysis.tune import DEFAULT_VALUES, Curve, Sweep, Values, combine, sweep
-from orchestrator.cli.arguments import AsJson, policy_field
+from orchestrator.cli.arguments import AsJson, argument, option, policy_field
 from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.output import print_json
 from orchestrator.cli.render.tune import print_sweep
 from orchestrator.core.policy import read_policy
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from turn_events.log.address import Address
 from turn_events.log.reader import open_sessions
 from turn_events.log.store import ListedSession, LogError
@@ -22,15 +20,10 @@ MAX_VALUES = 1000
 def tune(
     sources: Annotated[
         list[Address],
-        typer.Argument(
-            metavar="SOURCE",
-            parser=Address,
-            help="Databases' files or URLs, or exported .jsonl files.",
-        ),
+        argument("SOURCE", "Databases' files or URLs, or exported .jsonl files.", parser=Address),
     ],
     settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=V1,V2", help="Try only these values. Repeatable."),
+        list[str] | None, option("KEY=V1,V2", "Try only these values. Repeatable.", "--set")
     ] = None,
     workers: Workers = None,
     dask: Dask = None,
@@ -59,10 +52,8 @@ def _values(settings: list[str]) -> Values:
         name = policy_field(key)
         if name not in DEFAULT_VALUES:
             raise ConfigError(f"--set {text}: tune sweeps {', '.join(DEFAULT_VALUES)}")
-        try:
+        with blaming(f"--set {text}", ValueError):
             policies = [read_policy({name: each.strip()}) for each in listed.split(",") if equals]
-        except ValueError as error:
-            raise ConfigError(f"--set {text}: {error}") from None
         tried = [getattr(policy, name) for policy in policies] or DEFAULT_VALUES[name]
         values[name] = sorted({*values.get(name, ()), *tried})
         if len(values[name]) > MAX_VALUES:

@@ -48,6 +48,7 @@ class TranscriptContexts:
         context = Context(
             self._at_start or replace(self._playing(), noticed_after_ms=lag_ms),
             self._sound_ms(said),
+            self._held_floor_ms,
             self._ledger.users.last_text if said.final or not self._starts else "",
             self._earlier_partial(said),
         )
@@ -68,14 +69,19 @@ class TranscriptContexts:
         before, after = speech[max(0, at - NEARBY_CHARS) : at], speech[at : at + NEARBY_CHARS]
         return Playing(before, after, 0 if turn.unplayed else silent_ms)
 
+    @property
+    def _held_floor_ms(self) -> int:
+        floor = self._state.floor
+        return max(0, floor.ended_at - floor.started_at) // MS if self._starts else 0
+
     def _sound_ms(self, said: UserText) -> int | None:
         floor = self._state.floor
         if floor.speaking or self._state.noise.ignored or not self._starts:
             return None
         if said.audio_ms is not None and floor.ended_ms is not None:
             return floor.ended_ms - said.audio_ms if floor.ended_ms > said.audio_ms else None
-        by_arrival = (floor.ended_at - floor.started_at) // MS
-        return by_arrival if self._starts == 1 and by_arrival in KNOCK_MS else None
+        knock = self._starts == 1 and self._held_floor_ms in KNOCK_MS
+        return self._held_floor_ms if knock else None
 
     def _earlier_partial(self, said: UserText) -> str:
         partial = self._ledger.users.partial

@@ -32,6 +32,8 @@ _ELONGATION = re.compile(r"[ーぁぃぅぇぉ]|([a-zあえおん])(?=\1)")
 # marks say little, since an ASR writes "Right?" for a plain "right".
 _OBJECTION = re.compile(r"(?:[^a-z]|\b[aehmoru]+)\s*\?|う[うぅ]ん|\b(?:uh-uh|uh-oh|mm-mm)\b")
 _QUESTION_END = re.compile(r"[?？؟\u037e]|か[。．]")
+# A speaker who goes on after one of these has asked for no more than a nod.
+_TAG = re.compile(r"(?i)(?:^|(?<=[,.?!]\s))(?:ok|okay|yeah|right|alright)\?(?=\s+\w)")
 
 # Short words answer a question if they begin this long before its end, or this long after.
 EARLY_ANSWER_MS = 1200
@@ -46,7 +48,9 @@ class Context(Struct, frozen=True):
 
     playing: Playing = Playing()
     sound_ms: int | None = None
-    """How long its sound lasted, if that is known."""
+    """How long its sound lasted, if that is known well."""
+    held_floor_ms: int = 0
+    """From the voice detector's start to its end."""
     previous: str = ""
     """The user's last words, if it could be no more than a repeat of their transcript."""
     earlier_partial: str = ""
@@ -73,7 +77,7 @@ class Listener:
         if not said.final and _is_stale(words, previous):
             return "repeat"
         if not _OBJECTION.search(text) and self._backchannels.cover(_sounds(text), said.final):
-            ahead_ms = max(EARLY_ANSWER_MS, (context.sound_ms or 0) + POSITION_ERROR_MS)
+            ahead_ms = max(EARLY_ANSWER_MS, context.held_floor_ms + POSITION_ERROR_MS)
             return "answer" if _near_question_end(context.playing, ahead_ms) else "backchannel"
         if context.sound_ms is not None and not _fits(words, context.sound_ms):
             return "too_many_words"
@@ -94,7 +98,8 @@ def _near_question_end(playing: Playing, ahead_ms: int) -> bool:
     first, last = playing.spoken_between(-LATE_ANSWER_MS - playing.noticed_after_ms, ahead_ms)
     if not playing.unheard.strip():  # Nothing has been said since, however long ago it was.
         first = min(first, max(0, len(playing.heard.rstrip()) - 2))
-    return _QUESTION_END.search(playing.heard + playing.unheard, first, last) is not None
+    said = _TAG.sub(lambda tag: " " * len(tag[0]), playing.heard + playing.unheard)
+    return _QUESTION_END.search(said, first, last) is not None
 
 
 def _follows_question(playing: Playing) -> bool:

@@ -70,7 +70,7 @@ def test_the_list_can_be_replaced():
         ("now.", "no", "words", "words"),
         ("order", "our order won't", "echo", "echo"),
         ("order", "your daughter won't arrive on Tuesday", "echo", "echo"),
-        ("order", "your order on Tuesday", "words", "words"),
+        ("order", "your order is late", "words", "words"),
         ("order", "your order won't arrive on 3", "words", "words"),
         (" on", "arrive on Tuesday? No, Monday", "words", "words"),
         (" now", "your order wont", "words", "words"),
@@ -107,6 +107,7 @@ def test_a_choice_in_the_bots_words_is_told_from_echo_by_when_it_began(at, verdi
             "backchannel",
         ),
         (playing("Why? Because the surgery is on the f|irst floor."), "OK", "backchannel"),
+        (playing("I will put you through, OK? It| may take a minute."), "OK", "backchannel"),
         (playing("I will put you thro|ugh."), "OK", "backchannel"),
     ],
 )

@@ -1,5 +1,6 @@
 """Twilio's voice webhook and its Media Stream, as an ASGI application."""
 
+import dataclasses
 import hmac
 import logging
 import secrets
@@ -10,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import anyio
+from msgspec.structs import replace
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router, WebSocketRoute
@@ -38,6 +40,7 @@ MAX_WEBHOOK_BYTES = 65_536
 MAX_TICKETS = 1000
 TICKET_S = 60
 OPENING_S = 10
+IDLE_MS = 10_000
 
 OnPhoneCall = Callable[[Session, Mapping[str, str]], Awaitable[object]]
 
@@ -64,11 +67,13 @@ def twilio_app(
     log: Log | None = None,
     on_call: OnPhoneCall | None = None,
     max_calls: int = MAX_CALLS,
+    idle_ms: int = IDLE_MS,
 ) -> ASGIApp:
     """`public_url` is where Twilio reaches this application. Its webhook is `/voice` under that.
 
     `on_call` runs beside each call with its open session and the webhook's fields, such as `From`
-    and `CallSid`, and is cancelled when the call ends.
+    and `CallSid`, and is cancelled when the call ends. A line on which nobody speaks is prompted
+    every `idle_ms` (or the bot's own), and then hung up; 0 leaves that to the bot's policy.
 
     It raises `ConfigError` for a bot that cannot both hear and speak, an empty auth token, or a
     public URL of the wrong form.
@@ -77,6 +82,9 @@ def twilio_app(
         raise ConfigError("a phone call needs a bot with `realtime`, or with `asr` and `tts`")
     if not auth_token.strip():
         raise ConfigError("the Twilio auth token is empty")
+    if idle_ms:
+        policy = replace(bot.policy, idle_ms=bot.policy.idle_ms or idle_ms, idle_hang_up=True)
+        bot = dataclasses.replace(bot, policy=policy)
     url = checked_url(public_url)
     stream_url = f"wss{url.removeprefix('https')}/media"
     signatures, tickets = _Signatures(auth_token.strip()), _Tickets()

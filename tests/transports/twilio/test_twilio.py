@@ -233,3 +233,10 @@ async def test_a_bad_stream_costs_only_its_own_call(event, body, times, why, cap
 def test_a_bot_that_cannot_hear_is_refused():
     with pytest.raises(ConfigError, match="`asr` and `tts`"):
         twilio_app(Bot(llm=answer, tts=Tts()), auth_token=KEY, public_url=PUBLIC)
+
+
+async def test_a_line_on_which_nobody_speaks_is_prompted_and_hung_up():
+    async with exchange(scripted()) as (twilio, calls), twilio.dial():
+        await asyncio.sleep(60)
+        assert [summarize(it).ended for it in calls.values()] == ["closed"]
+    assert [turn.notice for turn in turns(calls)] == ["idle", "idle", "goodbye"]

@@ -1,20 +1,26 @@
 """State diagrams, drawn from the tables that the core runs on."""
 
+import ast
 import importlib
+import inspect
 import pkgutil
 from collections.abc import Iterator
+from itertools import pairwise
 
 from orchestrator import core
 from orchestrator.core.machine import Table
 
 
-def tables() -> list[Table[str]]:
-    """Every table of the core, so that a new one is drawn without being listed."""
-    modules = pkgutil.walk_packages(core.__path__, f"{core.__name__}.")
-    values = (
-        it for module in modules for it in vars(importlib.import_module(module.name)).values()
-    )
-    return sorted({it for it in values if isinstance(it, Table)}, key=lambda table: table.name)
+def tables() -> dict[Table[str], str]:
+    """Every table of the core with the docstring under it, so a new one needs no listing."""
+    found = {}
+    for info in pkgutil.walk_packages(core.__path__, f"{core.__name__}."):
+        module = importlib.import_module(info.name)
+        for node, below in pairwise([*ast.parse(inspect.getsource(module)).body, ast.Pass()]):
+            name = ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else ""
+            if isinstance(table := getattr(module, name, None), Table):
+                found[table] = ast.literal_eval(below.value) if isinstance(below, ast.Expr) else ""
+    return dict(sorted(found.items(), key=lambda item: item[0].name))
 
 
 def diagram(table: Table[str]) -> Iterator[str]:

@@ -26,7 +26,7 @@ decision also has a `cause` (its input's `seq`), a `turn` and a `reason`. Fields
 are not stored. Import the classes from `turn_events`, by their type's name in CamelCase."""
 DIAGRAM_INTRO = """\
 Each diagram is drawn from a table that the core runs on, so the core can make no other move. An
-arrow's label is what triggers it. [Turns](turns.md) says what the phases mean to a caller."""
+arrow's label is what triggers it. A trigger that leaves the phase as it is has no arrow."""
 
 
 def policy_page() -> Iterator[str]:
@@ -52,8 +52,8 @@ def events_page() -> Iterator[str]:
 
 def states_page() -> Iterator[str]:
     yield from (GENERATED, "", "# States", "", DIAGRAM_INTRO)
-    for table in tables():
-        yield from ("", f"## {table.name}", "", "```mermaid", *diagram(table), "```")
+    for table, meaning in tables().items():
+        yield from ("", f"## {table.name}", "", meaning, "", "```mermaid", *diagram(table), "```")
 
 
 def _rows(module: ModuleType) -> Iterator[str]:

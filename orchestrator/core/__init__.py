@@ -33,7 +33,8 @@ The state is a set of small *machines*, each with one job:
 One step has three parts:
 
 1. The input's handler runs. `State.handlers` says which machine has it.
-2. Each machine's `advance` makes the moves that the state now allows, such as starting a turn.
+2. The machines make the moves that the state now allows, such as starting a turn. `step._advance`
+   lists them in order.
 3. Each machine's `deadlines` says what it waits for. Those that are due are met, and 2 runs again.
 
 Nothing sets a timer. A deadline is worked out afresh from the state each time, so it cannot be

@@ -12,7 +12,6 @@ from turn_events.reasons import CutReason
 # A loop that is always late must still reach its deadlines.
 MAX_STALLS_IN_A_ROW = 3
 
-# A closing call opens no turn and takes no speech, but finishes what it was asked for.
 CallPhase = Literal["open", "closing", "closed"]
 CALL = Table[CallPhase](
     "The call",
@@ -22,6 +21,8 @@ CALL = Table[CallPhase](
         "closed": {"session_ended": "closed"},
     },
 )
+"""A call is `open` until it is hung up. While `closing` it opens no turn and takes no speech, but
+finishes what it was asked for. Once it is `closed` the line may be dropped."""
 
 
 class Call(Machine):

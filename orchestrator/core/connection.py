@@ -19,8 +19,6 @@ QUIET_MIC_MS = 1000
 # A warning on every new connection must not make a storm of them.
 SHORTEST_LIFE_MS = 10_000
 
-# `leaving` is connected, but the provider has warned that it will close. `lost` is for good, as
-# far as anyone knows: turns fail and do not wait.
 ConnectionPhase = Literal["connecting", "connected", "leaving", "lost"]
 CONNECTION = Table[ConnectionPhase](
     "The connection",
@@ -42,6 +40,9 @@ CONNECTION = Table[ConnectionPhase](
         "lost": {"ready": "connected", "retry": "connecting", "fail": "lost"},
     },
 )
+"""Turns wait while it is `connecting`, and go once it is `connected`. It is `leaving` when the
+provider has warned that it will close: it still works, and is changed at a quiet moment, unless
+the session ends first. When it is `lost`, no more attempts are made and turns fail at once."""
 
 
 class Connection(Machine):

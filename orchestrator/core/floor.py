@@ -32,8 +32,6 @@ SHORT_WORDS_MS = 1500
 # With nothing else to go by, a transcript's speech is taken to have begun this long before it.
 ASR_LAG_MS = 700
 
-# Each stretch of speech is owed a final transcript, which may come before its end (`transcribed`)
-# or after it. An ASR reports in any order, so every trigger is legal in every phase.
 Speech = Literal["quiet", "speaking", "transcribed", "final_owed"]
 SPEECH = Table[Speech](
     "The user's speech",
@@ -59,6 +57,10 @@ SPEECH = Table[Speech](
         },
     },
 )
+"""The user is `quiet` or `speaking`, by the voice detector. Each stretch of speech is owed a final
+transcript. If that comes while they still speak, they are `transcribed`; if they stop before it,
+it is `final_owed`. A release gives up waiting. An ASR reports in any order, so every trigger is
+legal in every phase."""
 
 
 class Utterance(Struct):

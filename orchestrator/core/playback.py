@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 # A speaker that lags is asked again no sooner than this.
 SHORTEST_CHECK = 5 * MS
 
-# A pause and a cut both clear the speaker. Until it has answered, nobody knows what was heard, so
-# the turn can neither end nor play on.
 Speaker = Literal["free", "playing", "clearing", "paused"]
 SPEAKER = Table[Speaker](
     "The speaker",
@@ -42,6 +40,9 @@ SPEAKER = Table[Speaker](
         },
     },
 )
+"""The speaker is `free` or `playing` a turn. A pause and a cut both clear it. While it is
+`clearing`, nobody knows what was heard, so the turn can neither end nor play on. Once it has
+answered it is `paused`. A turn that is making no sound makes way for a waiting message."""
 
 
 class Position(Struct):

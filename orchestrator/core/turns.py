@@ -19,7 +19,6 @@ from turn_events.base import Notice, Outcome, Purpose
 from turn_events.decisions import TurnCut, TurnEnded, TurnOpened, TurnSettled, TurnWaits
 from turn_events.reasons import CutReason, Origin, SettleReason, WaitReason
 
-# What the services still owe a turn. It is pending until it has settled.
 Delivery = Literal["queued", "in_flight", "settled"]
 DELIVERY = Table[Delivery](
     "A turn's delivery",
@@ -29,8 +28,9 @@ DELIVERY = Table[Delivery](
         "settled": {},
     },
 )
+"""What the services still owe a turn. It is `queued` until its request goes, and then `in_flight`.
+Once it has `settled`, nothing more is expected and it is no longer pending."""
 
-# What the listener gets of it. One that is given up takes no more output, but plays what it has.
 Fate = Literal["wanted", "given_up", "cut", "ended"]
 FATE = Table[Fate](
     "A turn's fate",
@@ -41,6 +41,9 @@ FATE = Table[Fate](
         "ended": {},
     },
 )
+"""What the listener gets of a turn. A `wanted` one is played. One that is `given_up`, after a
+failure, takes no more output but plays what it has. Nothing more is heard of one that is `cut`.
+When it has `ended`, it has its outcome."""
 
 
 class Turn(Struct, eq=False):

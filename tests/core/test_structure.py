@@ -7,6 +7,8 @@ import pytest
 
 from orchestrator import core
 from orchestrator.core.machine import IllegalMove
+from orchestrator.core.state import State
+from tests.core.harness import CASCADE
 from tools.diagrams import tables
 
 ROOT = Path(core.__file__).parent
@@ -71,11 +73,19 @@ def test_a_write_to_another_machines_field_of_the_same_name_is_noticed():
     assert list(foreign_writes("playback.py", source)) == ["state.call.phase"]
 
 
-@pytest.mark.parametrize("table", tables(), ids=lambda table: table.name)
+@pytest.mark.parametrize("table", list(tables()), ids=lambda table: table.name)
 def test_a_table_reaches_each_of_its_phases_and_no_other(table):
     reached = [next(iter(table.moves))]
     for phase in reached:
         reached += set(table.moves[phase].values()) - set(reached)
     assert sorted(reached) == sorted(table.moves)
+    assert [phase for phase in reached if f"`{phase}`" not in tables()[table]] == []
     with pytest.raises(IllegalMove, match="`fly` cannot happen in"):
         table.after(reached[0], "fly")
+
+
+def test_step_calls_every_machine_that_can_advance():
+    """Their order matters, so `step._advance` lists them."""
+    able = [name for name, it in vars(State(CASCADE)).items() if hasattr(it, "advance")]
+    assert able
+    assert [name for name in able if f"state.{name}.advance()" not in SOURCES["step.py"]] == []

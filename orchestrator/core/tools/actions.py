@@ -16,8 +16,6 @@ from turn_events import inputs
 from turn_events.base import ActionState, Notice
 from turn_events.decisions import ActionChanged, Ignore, Note, ReadBack, Reason, RunTool
 
-# `confirmed` lasts while the intent is being stored. `unknown` may have taken effect, so it never
-# runs again, but a result that comes late still counts.
 ACTION = Table[ActionState](
     "An action",
     {
@@ -42,6 +40,10 @@ ACTION = Table[ActionState](
         "cancelled": {},
     },
 )
+"""The model has `proposed` it. It is `confirmed` while the intent is being stored, then `running`,
+and then `executed` or `failed`. One that is `unknown` may have taken effect, so it never runs
+again, but a late result still counts. One that is `declined`, `expired` or `cancelled` never
+ran."""
 
 REMINDER_MS = 8000
 

@@ -27,7 +27,6 @@ from turn_events.decisions import CheckReadBack, JudgeAnswer
 if TYPE_CHECKING:
     from orchestrator.core.state import State
 
-# The core reads no words, so `checking` waits for a verdict on what a model said.
 QuestionPhase = Literal["reading", "checking", "heard"]
 QUESTION = Table[QuestionPhase](
     "An action's read-back",
@@ -37,6 +36,8 @@ QUESTION = Table[QuestionPhase](
         "heard": {},
     },
 )
+"""It is `reading` until it has been played to its end. If a model said it, it is `checking` until
+the words have been compared with the action's. Only once it is `heard` can a yes count."""
 
 
 class Question(Struct):

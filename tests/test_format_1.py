@@ -50,3 +50,10 @@ def test_show_tells_what_was_recorded(cli, log, call):
     audio_bytes = sum(len(pcm) for _, pcm in open_session(log, call["session"]).samples())
     assert (shown.code, shown.json["unreadable"]) == (0, [])
     assert within(shown.json | {"kind": call["kind"], "audio_bytes": audio_bytes}, call) == call
+
+
+def test_a_replay_that_diverges_names_the_version_that_recorded_it(cli, tmp_path):
+    recorded = (FOLDER / "calls.jsonl").read_bytes()
+    (path := tmp_path / "old.jsonl").write_bytes(recorded.replace(b'"speaker_free"', b'"resumed"'))
+    replayed = cli("replay", path, "--all")
+    assert replayed.out.count("diverges") == replayed.out.count("Version 0.1.0 recorded") > 0

@@ -26,6 +26,12 @@ CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
 RATES = range(8000, 192_001)
 _LISTENER = Listener()
 _CONSENT = ConsentJudge()
+_SETTINGS: dict[str, type] = {
+    "policy": Policy,
+    "messages": Mapping,
+    "listener": Listener,
+    "consent": ConsentJudge,
+}
 
 
 @dataclass
@@ -73,6 +79,17 @@ class Bot:
         _check_type("instructions", self.instructions, str)
         _check_type("sample_rate", self.sample_rate, int)
         _check_type("mic_rate", self.mic_rate, int)
+        for setting, kind in _SETTINGS.items():
+            value = getattr(self, setting)
+            if not isinstance(value, kind):
+                raise ConfigError(
+                    f"{setting} must be a {kind.__name__}, not {type(value).__name__}"
+                )
+        for setting in ("asr", "llm", "tts", "fallback_llm", "fallback_tts", "moderate"):
+            if (value := getattr(self, setting)) is not None and not callable(value):
+                raise ConfigError(
+                    f"{setting} must be a function or a provider, not {type(value).__name__}"
+                )
         _check_type("messages", dict(self.messages), dict[Notice, str])
         if self.realtime and (self.llm or self.asr):
             raise ConfigError("a bot has either `realtime`, or `llm` and `asr`, not both")

@@ -26,8 +26,13 @@ def accepted(event: T, source: str, kinds: Container[type] = _OUTSIDE) -> T:
     Raises `TypeError` for any other class: the core and the log know an input by its exact class.
     """
     if type(event) not in kinds:
+        given = (
+            f"the class {event.__name__}"
+            if isinstance(event, type)
+            else f"a {type(event).__name__}"
+        )
         raise TypeError(
-            f"{source} cannot give a {type(event).__name__}: it must be one of the inputs in "
+            f"{source} cannot give {given}: it must be one of the inputs in "
             "turn_events that are meant for it, and not a subclass"
         )
     return replace(event)

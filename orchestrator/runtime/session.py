@@ -51,7 +51,8 @@ class Session:
     If the session broke down on a fault of its own, leaving raises that error.
 
     A method that acts raises `SessionClosed` outside the call, and one that only reads raises it
-    before the call. Text that is blank or over `MAX_TEXT_CHARS` raises `ValueError`. Any thread may
+    before the call. Text to say or send that is blank or over `MAX_TEXT_CHARS` raises `ValueError`.
+    Any thread may
     call the methods that are not coroutines, unless they say otherwise.
     """
 
@@ -194,9 +195,12 @@ class Session:
         and `ValueError` for fields or samples that do not fit. The call goes on in either case.
         """
         event = _as_stored(accepted(event, "an application"))
+        samples = as_bytes(samples)
         if isinstance(event, i.AudioChunk) and event.bytes != len(samples):
             raise ValueError(f"the chunk has {event.bytes} bytes, but {len(samples)} were given")
-        self._submit(event, bytes(samples))
+        if isinstance(event, i.Cue):
+            _checked(event.text)
+        self._submit(event, samples)
 
     async def hang_up(self, goodbye: str = "") -> None:
         """Say `goodbye`, and return when all has been heard, or after `hang_up_ms`.
@@ -387,6 +391,8 @@ def _chunks(text: str) -> tuple[str, ...]:
 
 
 def _checked(text: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"text must be a str, not {type(text).__name__}")
     if not text.strip() or len(text) > MAX_TEXT_CHARS:
         raise ValueError(f"text must not be blank, and may have {MAX_TEXT_CHARS} characters")
     return storable(text)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 
 from orchestrator.text.read_back import spell_signs, spoken_words
@@ -58,8 +58,15 @@ class Lexicon:
     """Phrases, each of a kind. One that is listed twice is of the later kind."""
 
     def __init__(self, kinds: Mapping[str, Iterable[str]]) -> None:
-        self._kinds = {_listed_words(it): kind for kind, listed in kinds.items() for it in listed}
-        self._starts = {it[: size + 1] for it in self._kinds for size in range(len(it))}
+        self._listed = kinds
+
+    @cached_property  # Most programs that import this never judge an answer.
+    def _kinds(self) -> dict[Words, str]:
+        return {_listed_words(it): kind for kind, listed in self._listed.items() for it in listed}
+
+    @cached_property
+    def _starts(self) -> set[Words]:
+        return {it[: size + 1] for it in self._kinds for size in range(len(it))}
 
     def match(self, words: Words, at: int = 0) -> tuple[str, int]:
         """The kind and end of the longest phrase that begins here. With none, `("", at)`."""

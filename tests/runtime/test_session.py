@@ -29,6 +29,7 @@ from tests.runtime.harness import Llm, Tts, assert_sound, calling, cascade
 from turn_events import (
     AnswerTool,
     AudioChunk,
+    Cue,
     Flush,
     MicAudio,
     Notify,
@@ -347,3 +348,24 @@ async def test_an_application_with_its_own_connection_is_given_each_tools_answer
         call.append(ToolCall("c", "look", "{}"))
         await call.idle()
     assert sent == ['{"sky":"clear"}']
+
+
+@pytest.mark.parametrize(
+    "setting", [{"policy": {}}, {"messages": 5}, {"llm": "gpt"}, {"consent": len}]
+)
+def test_a_setting_of_the_wrong_type_is_named(setting):
+    with pytest.raises(ConfigError, match=f"^{next(iter(setting))} must be a"):
+        Bot(**setting)
+
+
+async def test_a_bad_append_is_refused_and_the_call_goes_on():
+    async with calling(cascade(Llm(ONE))) as call:
+        with pytest.raises(TypeError, match="the class Flush"):
+            call.append(Flush)
+        with pytest.raises(TypeError, match="bytes-like"):
+            call.append(Flush(), 5)
+        with pytest.raises(ValueError, match="blank"):
+            call.append(Cue(" "))
+        with pytest.raises(TypeError, match="must be a str"):
+            call.cue(None)
+        assert (await call.cue("go").finished()).outcome == "completed"

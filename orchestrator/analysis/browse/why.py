@@ -18,6 +18,8 @@ MAX_CHAIN = 20
 _OUTPUT = (i.AudioChunk, i.TextChunk, i.Thinking, i.ToolCall, d.AnswerTool)
 _ASKING = (d.SendRequest, d.TurnOpened)
 _SPEECH = (i.UserText, i.SpeechEnded, d.FinalizeSpeech)
+_SPEECH_BEGINS = (i.SpeechStarted, i.UserText)
+_OWING = (d.UserCommitted, d.UserJoined, d.ActionChanged, d.Notify, i.Played)
 
 # A timer runs from the latest of these events: its own turn's, if it has one.
 _WAITS_FROM: dict[str, tuple[type[Event], ...]] = {
@@ -31,14 +33,17 @@ _WAITS_FROM: dict[str, tuple[type[Event], ...]] = {
     "no_turn_complete": _OUTPUT,
     "no_output": (*_ASKING, d.AnswerTool),
     "ignored_cue": _ASKING,
-    "late_reply": _ASKING,
+    "late_reply": _OWING,
+    "unanswered": _OWING,
+    "noise": _SPEECH_BEGINS,
+    "unsure_yes": (d.TurnEnded,),
     "tool_timeout": (d.RunTool,),
     "endpoint": _SPEECH,
     "last_partial": _SPEECH,
     "no_words": (i.SpeechEnded, d.FinalizeSpeech),
     "mic_stalled": (i.MicAudio, i.SpeechStarted),
-    "deadline": (i.SpeechStarted, i.UserText, d.ActionChanged),
-    "idle": (i.Connected, i.Mute, d.TurnEnded, d.Notify, *_SPEECH),
+    "deadline": (*_SPEECH_BEGINS, d.ActionChanged),
+    "idle": (i.Connected, i.Mute, d.TurnEnded, d.Notify, i.UserText),
     "closing": (i.HangUp,),
     "go_away": (i.GoAway,),
     "user_said_yes": (i.Consent,),
@@ -189,7 +194,8 @@ class Causes:
             return "asked for", asker or self._latest.get((d.TurnOpened, turn or -1))
         if type(event) is i.Timer:
             kinds = _WAITS_FROM.get(event.waited_for, ())
-            own = self._last(turn, *kinds) if event.waited_for != "within_guard" else None
+            of_call = event.waited_for in ("within_guard", "late_reply")
+            own = None if of_call else self._last(turn, *kinds)
             return "began the wait that ended at", own or self._last(0, *kinds)
         if type(event) is i.Played:
             return "asked for", self._last(
@@ -197,7 +203,7 @@ class Causes:
             )
         if type(event) is i.ToolResult:
             return "asked for", self._calls.get(event.call)
-        if type(event) is i.Say and (event.notice or event.action):
+        if isinstance(event, i.Say | i.Cue) and (event.notice or event.action):
             return "asked for", self._last(0, d.ReadBack if event.action else d.Notify)
         if question := _ANSWERS.get(type(event)):
             return "asked for", self._last(0, question)

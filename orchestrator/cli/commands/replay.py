@@ -21,6 +21,7 @@ from orchestrator.cli.output import complain, print_json, printable
 from orchestrator.core.policy import read_policy
 from orchestrator.errors import ConfigError, blaming
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.version import VERSION
 from turn_events import Event, LogError, StoredSession
 
 
@@ -80,7 +81,8 @@ def _replay(
     if changes:
         return _try_policy(call, changes)
     result = replays.replay(call)
-    return {"session": result.session, "identical": result.identical, **asdict(result)}, None
+    report = {"session": result.session, "identical": result.identical, **asdict(result)}
+    return report | {"recorded_by": call.start.version}, None
 
 
 def _try_policy(call: StoredSession, changes: dict[str, str]) -> tuple[dict[str, Any], Ledger]:
@@ -101,6 +103,8 @@ def _print_comparison(report: dict[str, Any]) -> None:
     else:
         print(f"{name}: diverges at event {found.seq}: {printable(found.problem)}")
         _print_events(after=found.cause, recorded=found.recorded, replayed=found.replayed)
+        if (version := printable(report["recorded_by"])) != VERSION:
+            print(f"  Version {version} recorded this call. The rules of {VERSION} may differ.")
 
 
 def _print_trial(report: dict[str, Any], ledger: Ledger) -> None:

@@ -23,8 +23,8 @@ class Transcript:
         self._send = send
         self._activity: Activity = "listening"
         self._partial = ""
-        self._turn = 0
-        self._shown = (0, 0)
+        self._shown: dict[int, tuple[int, int]] = {}
+        """For each reply that is on the page and has not ended: the characters sent, and heard."""
 
     def __call__(self, events: Sequence[Event]) -> None:
         if len(events) == 1 and type(events[0]) is i.MicAudio:
@@ -41,12 +41,12 @@ class Transcript:
     def follow_playback(self) -> None:
         """Call this whenever the speaker reports: once a second is too seldom for the eye."""
         turn, heard = self._session.playing() or (None, "")
-        if turn is None or turn.id != self._turn:
+        if turn is None or turn.id not in self._shown:
             return
         text = self._text(turn)
-        if (len(text), len(heard)) != self._shown:
-            self._send(m.Reply(turn.id, text[self._shown[0] :], len(heard)))
-            self._shown = len(text), len(heard)
+        if (len(text), len(heard)) != (shown := self._shown[turn.id]):
+            self._send(m.Reply(turn.id, text[shown[0] :], len(heard)))
+            self._shown[turn.id] = len(text), len(heard)
 
     def _text(self, turn: TurnRecord) -> str:
         """An LLM's own text may hold what moderation vetoed, so only its chunks are shown."""
@@ -64,10 +64,8 @@ class Transcript:
                 self._show_partial(event.text)
             case d.UserJoined(user_turn=number):
                 self._send(m.User(number, ledger.users.messages[number].text))
-            # A notice is on the page already.
-            case d.StartPlayback() if not ledger.turns[event.turn].notice:
-                if event.turn != self._turn:
-                    self._turn, self._shown = event.turn, (0, 0)
+            case d.StartPlayback() if not _is_on_page(ledger.turns[event.turn]):
+                self._shown.setdefault(event.turn, (0, 0))
                 self.follow_playback()
             case d.TurnEnded():
                 self._ended(event)
@@ -80,8 +78,13 @@ class Transcript:
     def _ended(self, event: d.TurnEnded) -> None:
         turn = self._ledger.turns[event.turn]
         text = self._text(turn)
-        was_shown = event.turn == self._turn
+        was_shown = self._shown.pop(event.turn, None) is not None
         withdrawn = turn.timings.cut is not None and event.outcome in ("interrupted", "flushed")
-        if was_shown or (text and not withdrawn and turn.notice is None):
+        if was_shown or (text and not withdrawn and not _is_on_page(turn)):
             said = turn.heard_text if event.voiced else text
             self._send(m.Finished(turn.id, event.outcome, said, text[len(said) :]))
+
+
+def _is_on_page(turn: TurnRecord) -> bool:
+    """A notice is shown at its `Notify`. A short question about an action has none."""
+    return turn.notice not in (None, "go_ahead", "yes_or_no")

@@ -11,6 +11,7 @@ from orchestrator.analysis.check.findings import DIAGNOSES, VIOLATIONS
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.simulation import simulate_call
+from tests.analysis.callers import PAIRS
 from tests.conftest import captures
 from tests.runtime.harness import calling
 from turn_events import Decision, Input, Traits, Unknown, export, masked
@@ -73,8 +74,59 @@ PLAYS_ON = *cue(), *audio(5), *CUT, 5000
 GUARD = audio()[0], d.DropAudio(SECOND, True, turn=1, reason="within_guard")
 FLUSHED = *cue(), *CUT, *ended("flushed"), *cue(2, 2)
 IDS = Traits(has_ids=True, can_truncate=True)
+WAIT = i.Timer("late_reply"), d.Notify("waiting", reason="late_reply")
+KEPT_WAITING = [it for n in range(1, 25) for it in (3000 * n, *WAIT)]
+NOTICE = i.Say(("Wait.",), "waiting"), d.TurnOpened(2, turn=2, reason="notice")
+UNPLAYED_NOTICE = *NOTICE, *audio(turn=2, kind=d.QueueAudio)
+TRANSCRIPT = i.UserText("hello"), asked()[3], d.UserJoined(1, turn=1, reason="words")
+CONFIRMED = d.ActionChanged(1, "confirmed", reason="user_said_yes")
+READ_BACK = (
+    d.ActionChanged(1, "proposed", reason="tool_call"),
+    *(i.Say(("Send it?",), action=1), d.TurnOpened(1, turn=1, reason="say"), *audio(2)),
+)
+HEARD = 2000, *ended(played=2)
+
+
+def yes(**fields):
+    joined = i.UserText("yes", **fields), d.UserJoined(1, reason="words")
+    return *joined, d.JudgeAnswer(1, 1, reason="user_turn"), i.Consent(1, "yes")
+
+
+def microphone(ms, loud=False):
+    return i.MicAudio(32 * ms, 16_000, loud)
+
 
 CASES = [
+    ("left_in_silence", log(*TRANSCRIPT, 3900, *audio())),
+    ("left_in_silence", log(*asked(), 3000, *WAIT, 6900, *WAIT)),
+    ("left_in_silence", log(*asked(), 3000, *WAIT, *UNPLAYED_NOTICE, 6000, *WAIT, 9000, *WAIT)),
+    ("left_in_silence", log(*READ_BACK, *HEARD, 3000, *yes(), 9000, i.Timer("x"))),
+    ("never_answered", log(*asked(), *KEPT_WAITING)),
+    (
+        "action_without_consent",
+        log(*READ_BACK, 1500, i.SpeechStarted(), *HEARD, 2400, i.SpeechEnded(), *yes(), CONFIRMED),
+    ),
+    (
+        "action_without_consent",
+        log(*READ_BACK, *HEARD, 3000, microphone(3000), *yes(audio_ms=1500), CONFIRMED),
+    ),
+    (
+        "action_without_consent",
+        log(
+            *(*READ_BACK, *HEARD, 2500, i.SpeechStarted(), 3000, i.SpeechEnded(), *yes()),
+            *(
+                CONFIRMED,
+                3300,
+                i.SpeechStarted(),
+                i.UserText("but"),
+                d.UserJoined(1, reason="words"),
+            ),
+        ),
+    ),
+    (
+        "consent_in_doubt",
+        log(*READ_BACK, 1500, microphone(100, loud=True), *HEARD, 3000, *yes(), CONFIRMED),
+    ),
     ("stale_output", log(*cue(), *CUT, *audio())),
     ("stale_output", log(*cue(), i.Flush(), *text("old"))),
     ("stale_output", log(*cue(), *CUT, *ended("completed"))),
@@ -100,7 +152,7 @@ CASES = [
     ("turn_not_ended_once", log(*cue(), *ended(), *ended())),
     ("turn_not_ended_once", log(*ended())),
     ("endless_wait", log(*cue(), 40_000, i.MicAudio(2, 16_000), 70_000, i.MicAudio(2, 16_000))),
-    ("user_not_answered_once", log(*asked()[:3], 9000, END)),
+    ("user_not_answered_once", log(*asked()[:3], 9000, END, policy={})),
     (
         "user_not_answered_once",
         log(*asked(), *audio(), 1000, *SETTLE, *asked(2), *audio(turn=2), policy={}),
@@ -133,7 +185,7 @@ CASES = [
         log(*FLUSHED, *text("It is", 2), *GUARD, *audio(turn=2), *ended(played=1, turn=2)),
     ),
     ("provider_cut_off", log(*cue(), *text("It goes to the"), *audio(), *ended(played=1))),
-    ("dead_air", log(*asked(), 4500, *audio())),
+    ("dead_air", log(*asked(), 4500, *audio(), policy={})),
     ("dead_air", log(*cue(), *audio(), 5500, *audio())),
     ("dead_air", log(*cue(), 8000, *ended("timed_out"))),
     ("talking_over_user", log(*cue(), *audio(5), i.SpeechStarted(), 1500, i.SpeechEnded())),
@@ -150,7 +202,8 @@ def test_each_fault_is_found_and_nothing_else(kind, call):
 
 
 def test_every_kind_has_a_case():
-    assert {kind for kind, _ in CASES} == {*VIOLATIONS, *DIAGNOSES}
+    recorded = {name.partition(",")[0] for name in PAIRS}
+    assert {kind for kind, _ in CASES} | recorded == {*VIOLATIONS, *DIAGNOSES}
 
 
 def test_another_host_may_stop_a_moment_later_and_end_at_turn_complete_if_nothing_is_lost():
@@ -187,6 +240,22 @@ async def test_a_quick_reply_that_the_guard_clips_is_not_blamed_on_the_service(
     assert found == ([("clipped_by_guard", lost)] if lost else [])
 
 
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        (3000, *WAIT),
+        (1000, i.Interrupt()),
+        (1000, i.Stall(2_000_000)),
+        (1000, i.Timer("x"), d.Notify("trouble", "service", "retry", reason="request_failed")),
+        (1000, i.SpeechStarted(), 3000, i.SpeechEnded()),
+        (2000, microphone(100, loud=True)),
+    ],
+)
+def test_a_wait_that_is_explained_or_called_off_is_not_dead_air(meanwhile):
+    assert [it.kind for it in check(log(*asked(), 5900, i.Timer("x")))] == ["left_in_silence"]
+    assert check(log(*asked(), *meanwhile, 5900, i.Timer("x"))) == []
+
+
 def test_a_fault_that_repeats_is_one_finding_with_a_few_events():
     (finding,) = check(log(*cue(), *CUT, *audio() * 500))
     assert (finding.turn, finding.seqs[:2], len(finding.seqs)) == (1, (5, 7), 8)
@@ -203,9 +272,9 @@ def test_a_log_cut_off_anywhere_or_masked_raises_no_false_alarm(seed):
     for event in call.events:
         checker.feed([masked(event)])
         assert [it for it in checker.findings() if it.severity == "violation"] == []
-    needs_words = "provider_cut_off"
+    needs_words = {"provider_cut_off", "words_perhaps_lost", "yes_not_taken"}
     kinds = [
-        [it.kind for it in found if it.kind != needs_words]
+        [it.kind for it in found if it.kind not in needs_words]
         for found in (check(call), checker.findings())
     ]
     assert kinds[0] == kinds[1]
@@ -233,7 +302,7 @@ def saved(path, *calls):
 
 def test_the_command_exits_1_on_a_violation_and_0_on_a_diagnosis(cli, tmp_path):
     stale = log(*cue(), *CUT, *audio(), session="a\x1b[2J")
-    slow = log(*asked(), 4500, *audio(), session="b")
+    slow = log(*asked(), 4500, *audio(), session="b", policy={})
     path = saved(tmp_path / "calls.jsonl", stale, slow)
     assert cli("check", path)[:2] == (
         0,

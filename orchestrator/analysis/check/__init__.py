@@ -5,7 +5,20 @@ It reads only stored inputs and decisions, and shares no code with the core that
 
 from collections.abc import Iterable
 
-from orchestrator.analysis.check import audio, diagnoses, tools, turns, users
+from orchestrator.analysis.check import (
+    audio,
+    consent,
+    debts,
+    diagnoses,
+    noise,
+    speech,
+    text,
+    tools,
+    transcripts,
+    turns,
+    users,
+    words,
+)
 from orchestrator.analysis.check.call import Call, Rules
 from orchestrator.analysis.check.facts import facts
 from orchestrator.analysis.check.findings import Finding
@@ -16,7 +29,12 @@ from turn_events.log.store import StoredSession
 
 __all__ = ["Checker", "Finding", "check"]
 
-_RULES = Rules(turns.rules, audio.rules, users.rules, tools.rules, diagnoses.rules, facts)
+_RULES = Rules(
+    *(it.rules for it in (turns, audio, users, tools, words, transcripts, debts, noise)),
+    *(it.rules for it in (consent, text, diagnoses)),
+    speech.facts,
+    facts,
+)
 _MEDIA = (i.MicAudio, i.VideoFrame)
 
 
@@ -61,6 +79,7 @@ class Checker:
         if isinstance(self._call.cause, i.SessionEnded) and self._readable:
             turns.all_have_ended(self._call)
             tools.all_are_answered(self._call)
+        debts.line_is_not_silent(self._call, self._call.cause)
         return list(self._call.findings.values())
 
     def _begin(self, event: Input) -> None:

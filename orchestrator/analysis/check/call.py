@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from orchestrator.analysis.check.findings import DIAGNOSES, VIOLATIONS, Finding, Severity
 from turn_events import decisions as d
 from turn_events.base import Event, Input
-from turn_events.inputs import SessionStarted
+from turn_events.inputs import Say, SessionStarted
 
 MS = 1000
 MAX_SEQS = 8
+
+S = TypeVar("S")
 
 
 class Turn(Struct, eq=False):
@@ -35,6 +37,11 @@ class Turn(Struct, eq=False):
     chunk_chars: list[int] = []
     chunk_starts: dict[int, int] = {}
     timed_words: bool = False
+    say: Say | None = None
+    """What kind of fixed speech it is, without the words."""
+    chunks: list[str] = []
+    text: str = ""
+    """Its speech chunks and the end of its text, while the user could be answering them."""
 
     clipped: d.DropAudio | None = None
     """The first audio dropped as an older turn's tail while this one waited for its own."""
@@ -87,6 +94,15 @@ class Call:
         self.runs: dict[object, int] = {}
         self.confirmed: set[int] = set()
         self.agreed: set[int] = set()
+
+        self._states: dict[type, Any] = {}
+
+    def state(self, kind: type[S]) -> S:
+        """This call's one instance of what a group of rules remembers."""
+        found: S | None = self._states.get(kind)
+        if found is None:
+            found = self._states[kind] = kind()
+        return found
 
     def threshold(self, name: str) -> int | None:
         """A time of the log's own policy. A host that has no such setting is not held to it."""

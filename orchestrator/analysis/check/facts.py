@@ -1,5 +1,7 @@
 """Keeps the facts of a call up to date. It judges nothing, and runs after the rules that do."""
 
+from msgspec.structs import replace
+
 from orchestrator.analysis.check.call import Call, Rules, Turn
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -25,6 +27,7 @@ def _opened(call: Call, event: d.TurnOpened) -> None:
     if isinstance(call.cause, i.Say) and turn.fixed:
         turn.chunk_chars = [len(chunk) for chunk in call.cause.chunks]
         turn.text_chars = sum(turn.chunk_chars)
+        turn.say, turn.chunks = replace(call.cause, chunks=()), list(call.cause.chunks)
     if call.unanswered is not None and event.answers >= call.unanswered.user_turn:
         call.unanswered = None
 

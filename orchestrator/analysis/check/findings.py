@@ -42,6 +42,17 @@ VIOLATIONS = {
     "audio_unaccounted": "Play, queue or drop every byte, and resume from the played position.",
     "request_not_sent_once": "Send each cue or result once, while connected, or report it lost.",
     "hung_up_early": "Drop the line only after the last turn has been played.",
+    "answer_set_aside": "Take a short word over the end of a question as its answer.",
+    "answer_taken_for_echo": "Call words an echo only if they line up in time with what played.",
+    "typed_text_set_aside": "Take typed text as words, whatever the bot is saying.",
+    "utterance_split": "Judge the whole utterance, and take back its finals that were set aside.",
+    "partial_lost": "When a final never comes, let the last partial stand in for it.",
+    "left_in_silence": "Give a waiting message after each waiting_ms in which something is owed.",
+    "never_answered": "When nothing under way can answer the user, ask again or give a notice.",
+    "result_never_told": "Ask the model to speak when a result comes after its turn was cut.",
+    "waiting_after_result": "Play a waiting message while the tool runs, and drop it afterwards.",
+    "held_by_noise": "Let sound without words hold the floor for noise_ms in all, and no longer.",
+    "action_without_consent": "Run an action only on a yes that follows its read-back and is over.",
 }
 
 DIAGNOSES = {
@@ -53,4 +64,13 @@ DIAGNOSES = {
     "dead_air": "Find the slow stage with `show`. With a TTS, waiting_ms fills the gap.",
     "talking_over_user": "Pause playback when the user starts to speak: switch barge_in on.",
     "wrong_request_id": "Have the service echo the request's id, and give each call its stream.",
+    "words_perhaps_lost": "The log cannot settle it. Listen to the call, or check it unmasked.",
+    "stale_partial": "Ignore a partial that only repeats the last final.",
+    "too_many_words": "Doubt a transcript that is too long for its sound, and play on.",
+    "speech_talked_over": "Say that it was not caught before playing on. It may have been a cough.",
+    "consent_in_doubt": "Use a voice detector or an ASR that gives times, or raise confirm_ms.",
+    "yes_not_taken": "Accept the yes, or ask a short question in place of the whole read-back.",
+    "say_after_result": "Let speech from inside a tool go ahead of the turn that waits for it.",
+    "asterisk_lost": "Remove asterisks only where they are markdown, in pairs.",
+    "run_on_chunk": "End a speech chunk at the sentence marks of every script.",
 }

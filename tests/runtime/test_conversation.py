@@ -198,7 +198,7 @@ async def test_split_finals_make_one_user_turn():
 
 
 @pytest.mark.parametrize(
-    ("words", "resumed_ms"), [("", 4300), ("uh-huh", 2300), ("なるほど", 2300), ("Item 1 ax", 2300)]
+    ("words", "resumed_ms"), [("", 4300), ("uh-huh", 2300), ("なるほど", 2300), ("Item 1 cx", 2300)]
 )
 async def test_cases_19_and_20_a_murmur_a_backchannel_or_an_echo_only_pauses(words, resumed_ms):
     llm = Llm(TEN_ITEMS, TWO)

@@ -5,6 +5,7 @@ import inspect
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextvars import copy_context
 from threading import get_ident
 from types import TracebackType
 from typing import Any, Self, get_args
@@ -52,8 +53,8 @@ class Session:
 
     A method that acts raises `SessionClosed` outside the call, and one that only reads raises it
     before the call. Text to say or send that is blank or over `MAX_TEXT_CHARS` raises `ValueError`.
-    Any thread may
-    call the methods that are not coroutines, unless they say otherwise.
+    Any thread may call the methods that are not coroutines, unless they say otherwise. Whoever
+    calls them, tools and services see the context variables as they were on entering.
     """
 
     def __init__(
@@ -298,7 +299,7 @@ class Session:
         if self._thread:
             raise SessionClosed("a session is entered only once")
         self._loop = asyncio.get_running_loop()
-        self._thread = get_ident()
+        self._thread, self._context = get_ident(), copy_context()
         entered, self._leaving = anyio.Event(), anyio.Event()
         self._life = asyncio.create_task(self._run(entered))
         self._life.add_done_callback(lambda _: entered.set())
@@ -361,10 +362,11 @@ class Session:
         return call
 
     def _on_loop(self, action: Callable[..., None], *args: Any) -> None:
+        context = self._context.copy()  # One cannot be entered twice, and a subscriber may call us.
         if get_ident() == self._thread:
-            action(*args)
+            context.run(action, *args)
         elif not self._changes.over:
-            self._loop.call_soon_threadsafe(action, *args)
+            self._loop.call_soon_threadsafe(action, *args, context=context)
 
     def _submit(self, event: Input, samples: bytes = b"") -> None:
         self._on_loop(self._open().submit, event, samples)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 import anyio
@@ -21,15 +22,19 @@ class Supervisor:
 
     A task group will not do. It waits for ever for a task that swallows its cancellation, and
     cancels it again at every await, which would cut short a clean-up written for plain asyncio.
+
+    Each task gets the context variables of whoever made the supervisor. Whoever sets a task off
+    may be serving another call.
     """
 
     def __init__(self) -> None:
         # Not a set: they are cancelled in the order in which they began, so a simulation repeats.
         self._running: dict[asyncio.Task[None], Work] = {}
+        self._context = copy_context()
 
     def spawn(self, work: Work) -> asyncio.Task[None]:
         """`work` begins only after this has returned, so the caller can register the task first."""
-        task = asyncio.create_task(self._run(work))
+        task = asyncio.create_task(self._run(work), context=self._context.copy())
         self._running[task] = work
         # A task that is cancelled before its first step never awaits its work.
         task.add_done_callback(lambda task: self._running.pop(task).close())

@@ -263,9 +263,8 @@ class Floor(Machine):
         running = microphone.last_frame_at is not None
         if text.typed:
             return state.now
-        # A provider's own clock misses the audio that a lost connection swallowed.
-        if text.audio_ms is not None and running and not state.traits.hears:
-            return state.now - (microphone.duration - text.audio_ms * MS)
+        if (ago := microphone.time_since(text.audio_ms)) is not None:
+            return state.now - ago
         if self.has_detector:
             return self.started_at
         if running and state.now <= microphone.sound_began + state.policy.sound_ms * MS:

@@ -29,6 +29,13 @@ class Microphone(Machine):
             self.state.attribution.on_sound(quiet_for)
         return ONLY_COUNTS if running and not frame.loud else None
 
+    def time_since(self, audio_ms: int | None) -> int | None:
+        """How long ago an ASR's place in the audio was, if that can be told."""
+        # A provider's own clock misses the audio that a lost connection swallowed.
+        if audio_ms is None or self.last_frame_at is None or self.state.traits.hears:
+            return None
+        return self.duration - audio_ms * MS
+
     def on_mute(self, mute: Mute) -> None:
         if mute.muted and not self.muted:
             self.muted_at = self.state.now

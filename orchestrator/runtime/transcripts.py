@@ -44,9 +44,8 @@ class TranscriptContexts:
         """Ask once for each transcript, before it is appended."""
         if said.typed:
             return Context()
-        lag_ms = TRANSCRIPT_LAG_MS + duration_ms(said.text[:NEARBY_CHARS])
         context = Context(
-            self._at_start or replace(self._playing(), noticed_after_ms=lag_ms),
+            self._playing_as_it_began(said),
             self._sound_ms(said),
             self._held_floor_ms,
             self._ledger.users.last_text if said.final or not self._starts else "",
@@ -57,6 +56,18 @@ class TranscriptContexts:
         if said.final:
             self._at_start, self._starts = None, 0
         return context
+
+    def _playing_as_it_began(self, said: UserText) -> Playing:
+        """Some ASRs report speech only with its first words, but say when those began."""
+        state, playing, noticed_at = self._state, self._at_start, self._state.floor.started_at
+        if playing is None:
+            lag_ms = TRANSCRIPT_LAG_MS + duration_ms(said.text[:NEARBY_CHARS])
+            playing, noticed_at = replace(self._playing(), noticed_after_ms=lag_ms), self._now()
+        ago = state.microphone.time_since(said.audio_ms)
+        late_ms = 0 if ago is None else (noticed_at - self._now() + ago) // MS
+        if late_ms <= DETECTOR_LAG_MS:
+            return playing
+        return Playing(playing.heard, playing.unheard, playing.silent_ms - late_ms, DETECTOR_LAG_MS)
 
     def _playing(self) -> Playing:
         playback = self._state.playback

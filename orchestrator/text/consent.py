@@ -22,7 +22,8 @@ UnclearJudge = Callable[[str, str], Awaitable[bool | None]]
 """Given the read-back and the answer, whether the user agreed. None if it cannot tell either."""
 
 # An answer's shape has a letter for each phrase. Y, N and P are the yes, no and polite lists, R is
-# a restatement and T its ending. X has no place in a yes, and nor has any word that is not listed.
+# a restatement and T its ending, and A a yes that only approves. X has no place in a yes, and
+# nor has any word that is not listed.
 _GRAMMAR = {
     "L": listed.LEADS,
     "S": listed.SHORT_ANSWERS,
@@ -30,10 +31,11 @@ _GRAMMAR = {
     "F": listed.FILLERS,
     "M": listed.MURMURS,
     "D": listed.DOUBTS,
-    "X": listed.INVERSIONS,
+    "X": listed.INVERSIONS | listed.LOOK_ALIKES,
 }
 _AGREES = re.compile(r"[LSR]*+Y(?:[LS]*+[YRE]|S)*+")
 _REFUSES = re.compile(r"[LS]*+N(?:[LS]*+[NE])*+")
+_KEEPS = re.compile(r"[^YN]*?[AR]|.*R.*A")
 _ENDINGS = Lexicon({"T": listed.ENDINGS})
 _LOOK_AHEAD = 40
 
@@ -54,9 +56,10 @@ class ConsentJudge:
         `unclear` is asked about an answer that is neither agreement, refusal nor correction.
         """
         self.unclear = unclear
-        self._lexicon = Lexicon(
-            {**_GRAMMAR, "Y": fold_each(yes), "N": fold_each(no), "P": fold_each(polite)}
-        )
+        agreeing = fold_each(yes)
+        approving = set(agreeing).intersection(fold_each(listed.APPROVALS))
+        lists = {"Y": agreeing, "A": approving, "N": fold_each(no), "P": fold_each(polite)}
+        self._lexicon = Lexicon({**_GRAMMAR, **lists})
 
     def judge(self, text: str, read_back: str = "") -> Answer:
         """`other` is a correction or another topic. `unclear` is neither, so worth asking again."""
@@ -66,16 +69,16 @@ class ConsentJudge:
         while at < len(answer.words):
             kind, size = self._phrase(answer, at, proposal, after_value=shape[-1:] == ["R"])
             if kind == "X":
-                agrees = _assess_shape("".join(shape[:agreed_phrases])) == "yes"
+                agrees = _assess_shape("".join(shape[:agreed_phrases]), proposal) == "yes"
                 asks = agrees and only_asks(answer.clauses(agreed_to))
                 return "yes_and_question" if asks else "other"
             if kind == "R" and "R" in shape:  # Each was read back, but perhaps not together.
                 return "other"
             at += size
             shape.append(kind)
-            if kind in "YEP" or (kind in "STN" and at in answer.breaks):
+            if kind in "YAEP" or (kind in "STN" and at in answer.breaks):
                 agreed_to, agreed_phrases = at, len(shape)
-        return _assess_shape("".join(shape))
+        return _assess_shape("".join(shape), proposal)
 
     def _phrase(
         self, answer: Wording, at: int, proposal: Proposal, *, after_value: bool
@@ -95,14 +98,15 @@ class ConsentJudge:
             return self._lexicon.match(order)[0] or "X", order_size
         if after_value and (ending := _ENDINGS.match(clause))[1] >= max(size, 1):
             return ending
-        if kind not in ("Y", "L", "S") and (restated := proposal.restated(clause)) > size:
+        if kind not in ("Y", "A", "L", "S") and (restated := proposal.restated(clause)) > size:
             return "R", restated
         return kind or "X", size
 
 
-def _assess_shape(shape: str) -> Answer:
-    trails_off = shape.endswith("F")
-    shape = re.sub("[PMFT]", "", shape)
+def _assess_shape(shape: str, proposal: Proposal) -> Answer:
+    # "Okay, so, Tuesday at ten" is thinking aloud. "Tuesday is fine" may refuse a cancellation.
+    trails_off = shape.endswith(("F", "FR")) or (proposal.undoes and _KEEPS.match(shape))
+    shape = re.sub("[PMFT]", "", shape).replace("A", "Y")
     if ("N" in shape and "R" in shape) or "Y" in shape.rpartition("N")[0]:
         return "other"
     if _REFUSES.fullmatch(shape) and not trails_off:

@@ -13,10 +13,10 @@ def phrases(*templates: str) -> frozenset[str]:
     )
 
 
+_RIGHT = "{right|correct|accurate|exact|true|ok|okay|alright|all right|spot on}"
 _GOOD = (
-    "{right|correct|accurate|exact|true|ok|okay|alright|all right|fine|good|great|perfect|"
-    "excellent|wonderful|lovely|brilliant|fantastic|terrific|awesome|amazing|superb|splendid|cool|"
-    "nice|ideal|suitable|acceptable|convenient|spot on}"
+    "{fine|good|great|perfect|excellent|wonderful|lovely|brilliant|fantastic|terrific|awesome|"
+    "amazing|superb|splendid|cool|nice|ideal|suitable|acceptable|convenient}"
 )
 _FOR_ME = "{|for me|for us|to me|with me|with us|by me}"
 _IT = "{that|this|it|everything|all|that all|it all|all that|all of that|the details|those|they}"
@@ -24,23 +24,30 @@ _DESU = "{|です|ですよ|ですね|でございます|だよ|よ}"
 _SORE_DE = "{それで|これで|そちらで|その内容で}"
 _DOING = "{do it|do that|do this|do so|go ahead|proceed}"
 
-YES = phrases(
+# These praise the thing that was named. After "Shall I cancel it?", they may be asking to keep it.
+APPROVALS = phrases(
+    f"{_GOOD} {_FOR_ME}, {{works|work}} {{|out}} {{|well|perfectly}} {_FOR_ME}",
+    "{suits|suit} {me|us} {|well}",
+    "{like|love|want} {that|it}, {i'll|i will|we'll} take {it|that}, {i|we} can do that",
+    "see you then, いいです{よ|ね}",
+)
+YES = APPROVALS | phrases(
     "yes, yeah, yea, yep, yup, aye, sure, sure thing, for sure, i'm sure, absolutely, certainly",
     "definitely, of course, exactly, precisely, indeed, affirmative, agreed, agree, deal, why not",
-    f"{_GOOD} {_FOR_ME}, {{works|work|works out|work out}} {{|well}} {_FOR_ME}",
-    "{suits|suit} {me|us} {|well}, {that's|that is|this is} it, that will do, that'll do",
+    f"{_RIGHT} {_FOR_ME}, {{that's|that is}} fine {_FOR_ME}",
+    "{that's|that is|this is} it, that will do, that'll do",
     "{that's|that is|this is} the one {|i want|i need}, {that's|that is} all i {want|need}",
     "{i'm|i am|we're|we are} {ok|okay|fine|good|happy} with {that|it|this}",
     "{what|all|the one} {i|we} {want|wanted|need|needed|asked for|would like}",
-    "{you|you've|you have} got {it|that}, sounds like a plan, {like|love|want} {that|it}",
+    "{you|you've|you have} got {it|that}, sounds like a plan",
     "no {problem|problems|worries|objection|objections}, not a problem, by all means",
     "{confirm|approve|accept} {|it|that|this}{| all}, confirm {all of|all} that",
-    "confirmed, approved, go for it, go on, carry on, continue, please do",
+    "confirmed, approved, go for it, go on {|then}, carry on, continue, please do",
     f"{_DOING}, {{go ahead|proceed}} with {{it|that|this}}, proceed further, make it so",
     "はい, はーい, ええ, うん, そう, そうです{|よ}, ぜひ, 是非, どうぞ, 助かります",
     f"{{その通り|そのとおり|もちろん|了解|完璧|ばっちり|オッケー|オーケー|ok}}{_DESU}",
     "{お願い|おねがい}{|します|しまーす|いたします|致します|しますね}, 頼みます, 頼む",
-    f"{_SORE_DE}{{いい|良い|大丈夫|結構}}{_DESU}, よろしい{{|です|ですよ}}, いいです{{よ|ね}}",
+    f"{_SORE_DE}{{いい|良い|大丈夫|結構}}{_DESU}, よろしい{{|です|ですよ}}",
     "{合って|あって}{います|ます|いる|る|おります}, {わかり|分かり|承知し|了解し}ました",
     "{間違い|まちがい|問題}{|は}{ありません|ございません|ない|ないです|なし}",
     "{構|かま}{いません|わない|わないです}, {進めて|そうして}{|ください}, {じゃあ|では}それで",
@@ -59,9 +66,11 @@ NO = phrases(
     "送らないで{|ください}",
 )
 POLITE = phrases(
-    "please, {thanks|thank you} {|very much|so much|a lot|a bunch|kindly}, many thanks, cheers",
+    "please, {thanks|thank you} {|very much|so much|ever so much|a lot|a bunch|kindly}",
+    "many thanks, cheers",
     "{thanks|thank you} for {that|your help|the help|helping}, appreciate it",
-    "oh, that's all, that is all",
+    "oh, that's all, that is all, sir, ma'am, madam, dear, bye, goodbye",
+    "{please|thanks|thank you} {love|doctor|mate}",
     "あ, あっ, では, じゃあ, それで, それでは, よろしく, 宜しく, どうも, すみません",
     "ありがとう{|ございます}",
 )
@@ -79,12 +88,12 @@ FILLERS = phrases(
 )
 DOUBTS = phrases(
     "?, maybe, perhaps, probably, possibly, {guess|think|suppose|believe} {|so}, kind of, sort of",
-    "not {|so|really|quite} sure, {don't|do not} know, dunno, whatever, yeah right",
+    "not {|so|really|quite} sure, {don't|do not} know, dunno, whatever, {yeah|oh} right",
     "{|are} you {sure|ok|okay|alright}",
     "{might|could|may} {be|work}, about right, almost, huh, eh, uh uh, uh oh, mm mm, sorry, pardon",
     "{i'm|i am|we're|we are} {|all} {good|fine|ok|okay|alright|all right}",
     "{like|want} to confirm",  # Often "to check", with the question still to come.
-    "うーん, え, えっ, はあ, たぶん, 多分, 一応, かな, かなあ, かも, どうしよう",
+    "うーん, あそう, あっそう, え, えっ, はあ, たぶん, 多分, 一応, かな, かなあ, かも, どうしよう",
     "{|いい}と思います{|けど}",
 )
 # The start of a clause that an agreement or a restatement completes: "that would be | fine".
@@ -106,6 +115,9 @@ INVERSIONS = phrases(
     "{is|would|will|should} {it|that|this|everything|all|you|i|we|they|the}",
     "{sound|seem|look} {right|good|ok|okay} to you",
 )
+
+# Clauses that are made of a lead and an approval, and are neither: "I work on Tuesday".
+LOOK_ALIKES = phrases("{i|we|i'll|we'll|i'd|we'd} {|do|will|would|really|just} work")
 
 # Verbs that name an action. Those of one entry name the same action.
 ACTIONS = {

@@ -48,6 +48,11 @@ class Proposal:
         self.words = [word for clause in self._clauses for word in clause]
         self._actions = {it for it, asking in _ASKING_FOR.items() if asking.search(self._text)}
 
+    @property
+    def undoes(self) -> bool:
+        """Whether it takes something away."""
+        return not self._actions.isdisjoint(("cancel", "delete"))
+
     def order(self, words: Words) -> tuple[Words, int]:
         """If these words begin with an order about the action: a plain stand-in, and their size.
 

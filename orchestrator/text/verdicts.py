@@ -31,13 +31,17 @@ _ELONGATION = re.compile(r"[ーぁぃぅぇぉ]|([a-zあえおん])(?=\1)")
 # A request to repeat, and refusals that are spelled with the sounds of fillers. Other question
 # marks say little, since an ASR writes "Right?" for a plain "right".
 _OBJECTION = re.compile(r"(?:[^a-z]|\b[aehmoru]+)\s*\?|う[うぅ]ん|\b(?:uh-uh|uh-oh|mm-mm)\b")
-_QUESTION_END = re.compile(r"[?？؟\u037e]|か[。．]")
+_QUESTION_END = re.compile(
+    r"[?？؟\u037e]|(?:か|(?:よろしい|いい)ですね)[。．]|(?i:\bsay,? \W?yes\b[^.]*\.)"
+)
 # A speaker who goes on after one of these has asked for no more than a nod.
 _TAG = re.compile(r"(?i)(?:^|(?<=[,.?!]\s))(?:ok|okay|yeah|right|alright)\?(?=\s+\w)")
 
 # Short words answer a question if they begin this long before its end, or this long after.
 EARLY_ANSWER_MS = 1200
-LATE_ANSWER_MS = 400
+LATE_ANSWER_MS = 650
+# People nod with "yeah" and "OK". A "yes" is an answer from this much further away.
+PLAIN_YES_MS = 2500
 # Far more than anyone can say.
 MAX_LETTERS_A_SECOND = 40
 _COMPARED_CHARS = 200
@@ -78,7 +82,9 @@ class Listener:
             return "repeat"
         if not _OBJECTION.search(text) and self._backchannels.cover(_sounds(text), said.final):
             ahead_ms = max(EARLY_ANSWER_MS, context.held_floor_ms + POSITION_ERROR_MS)
-            return "answer" if _near_question_end(context.playing, ahead_ms) else "backchannel"
+            slack_ms = PLAIN_YES_MS * ("yes" in words)
+            answers = _near_question_end(context.playing, ahead_ms, slack_ms)
+            return "answer" if answers else "backchannel"
         if context.sound_ms is not None and not _fits(words, context.sound_ms):
             return "too_many_words"
         if is_echo(words, context.playing, said.final) and not _follows_question(context.playing):
@@ -94,12 +100,13 @@ def _sounds(text: str) -> list[str]:
     return units(_ELONGATION.sub("", text))
 
 
-def _near_question_end(playing: Playing, ahead_ms: int) -> bool:
-    first, last = playing.spoken_between(-LATE_ANSWER_MS - playing.noticed_after_ms, ahead_ms)
+def _near_question_end(playing: Playing, ahead_ms: int, slack_ms: int = 0) -> bool:
+    behind_ms = LATE_ANSWER_MS + playing.noticed_after_ms
+    first, last = playing.spoken_between(-behind_ms - slack_ms, ahead_ms + slack_ms)
     if not playing.unheard.strip():  # Nothing has been said since, however long ago it was.
         first = min(first, max(0, len(playing.heard.rstrip()) - 2))
     said = _TAG.sub(lambda tag: " " * len(tag[0]), playing.heard + playing.unheard)
-    return _QUESTION_END.search(said, first, last) is not None
+    return any(first < question.end() <= last for question in _QUESTION_END.finditer(said))
 
 
 def _follows_question(playing: Playing) -> bool:

@@ -204,12 +204,12 @@ async def test_cases_19_and_20_a_murmur_a_backchannel_or_an_echo_only_pauses(wor
     llm = Llm(TEN_ITEMS, TWO)
     async with calling(cascade(llm)) as call:
         call.user_said("list")
-        await call.speak(words, 2000, 2300)
+        await call.speak(words, 2100, 2300)
         await call.idle()
         call.user_said("thanks")
         await call.idle()
     assert call.voices == [(1, 9000), (2, 1200)]
-    assert call.turns[0].pauses == [(2_000_000, resumed_ms * 1000)]
+    assert call.turns[0].pauses == [(2_100_000, resumed_ms * 1000)]
     assert llm.asked[1] == [("user", "list"), ("assistant", TEN_ITEMS), ("user", "thanks")]
 
 

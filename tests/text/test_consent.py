@@ -128,3 +128,23 @@ def test_replaced_lists_decide_over_the_built_in_words():
 def test_one_string_is_not_taken_for_a_list_of_letters(part):
     with pytest.raises(TypeError, match=r"such as \['ja'\]"):
         ConsentJudge(**{part: "ja"})
+
+
+@pytest.mark.parametrize(
+    ("read_back", "text", "agrees"),
+    [
+        *((TABLE, it, False) for it in ("I work on Tuesday", "Okay, so, Tuesday", "Oh, right.")),
+        *(
+            (TABLE, it, True)
+            for it in ("That will work", "Yes, ma'am, I'll take it", "Tuesday is fine")
+        ),
+        *(
+            (CANCELLATION, it, False)
+            for it in ("Tuesday is fine", "I do want it", "Yes, Tuesday works")
+        ),
+        *((CANCELLATION, it, True) for it in ("Yes, great", "That's fine", "Yes, Tuesday")),
+        ("火曜日の予約をキャンセルしてよろしいですか？", "火曜日でお願いします。", False),
+    ],
+)
+def test_words_that_agree_in_one_place_may_refuse_in_another(read_back, text, agrees):
+    assert (judge_consent(text, read_back) == "yes") == agrees

@@ -35,6 +35,7 @@ LONGEST_LAG = 800 * MS
 MATCHED_CHARS = 200
 
 _QUESTION = re.compile(r"[?？؟]\W{0,8}\Z")
+_TAG = re.compile(r"(?i)(?:^|[,.?!])\s*(?:ok|okay|yeah|right|alright)\?\W{0,8}\Z")
 
 rules = Rules()
 
@@ -82,7 +83,8 @@ def _may_be_an_answer(call: Call, said: Transcript, place: Place) -> None:
 def _asks(call: Call, place: Place, passage: Passage) -> bool:
     say = place.turn.say
     ends_read_back = say and say.action and passage.end == call.duration(place.turn.accepted)
-    return bool(ends_read_back or _QUESTION.search(passage.text))
+    goes_on = passage.end < call.duration(place.turn.accepted) and _TAG.search(passage.text)
+    return bool(ends_read_back or (_QUESTION.search(passage.text) and not goes_on))
 
 
 @rules.on(d.TurnEnded, i.SessionEnded)

@@ -220,3 +220,15 @@ def test_a_bad_setting_is_refused_when_the_bot_is_loaded(setting, cause, tmp_pat
     (path := tmp_path / "bot.toml").write_text(f'{llm}\n[asr]\nprovider = "deepgram"\n{setting}')
     with pytest.raises(ConfigError, match=rf"\[asr\]: .*{cause}"):
         load_bot(str(path))
+
+
+@pytest.mark.parametrize("at_ms", [1500, 2000, 2600])
+async def test_a_yes_is_placed_by_its_own_time_though_it_is_reported_late(at_ms):
+    """The question ends at 2000 ms."""
+    llm = Llm(
+        "Do you have any chest pain? For example a tightness when you climb the stairs.", "Oh."
+    )
+    async with calling(cascade(llm, asr=SimulatedDeepgram("Yeah").provider())) as call:
+        call.cue("Ask")
+        await speak(call, quiet(at_ms), sound(300), quiet(6000))
+    assert llm.asked[-1][-1] == ("user", "Yeah")

@@ -4,21 +4,38 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import get_args
 
-from turn_events.base import Failure
+from turn_events.base import MAX_COUNT, Failure
 
 
 class ServiceError(Exception):
     """A service failed. The message is logged, so it must hold no secret.
 
     `final` forbids a retry, as when the request may already have had an effect.
+    `retry_after_ms` is how long the service asked to be left alone, if it did.
     """
 
-    def __init__(self, failure: Failure, detail: str, *, final: bool = False) -> None:
+    def __init__(
+        self,
+        failure: Failure,
+        detail: str,
+        *,
+        final: bool = False,
+        retry_after_ms: int | None = None,
+    ) -> None:
         if failure not in get_args(Failure):
             raise ValueError(f"failure is one of {', '.join(get_args(Failure))}")
+        if retry_after_ms is not None and not 0 <= retry_after_ms <= MAX_COUNT:
+            raise ValueError(f"retry_after_ms is from 0 to {MAX_COUNT}")
         super().__init__(detail)
         self.failure: Failure = failure
         self.final = final
+        self.retry_after_ms = None if retry_after_ms is None else round(retry_after_ms)
+
+    def reworded(self, detail: str) -> "ServiceError":
+        """A new error that differs only in its message."""
+        return ServiceError(
+            self.failure, detail, final=self.final, retry_after_ms=self.retry_after_ms
+        )
 
 
 class ConfigError(ValueError):

@@ -25,6 +25,8 @@ class _Scripted(Struct, frozen=True, kw_only=True):
     status: int = 200
     """Any other is an error, with `error` as its message."""
     error: str = "The simulated server failed."
+    retry_after_s: int | None = None
+    """The error's `Retry-After` header."""
     keeps_going: bool = False
     """Run to the end even after the client has hung up."""
 
@@ -122,8 +124,7 @@ class SimulatedOpenAI:
                 raise _Refused(404, "There is no such endpoint.")
             await route(exchange)
         except _Refused as refusal:
-            status, message = refusal.args
-            exchange.respond_json(_error(message), status)
+            exchange.respond_json(_error(str(refusal)), refusal.status, **refusal.headers)
         except _Abandoned:
             pass
 
@@ -179,7 +180,10 @@ class SimulatedOpenAI:
 
 
 class _Refused(Exception):
-    """Holds a status and a message."""
+    def __init__(self, status: int, message: str, retry_after_s: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = {} if retry_after_s is None else {"retry-after": str(retry_after_s)}
 
 
 class _Abandoned(Exception):
@@ -197,7 +201,7 @@ class _Answer:
         self._keeps_going = reply.keeps_going
         await self.wait(reply.first_ms)
         if reply.status != 200:
-            raise _Refused(reply.status, reply.error)
+            raise _Refused(reply.status, reply.error, reply.retry_after_s)
         self._exchange.start(200, content_type)
 
     async def wait(self, ms: float) -> None:

@@ -87,7 +87,7 @@ class Deepgram(WebSocketService):
             except ServiceError as error:
                 for ended in codec.close():
                     await report(ended)
-                raise ServiceError(error.failure, self.scrub(str(error))) from None
+                raise error.reworded(self.scrub(str(error))) from None
             finally:
                 with anyio.move_on_after(CLOSE_TIMEOUT_S):
                     await uplink.send(CLOSE_STREAM)

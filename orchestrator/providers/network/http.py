@@ -11,7 +11,13 @@ import httpx2
 
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.lifetimes import Shared
-from orchestrator.providers.network import BAD_KEY, NO_REDIRECTS, is_loopback, tls_context
+from orchestrator.providers.network import (
+    BAD_KEY,
+    NO_REDIRECTS,
+    is_loopback,
+    retry_after_ms,
+    tls_context,
+)
 from orchestrator.providers.network.messages import Cause
 from orchestrator.providers.network.secrets import safe_url, scrubber
 from turn_events.base import Failure
@@ -70,8 +76,8 @@ class HttpService(Shared):
                     raise await self._refusal(reply)
                 yield reply
         except (ServiceError, httpx2.RequestError, OSError) as error:
-            failure, cause = _classify(error)
-            raise ServiceError(failure, self.scrub(f"{safe_url(str(url))}: {cause}")) from None
+            known = error if isinstance(error, ServiceError) else ServiceError(*_classify(error))
+            raise known.reworded(self.scrub(f"{safe_url(str(url))}: {known}")) from None
 
     async def _refusal(self, response: httpx2.Response) -> ServiceError:
         status = response.status_code
@@ -84,7 +90,8 @@ class HttpService(Shared):
             cause = response.reason_phrase
             with suppress(ServiceError, httpx2.RequestError), anyio.move_on_after(_ERROR_BODY_S):
                 cause = self.explain(await read_body(response, _MAX_ERROR_BYTES)) or cause
-        return ServiceError(failure, f"HTTP {status}: {cause}")
+        wait_ms = retry_after_ms(response.headers)
+        return ServiceError(failure, f"HTTP {status}: {cause}", retry_after_ms=wait_ms)
 
 
 def media_type(response: httpx2.Response) -> str:
@@ -158,8 +165,6 @@ def _too_long(limit: int) -> ServiceError:
 
 def _classify(error: Exception) -> Cause:
     match error:
-        case ServiceError():
-            return error.failure, str(error)
         case httpx2.ConnectTimeout():
             return "timeout", f"no connection within {CONNECT_TIMEOUT_S} s"
         case httpx2.TimeoutException():

@@ -13,7 +13,13 @@ from websockets.frames import CloseCode
 from websockets.uri import parse_uri
 
 from orchestrator.errors import ServiceError
-from orchestrator.providers.network import BAD_KEY, NO_REDIRECTS, is_loopback, tls_context
+from orchestrator.providers.network import (
+    BAD_KEY,
+    NO_REDIRECTS,
+    is_loopback,
+    retry_after_ms,
+    tls_context,
+)
 from orchestrator.providers.network.messages import Cause
 from orchestrator.providers.network.secrets import Scrub, safe_url
 from orchestrator.runtime.ports import Socket
@@ -28,6 +34,7 @@ _WRITE_BUFFER_BYTES = 2**16
 
 _STATUSES: dict[int, Cause] = {
     401: ("auth", BAD_KEY),
+    402: ("service", "the account has no credit left"),
     403: ("auth", "the API key is wrong or may not use this service"),
     404: ("service", "check the URL's path and the model's name"),
     429: ("service", "a rate limit or quota was reached"),
@@ -51,9 +58,13 @@ async def open_websocket(
     try:
         connection = await _open(url, headers)
     except (OSError, ValueError, ImportError, exceptions.WebSocketException) as error:
-        failure, cause = _why_not_open(error)
-        detail = scrub(f"cannot connect to {safe_url(url)}: {cause}")
-        raise ServiceError(failure, detail) from None
+        if isinstance(error, exceptions.InvalidStatus):
+            answer = error.response
+            fields = {name.lower(): value for name, value in answer.headers.raw_items()}
+            known = refusal(answer.status_code, fields, bytes(answer.body or b""))
+        else:
+            known = ServiceError(*_why_not_open(error))
+        raise known.reworded(scrub(f"cannot connect to {safe_url(url)}: {known}")) from None
     try:
         yield _WebSocket(connection, scrub, explain_close)
     finally:
@@ -91,8 +102,6 @@ async def _close(connection: ClientConnection) -> None:
 
 def _why_not_open(error: Exception) -> Cause:
     match error:
-        case exceptions.InvalidStatus():
-            return why_refused(error.response.status_code)
         case TimeoutError():
             return "timeout", f"no answer within {OPEN_TIMEOUT_S} s"
         case ConnectionRefusedError():
@@ -114,11 +123,15 @@ def _why_not_open(error: Exception) -> Cause:
     return "connection", cause
 
 
-def why_refused(status: int) -> Cause:
+def refusal(status: int, headers: Mapping[str, str], body: bytes) -> ServiceError:
+    """A handshake's HTTP error, not yet scrubbed. The names of `headers` are in lower case."""
     if 300 <= status < 400:
-        return "connection", f"HTTP {status}: {NO_REDIRECTS}"
+        return ServiceError("connection", f"HTTP {status}: {NO_REDIRECTS}")
     failure, cause = _STATUSES.get(status, ("service", "the server did not open a WebSocket"))
-    return failure, f"HTTP {status}: {cause}"
+    said = headers.get("dg-error") or body.decode(errors="replace").strip()  # Deepgram's header.
+    if said and failure != "auth":  # A refusal of a key often quotes part of it.
+        cause = f"{cause} ({said})"
+    return ServiceError(failure, f"HTTP {status}: {cause}", retry_after_ms=retry_after_ms(headers))
 
 
 class _WebSocket:

@@ -49,13 +49,13 @@ class Exchange:
     def finish(self) -> None:
         self._send(h11.EndOfMessage())
 
-    def respond(self, status: int, content_type: str, body: bytes) -> None:
-        self.start(status, content_type)
+    def respond(self, status: int, content_type: str, body: bytes, **headers: str) -> None:
+        self.start(status, content_type, **headers)
         self.write(body)
         self.finish()
 
-    def respond_json(self, document: object, status: int = 200) -> None:
-        self.respond(status, "application/json", msgspec.json.encode(document))
+    def respond_json(self, document: object, status: int = 200, **headers: str) -> None:
+        self.respond(status, "application/json", msgspec.json.encode(document), **headers)
 
     def has_key(self, api_key: str | None) -> bool:
         return not api_key or self.headers.get("authorization") == f"Bearer {api_key}"

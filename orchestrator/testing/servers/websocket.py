@@ -25,7 +25,7 @@ from orchestrator.providers.network.websocket import (
     LOST,
     MAX_FRAME_BYTES,
     ExplainClose,
-    why_refused,
+    refusal,
 )
 from orchestrator.providers.network.websocket_service import WebSocketService
 from orchestrator.runtime.groups import task_group
@@ -38,6 +38,7 @@ LOUD_LEVEL = 500
 END_OF_SPEECH_MS = 500
 
 _MAX_REASON_BYTES = 123
+_REFUSED = "The simulator refused."
 
 Close = tuple[int, str]
 """A close frame's code and reason."""
@@ -57,6 +58,12 @@ class Handshake(Struct, frozen=True):
 
     headers: dict[str, str]
     query: Query
+
+
+class _Refusal(Struct, frozen=True):
+    status: int
+    body: str = _REFUSED
+    headers: dict[str, str] = {}
 
 
 class Peer(Struct, frozen=True):
@@ -125,6 +132,7 @@ class SimulatedServer(ABC, Generic[P]):
         self.refused: list[float] = []
         self._api_key = api_key
         self._to_refuse = 0
+        self._refuse_with = _Refusal(503)
         self._aborts: set[Callable[[], None]] = set()
 
     def provider(self, **settings: Any) -> P:
@@ -139,9 +147,12 @@ class SimulatedServer(ABC, Generic[P]):
         for abort in list(self._aborts):
             abort()
 
-    def refuse(self, count: int) -> None:
-        """Answer the next `count` attempts to connect with HTTP 503."""
-        self._to_refuse = count
+    def refuse(
+        self, count: int, status: int = 503, error: str = _REFUSED, retry_after_s: int | None = None
+    ) -> None:
+        """Answer the next `count` attempts to connect with this HTTP status and body."""
+        headers = {} if retry_after_s is None else {"retry-after": str(retry_after_s)}
+        self._to_refuse, self._refuse_with = count, _Refusal(status, error, headers)
 
     @asynccontextmanager
     async def serve(self, ssl: SSLContext | None = None) -> AsyncIterator[str]:
@@ -169,9 +180,9 @@ class SimulatedServer(ABC, Generic[P]):
         self, url: str, headers: Mapping[str, str], *, scrub: Scrub, explain_close: ExplainClose
     ) -> AsyncIterator[Socket]:
         handshake = _handshake(url, headers.items())
-        if status := self._refusal(handshake):
-            failure, cause = why_refused(status)
-            raise ServiceError(failure, f"cannot connect to the simulator: {cause}")
+        if refused := self._refusal(handshake):
+            error = refusal(refused.status, refused.headers, refused.body.encode())
+            raise error.reworded(scrub(f"cannot connect to the simulator: {error}"))
         near, far = MemorySocket.pair()
 
         async def answer(connection: Connection) -> None:
@@ -218,19 +229,22 @@ class SimulatedServer(ABC, Generic[P]):
     def _lets_in(self, handshake: Handshake) -> bool:
         return self._has_key(handshake)
 
-    def _refusal(self, handshake: Handshake) -> int | None:
-        """The HTTP status with which an attempt to connect fails, if it does."""
+    def _refusal(self, handshake: Handshake) -> _Refusal | None:
+        """The HTTP answer with which an attempt to connect fails, if it does."""
         if not self._lets_in(handshake):
-            return 401
+            return _Refusal(401)
         if self._to_refuse <= 0:
             return None
         self._to_refuse -= 1
         self.refused.append(anyio.current_time())
-        return 503
+        return self._refuse_with
 
     def _screen(self, socket: ServerConnection, request: Request) -> Response | None:
-        status = self._refusal(_handshake(request.path, request.headers.raw_items()))
-        return socket.respond(status, "The simulator refused.") if status else None
+        if not (refused := self._refusal(_handshake(request.path, request.headers.raw_items()))):
+            return None
+        response = socket.respond(refused.status, refused.body)
+        response.headers.update(refused.headers)
+        return response
 
     async def _handle(self, socket: ServerConnection) -> None:
         assert socket.request

@@ -108,6 +108,25 @@ async def test_a_refused_handshake(status, failure):
     assert found.startswith(f"{failure}: cannot connect to {url}/path: HTTP {status}: ")
 
 
+@pytest.mark.parametrize(
+    ("status", "body", "header", "cause"),
+    [
+        (400, f"No such\nmodel for {KEY}", "", "open a WebSocket (No such model for [hidden])"),
+        (400, "<html>", "Bad language", "open a WebSocket (Bad language)"),
+        (402, "", "", "the account has no credit left"),
+        (401, "Bad key Test***XYZ", "", "the API key is missing or wrong"),
+    ],
+)
+async def test_a_refused_handshake_gives_the_servers_cause(status, body, header, cause):
+    def refuse(connection, _):
+        response = connection.respond(status, body)
+        response.headers["DG-Error"] = header
+        return response
+
+    async with server(process_request=refuse) as url:
+        assert (await failure_of(url)).endswith(cause)
+
+
 async def test_a_redirect_is_not_followed():
     seen = []
 

@@ -2,6 +2,8 @@ import asyncio
 import logging
 import subprocess
 import sys
+import time
+from email.utils import formatdate
 
 import pytest
 
@@ -105,6 +107,27 @@ async def test_an_error_status_names_its_cause_and_no_key(status, body, failure,
     async with answering(status, body) as url:
         found = await failure_of(OpenAIChat("m", url=url, api_key=KEY))
     assert found == (failure, f"{url}/chat/completions: HTTP {status}: {cause}".strip())
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait_ms"),
+    [
+        ({}, None),
+        ({"Retry-After": "2"}, 2000),
+        ({"Retry-After": "1", "Retry-After-Ms": "250.4"}, 250),
+        ({"Retry-After": "0.5", "Retry-After-Ms": "soon"}, 500),
+        ({"Retry-After": formatdate(1_000_030, usegmt=True)}, 30_000),
+        ({"Retry-After": formatdate(0, usegmt=True)}, 0),
+        ({"Retry-After": "1e30"}, 3_600_000),
+        *(({"Retry-After": bad}, None) for bad in ("nan", "inf", "", "1 Jan 99999 00:00 GMT")),
+    ],
+)
+async def test_a_refusal_says_how_long_to_wait(headers, wait_ms, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1_000_000)
+    async with answering(429, **headers) as url:
+        with pytest.raises(ServiceError) as raised:
+            await fetch(HttpService(url, None))
+    assert raised.value.retry_after_ms == wait_ms
 
 
 async def test_a_redirect_is_not_followed():

@@ -2,8 +2,12 @@
 
 import re
 import uuid
+from bisect import insort
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import AbstractAsyncContextManager, aclosing, suppress
+from dataclasses import dataclass
+from itertools import count
+from math import inf
 from typing import Self, Unpack
 
 import anyio
@@ -11,12 +15,13 @@ from anyio.streams.memory import MemoryObjectSendStream
 from msgspec import Struct, json
 
 from orchestrator.errors import ConfigError, ServiceError
-from orchestrator.providers.lifetimes import Shared
-from orchestrator.providers.network.messages import decoded, merged, to_json
+from orchestrator.providers.lifetimes import Shared, now
+from orchestrator.providers.network.messages import Json, decoded, merged, to_json
 from orchestrator.providers.network.secrets import Scrub
 from orchestrator.providers.network.settings import Settings
 from orchestrator.providers.network.websocket_service import WebSocketService
 from orchestrator.runtime.groups import task_group
+from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.ports import Socket
 from orchestrator.runtime.tasks import Supervisor
 from turn_events.base import Failure
@@ -32,6 +37,8 @@ _CORE = re.compile(r"\w(.*\w)?", re.DOTALL)
 _TRAILING_MARKS = re.compile(r"[^\w\s「『（(]*")
 
 MAX_UNREAD = 10_000
+CANCELLED_S = 1
+"""A cancelled context that has been silent for this long is over."""
 
 _FAILURES: dict[int | None, Failure] = {401: "auth", 403: "auth"}
 
@@ -56,36 +63,56 @@ class Message(Struct):
 _MESSAGES = json.Decoder(Message)
 
 
-class Connection:
-    """Only the tasks of `run` touch the socket, so cancelling a chunk is safe."""
+@dataclass(eq=False)
+class _Context:
+    """One speech chunk. `name` is its id at the service, which is new each time that it is sent."""
 
-    def __init__(self, scrub: Scrub) -> None:
+    number: int
+    request: Json
+    sink: MemoryObjectSendStream[Message | ServiceError]
+    name: str = ""
+    gone_at: float = inf
+    """Once cancelled: when it is taken to be over, as one that had not begun may get no `done`."""
+
+
+class Connection:
+    """Only the tasks of `run` touch the socket, so cancelling a chunk is safe.
+
+    Chunks wait in order for a place among the `max_contexts` on which the service works at once.
+    """
+
+    def __init__(self, scrub: Scrub, max_contexts: float) -> None:
         self.usable = True
         self._scrub = scrub
-        self._unfinished: dict[str, MemoryObjectSendStream[Message | ServiceError]] = {}
-        """Where the answers go, for each context on which the service has more work to do."""
-        self._unsent: dict[str, str] = {}
-        self._queued = anyio.Event()
+        self._max_contexts = self._places = max_contexts
+        self._numbers = count()
+        self._waiting: list[_Context] = []
+        self._active: dict[str, _Context] = {}
+        self._to_cancel: list[str] = []
+        self._changed = anyio.Event()
 
-    async def answers(self, name: str, request: str) -> AsyncGenerator[Message]:
+    async def answers(self, request: Json) -> AsyncGenerator[Message]:
         """The messages of one context. Leaving before its end cancels it."""
         sink, source = anyio.create_memory_object_stream[Message | ServiceError](MAX_UNREAD)
-        self._unfinished[name] = sink
-        self._queue(name, request)
+        self._waiting.append(context := _Context(next(self._numbers), request, sink))
+        self._changed.set()
         try:
             async with sink, source:
                 async for answer in source:
                     if isinstance(answer, ServiceError):
-                        raise ServiceError(answer.failure, str(answer))  # Others got it too.
+                        raise answer.reworded(str(answer))  # Others got it too.
                     if answer.type == "done":
                         return
                     yield answer
             raise ServiceError("service", "Cartesia sent audio far faster than it was read")
         finally:
-            # A cancel stops only work that has not begun, so what still comes is dropped by name.
-            unfinished = self._unfinished.pop(name, None)
-            if self._unsent.pop(name, None) is None and unfinished:
-                self._queue(name, to_json({"context_id": name, "cancel": True}))
+            if context in self._waiting:
+                self._waiting.remove(context)
+            elif context.name in self._active:
+                # A cancel stops only work that has not begun, so the context keeps its place.
+                context.gone_at = now() + CANCELLED_S
+                self._to_cancel.append(context.name)
+                self._changed.set()
 
     async def run(self, opening: AbstractAsyncContextManager[Socket]) -> None:
         try:
@@ -100,18 +127,30 @@ class Connection:
         except ServiceError as error:
             self._fail(error)
 
-    def _queue(self, name: str, frame: str) -> None:
-        self._unsent[name] = frame
-        self._queued.set()
-
     async def _write(self, socket: Socket) -> None:
         """A send fails only on a closed connection, which the reader reports."""
         with suppress(ServiceError):
             while True:
-                while self._unsent:
-                    await socket.send(self._unsent.pop(next(iter(self._unsent))))
-                self._queued = anyio.Event()
-                await self._queued.wait()
+                at = now()
+                self._active = {name: it for name, it in self._active.items() if it.gone_at > at}
+                self._changed = anyio.Event()
+                while frame := self._next_frame():
+                    await socket.send(to_json(frame))
+                soonest = min((it.gone_at for it in self._active.values()), default=inf)
+                with anyio.CancelScope(deadline=soonest):
+                    await self._changed.wait()
+
+    def _next_frame(self) -> Json | None:
+        if self._to_cancel:
+            return {"context_id": self._to_cancel.pop(0), "cancel": True}
+        if not self._waiting:
+            self._places = self._max_contexts  # The account's other users may have left.
+        elif len(self._active) < self._places:
+            context = self._waiting.pop(0)
+            context.name = uuid.uuid4().hex
+            self._active[context.name] = context
+            return {**context.request, "context_id": context.name}
+        return None
 
     def _route(self, frame: str | bytes) -> None:
         # An unreadable frame ends the connection, as it may have been anyone's audio.
@@ -119,16 +158,19 @@ class Connection:
         name, failed = message.context_id or "", message.type == "error"
         if failed and not name:
             raise self._explain(message)
-        if name in self._unfinished:
-            self._deliver(name, self._explain(message) if failed else message)
-            if failed or message.type == "done":
-                del self._unfinished[name]
-
-    def _deliver(self, name: str, answer: Message | ServiceError) -> None:
-        try:
-            self._unfinished[name].send_nowait(answer)
-        except (anyio.WouldBlock, anyio.ClosedResourceError):
-            self._unfinished[name].close()
+        if (context := self._active.get(name)) is None:
+            return
+        if failed or message.type == "done":
+            del self._active[name]
+            self._changed.set()
+        if context.gone_at < inf:
+            context.gone_at = now() + CANCELLED_S
+        elif failed and message.status_code == 429 and self._active:
+            # The plan allows no more than are open, and one of those will soon make room.
+            self._places = len(self._active)
+            insort(self._waiting, context, key=lambda it: it.number)
+        else:
+            _deliver(context, self._explain(message) if failed else message)
 
     def _explain(self, error: Message) -> ServiceError:
         cause = ": ".join(filter(None, (error.title, error.message))) or "no cause was given"
@@ -137,8 +179,15 @@ class Connection:
 
     def _fail(self, error: ServiceError) -> None:
         self.usable = False
-        for name in self._unfinished:
-            self._deliver(name, error)
+        for context in (*self._active.values(), *self._waiting):
+            _deliver(context, error)
+
+
+def _deliver(context: _Context, answer: Message | ServiceError) -> None:
+    try:
+        context.sink.send_nowait(answer)
+    except (anyio.WouldBlock, anyio.ClosedResourceError):
+        context.sink.close()
 
 
 class Cartesia(WebSocketService, Shared):
@@ -161,6 +210,7 @@ class Cartesia(WebSocketService, Shared):
         voice: str,
         language: str = "en",
         sample_rate: int = 24_000,
+        max_contexts: int | None = None,
         **settings: Unpack[Settings],
     ) -> None:
         super().__init__(model, **settings)
@@ -168,7 +218,10 @@ class Cartesia(WebSocketService, Shared):
             raise ConfigError("voice is empty: give the id of one of Cartesia's voices")
         if sample_rate not in RATES:
             raise ConfigError(f"sample_rate must be one of {', '.join(map(str, RATES))}")
+        if max_contexts is not None and (type(max_contexts) is not int or max_contexts < 1):
+            raise ConfigError("max_contexts must be a whole number, 1 or more")
         self.sample_rate = sample_rate
+        self._max_contexts = max_contexts or inf
         audio = {"container": "raw", "encoding": "pcm_s16le", "sample_rate": sample_rate}
         fields = {
             "model_id": self.model,
@@ -195,10 +248,9 @@ class Cartesia(WebSocketService, Shared):
         Raises `ServiceError` if Cartesia reports an error or the connection fails. Closing or
         cancelling the stream cancels this chunk at Cartesia, and disturbs no other.
         """
-        name = uuid.uuid4().hex
-        request = to_json({**self._fields, "context_id": name, "transcript": text})
+        request = {**self._fields, "transcript": storable(text)}
         places = _Places(text)
-        async with self, aclosing(self._connected().answers(name, request)) as messages:
+        async with self, aclosing(self._connected().answers(request)) as messages:
             async for message in messages:
                 if message.data:
                     yield message.data
@@ -208,7 +260,7 @@ class Cartesia(WebSocketService, Shared):
 
     def _connected(self) -> Connection:
         if self._connection is None or not self._connection.usable:
-            self._connection = Connection(self.scrub)
+            self._connection = Connection(self.scrub, self._max_contexts)
             self._tasks.spawn(self._connection.run(self.connect()))
         return self._connection
 

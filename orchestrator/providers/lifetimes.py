@@ -1,5 +1,7 @@
 """How long a provider's connections and background work last."""
 
+import asyncio
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Self, TypeVar
 
@@ -11,6 +13,14 @@ from turn_events.shield import shielded
 T = TypeVar("T")
 
 Report = Callable[[T], Awaitable[None]]
+
+
+def now() -> float:
+    """The loop's clock, which may be virtual. A codec is also used with no loop."""
+    try:
+        return asyncio.get_running_loop().time()
+    except RuntimeError:
+        return time.monotonic()
 
 
 class Shared:

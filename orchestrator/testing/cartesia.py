@@ -47,17 +47,24 @@ class SimulatedCartesia(SimulatedServer[Cartesia]):
 
     `speech` is a function of the text, or a sequence whose last entry is repeated. As on the real
     service, a cancel stops only a context whose audio has not begun. Frames are kept in `received`.
+    A context beyond `max_contexts` at once gets the status 429, and is counted in `over_limit`.
     """
 
     provider_type = Cartesia
     provider_defaults = {"voice": "simulated"}  # noqa: RUF012
 
     def __init__(
-        self, speech: Sequence[Speech] | Callable[[str], Speech] = (), *, api_key: str | None = None
+        self,
+        speech: Sequence[Speech] | Callable[[str], Speech] = (),
+        *,
+        max_contexts: int | None = None,
+        api_key: str | None = None,
     ) -> None:
         super().__init__(api_key)
         self._script = Script(speech, Speech())
-        self._contexts = 0
+        self._contexts = self._active = 0
+        self.max_contexts = max_contexts
+        self.over_limit = 0
         self.received: list[Json] = []
 
     async def _converse(self, peer: Peer) -> Close:
@@ -76,7 +83,19 @@ class SimulatedCartesia(SimulatedServer[Cartesia]):
                 cancelled.add(name)
             elif not request.more:
                 request.transcript = texts.pop(name)
-                peer.tasks.start_soon(self._speak, peer, request, cancelled)
+                peer.tasks.start_soon(self._admit, peer, request, cancelled)
+
+    async def _admit(self, peer: Peer, request: _Input, cancelled: set[str]) -> None:
+        if self.max_contexts is not None and self._active >= self.max_contexts:
+            self.over_limit += 1
+            error = _error("Too many contexts are active.", 429)
+            await peer.send(to_json(error | {"context_id": request.context_id}))
+            return
+        self._active += 1
+        try:
+            await self._speak(peer, request, cancelled)
+        finally:
+            self._active -= 1
 
     async def _speak(self, peer: Peer, request: _Input, cancelled: set[str]) -> None:
         self._contexts += 1
@@ -104,5 +123,5 @@ class SimulatedCartesia(SimulatedServer[Cartesia]):
         await send({"type": "done", "done": True, "status_code": 200})
 
 
-def _error(message: str) -> Json:
-    return {"type": "error", "done": True, "status_code": 400, "message": message}
+def _error(message: str, status: int = 400) -> Json:
+    return {"type": "error", "done": True, "status_code": status, "message": message}

@@ -143,6 +143,55 @@ async def test_a_reader_that_falls_far_behind_fails_and_its_chunk_is_cancelled(m
     assert server.received[1]["cancel"]
 
 
+@pytest.mark.parametrize(("told", "refusals"), [(2, 0), (None, 3), (3, 1)])
+async def test_chunks_over_the_limit_wait_their_turn(told, refusals):
+    server = SimulatedCartesia(max_contexts=2)
+    async with server.provider(max_contexts=told) as tts:
+        heard = await asyncio.gather(*(spoken(tts, "a " * n) for n in range(1, 6)))
+        assert [voices for voices, _ in heard] == [[(n, 300 * n)] for n in range(1, 6)]
+        assert server.over_limit == refusals
+        server.max_contexts, began = None, asyncio.get_running_loop().time()
+        await asyncio.gather(*(spoken(tts, "a") for _ in range(told or 9)))
+        assert asyncio.get_running_loop().time() - began == pytest.approx(0.16)
+
+
+@pytest.mark.parametrize(("cancel_s", "next_s"), [(0.05, 1.05), (0.2, 1.9)])
+async def test_a_cancelled_context_keeps_its_place_until_it_is_over(cancel_s, next_s):
+    server = SimulatedCartesia(max_contexts=1)
+    async with server.provider(max_contexts=1) as tts:
+        *unwanted, wanted = (asyncio.create_task(spoken(tts, it)) for it in ("a " * 30, "b", "c"))
+        await asyncio.sleep(cancel_s)
+        for task in unwanted:
+            task.cancel()
+        assert (await wanted)[0] == [(2, 300)]
+        assert asyncio.get_running_loop().time() == pytest.approx(next_s + 0.16)
+    assert server.over_limit == 0
+
+
+async def test_a_limit_that_others_have_used_up_is_a_failure():
+    with pytest.raises(ServiceError, match="Too many contexts"):
+        await spoken(SimulatedCartesia(max_contexts=0).provider(), "Hello")
+
+
+async def test_a_lost_connection_fails_the_chunks_that_wait():
+    server = SimulatedCartesia()
+    async with server.provider(max_contexts=1) as tts:
+        asyncio.get_running_loop().call_later(0.05, server.drop)
+        errors = await asyncio.gather(spoken(tts, "a"), spoken(tts, "b"), return_exceptions=True)
+    assert [error.failure for error in errors] == ["connection"] * 2
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+async def test_a_refused_connection_gives_its_cause_and_its_wait(in_memory):
+    server = SimulatedCartesia()
+    server.refuse(1, 429, "Too many sockets", retry_after_s=2)
+    async with server.serve() as url:
+        tts = server.provider() if in_memory else Cartesia(voice="v", url=url)
+        with pytest.raises(ServiceError, match=r"429.*Too many sockets") as raised:
+            await spoken(tts, "Hello")
+    assert raised.value.retry_after_ms == 2000
+
+
 async def test_a_wrong_key_is_an_auth_failure():
     async with SimulatedCartesia(api_key="secret").serve() as url:
         with pytest.raises(ServiceError, match="/tts/websocket: HTTP 401") as raised:
@@ -194,6 +243,7 @@ async def test_the_sdk_takes_the_simulator_for_its_server():
         ("", "missing required field `voice`"),
         ('voice = "v"\nsample_rate = 11025', "sample_rate must be one of"),
         ('voice = "v"\nsample_rate = 8000', "a service speaks at 8000"),
+        ('voice = "v"\nmax_contexts = 0', "max_contexts must be"),
         ('voice = "v"\noptions = {continue = true}', "cannot set continue"),
     ],
 )

@@ -18,11 +18,12 @@ INTERRUPTED = 130
 CUT_SHORT = 141  # What a shell reports for SIGPIPE.
 
 # Their exit code is a verdict, so one that is cut short must not read as a pass.
-_JUDGES = {"demo", "run", "actions", "replay", "check", "simulate", "gate", "probe"}
+_JUDGES = {"demo", "doctor", "run", "actions", "replay", "check", "simulate", "gate", "probe"}
 
 # Each command's module and its function or group. Only the one that is run is imported.
 COMMANDS = {
     "demo": "demo:demo",
+    "doctor": "doctor:doctor",
     "run": "run:run",
     "talk": "talk:talk",
     "sessions": "sessions:sessions",

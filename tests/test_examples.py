@@ -27,7 +27,7 @@ def video(folder, **seconds):
     for scene, count in seconds.items():
         (folder / scene).mkdir()
         for second in range(count):
-            (folder / scene / f"{second:03}.jpg").write_bytes(b"\xff\xd8")
+            (folder / scene / f"{second:03}.jpg").write_bytes(f"{scene} {second}".encode())
     return sorted(folder.glob("*/*.jpg"))
 
 
@@ -41,6 +41,7 @@ async def test_the_commentator_drops_a_scene_that_is_over(tmp_path):
     assert cut[1] < 4000
     assert len(server.images) == 9
     assert server.cues[-1].text == "A new scene begins: goal. Describe it."
+    assert [cue.picture for cue in server.cues] == [b"attack 0", b"attack 3", b"goal 0"]
 
 
 def test_the_commentator_writes_what_was_heard(tmp_path, monkeypatch, capsys):
@@ -50,9 +51,11 @@ def test_the_commentator_writes_what_was_heard(tmp_path, monkeypatch, capsys):
 
     async def run():
         reply = Reply("Goal!", audio_ms=1000, first_audio_ms=0)
-        async with SimulatedGemini([reply], api_key="key").serve() as url:
+        server = SimulatedGemini([reply], api_key="key")
+        async with server.serve() as url:
             monkeypatch.setattr("orchestrator.providers.gemini.Gemini.default_url", url)
             await runpy.run_path(COMMENTATOR)["main"](tmp_path)
+        assert server.cues[0].picture == b"goal 0"
 
     asyncio.run(run())
     assert capsys.readouterr().out == "Goal!\n"

@@ -115,6 +115,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     tools: Sequence[ToolDeclaration] = ()
     history: Sequence[Message] = ()
     fresh: bool = False
+    silent_tools: frozenset[str] = frozenset()
+    """The names of the tools whose results are not to be spoken about."""
 
 
 class Ask(Struct, frozen=True):

@@ -11,7 +11,7 @@ import anyio
 from orchestrator.errors import ServiceError
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import accepted, diagnose
-from orchestrator.runtime.ports import Command, Realtime, Samples, Setup, Socket
+from orchestrator.runtime.ports import Command, Image, Realtime, Samples, Setup, Socket
 from turn_events.base import Failure, Input
 from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault
 
@@ -46,6 +46,7 @@ class RealtimeConnection:
         self._outbox: asyncio.Queue[str] = asyncio.Queue()
         self._outbox_chars = 0
         self._held: deque[Command] = deque(maxlen=MAX_HELD_FRAMES)
+        self._held_image: Command | None = None
         self._deadline: asyncio.Timeout | None = None
         self._ready_at: float | None = None
         self._ready = self._shedding = self._leaving = self._fresh = self._opened = False
@@ -61,6 +62,8 @@ class RealtimeConnection:
         if not self._ready:
             if isinstance(command, Samples):
                 self._held.append(command)
+            elif isinstance(command, Image):  # A cue that waits for the connection is about it.
+                self._held_image = command
         elif not full:
             self.send(command)
         elif not self._shedding:
@@ -70,6 +73,8 @@ class RealtimeConnection:
     def reconnect(self, *, fresh: bool) -> None:
         """Leave this connection for a new one. `fresh`: the provider is to forget the call."""
         self._fresh = self._fresh or fresh
+        if fresh:
+            self._held_image = None
         self._ready = False
         if self._deadline is not None and not self._deadline.expired():
             self._leaving = True
@@ -157,5 +162,8 @@ class RealtimeConnection:
         assert self._deadline is not None
         self._deadline.reschedule(None)
         self._ready, self._ready_at = True, anyio.current_time()
+        if image := self._held_image:
+            self._held_image = None
+            self.send(image)
         while self._held:
             self.send(self._held.popleft())

@@ -184,7 +184,7 @@ async def sdk_session(sim, key, **settings):
             "response_modalities": ["AUDIO"],
             "system_instruction": "Be brief.",
             "output_audio_transcription": {},
-            "tools": [{"function_declarations": [{"name": "look"}]}],
+            "tools": [{"function_declarations": [{"name": "look", "behavior": "BLOCKING"}]}],
             **settings,
         }
         async with client.aio.live.connect(model="gemini-3.8-live", config=config) as session:

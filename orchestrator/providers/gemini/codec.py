@@ -1,6 +1,5 @@
 """Gemini Live's frames, to and from commands and events. No I/O."""
 
-import re
 from collections.abc import Iterator
 from itertools import count, takewhile
 from typing import Literal
@@ -8,7 +7,15 @@ from typing import Literal
 import msgspec
 
 from orchestrator.providers.gemini import frames
-from orchestrator.providers.gemini.setup import Resumption, client_content, setup_fields
+from orchestrator.providers.gemini.models import model_of
+from orchestrator.providers.gemini.schemas import restored
+from orchestrator.providers.gemini.setup import (
+    Resumption,
+    client_content,
+    declarations,
+    setup_fields,
+)
+from orchestrator.providers.lifetimes import now
 from orchestrator.providers.network.messages import (
     UNREADABLE,
     Json,
@@ -40,6 +47,8 @@ from turn_events.inputs import (
 )
 
 DEFAULT_MODEL = "gemini-3.1-flash-live-preview"
+PICTURE_S = 10
+"""An older picture no longer shows what a cue is about."""
 
 CueChannel = Literal["client_content", "realtime_input"]
 
@@ -60,14 +69,17 @@ class GeminiCodec:
         cue_channel: CueChannel = "client_content",
         options: Json | None = None,
     ) -> None:
-        self._model = model
-        self._voice = voice
+        options = frames.camel_keys(options or {})
+        self._model = model_of(model, options)
+        self._fields = setup_fields(model, self._model, voice, options)
         self._cue_channel = cue_channel
-        self._options = options or {}
+        self._parameters: dict[str, Json] = {}
+        self._picture: Json | None = None
+        self._picture_at = 0.0
         self._text_source: Literal["transcript", "parts"] | None = None
         self._made_up_ids: dict[str, str] = {}
         self._history_is_next = False
-        self._resumption = Resumption()
+        self._resumption = Resumption(self._model)
         self._calls = KnownCalls()
         self._late_result_waits = False
 
@@ -80,8 +92,9 @@ class GeminiCodec:
                 audio = {"data": command.pcm, "mimeType": f"audio/pcm;rate={command.rate}"}
                 message = {"realtimeInput": {"audio": audio}}
             case Image():
-                video = {"data": command.data, "mimeType": command.mime_type}
-                message = {"realtimeInput": {"video": video}}
+                self._picture = {"data": command.data, "mimeType": command.mime_type}
+                self._picture_at = now()
+                message = {"realtimeInput": {"video": self._picture}}
             case AudioEnd():
                 message = {"realtimeInput": {"audioStreamEnd": True}}
             case Ask() if command.text:
@@ -91,6 +104,7 @@ class GeminiCodec:
                 message = client_content((), reply=True)
             case ToolAnswer() if command.call in self._calls.made:
                 self._calls.made.remove(command.call)
+                self._resumption.open_calls.pop(command.call, None)
                 message = {"toolResponse": {"functionResponses": [self._answer(command)]}}
             case ToolAnswer():
                 return self._late_answer(command)
@@ -101,7 +115,14 @@ class GeminiCodec:
         return [to_json(message)]
 
     def _set_up(self, setup: Setup) -> Json:
-        fields = setup_fields(self._model, self._voice, setup, self._options)
+        fields = dict(self._fields)
+        if setup.instructions:
+            fields["systemInstruction"] = {"role": "user", "parts": [{"text": setup.instructions}]}
+        if declared := list(declarations(setup, self._model)):
+            fields["tools"] = [{"functionDeclarations": declared}, *fields.get("tools", ())]
+        self._parameters = {each["name"]: each.get("parameters", {}) for each in declared}
+        if setup.fresh:
+            self._picture = None
         self._calls = KnownCalls(self._resumption.begin(setup, fields))
         self._text_source, self._late_result_waits = None, False
         self._made_up_ids.clear()
@@ -111,7 +132,11 @@ class GeminiCodec:
         self._late_result_waits = False
         if self._cue_channel == "realtime_input":
             return {"realtimeInput": {"text": text}}
-        return client_content([("user", text)], reply=True)
+        message = client_content([("user", text)], reply=True)
+        picture, self._picture = self._picture, None
+        if picture and now() - self._picture_at <= PICTURE_S:  # A text turn misses the video.
+            message["clientContent"]["turns"][0]["parts"].insert(0, {"inlineData": picture})
+        return message
 
     def _late_answer(self, answer: ToolAnswer) -> list[str]:
         """Even a resumed session has given up the turn that made the call."""
@@ -124,7 +149,7 @@ class GeminiCodec:
         fields = {"name": answer.name, "response": {"error" if answer.failed else "output": result}}
         if self._made_up_ids.pop(answer.call, None) is None:
             fields["id"] = answer.call
-        if answer.silent and _takes_scheduling(self._model):
+        if answer.silent and self._model.lets_tools_choose:
             fields["scheduling"] = "SILENT"
         return fields
 
@@ -149,7 +174,9 @@ class GeminiCodec:
             self._late_result_waits = False  # The reply to this speech takes it up.
             out.append(UserText(heard.text))
         if message.tool_call_cancellation:
-            out += map(ToolWithdrawn, message.tool_call_cancellation.ids)
+            out += map(self._withdrawn, message.tool_call_cancellation.ids)
+        if content.model_turn or content.output_transcription or message.tool_call:
+            self._resumption.closing = False
         if content.interrupted:
             out.append(ProviderInterrupted())
         if (said := content.output_transcription) and said.text and self._text_from("transcript"):
@@ -158,11 +185,13 @@ class GeminiCodec:
             out += self._output(content.model_turn.parts)
         if message.tool_call:
             out += map(self._call, message.tool_call.function_calls)
-        if content.generation_complete:
+        if content.generation_complete and not self._resumption.closing:
             out.append(GenerationComplete())
         if message.usage_metadata:
             out.append(_usage(message.usage_metadata))
-        if content.turn_complete:
+        if content.turn_complete and self._resumption.closing:
+            self._resumption.closing = False
+        elif content.turn_complete:
             self._text_source = None
             out.append(_completion(content))
         if message.go_away:
@@ -193,8 +222,15 @@ class GeminiCodec:
         if not (call_id := call.id):
             call_id = f"unnamed-{next(_call_numbers)}"
             self._made_up_ids[call_id] = call.name
+        else:
+            self._resumption.open_calls[call_id] = call.name
         self._calls.made.add(call_id)
-        return ToolCall(call_id, call.name, to_json(call.args or {}))
+        arguments = restored(call.args or {}, self._parameters.get(call.name, {}))
+        return ToolCall(call_id, call.name, to_json(arguments))
+
+    def _withdrawn(self, call: str) -> ToolWithdrawn:
+        self._resumption.open_calls.pop(call, None)
+        return ToolWithdrawn(call)
 
     # A client's recorded frames
 
@@ -241,14 +277,6 @@ class GeminiCodec:
         result = to_json(next(iter(response.values())) if wrapped else response)
         failed = response.get("error") is not None
         return ToolResult(call, result, failed=failed, silent=answer.scheduling == "SILENT")
-
-
-def _takes_scheduling(model: str) -> bool:
-    """Only non-blocking calls do, the default from 3.8. Extended thinking closes over it."""
-    version = re.search(r"gemini-(?:live-)?(\d+)(?:\.(\d+))?", model)
-    if version is None or "thinking" in model:
-        return False
-    return (int(version[1]), int(version[2] or 0)) >= (3, 8)
 
 
 def _activity(activity: frames.VoiceActivity) -> Iterator[Input]:

@@ -115,6 +115,7 @@ class FunctionDeclaration(Object):
     description: str = ""
     parameters: dict[str, Any] | None = None
     parameters_json_schema: dict[str, Any] | None = None
+    behavior: str | None = None
 
 
 class Tool(Object):

@@ -1,5 +1,6 @@
 """A simulated Gemini Live server, on a loopback WebSocket or in memory."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import chain, count
 from typing import Literal
@@ -14,6 +15,7 @@ from orchestrator.providers.gemini import Gemini, GeminiCodec, frames
 from orchestrator.providers.network.messages import UNREADABLE, Json
 from orchestrator.runtime.ports import Samples
 from orchestrator.testing.gemini.replies import Reply, script, turn_complete
+from orchestrator.testing.gemini.rules import Rules
 from orchestrator.testing.script import HEARD, Script, transcript
 from orchestrator.testing.servers.websocket import (
     END_OF_SPEECH_MS,
@@ -29,6 +31,8 @@ from turn_events.inputs import Cue, ToolResult, VideoFrame
 __all__ = ["Reply", "SimulatedGemini"]
 
 BAD_REQUEST = 1007
+VIDEO_LAG_S = 1.5
+"""A text turn does not see a video frame that is newer than this."""
 
 _TIME_IS_UP: Close = (1008, "The session duration ran out.")
 _NOTHING_TO_SAY = Reply("", silent=True, first_audio_ms=0)
@@ -52,10 +56,11 @@ _SETUP_FIELDS = {
 
 
 class ReceivedCue(Struct, frozen=True):
-    """`at` is the loop's time in seconds."""
+    """`at` is the loop's time in seconds. `picture` is the newest one that the model saw."""
 
     text: str
     at: float
+    picture: bytes | None = None
 
 
 class Conversation(Struct):
@@ -67,6 +72,7 @@ class Conversation(Struct):
     """The turns that were sent as history, straight after the setup."""
     replies: int = 0
     utterances: int = 0
+    open_calls: set[str] = set()
 
 
 class SimulatedGemini(SimulatedServer[Gemini]):
@@ -159,6 +165,7 @@ class _Session:
     """Replies in flight end with the connection: a resumed one does not finish them."""
 
     _conversation: Conversation
+    _rules: Rules
 
     def __init__(self, server: SimulatedGemini, peer: Peer) -> None:
         self._server = server
@@ -167,6 +174,9 @@ class _Session:
         self._expects_history = False
         self._reader = GeminiCodec()
         self._open: list[_Turn] = []
+        self._lost_calls: set[str] = set()
+        self._video: deque[tuple[float, bytes]] = deque()
+        self._picture: bytes | None = None
         self._one_at_a_time = anyio.Lock(fast_acquire=True)
         self._quiet_ms: float | None = None  # None while the user is not speaking.
 
@@ -204,11 +214,14 @@ class _Session:
         fields = frames.camel_keys(msgspec.json.decode(frame))["setup"]
         if unknown := fields.keys() - _SETUP_FIELDS:
             raise frames.BadFrame(f"setup has no field {min(unknown)}")
+        self._rules = Rules(message.setup, fields)
         self._reader.read_client(message)
         self._server.setups.append(fields)
         resumption = message.setup.session_resumption
         handle = resumption.handle if resumption else ""
         self._conversation = self._server.conversation_for(handle)
+        if self._rules.recent:
+            self._lost_calls = set(self._conversation.open_calls)
         self._gives_handles, self._expects_history = resumption is not None, not handle
         self._peer.connection.resumed = bool(handle)
         await self._send({"setupComplete": {}})
@@ -218,6 +231,15 @@ class _Session:
         if message.setup or sum(map(bool, msgspec.structs.astuple(message))) != 1:
             raise frames.BadFrame("expected one of clientContent, realtimeInput and toolResponse")
         items = self._reader.read_client(message)
+        if message.tool_response:
+            self._rules.check(message.tool_response)
+        self._look(message)
+        if self._lost_calls and any(isinstance(item, Cue | ToolResult) for item in items):
+            # Whatever comes first only ends the turn that the last connection left open.
+            self._conversation.open_calls -= self._lost_calls
+            self._lost_calls = set()
+            await self._send(turn_complete())
+            return
         if message.client_content:
             self._take_content(message.client_content.turns, is_cue=bool(items))
         self._expects_history = False
@@ -227,7 +249,8 @@ class _Session:
                     await self._hear(item)
                 case Cue():
                     if item.text:
-                        self._server.cues.append(ReceivedCue(item.text, anyio.current_time()))
+                        cue = ReceivedCue(item.text, anyio.current_time(), self._picture)
+                        self._server.cues.append(cue)
                     await self._answer(item.text)
                 case VideoFrame():
                     self._server.images.append(item)
@@ -235,6 +258,16 @@ class _Session:
                     self._take_result(item)
         if message.realtime_input and message.realtime_input.audio_stream_end:
             await self._end_speech()
+
+    def _look(self, message: frames.ClientFrame) -> None:
+        now = anyio.current_time()
+        if message.realtime_input and (video := message.realtime_input.video):
+            self._video.append((now + VIDEO_LAG_S, frames.unbase64(video.data)))
+        while self._video and self._video[0][0] <= now:
+            self._picture = self._video.popleft()[1]
+        for turn in message.client_content.turns if message.client_content else ():
+            for blob in filter(None, (part.inline_data for part in turn.parts)):
+                self._picture = frames.unbase64(blob.data)
 
     def _take_content(self, turns: tuple[frames.Content, ...], is_cue: bool) -> None:
         conversation = self._conversation
@@ -248,6 +281,7 @@ class _Session:
 
     def _take_result(self, result: ToolResult) -> None:
         self._server.tool_responses.append(result)
+        self._conversation.open_calls.discard(result.call)
         for turn in self._open:
             if turn.call and turn.call == result.call:
                 turn.call, turn.result = "", result
@@ -295,6 +329,7 @@ class _Session:
             turn.playing.cancel()
         for turn in turns:
             if turn.call:
+                self._conversation.open_calls.discard(turn.call)
                 await self._send({"toolCallCancellation": {"ids": [turn.call]}})
             await self._send({"serverContent": {"interrupted": True}})
             await self._send(turn_complete())
@@ -325,11 +360,15 @@ class _Session:
             await checkpoint_if_cancelled()
             name, arguments = reply.tool
             turn.call, turn.answered = next(ids), anyio.Event()
+            self._conversation.open_calls.add(turn.call)
             call = {"id": turn.call, "name": name, "args": arguments}
             await self._send({"toolCall": {"functionCalls": [call]}})
+            if not self._rules.blocks(name):
+                status = {"interactionStatus": "IN_PROGRESS"} if self._rules.thinks_aside else {}
+                await self._send({"serverContent": {"turnComplete": True, **status}})
             await self._offer_handle(resumable=False)
             await turn.answered.wait()
-            if turn.result.silent:
+            if turn.result.silent and not self._rules.blocks(name):
                 return _NOTHING_TO_SAY
             if reply.then is None:
                 break

@@ -174,6 +174,8 @@ def test_a_call_with_no_id_is_answered_with_none():
         ("gemini-3.8-live-extended-thinking", None),
         ("gemini-3.1-flash-live-preview", None),
         ("gemini-live-2.5-flash", None),
+        ("gemini-live-1", "SILENT"),
+        ("models/gemini-4-live", "SILENT"),
     ],
 )
 def test_a_silent_answer(model, scheduling):

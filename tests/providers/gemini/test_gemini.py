@@ -14,6 +14,7 @@ from orchestrator.testing.gemini import SimulatedGemini
 from turn_events.inputs import ToolDeclaration
 
 KEY = "Test-key_0123456789abcdefXYZ"
+AS_TEXT = "A JSON object, written as a string."
 
 
 @pytest.fixture
@@ -137,11 +138,41 @@ def test_json_schema_becomes_the_dialect_of_the_service():
             "node": {
                 "type": "OBJECT",
                 "description": "A list.",
-                "properties": {"next": {"type": "OBJECT"}},
+                "properties": {"next": {"type": "STRING", "description": AS_TEXT}},
             },
         },
     }
     assert declared({"type": "object", "properties": {}}) is None
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        (
+            {
+                "anyOf": [{"type": "string", "format": "date"}, {"type": "null"}],
+                "description": "Day.",
+            },
+            {"type": "STRING", "nullable": True, "description": "Day. Format: date."},
+        ),
+        ({"type": "number", "exclusiveMinimum": 0}, {"type": "NUMBER", "description": "Above 0."}),
+        ({"enum": ["", "a"]}, {"type": "STRING", "description": 'One of ["","a"].'}),
+        (
+            {"type": "array", "prefixItems": [{"type": "integer"}, *[{"type": "string"}] * 2]},
+            {
+                "type": "ARRAY",
+                "items": {"anyOf": [{"type": "INTEGER"}, {"type": "STRING"}]},
+                "description": "In order: integer, string, string.",
+            },
+        ),
+        (
+            {"type": "object", "additionalProperties": {"type": "integer"}, "default": {}},
+            {"type": "STRING", "description": f'Each value is {{"type":"INTEGER"}}. {AS_TEXT}'},
+        ),
+    ],
+)
+def test_what_has_no_keyword_is_put_into_words(schema, expected):
+    assert declared({"type": "object", "properties": {"x": schema}})["properties"]["x"] == expected
 
 
 def test_a_schema_that_cannot_be_declared_names_its_tool():

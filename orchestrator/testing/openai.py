@@ -1,6 +1,6 @@
 """A simulated OpenAI-compatible server: chat, speech and transcription, on loopback HTTP."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from email import message_from_bytes
 from typing import Any, Literal
@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.providers.network.messages import Json, arguments_text
+from orchestrator.testing.openai_rules import chat_faults
 from orchestrator.testing.script import HEARD, Script, ToolUse, check_timing, tokens
 from orchestrator.testing.servers.http import Exchange, serve_http
 from orchestrator.testing.voice import BYTES_PER_MS, voice
@@ -78,7 +79,8 @@ class SimulatedOpenAI:
 
     That function is given a chat request's body, the text to speak, or an upload's form. Speech is
     `voice(mark(text), duration_ms(text))`; by default request number n has mark n. Requests are
-    kept in `chats`, `speeches` and `uploads`.
+    kept in `chats`, `speeches` and `uploads`. A chat request that the named model's real server
+    would refuse uses no entry of the script, and its error is kept in `refused`.
     """
 
     def __init__(
@@ -98,6 +100,7 @@ class SimulatedOpenAI:
         self.mark = mark
         self.duration_ms = duration_ms
         self.chats: list[Received] = []
+        self.refused: list[str] = []
         self.speeches: list[Received] = []
         self.uploads: list[Received] = []
 
@@ -130,6 +133,7 @@ class SimulatedOpenAI:
 
     async def _complete(self, exchange: Exchange) -> None:
         body = _json_body(exchange, "messages", list)
+        self._check(body["messages"], chat_faults(body))
         answer = _Answer(exchange, body, self.chats)
         reply = self._chat.entry(len(self.chats), body)
         number = len(self.chats)
@@ -150,6 +154,12 @@ class SimulatedOpenAI:
             exchange.write(b"data: [DONE]\n\n")
         if reply.ending != "cut":
             answer.finish()
+
+    def _check(self, history: list[object], faults: Iterator[str]) -> None:
+        readable = all(isinstance(each, dict) for each in history)
+        if fault := next(faults, "") if readable else "The history must be a list of objects.":
+            self.refused.append(fault)
+            raise _Refused(400, fault)
 
     async def _speak(self, exchange: Exchange) -> None:
         body = _json_body(exchange, "input", str)

@@ -1,31 +1,19 @@
 """An LLM behind an OpenAI-compatible /chat/completions."""
 
-import re
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from typing import Unpack
-
-import httpx2
-import msgspec
-
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
-from orchestrator.providers.network.http import read_documents
-from orchestrator.providers.network.messages import Json, remember
-from orchestrator.providers.network.settings import Settings
+from orchestrator.providers.network.messages import Json
 from orchestrator.providers.openai.completion import Completion
-from orchestrator.providers.openai.endpoint import OpenAIEndpoint
+from orchestrator.providers.openai.llm import OpenAILlm
 from orchestrator.providers.openai.protocol import declare
 from orchestrator.providers.seeding import CUT_MARK, heard_text
-from orchestrator.runtime.ports import LlmOutput, Request
-from turn_events.inputs import ToolCall
+from orchestrator.runtime.ports import Request
 
-MAX_SIGNATURES = 4096
-
-_MUST_ALTERNATE = re.compile(r"\balternat(e|ing)\b|successive user", re.IGNORECASE)
+# Google's stand-in for the signature of a call that another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class OpenAIChat(OpenAIEndpoint):
+class OpenAIChat(OpenAILlm):
     """An `Llm`. Its key is in `OPENAI_API_KEY`, and `options` go into each request.
 
     Making one raises `ConfigError` for a missing key or a bad setting.
@@ -33,83 +21,73 @@ class OpenAIChat(OpenAIEndpoint):
 
     path = "/chat/completions"
     reserved = ("messages", "tools", "stream", "n")
+    quirks = {  # noqa: RUF012
+        "strict_order": r"(?i)\balternat(e|ing)\b|successive user|role \W*user\W* after role"
+        r"|call turn comes immediately after",
+        "tools_without_reasoning": r"(?i)tools with reasoning_effort",
+        "reasoning_back": r"(?i)reasoning_content.*passed back|missing.*reasoning_content",
+        "signed_calls": r"(?i)missing.*thought.signature",
+    }
 
-    def __init__(self, model: str, **settings: Unpack[Settings]) -> None:
-        super().__init__(model, **settings)
-        self._fields = self.with_options(stream=True, stream_options={"include_usage": True})
-        self._must_alternate = False
-        self._signatures: dict[tuple[str, str], msgspec.Raw] = {}
+    def _reader(self, request: Request) -> Completion:
+        return Completion(request.id)
 
-    async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
-        """Stream one reply. Its tool calls come last, and only if the stream ended well.
-
-        Raises `ServiceError` if the server refuses, fails, or sends an unreadable or unfinished
-        reply. Closing or cancelling the stream hangs up on the server.
-        """
-        apart = [self._entry(request.session, message) for message in request.messages]
-        entries = _alternating(apart) if self._must_alternate else apart
-        while True:
-            completion = Completion(request.id)
-            try:
-                async with (
-                    self.post_json(self._body(request, entries), {"X-Request-Id": request.id}) as r,
-                    aclosing(read_documents(r)) as documents,
-                ):
-                    try:
-                        async for document in documents:
-                            for output in completion.read(document):
-                                yield output
-                    except httpx2.TransportError:
-                        if not completion.finished:
-                            raise
-                    last = completion.close()
-                break
-            except ServiceError as error:
-                merged = _alternating(apart)
-                if completion.began or merged == entries or not _MUST_ALTERNATE.search(str(error)):
-                    raise
-                self._must_alternate, entries = True, merged
-        # Gemini refuses a history whose tool call lacks the signature that it came with.
-        for call, signature in completion.signatures().items():
-            remember(self._signatures, (request.session, call), signature, MAX_SIGNATURES)
-        for output in last:
-            yield output
-
-    def _body(self, request: Request, entries: list[Json]) -> Json:
+    def _body(self, request: Request, quirks: frozenset[str]) -> Json:
+        body = self.with_options(stream=True, stream_options={"include_usage": True})
+        entries = [self._entry(request, message, quirks) for message in request.messages]
+        if "strict_order" in quirks:
+            entries = _alternating(entries)
+        if "reasoning_back" in quirks:  # The words are not kept, and an empty field will do.
+            blank = {"reasoning_content": ""}
+            entries = [it | blank if it["role"] == "assistant" else it for it in entries]
         if request.instructions:
             entries = [{"role": "system", "content": request.instructions}, *entries]
-        body = {**self._fields, "messages": entries}
         if request.tools:
             body["tools"] = [{"type": "function", "function": declare(t)} for t in request.tools]
-        return body
+            if "tools_without_reasoning" in quirks and "reasoning_effort" not in self.options:
+                body["reasoning_effort"] = "none"
+        return body | {"messages": entries}
 
-    def _entry(self, session: str, message: Message) -> Json:
+    def _entry(self, request: Request, message: Message, quirks: frozenset[str]) -> Json:
         text = heard_text(message)
         entry: Json = {"role": message.role, "content": text}
         if message.role == "tool":
             entry["tool_call_id"] = message.call
-        if message.calls:
-            entry["tool_calls"] = [self._call_entry(session, call) for call in message.calls]
-            entry["content"] = text or None
+        calls: list[Json] = []
+        for call in message.calls:
+            function = {"name": call.name, "arguments": call.arguments}
+            signature = dict(self._signature(request, call))
+            if details := signature.pop("reasoning_details", None):
+                entry["reasoning_details"] = details
+            calls.append({"id": call.call, "type": "function", "function": function, **signature})
+        if calls:
+            entry |= {"content": text or None, "tool_calls": calls}
+            if "signed_calls" in quirks:  # Gemini signs only the first of a batch.
+                calls[0].setdefault("extra_content", _UNSIGNED)
         return entry
 
-    def _call_entry(self, session: str, call: ToolCall) -> Json:
-        function = {"name": call.name, "arguments": call.arguments}
-        entry: Json = {"id": call.call, "type": "function", "function": function}
-        if signature := self._signatures.get((session, call.call)):
-            entry["extra_content"] = signature
-        return entry
+    def _explained(self, error: ServiceError, quirks: frozenset[str]) -> ServiceError:
+        if "tools_without_reasoning" not in quirks or "reasoning_effort" not in str(error):
+            return error
+        way_out = 'use OpenAIResponses, which is provider = "openai_responses" in a bot file'
+        return error.reworded(f"{error} (For tools with reasoning, {way_out}.)")
 
 
 def _alternating(entries: list[Json]) -> list[Json]:
-    """The history as strict chat templates want it: the user first, and no role twice running."""
+    """The history as strict servers want it.
+
+    The user is first, no role comes twice running, and the assistant follows tools' results.
+    """
     merged: list[Json] = []
     if entries and entries[0]["role"] != "user":
         merged.append({"role": "user", "content": CUT_MARK})
     for entry in entries:
-        if merged and merged[-1]["role"] == entry["role"] != "tool":
+        last = merged[-1]["role"] if merged else None
+        if last == entry["role"] != "tool":
             texts = filter(None, (merged[-1]["content"], entry["content"]))
             merged[-1] = merged[-1] | entry | {"content": "\n".join(texts)}
+        elif (last, entry["role"]) == ("tool", "user"):
+            merged += {"role": "assistant", "content": CUT_MARK}, entry
         else:
             merged.append(entry)
     return merged

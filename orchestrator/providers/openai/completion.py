@@ -4,15 +4,13 @@ import msgspec
 from msgspec import Raw, Struct
 
 from orchestrator.errors import ServiceError
-from orchestrator.providers.network.messages import arguments_text
+from orchestrator.providers.network.messages import Json, arguments_text
 from orchestrator.providers.openai.endpoint import DONE, Answer, read_answer
-from orchestrator.providers.openai.protocol import checked_arguments
+from orchestrator.providers.openai.llm import MAX_SIGNATURE_BYTES, Signature
+from orchestrator.providers.openai.protocol import check_size, checked_arguments
 from orchestrator.runtime.ports import LlmOutput
 from turn_events.base import Count
 from turn_events.inputs import Thinking, ToolCall, Usage
-
-MAX_CALLS = 128
-MAX_ARGUMENT_CHARS = 2**20
 
 _FAILED_FINISHES = ("content_filter", "error", "abort", "insufficient_system_resource")
 
@@ -29,11 +27,17 @@ class _Fragment(Struct):
     extra_content: dict[str, object] | None = None
 
 
+class _Part(Struct):
+    type: str = "text"
+    text: str | None = None
+
+
 class _Delta(Struct):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
+    reasoning_details: list[Json] | None = None
     tool_calls: list[_Fragment] | None = None
 
 
@@ -65,7 +69,7 @@ _DECODER = msgspec.json.Decoder(_Chunk)
 
 
 class Completion:
-    """`read` each document of the answer, then `close`. Both raise `ServiceError`."""
+    """A `Reader`."""
 
     def __init__(self, request_id: str) -> None:
         self.began = False
@@ -75,7 +79,8 @@ class Completion:
         self._thinking = False
         self._spoke = False
         self._calls: list[_Call] = []
-        self._argument_chars = 0
+        self._argument_chars = self._detail_bytes = 0
+        self._details: list[Json] = []
         self._usage: _Usage | None = None
 
     def read(self, document: bytes) -> list[LlmOutput]:
@@ -95,7 +100,6 @@ class Completion:
         return self._read_delta(delta) if delta else []
 
     def close(self) -> list[LlmOutput]:
-        """The tool calls and the usage."""
         self._check_ending()
         outputs: list[LlmOutput] = []
         for number, call in enumerate(self._calls):
@@ -107,18 +111,33 @@ class Completion:
             outputs.append(Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0))
         return outputs
 
-    def signatures(self) -> dict[str, Raw]:
-        """What the server wants back with each call, by the call's id."""
-        return {call.id: call.signature for call in self._calls if call.id and call.signature}
+    def signatures(self) -> dict[str, Signature]:
+        """Gemini signs a call. OpenRouter passes on the reasoning that led to all of them."""
+        found = {
+            call.id: {"extra_content": call.signature} if call.signature else {}
+            for call in self._calls
+            if call.id
+        }
+        if found and self._details:
+            details = msgspec.json.encode(self._details)
+            if len(details) <= MAX_SIGNATURE_BYTES:
+                next(iter(found.values()))["reasoning_details"] = Raw(details)
+        return {call: signature for call, signature in found.items() if signature}
 
     def _read_delta(self, delta: _Delta) -> list[LlmOutput]:
         outputs: list[LlmOutput] = []
-        if (delta.reasoning or delta.reasoning_content) and not self._thinking:
+        text, thinks = delta.content, bool(delta.reasoning or delta.reasoning_content)
+        if isinstance(text, list):  # As from Mistral's reasoning models.
+            thinks |= any(part.type == "thinking" for part in text)
+            text = "".join(part.text or "" for part in text if part.type == "text")
+        if thinks and not self._thinking:
             self._thinking = True
             outputs.append(Thinking())
-        if text := delta.content or delta.refusal:
+        if text := text or delta.refusal:
             self._thinking, self._spoke = False, True
             outputs.append(text)
+        for detail in delta.reasoning_details or ():
+            self._add_detail(detail)
         for fragment in delta.tool_calls or ():
             self._join(fragment)
         return outputs
@@ -132,9 +151,24 @@ class Completion:
         if fragment.extra_content:
             call.signature = Raw(msgspec.json.encode(fragment.extra_content))
         self._argument_chars += len(arguments)
-        if len(self._calls) > MAX_CALLS or self._argument_chars > MAX_ARGUMENT_CHARS:
-            limits = f"{MAX_CALLS} tool calls or {MAX_ARGUMENT_CHARS} characters of arguments"
-            raise ServiceError("malformed", f"the reply has over {limits}")
+        check_size(len(self._calls), self._argument_chars)
+
+    def _add_detail(self, detail: Json) -> None:
+        """A block of reasoning comes in pieces, and is signed as a whole."""
+        if self._detail_bytes > MAX_SIGNATURE_BYTES:
+            self._details = []
+            return
+        last = self._details[-1] if self._details else {}
+        words = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(
+            str(last.get("type"))
+        )
+        if words and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            whole = f"{last.get(words) or ''}{detail.get(words) or ''}"
+            self._detail_bytes += len(str(detail.get(words)))
+            last |= {key: value for key, value in detail.items() if value} | {words: whole}
+        else:
+            self._detail_bytes += len(str(detail))
+            self._details.append(detail)
 
     def _call_of(self, fragment: _Fragment, function: _Function) -> _Call:
         """Gemini may leave `index` out, so a new id or a bare name also begins a call."""

@@ -14,6 +14,8 @@ from turn_events.inputs import ToolDeclaration
 
 SAMPLE_RATE = 24_000
 KEY_ENV = "OPENAI_API_KEY"
+MAX_CALLS = 128
+MAX_ARGUMENT_CHARS = 2**20
 
 # OpenAI quotes a refused key with its middle starred out, so an exact match would miss it.
 _KEY = re.compile(r"\b(sk-|ek_)[\w*.-]+")
@@ -57,6 +59,12 @@ def hide_keys(text: str) -> str:
 def declare(tool: ToolDeclaration) -> dict[str, Any]:
     parameters = msgspec.Raw(tool.parameters)
     return {"name": tool.name, "description": tool.description, "parameters": parameters}
+
+
+def check_size(calls: int, argument_chars: int) -> None:
+    if calls > MAX_CALLS or argument_chars > MAX_ARGUMENT_CHARS:
+        limits = f"{MAX_CALLS} tool calls or {MAX_ARGUMENT_CHARS} characters of arguments"
+        raise ServiceError("malformed", f"the reply has over {limits}")
 
 
 def checked_arguments(name: str, arguments: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
-from orchestrator.providers.openai import chat as openai_chat
+from orchestrator.providers.openai import llm as openai_llm
 from orchestrator.providers.openai.chat import OpenAIChat
 from orchestrator.runtime.ports import Request
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI
@@ -135,6 +135,14 @@ ENDED_EARLY = "connection: the answer ended before the reply was finished"
         ([fragment("pay", "{}", id="a")], [ENDED_EARLY]),
         ([HI, "data: [DONE]"], ["Hi"]),
         ([HI, delta("length")], ["Hi"]),
+        (
+            [
+                delta(content=[{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}]),
+                delta(content=[{"type": "text", "text": "Hi"}, {"type": "reference"}]),
+                STOP,
+            ],
+            [Thinking(), "Hi"],
+        ),
         ([delta(refusal="I can't."), STOP], ["I can't."]),
         ([HI, 'error: {"code":500,"message":"no slot"}'], ["Hi", "service: no slot"]),
         ([HI, STOP, {"error": "late"}], ["Hi", "service: late"]),
@@ -240,7 +248,7 @@ async def test_the_request_holds_the_history_as_heard():
 
 
 async def test_a_signature_goes_back_to_its_own_session_until_it_is_forgotten(monkeypatch):
-    monkeypatch.setattr(openai_chat, "MAX_SIGNATURES", 2)
+    monkeypatch.setattr(openai_llm, "MAX_SIGNATURES", 2)
     signature, sent = {"google": {"thought_signature": "abc"}}, []
     body = sse(fragment("a", "{}", id="1", extra_content=signature), STOP)
     async with replaying(body, sent=sent) as llm:
@@ -267,6 +275,67 @@ async def test_roles_are_merged_for_a_server_that_insists_and_that_is_remembered
         assert server.chats[2].body["messages"][2]["content"] == "A\nB"
         assert await outputs_of(llm) == ["service: HTTP 400: Conversation roles must alternate."]
         assert len(server.chats) == 4
+
+
+def exchange(call):
+    made = Message("assistant", calls=(ToolCall(call, "look", "{}"),))
+    return made, Message("tool", "7", call=call)
+
+
+SPOKEN_OVER = request(
+    Message("user", "Look"),
+    *exchange("a"),
+    Message("user", "No, again"),
+    Message("assistant", "One moment."),
+    *exchange("b"),
+    tools=[ToolDeclaration("look")],
+)
+
+
+@pytest.mark.parametrize(
+    ("model", "refusals"),
+    [
+        ("any", 0),
+        ("gpt-6-luna", 1),
+        ("mistral-small", 1),
+        ("deepseek-v4", 1),
+        ("gemini-3-flash", 2),
+    ],
+)
+async def test_what_a_server_insists_on_is_learnt_once(model, refusals):
+    server = SimulatedOpenAI([ChatReply("Yes.")])
+    async with server.serve() as url:
+        llm = OpenAIChat(model, url=url)
+        assert [(await outputs_of(llm, SPOKEN_OVER))[0] for _ in range(2)] == ["Yes."] * 2
+        await outputs_of(llm)
+    assert len(server.refused) == refusals
+    assert "reasoning_effort" not in server.chats[-1].body
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "refusals"),
+    [("gpt-6-astra", {}, 2), ("gpt-6-luna", {"reasoning_effort": "low"}, 1)],
+)
+async def test_a_model_that_must_reason_is_sent_to_the_responses_api(model, options, refusals):
+    server = SimulatedOpenAI()
+    async with server.serve() as url:
+        (failure,) = await outputs_of(OpenAIChat(model, url=url, options=options), SPOKEN_OVER)
+    assert "use OpenAIResponses" in failure
+    assert len(server.refused) == refusals
+
+
+@pytest.mark.parametrize("long", [False, True])
+async def test_reasoning_details_go_back_whole_with_their_calls(long):
+    def thought(**fields):
+        return delta(reasoning_details=[{"type": "reasoning.text", "index": 0, **fields}])
+
+    sealed, sent = {"type": "reasoning.encrypted", "data": "x" * 70_000 * long}, []
+    thoughts = thought(text="a", signature=None), thought(text="b"), thought(signature="s")
+    body = sse(*thoughts, delta(reasoning_details=[sealed]), fragment("a", "{}", id="1"), STOP)
+    async with replaying(body, sent=sent) as llm:
+        await outputs_of(llm, request(Message("assistant", calls=tuple(await outputs_of(llm)))))
+    whole = {"type": "reasoning.text", "index": 0, "text": "ab", "signature": "s"}
+    assert sent[1]["messages"][0].get("reasoning_details") == (None if long else [whole, sealed])
 
 
 @pytest.mark.parametrize(

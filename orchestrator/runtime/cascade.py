@@ -10,6 +10,7 @@ from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot, CallConfig
+from orchestrator.runtime.context_window import ContextWindow
 from orchestrator.runtime.loggable import accepted, as_bytes, countable, diagnose, storable
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
 from orchestrator.runtime.tasks import Supervisor, close_stream
@@ -35,6 +36,9 @@ class Cascade:
     _wanted: dict[int, asyncio.Task[None]] = field(default_factory=dict)
     _opening: list[Message] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self._llms = [ContextWindow(llm) for llm in self._bot.llms]
+
     def ask(self, decision: SendRequest, notes: list[str]) -> None:
         ledger, bot = self._ledger, self._bot
         turn = ledger.turns[decision.turn]
@@ -56,7 +60,7 @@ class Cascade:
             purpose=turn.purpose,
         )
         reply = _Reply(number, request.id, self._submit, bot.moderate)
-        work = self._run(number, "LLM", bot.llms[decision.service], request, reply)
+        work = self._run(number, "LLM", self._llms[decision.service], request, reply)
         self._wanted[number] = self._supervisor.spawn(work)
 
     def _for_one_turn(

@@ -11,11 +11,11 @@ import anyio
 
 from orchestrator.errors import ServiceError
 from orchestrator.gates.probe import probe
-from orchestrator.gates.readiness import EXPLANATIONS, ProbeSettings, Report, Why
+from orchestrator.gates.readiness import EXPLANATIONS, Pingable, ProbeSettings, Report, Why
 from orchestrator.runtime.ports import Llm, LlmOutput, Request, Tagged
 from orchestrator.runtime.tasks import close_stream
 from turn_events.base import Admission
-from turn_events.inputs import Admitted
+from turn_events.inputs import Admitted, ToolCall
 from turn_events.log.store import Log
 from turn_events.shield import shielded
 
@@ -23,6 +23,11 @@ logger = logging.getLogger("orchestrator")
 
 RENEW_AT = 0.8
 FIRST_RETRY_S = 10.0
+# A request that ends well within this time of a failure shows that the agent is not down.
+DOUBT_S = 1.0
+
+# Verdicts that end when the agent is back, and that a probe reaches with one request.
+_OUTAGES: tuple[Why, ...] = ("unreachable", "failed", "first_event_timeout", "stalled")
 
 
 class Gate:
@@ -41,6 +46,8 @@ class Gate:
         self.report: Report | None = None
         self._verdict: tuple[Admission, Why] = ("BLOCKED", "not_probed")
         self._expires = self._due = self._probed = -math.inf
+        self._doubted = math.inf
+        """When to probe because of a request that went wrong, unless one goes well first."""
         self._retry_s = FIRST_RETRY_S
         self._users = 0
         self._renewing: asyncio.Task[None] | None = None
@@ -72,19 +79,45 @@ class Gate:
         admission, why = self._in_force()
         if admission == "BLOCKED":
             raise ServiceError("service", f"{self.model} is BLOCKED: {EXPLANATIONS[why]}")
-        stream = self.ungated(request)
+        stream, spoke, silent_since = self.ungated(request), False, _now()
         try:
             async for piece in stream:
                 if type(piece) is Tagged and piece.request_id != request.id:
                     self._verdict = ("BLOCKED", "miscorrelated")
                     self._probe_by(_now() + FIRST_RETRY_S)
+                if isinstance(piece, str | Tagged | ToolCall):
+                    spoke, silent_since = True, _now()
                 yield piece
-        except ServiceError as error:
-            if error.failure in ("auth", "connection"):
+        except Exception as error:
+            if isinstance(error, ServiceError) and error.failure in ("auth", "connection"):
                 self._probe_by(self._probed + FIRST_RETRY_S)
+            self._note_outcome(well=False)
             raise
+        except BaseException:  # A hung agent raises nothing: whoever waits for it gives up.
+            budgets = self.settings.budgets
+            if (_now() - silent_since) * 1000 > budgets.first_ms + budgets.second_ms:
+                self._note_outcome(well=False)
+            raise
+        else:
+            self._note_outcome(well=spoke)
         finally:
             await close_stream(stream)
+
+    async def watch(self, every_s: float) -> None:
+        """Notice an outage, and its end, without waiting for a request. It runs until cancelled.
+
+        Only a change in a ping's answer leads to a probe: a sound agent may refuse every ping.
+        """
+        latest = ""
+        while True:
+            await anyio.sleep(every_s)
+            before = latest
+            if isinstance(self.ungated, Pingable):
+                latest = "timeout"
+                with anyio.move_on_after(self.settings.budgets.timeout_ms / 1000):
+                    latest = await self.ungated.ping()
+            if latest != before or self._verdict[1] in _OUTAGES:
+                self._probe_by(self._probed + min(every_s, FIRST_RETRY_S))
 
     async def __aenter__(self) -> Self:
         if isinstance(self.ungated, AbstractAsyncContextManager):
@@ -118,15 +151,20 @@ class Gate:
             return "TEXT_ONLY", "expired"
         return self._verdict
 
+    def _note_outcome(self, *, well: bool) -> None:
+        due = max(_now() + DOUBT_S, self._probed + FIRST_RETRY_S)
+        self._doubted = math.inf if well else min(self._doubted, due)
+        self._probe_by(self._due)
+
     def _probe_by(self, due: float) -> None:
         self._due = min(self._due, due)
         if self._pause is not None:
-            self._pause.deadline = self._due
+            self._pause.deadline = min(self._due, self._doubted)
 
     async def _renew(self, entered: anyio.CancelScope) -> None:
         with entered:
             while not entered.cancel_called:
-                with anyio.CancelScope(deadline=self._due) as self._pause:
+                with anyio.CancelScope(deadline=min(self._due, self._doubted)) as self._pause:
                     await anyio.sleep_forever()
                 await self._judge()
 
@@ -136,7 +174,7 @@ class Gate:
             report = await probe(self.ungated, settings, self.log)
         except Exception:
             logger.exception("the probe of %s broke down", self.model)
-            self._due = _now() + FIRST_RETRY_S
+            self._due, self._doubted = _now() + FIRST_RETRY_S, math.inf
         else:
             if settings is not self.settings:
                 return
@@ -146,15 +184,15 @@ class Gate:
     def _store(self, report: Report) -> None:
         verdict = (report.admission, report.reason)
         wait = self.settings.valid_ms / 1000 * RENEW_AT
-        if report.admission == "VOICE_READY":
+        if report.admission != self._verdict[0]:
             self._retry_s = FIRST_RETRY_S
-        else:
+        if report.admission != "VOICE_READY":
             wait = min(wait, self._retry_s)
             self._retry_s = 2 * wait
             if verdict != self._verdict:
                 logger.warning("%s", report)
         self.report, self._verdict, self._probed = report, verdict, _now()
-        self._due = self._probed + wait
+        self._due, self._doubted = self._probed + wait, math.inf
         self._expires = self._probed + self.settings.valid_ms / 1000
 
 

@@ -114,6 +114,14 @@ class Agent(Protocol):
         """Of the session's latest request, once any cancelling of it is over."""
 
 
+@runtime_checkable
+class Pingable(Protocol):
+    """An LLM whose server can be asked something that runs no model."""
+
+    async def ping(self) -> str:
+        """A word for how the server refused, or "" if it answered."""
+
+
 class _Observed(Struct, frozen=True, kw_only=True):
     """Times are from the sending of a request."""
 

@@ -37,6 +37,8 @@ class SimulatedAgent(Struct, kw_only=True):
     api_key: str | None = None
     down: bool = False
     """Its card is still served, but every call gets HTTP 503."""
+    hung: bool = False
+    """Its card is still served, but no call is answered."""
     wrong_id: Literal["request", "task", "context"] | None = None
     """Its text comes under another's id."""
     ignores_cancel: bool = False
@@ -64,14 +66,21 @@ class SimulatedAgent(Struct, kw_only=True):
             exchange.respond(401, "text/plain", b"Unauthorized")
         elif self.down:
             exchange.respond(503, "text/plain", b"The simulated agent is down.")
+        elif self.hung:
+            await exchange.client_left.wait()
         elif call["method"] == "SendStreamingMessage":
             await self._stream(exchange, call["id"], call["params"]["message"])
+        elif (task := self._task(call["params"]["id"])) is None:
+            error = {"code": -32001, "message": "Task not found"}
+            exchange.respond_json({"jsonrpc": "2.0", "id": call["id"], "error": error})
         else:
-            task = self.tasks[int(call["params"]["id"].removeprefix("task-"))]
             task.cancelled = task.cancelled or call["method"] == "CancelTask"
             status = _status("CANCELED" if task.cancelled else "WORKING")
             result = {"id": task.id} | status
             exchange.respond_json({"jsonrpc": "2.0", "id": call["id"], "result": result})
+
+    def _task(self, name: str) -> AgentTask | None:
+        return next((task for task in reversed(self.tasks) if task.id == name), None)
 
     async def _stream(self, exchange: Exchange, request: str, message: Json) -> None:
         number = len(self.tasks)

@@ -1,6 +1,7 @@
 """An A2A agent as an LLM."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator
 from typing import Self
 
@@ -13,11 +14,13 @@ from orchestrator.gates.readiness import Conduct, Manifest, ProbeSettings
 from orchestrator.providers.a2a.endpoint import A2AEndpoint
 from orchestrator.providers.a2a.exchange import Exchange
 from orchestrator.providers.a2a.reply import Reply
+from orchestrator.providers.network.http import read_body
 from orchestrator.providers.network.messages import remember
 from orchestrator.runtime.ports import LlmOutput, Request
 from turn_events.shield import shielded
 
 MAX_CONVERSATIONS = 10_000
+NO_TASK = "00000000-0000-0000-0000-000000000000"
 
 
 class A2AAgent(Gate):
@@ -77,6 +80,17 @@ class _Client:
             declared_streaming=route.streaming,
             protocol=f"a2a {route.dialect.version}",
         )
+
+    async def ping(self) -> str:
+        """Ask for a task that does not exist. The card would not do: it may be a static file."""
+        try:
+            route = self._endpoint.route or await self._endpoint.discover()
+            async with self._endpoint.call(route, route.dialect.get, "ping", {"id": NO_TASK}) as it:
+                await read_body(it)
+        except ServiceError as error:
+            status = re.search(r"HTTP \d+", str(error))  # The rest may differ each time.
+            return status[0] if status else error.failure
+        return ""
 
     async def conduct(self, session: str) -> Conduct:
         await anyio.sleep(0)  # A request that was just cancelled begins to close.

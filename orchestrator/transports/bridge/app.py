@@ -1,8 +1,8 @@
 """The bridge's HTTP side."""
 
 import hmac
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import get_args
 
 import anyio
@@ -15,13 +15,15 @@ from starlette.types import Receive, Scope, Send
 
 from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
-from orchestrator.runtime.groups import first_of
+from orchestrator.runtime.groups import first_of, task_group
 from orchestrator.runtime.ports import Llm
+from orchestrator.runtime.tasks import Supervisor
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
 from orchestrator.transports.bridge.completions import Completion, error_body, read_chat
 from orchestrator.transports.bridge.switchboard import Limits, Mode, Switchboard
 from orchestrator.transports.serving import BodyTooLarge, listen, read_body, serve_asgi
 from turn_events.log.store import Log
+from turn_events.shield import shielded
 
 _STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
@@ -51,6 +53,8 @@ async def serve_bridge(
         raise ConfigError("the bridge's key must be ASCII, without spaces, and not empty")
     if mode not in get_args(Mode):
         raise ConfigError(f"mode is one of {', '.join(get_args(Mode))}")
+    if limits and not limits.watch_s > 0:
+        raise ConfigError("limits: watch_s must be above 0")
     gate = agent if isinstance(agent, Gate) else Gate(agent)
     gate.log = gate.log or log
     board = Switchboard(gate, mode, language, limits or Limits(), log)
@@ -63,11 +67,31 @@ async def serve_bridge(
     chat = Route("/v1/chat/completions", _Chat(board, key), methods=["POST"])
     app = Starlette(routes=[chat, Route("/health", health)])
     with listen(host, port) as listener:
-        async with gate, aclosing(board), serve_asgi(app, listener) as url:
+        async with (
+            _watched([gate], board.limits.watch_s),
+            aclosing(board),
+            serve_asgi(app, listener) as url,
+        ):
             try:
                 yield f"{url}/v1"
             finally:
                 await board.drain()
+
+
+@asynccontextmanager
+async def _watched(gates: Collection[Gate], every_s: float) -> AsyncIterator[None]:
+    """Their first probes run together."""
+    watchers = Supervisor()
+    async with AsyncExitStack() as entered:
+        async with task_group() as group:
+            for gate in gates:
+                group.start_soon(entered.enter_async_context, gate)
+        for gate in gates:
+            watchers.spawn(gate.watch(every_s))
+        try:
+            yield
+        finally:
+            await shielded(watchers.stop())
 
 
 class _Chat:

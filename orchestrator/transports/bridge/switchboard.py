@@ -42,6 +42,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     remember_s: float = 600
     retry_grace_s: float = 0.25
     shutdown_s: float = 5
+    watch_s: float = 10
 
 
 class _Asked(NamedTuple):

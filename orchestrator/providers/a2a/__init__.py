@@ -11,6 +11,7 @@ from msgspec import Struct
 from orchestrator.errors import ServiceError
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import Conduct, Manifest, ProbeSettings
+from orchestrator.providers.a2a.bridged import BridgedRequest
 from orchestrator.providers.a2a.endpoint import A2AEndpoint
 from orchestrator.providers.a2a.exchange import Exchange
 from orchestrator.providers.a2a.reply import Reply
@@ -107,6 +108,9 @@ class _Client:
         status_text = self._status_text and route.streaming
         reply = Reply(request.id, conversation.paused, status_text=status_text)
         params = route.dialect.message(request.id, text, conversation.context, reply.task)
+        if isinstance(request, BridgedRequest):
+            params["metadata"] |= request.metadata()
+            route = route._replace(headers=request.headers() | route.headers)
         exchange = Exchange(self._endpoint, route, reply)
         # It outlives this generator, to tell the agent to stop. So it is in no task group.
         task = asyncio.create_task(exchange.run(params))

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator
 import anyio
 from msgspec import Struct
 
+from turn_events.base import Purpose
+
 
 class Refusal(Exception):
     """A request that is not taken. `status` is HTTP's."""
@@ -16,7 +18,7 @@ class Refusal(Exception):
 
 
 class Question(Struct, frozen=True, kw_only=True):
-    """An id is empty if the client gave none. `deadline_at` is on the event loop's clock."""
+    """An id is empty if the client gave none. Times are on the event loop's clock."""
 
     request_id: str
     conversation: str
@@ -24,6 +26,8 @@ class Question(Struct, frozen=True, kw_only=True):
     agent_id: str
     input: str
     stream: bool
+    purpose: Purpose
+    asked_at: float
     deadline_at: float
 
 

@@ -1,9 +1,10 @@
 """The bridge's HTTP side."""
 
 import hmac
-from collections.abc import AsyncIterator, Collection
+import re
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from typing import get_args
+from typing import Any, get_args
 
 import anyio
 from starlette.applications import Starlette
@@ -15,13 +16,16 @@ from starlette.types import Receive, Scope, Send
 
 from orchestrator.errors import ConfigError
 from orchestrator.gates.admission import Gate
+from orchestrator.providers.a2a.bridged import id_header
 from orchestrator.runtime.groups import first_of, task_group
 from orchestrator.runtime.ports import Llm
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
-from orchestrator.transports.bridge.completions import Completion, error_body, read_chat
-from orchestrator.transports.bridge.switchboard import Limits, Mode, Switchboard
+from orchestrator.transports.bridge.completions import Chat, Completion, error_body, read_chat
+from orchestrator.transports.bridge.relay import Mode
+from orchestrator.transports.bridge.switchboard import Limits, Switchboard
 from orchestrator.transports.serving import BodyTooLarge, listen, read_body, serve_asgi
+from turn_events.base import Purpose
 from turn_events.log.store import Log
 from turn_events.shield import shielded
 
@@ -30,10 +34,14 @@ _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 # A client gets this long after the answer's deadline to finish reading it.
 _READING_S = 10
 
+_AGENT_ID = re.compile(r"\w[\w.-]*", re.ASCII)
+# The id of an agent that was given none, which gets every request.
+_ONLY = ""
+
 
 @asynccontextmanager
 async def serve_bridge(
-    agent: Llm,
+    agent: Llm | Mapping[str, Llm],
     key: str,
     *,
     host: str = "127.0.0.1",
@@ -45,9 +53,11 @@ async def serve_bridge(
 ) -> AsyncIterator[str]:
     """Probe `agent`, serve it to clients that have `key`, and give the base URL for them.
 
-    It raises `ConfigError` for a bad key, mode or language, or an address that cannot be listened
-    on. Leaving it, by cancellation too, gives open answers `limits.shutdown_s` to finish, and then
-    ends them and completes their logs. A cancellation during that time ends them at once.
+    Of several agents by id, a request's `X-Agent-Id` or `model` chooses one.
+
+    It raises `ConfigError` for a bad key, id, mode or language, or an address that cannot be
+    listened on. Leaving it, by cancellation too, gives open answers `limits.shutdown_s` to finish,
+    and then ends them and completes their logs. A cancellation during that time ends them at once.
     """
     if not (key and key.isascii() and key.isprintable()) or " " in key:
         raise ConfigError("the bridge's key must be ASCII, without spaces, and not empty")
@@ -55,20 +65,16 @@ async def serve_bridge(
         raise ConfigError(f"mode is one of {', '.join(get_args(Mode))}")
     if limits and not limits.watch_s > 0:
         raise ConfigError("limits: watch_s must be above 0")
-    gate = agent if isinstance(agent, Gate) else Gate(agent)
-    gate.log = gate.log or log
-    board = Switchboard(gate, mode, language, limits or Limits(), log)
+    board = Switchboard(_gates(agent, log), mode, language, limits or Limits(), log)
 
-    async def health(_: Request) -> Response:
-        verdict = gate.admitted()
-        state = {"ready": board.usable, "admission": verdict.admission, "reason": verdict.why}
-        return JSONResponse(state, 200 if board.usable else 503)
+    async def health(request: Request) -> Response:
+        return _health(board, request.path_params.get("agent"))
 
     chat = Route("/v1/chat/completions", _Chat(board, key), methods=["POST"])
-    app = Starlette(routes=[chat, Route("/health", health)])
+    app = Starlette(routes=[chat, Route("/health", health), Route("/health/{agent}", health)])
     with listen(host, port) as listener:
         async with (
-            _watched([gate], board.limits.watch_s),
+            _watched(board.gates.values(), board.limits.watch_s),
             aclosing(board),
             serve_asgi(app, listener) as url,
         ):
@@ -76,6 +82,38 @@ async def serve_bridge(
                 yield f"{url}/v1"
             finally:
                 await board.drain()
+
+
+def _gates(given: Llm | Mapping[str, Llm], log: Log | None) -> dict[str, Gate]:
+    if not isinstance(given, Mapping):
+        given = {_ONLY: given}
+    elif not (given and all(isinstance(it, str) and _AGENT_ID.fullmatch(it) for it in given)):
+        raise ConfigError("give one agent or more, each with an id of letters, digits, _, . or -")
+    gates = {name: llm if isinstance(llm, Gate) else Gate(llm) for name, llm in given.items()}
+    for gate in gates.values():
+        gate.log = gate.log or log
+    return gates
+
+
+def _health(board: Switchboard, agent_id: str | None) -> Response:
+    """The bridge is ready while any agent is, so that one outage does not take it out of use."""
+    states: dict[str, dict[str, Any]] = {}
+    for name, gate in board.gates.items():
+        verdict, ready = gate.admitted(), board.usable(name)
+        states[name] = {"ready": ready, "admission": verdict.admission, "reason": verdict.why}
+    if agent_id is None:
+        best = max(states.values(), key=lambda it: it["ready"])
+        state = best if _ONLY in states else best | {"agents": states}
+    elif agent_id in states:
+        state = states[agent_id]
+    else:
+        return _refused(Refusal(404, "model_not_found", "no agent has this id"), {})
+    return JSONResponse(state, 200 if state["ready"] else 503)
+
+
+def _refused(refusal: Refusal, headers: dict[str, str]) -> Response:
+    headers = headers | _ADVICE.get(refusal.status, {})
+    return Response(error_body(refusal), refusal.status, headers, "application/json")
 
 
 @asynccontextmanager
@@ -110,14 +148,12 @@ class _Chat:
             self._admit(request.headers)
             question = await self._question(request)
             patience = anyio.CancelScope(deadline=question.deadline_at + _READING_S)
+            model = question.agent_id or self._board.gates[_ONLY].model
             with self._board.reading(question) as answer, patience:
-                await first_of(_respond(question, answer, request, send), _left(receive))
+                await first_of(_respond(model, question, answer, request, send), _left(receive))
         except Refusal as refusal:
-            status = refusal.status
-            response = Response(
-                error_body(refusal), status, _ADVICE.get(status), "application/json"
-            )
-            await response(scope, receive, send)
+            echo = id_header(request.headers.get(_id_name(request.headers), "").strip())
+            await _refused(refusal, echo)(scope, receive, send)
         except ClientDisconnect:
             pass
         finally:
@@ -132,19 +168,31 @@ class _Chat:
             raise Refusal(429, "too_many_requests", "too many requests are in progress")
 
     async def _question(self, request: Request) -> Question:
-        text, stream = read_chat(await self._body(request), self._limits.input_chars)
+        chat = read_chat(await self._body(request), self._limits.input_chars)
         headers = request.headers
         conversation = self._id(headers, "X-Task-Id")
+        agent_id, now = self._agent_id(headers, chat), anyio.current_time()
         return Question(
-            # One version of Tencent's documentation has the second spelling.
-            request_id=self._id(headers, "X-Request-Id") or self._id(headers, "X-Rquest-Id"),
+            request_id=self._id(headers, _id_name(headers)),
             conversation=conversation,
             user=self._id(headers, "X-User-Id") or conversation,
-            agent_id=self._board.gate.model,
-            input=text,
-            stream=stream,
-            deadline_at=anyio.current_time() + self._limits.answer_s,
+            agent_id=agent_id,
+            input=chat.text,
+            stream=chat.stream,
+            purpose=_purpose(headers)
+            or chat.purpose
+            or self._board.gates[agent_id].settings.purpose,
+            asked_at=now,
+            deadline_at=now + self._limits.answer_s,
         )
+
+    def _agent_id(self, headers: Headers, chat: Chat) -> str:
+        gates = self._board.gates
+        named = _ONLY if _ONLY in gates else headers.get("X-Agent-Id", "").strip() or chat.model
+        if named not in gates:
+            advice = f"`model` or X-Agent-Id must be one of {', '.join(gates)}"
+            raise Refusal(404, "model_not_found", advice)
+        return named
 
     def _id(self, headers: Headers, name: str) -> str:
         value = headers.get(name, "").strip()
@@ -162,15 +210,31 @@ class _Chat:
             raise Refusal(408, "body_too_slow", f"no whole body in {wait} s") from None
 
 
-async def _respond(question: Question, answer: Answer, request: Request, send: Send) -> None:
-    completion = Completion(question.agent_id)
+def _id_name(headers: Headers) -> str:
+    """One version of Tencent's documentation has the second spelling."""
+    return "X-Request-Id" if headers.get("X-Request-Id", "").strip() else "X-Rquest-Id"
+
+
+def _purpose(headers: Headers) -> Purpose | None:
+    purposes: dict[str, Purpose | None] = {"": None} | {it: it for it in get_args(Purpose)}
+    try:
+        return purposes[headers.get("X-Purpose", "").strip().lower()]
+    except KeyError:
+        advice = f"X-Purpose is one of {', '.join(get_args(Purpose))}"
+        raise Refusal(400, "invalid_purpose", advice) from None
+
+
+async def _respond(
+    model: str, question: Question, answer: Answer, request: Request, send: Send
+) -> None:
+    completion, echo = Completion(model), id_header(question.request_id)
     if question.stream:
         events = completion.stream(answer.read())
-        response = StreamingResponse(events, 200, _STREAM_HEADERS, "text/event-stream")
+        response = StreamingResponse(events, 200, _STREAM_HEADERS | echo, "text/event-stream")
         await response.stream_response(send)
     else:
         body = completion.whole("".join([text async for text in answer.read()]))
-        await Response(body, media_type="application/json")(request.scope, request.receive, send)
+        await Response(body, 200, echo, "application/json")(request.scope, request.receive, send)
 
 
 async def _left(receive: Receive) -> None:

@@ -3,12 +3,13 @@
 import time
 import uuid
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
 
 from orchestrator.transports.bridge.answer import Refusal
+from turn_events.base import Purpose
 
 
 class _Part(Struct):
@@ -23,13 +24,24 @@ class _Message(Struct):
 class _Body(Struct):
     messages: list[_Message]
     stream: bool | None = None
+    model: Any = None
+    metadata: Any = None
+
+
+class Chat(Struct):
+    """`text` is the user's latest message. What the body does not give is empty."""
+
+    text: str
+    stream: bool
+    model: str
+    purpose: Purpose | None
 
 
 _BODIES = msgspec.json.Decoder(_Body)
 
 
-def read_chat(body: bytes, max_chars: int) -> tuple[str, bool]:
-    """The user's latest message, and whether its answer is to be streamed."""
+def read_chat(body: bytes, max_chars: int) -> Chat:
+    """A client may have uses of its own for `metadata`, so an unknown purpose there is no error."""
     try:
         chat = _BODIES.decode(body.decode("utf-8-sig"))
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
@@ -40,7 +52,9 @@ def read_chat(body: bytes, max_chars: int) -> tuple[str, bool]:
         raise Refusal(400, "no_input", "`messages` must have a user's message, the last with text")
     if len(text) > max_chars:
         raise Refusal(413, "input_too_long", f"a message may have {max_chars} characters")
-    return text, bool(chat.stream)
+    purpose = chat.metadata.get("purpose") if isinstance(chat.metadata, dict) else None
+    model = chat.model if isinstance(chat.model, str) else ""
+    return Chat(text, bool(chat.stream), model, purpose if purpose in get_args(Purpose) else None)
 
 
 def error_body(refusal: Refusal) -> bytes:

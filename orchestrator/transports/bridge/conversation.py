@@ -7,17 +7,26 @@ from collections.abc import Callable, Sequence
 import anyio
 from msgspec import Struct
 
+from orchestrator.core.policy import Policy
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
 from orchestrator.text.boundaries import is_speakable
 from orchestrator.text.markdown import MarkdownFilter
 from orchestrator.transports.bridge.answer import Answer, Question
+from orchestrator.transports.bridge.relay import Relay
 from turn_events import inputs as i
 from turn_events.base import Event, Notice
+from turn_events.decisions import SendRequest
 from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
+
+# The waiting message comes within Tencent's 3 s, and the bridge has no person to hand over to.
+# The core takes every reply to a user for chat, so a purpose's deadline is kept here instead.
+POLICY = Policy(
+    waiting_ms=2000, on_auth="retry", max_reply_chars=20_000, chat_ms=Policy().action_ms
+)
 
 
 class _Turn(Struct):
@@ -27,6 +36,7 @@ class _Turn(Struct):
     answer: Answer
     markdown: MarkdownFilter
     record: TurnRecord | None = None
+    request: int = 0
     pieces_sent: int = 0
     spoke: bool = False
     told_to_wait: bool = False
@@ -35,14 +45,15 @@ class _Turn(Struct):
 class Conversation:
     """It closes after `idle_s` without a request.
 
-    For a `spoken` one, markdown is removed and a late answer is preceded by a waiting message.
+    Unless its mode is `text`, markdown is removed and a late answer gets a waiting message.
     """
 
-    def __init__(self, bot: Bot, log: Log | None, spoken: bool, idle_s: float) -> None:
+    def __init__(self, relay: Relay, language: str, log: Log | None, idle_s: float) -> None:
         self.closed = anyio.Event()
-        self._bot = bot
+        self._relay = relay
+        self._bot = Bot(llm=relay, policy=POLICY, language=language)
         self._log = log
-        self._spoken = spoken
+        self._spoken = relay.mode != "text"
         self._idle_s = idle_s
         self._turn: _Turn | None = None
         self._session: Session | None = None
@@ -57,11 +68,15 @@ class Conversation:
 
     def ask(self, question: Question, answer: Answer) -> None:
         """The newer question ends the older one, whose answer just stops."""
-        self._stop(None)
-        self._turn = _Turn(question, answer, MarkdownFilter())
-        self._set_timer(question.deadline_at, lambda: self._stop("timeout"))
+        self.interrupt()
+        turn = self._turn = _Turn(question, answer, MarkdownFilter())
+        self._relay.begin(question)
+        self._set_timer(self._relay.first_text_by, lambda: self._first_text_due(turn))
         if self._session is not None:
-            self._put(self._session, self._turn)
+            self._put(self._session, turn)
+
+    def interrupt(self) -> None:
+        self._stop(None)
 
     def abandon(self, answer: Answer) -> None:
         """Stop an answer that nobody reads. A retry that comes later is told to ask again."""
@@ -98,7 +113,7 @@ class Conversation:
             self.close()
 
     def _set_timer(self, when: float, action: Callable[[], None]) -> None:
-        """One timer serves: the answer's deadline or, between answers, the idle limit."""
+        """One timer serves: the answer's next deadline or, between answers, the idle limit."""
         if self._timer is not None:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_at(when, action)
@@ -112,6 +127,15 @@ class Conversation:
         slow = session.ledger.admissions.get(0) == "TEXT_ONLY"
         if slow and self._turn is turn and self._ask_to_wait(turn):
             session.append(i.Say((self._bot.message("waiting"),), "waiting"))
+
+    def _first_text_due(self, turn: _Turn) -> None:
+        if turn.record and is_speakable("".join(turn.record.pieces)):
+            self._set_timer(turn.question.deadline_at, lambda: self._stop("timeout"))
+            return
+        if self._session is not None and turn.request:
+            detail = f"no text by the deadline of a turn for {turn.question.purpose}"
+            self._session.append(i.RequestFailed("timeout", detail, turn.request, final=True))
+        self._stop("timeout")
 
     def _stop(self, notice: Notice | None) -> None:
         if turn := self._turn:
@@ -129,6 +153,9 @@ class Conversation:
     def _watch(self, events: Sequence[Event]) -> None:
         if (turn := self._turn) is None or self._session is None:
             return
+        for event in events:
+            if type(event) is SendRequest:
+                turn.request = event.request
         opened = (it for it in self._session.ledger.turns.values() if it.seq > events[0].seq)
         turn.record = turn.record or next(opened, None)
         if turn.record:

@@ -2,29 +2,24 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import sha256
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import anyio
 from msgspec import Struct
-from msgspec.structs import replace
 
-from orchestrator.core.policy import Policy
 from orchestrator.gates.admission import Gate
 from orchestrator.providers.network.messages import remember
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import LlmOutput, Request
 from orchestrator.transports.bridge.answer import Answer, Question, Refusal
 from orchestrator.transports.bridge.conversation import Conversation
-from turn_events.inputs import Admitted
+from orchestrator.transports.bridge.relay import Mode, Relay, admitted
 from turn_events.log.store import Log
 
-Mode = Literal["voice", "waiting", "text"]
-
-# The waiting message comes within Tencent's 3 s, and the bridge has no person to hand over to.
-POLICY = Policy(waiting_ms=2000, on_auth="retry", max_reply_chars=20_000)
+# A conversation is with one agent: its id, and the client's task id.
+_Name = tuple[str, str]
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -52,46 +47,25 @@ class _Asked(NamedTuple):
     expires: float
 
 
-class _AsVoice:
-    """The bridge's turns are text to the core, but its client speaks them: TEXT_ONLY won't do."""
-
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
-        self.name = gate.name
-
-    @property
-    def model(self) -> str:
-        return self._gate.model  # Known only once the agent's card has been read.
-
-    def admitted(self) -> Admitted:
-        verdict = self._gate.admitted()
-        return verdict if verdict.admission == "VOICE_READY" else Admitted("BLOCKED", verdict.why)
-
-    def __call__(self, request: Request) -> AsyncIterator[LlmOutput]:
-        return self._gate(request)
-
-
 class Switchboard:
     """Knows the open conversations, and the answers that a retry may ask for again."""
 
     def __init__(
-        self, gate: Gate, mode: Mode, language: str, limits: Limits, log: Log | None
+        self, gates: Mapping[str, Gate], mode: Mode, language: str, limits: Limits, log: Log | None
     ) -> None:
-        self.gate = gate
+        self.gates = gates
         self.limits = limits
         self._mode = mode
-        self._llm = _AsVoice(gate) if mode == "voice" else gate
-        policy = replace(POLICY, chat_ms=getattr(POLICY, f"{gate.settings.purpose}_ms"))
-        self._bot = Bot(llm=self._llm, policy=policy, language=language)
+        self._language = Bot(language=language).language  # A wrong one is refused now.
         self._log = log
-        self._named: OrderedDict[str, Conversation] = OrderedDict()
+        self._named: OrderedDict[_Name, Conversation] = OrderedDict()
         self._all: set[Conversation] = set()
         self._asked: OrderedDict[tuple[str, str], _Asked] = OrderedDict()
         self._closing = False
 
-    @property
-    def usable(self) -> bool:
-        return not self._closing and self._llm.admitted().admission != "BLOCKED"
+    def usable(self, agent_id: str) -> bool:
+        verdict = admitted(self.gates[agent_id], self._mode)
+        return not self._closing and verdict.admission != "BLOCKED"
 
     async def aclose(self) -> None:
         """End every answer, and wait until every session is closed."""
@@ -128,32 +102,40 @@ class Switchboard:
         while self._asked and next(iter(self._asked.values())).expires <= now:
             self._asked.popitem(last=False)
         key = (question.conversation, question.request_id)
-        digest = sha256(question.input.encode()).digest()
+        digest = sha256(f"{question.agent_id} {question.input}".encode()).digest()
         if earlier := self._asked.get(key):
             if earlier.digest != digest:
-                raise Refusal(409, "request_id_reused", "this request id came with another message")
+                raise Refusal(
+                    409, "request_id_reused", "this id came with another message or agent"
+                )
             return earlier
-        conversation = self._conversation(question.conversation)
+        conversation = self._conversation((question.agent_id, question.conversation))
+        for agent_id in self.gates:  # The user has moved on, whoever was answering.
+            if older := self._named.get((agent_id, question.conversation)):
+                older.interrupt()
         asked = _Asked(Answer(), conversation, digest, now + self.limits.remember_s)
         conversation.ask(question, asked.answer)
         if question.request_id:
             remember(self._asked, key, asked, self.limits.remembered_requests)
         return asked
 
-    def _conversation(self, name: str) -> Conversation:
+    def _conversation(self, name: _Name) -> Conversation:
+        agent_id, task = name
         if self._closing:
             raise Refusal(503, "shutting_down", "the bridge is shutting down")
         conversation = self._named.get(name)
         if conversation is not None and not conversation.closed.is_set():
             self._named.move_to_end(name)
             return conversation
-        if name and conversation is None and len(self._named) >= self.limits.conversations:
+        if task and conversation is None and len(self._named) >= self.limits.conversations:
             self._make_room()
-        idle_s = self.limits.idle_s if name else 0
-        new = Conversation(self._bot, self._log, self._mode != "text", idle_s)
+        idle_s = self.limits.idle_s if task else 0
+        new = Conversation(
+            Relay(self.gates[agent_id], self._mode), self._language, self._log, idle_s
+        )
         new.task.add_done_callback(lambda _: self._forget(name, new))
         self._all.add(new)
-        if name:
+        if task:
             self._named[name] = new
         return new
 
@@ -163,7 +145,7 @@ class Switchboard:
             raise Refusal(429, "too_many_conversations", "too many conversations are in progress")
         self._named.pop(oldest).close()
 
-    def _forget(self, name: str, conversation: Conversation) -> None:
+    def _forget(self, name: _Name, conversation: Conversation) -> None:
         self._all.discard(conversation)
         if self._named.get(name) is conversation:
             del self._named[name]

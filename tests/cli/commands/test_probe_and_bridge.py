@@ -8,10 +8,12 @@ import sys
 from subprocess import PIPE
 
 import httpx2
+import pytest
 
 from orchestrator.analysis.replay import replay
 from orchestrator.testing.a2a import SimulatedAgent
 from orchestrator.testing.openai import SimulatedOpenAI
+from orchestrator.transports.serving import listen
 from tests.providers.a2a.peers import ANSWER
 from turn_events import list_sessions, open_sessions
 
@@ -96,3 +98,47 @@ def test_bridge_serves_records_and_stops_on_a_signal(tmp_path):
     asyncio.run(main())
     assert [call.ended for call in list_sessions(db)] == [True] * 3
     assert all(replay(call).identical for call in open_sessions(db))
+
+
+def test_bridge_gives_each_of_several_agents_its_own_key():
+    async def main():
+        sales = SimulatedAgent(api_key="k3y-value", answer=lambda text: ["Buy ", "now."])
+        async with sales.serve() as first, SimulatedAgent(api_key="k3y-value").serve() as second:
+            agents = (f"sales={first}/?a=b", f"help={second}", "--api-key-env", "sales=THE_KEY")
+            options = ("--port", 0, "--mode", "text", *PATIENT)
+            keys = {"ORCHESTRATOR_BRIDGE_KEY": "k", "THE_KEY": "k3y-value"}
+            bridge = await start("bridge", *agents, *options, **keys)
+            try:
+                line = (await bridge.stdout.readline()).decode()
+                assert line.startswith("Serving sales (") and ", help (BLOCKED) at" in line
+                body = {"model": "sales", "messages": [{"role": "user", "content": "hi"}]}
+                async with httpx2.AsyncClient(base_url=line.split()[-1], trust_env=False) as http:
+                    headers = {"Authorization": "Bearer k"}
+                    reply = await http.post("/chat/completions", json=body, headers=headers)
+                assert reply.json()["choices"][0]["message"]["content"] == "Buy now."
+            finally:
+                bridge.terminate()
+                await bridge.communicate()
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("URL URL", "ID=URL"),
+        ("a=URL URL", "ID=URL"),
+        ("a=URL a=URL", "ids that differ"),
+        ("a/b=URL", "an id of letters"),
+        ("a=URL b=nowhere", "b: url must"),
+        ("a=URL b=URL --api-key-env NAME", "ID=NAME, with one of the ids a, b"),
+        ("a=URL --api-key-header c=NAME", "--api-key-header takes ID=NAME"),
+        ("URL --api-key-env s3cret==", "--api-key-env takes a name"),
+    ],
+)
+def test_agents_that_are_named_wrongly_are_bad_input(arguments, words, cli, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATOR_BRIDGE_KEY", "k")
+    with listen("127.0.0.1", 0) as ours:
+        url = f"http://127.0.0.1:{ours.getsockname()[1]}"
+        code, _, err = cli("bridge", *arguments.replace("URL", url).split(), "--port", 0)
+    assert code == 2 and words in err and "s3cret" not in err

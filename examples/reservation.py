@@ -13,7 +13,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from orchestrator import Bot, ToolError, tool
-from orchestrator.providers import Cartesia, Deepgram, OpenAIChat
+from orchestrator.providers import Cartesia, Deepgram, OpenAIResponses
 
 SEATS = 20
 
@@ -50,7 +50,7 @@ bot = Bot(
     ),
     language="ja",
     asr=Deepgram(language="ja"),
-    llm=OpenAIChat("gpt-4.1-mini"),
+    llm=OpenAIResponses("gpt-6-luna", options={"reasoning": {"effort": "none"}}),
     tts=Cartesia(voice=os.environ.get("CARTESIA_VOICE", ""), language="ja"),
     tools=[today, reserve],
 )

@@ -25,7 +25,7 @@ from turn_events.base import Notice
 MAX_BOT_CHARS = 2_000_000
 
 # A table's keys are the keyword arguments of its provider's class.
-_LLMS = {"openai": "OpenAIChat", "a2a": "A2AAgent"}
+_LLMS = {"openai": "OpenAIChat", "openai_responses": "OpenAIResponses", "a2a": "A2AAgent"}
 _VOICES = {"openai": "OpenAISpeech", "cartesia": "Cartesia", "piper": "Piper"}
 _PROVIDERS = {
     "realtime": {"gemini": "Gemini", "openai": "OpenAIRealtime"},

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from orchestrator.providers.local.whisper import Whisper as Whisper
     from orchestrator.providers.openai.chat import OpenAIChat as OpenAIChat
     from orchestrator.providers.openai.realtime import OpenAIRealtime as OpenAIRealtime
+    from orchestrator.providers.openai.responses import OpenAIResponses as OpenAIResponses
     from orchestrator.providers.openai.speech import OpenAISpeech as OpenAISpeech
     from orchestrator.providers.openai.transcription import (
         OpenAITranscription as OpenAITranscription,
@@ -25,6 +26,7 @@ else:
         "Gemini": "gemini",
         "OpenAIChat": "openai.chat",
         "OpenAIRealtime": "openai.realtime",
+        "OpenAIResponses": "openai.responses",
         "OpenAISpeech": "openai.speech",
         "OpenAITranscription": "openai.transcription",
         "Piper": "local.piper",

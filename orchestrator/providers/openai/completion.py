@@ -7,7 +7,7 @@ from orchestrator.errors import ServiceError
 from orchestrator.providers.network.messages import Json, arguments_text
 from orchestrator.providers.openai.endpoint import DONE, Answer, read_answer
 from orchestrator.providers.openai.llm import MAX_SIGNATURE_BYTES, Signature
-from orchestrator.providers.openai.protocol import check_size, checked_arguments
+from orchestrator.providers.openai.protocol import check_cut, check_size, checked_arguments
 from orchestrator.runtime.ports import LlmOutput
 from turn_events.base import Count
 from turn_events.inputs import Thinking, ToolCall, Usage
@@ -187,7 +187,5 @@ class Completion:
             raise ServiceError("service", f"the server stopped the reply: {reason}")
         if "malformed" in reason:
             raise ServiceError("malformed", f"the server stopped the reply: {reason}")
-        if reason == "length" and self._calls:
-            raise ServiceError("malformed", "the token limit was reached within the tool calls")
-        if reason == "length" and not self._spoke:
-            raise ServiceError("service", "the token limit was reached before the first word")
+        if reason == "length":
+            check_cut(bool(self._calls), self._spoke)

@@ -67,6 +67,14 @@ def check_size(calls: int, argument_chars: int) -> None:
         raise ServiceError("malformed", f"the reply has over {limits}")
 
 
+def check_cut(called: bool, spoke: bool) -> None:
+    """Of a reply that reached its token limit, only speech is of use."""
+    if called:
+        raise ServiceError("malformed", "the token limit was reached within the tool calls")
+    if not spoke:
+        raise ServiceError("service", "the token limit was reached before the first word")
+
+
 def checked_arguments(name: str, arguments: str) -> str:
     """A call's arguments as a JSON object. Some servers send nothing for a tool that takes none."""
     arguments = arguments.strip() or "{}"

@@ -1,9 +1,11 @@
-"""The chat requests that real servers refuse. A model's name says whose rules apply."""
+"""The LLM requests that real servers refuse. A model's name says whose rules apply."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 from orchestrator.providers.network.messages import Json
+
+_UNPAIRED = "Each tool call must be followed by its result."
 
 
 def chat_faults(body: Json) -> Iterator[str]:
@@ -14,7 +16,7 @@ def chat_faults(body: Json) -> Iterator[str]:
     rounds = [message for message in messages[asked_at + 1 :] if message.get("tool_calls")]
     made = [call.get("id") for message in messages for call in message.get("tool_calls") or ()]
     if made != [each.get("tool_call_id") for each in messages if each.get("role") == "tool"]:
-        yield "Each tool call must be followed by its result."
+        yield _UNPAIRED
     if model.startswith(("gpt-5.6", "gpt-6")) and body.get("tools"):
         if body.get("reasoning_effort") != "none":
             yield f"Function tools with reasoning_effort are not supported for {model}."
@@ -30,3 +32,16 @@ def chat_faults(body: Json) -> Iterator[str]:
                 yield "A function call turn comes immediately after a user turn or a result."
         if any("extra_content" not in message["tool_calls"][0] for message in rounds):
             yield "A function call is missing a thought_signature."
+
+
+def response_faults(body: Json) -> Iterator[str]:
+    items = body["input"]
+    made, answered = (
+        [item.get("call_id") for item in items if item.get("type") == kind]
+        for kind in ("function_call", "function_call_output")
+    )
+    if made != answered:
+        yield _UNPAIRED
+    reasoning = [item for item in items if item.get("type") == "reasoning"]
+    if body.get("store") is False and not all(it.get("encrypted_content") for it in reasoning):
+        yield "Nothing is stored, so an item of type 'reasoning' needs its encrypted_content."

@@ -1,4 +1,4 @@
-"""A simulated OpenAI-compatible server: chat, speech and transcription, on loopback HTTP."""
+"""A simulated OpenAI-compatible server: an LLM, speech and transcription, on loopback HTTP."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -9,8 +9,9 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from orchestrator.providers.network.messages import Json, arguments_text
-from orchestrator.testing.openai_rules import chat_faults
+from orchestrator.providers.network.messages import Json
+from orchestrator.testing.openai.rules import chat_faults, response_faults
+from orchestrator.testing.openai.streams import ChatStream, ResponseStream, error_body
 from orchestrator.testing.script import HEARD, Script, ToolUse, check_timing, tokens
 from orchestrator.testing.servers.http import Exchange, serve_http
 from orchestrator.testing.voice import BYTES_PER_MS, voice
@@ -36,7 +37,7 @@ class _Scripted(Struct, frozen=True, kw_only=True):
 
 
 class ChatReply(_Scripted, frozen=True):
-    """One chat completion, sent a token every `token_ms`. A negative time raises `ConfigError`."""
+    """An LLM's reply, sent a token every `token_ms`. A negative time raises `ConfigError`."""
 
     text: str = "Hello there."
     reasoning: str = ""
@@ -116,6 +117,7 @@ class SimulatedOpenAI:
     async def _handle(self, exchange: Exchange) -> None:
         routes = {
             "/v1/chat/completions": self._complete,
+            "/v1/responses": self._respond,
             "/v1/audio/speech": self._speak,
             "/v1/audio/transcriptions": self._transcribe,
         }
@@ -127,35 +129,43 @@ class SimulatedOpenAI:
                 raise _Refused(404, "There is no such endpoint.")
             await route(exchange)
         except _Refused as refusal:
-            exchange.respond_json(_error(str(refusal)), refusal.status, **refusal.headers)
+            exchange.respond_json(error_body(str(refusal)), refusal.status, **refusal.headers)
         except _Abandoned:
             pass
 
     async def _complete(self, exchange: Exchange) -> None:
         body = _json_body(exchange, "messages", list)
-        self._check(body["messages"], chat_faults(body))
+        self._check(body, body["messages"], chat_faults(body))
+        await self._stream(exchange, body, ChatStream(body, len(self.chats) + 1))
+
+    async def _respond(self, exchange: Exchange) -> None:
+        body = _json_body(exchange, "input", list, str)
+        if isinstance(body["input"], str):
+            body["input"] = [{"type": "message", "role": "user", "content": body["input"]}]
+        self._check(body, body["input"], response_faults(body))
+        await self._stream(exchange, body, ResponseStream(body, len(self.chats) + 1))
+
+    async def _stream(
+        self, exchange: Exchange, body: Json, stream: ChatStream | ResponseStream
+    ) -> None:
         answer = _Answer(exchange, body, self.chats)
         reply = self._chat.entry(len(self.chats), body)
-        number = len(self.chats)
-        head = {"id": f"chat-{number}", "created": 0, "model": body.get("model", "")}
-        head["object"] = "chat.completion.chunk"
         await answer.begin(reply, "text/event-stream")
-        deltas = _deltas(reply, number)
-        for delta in deltas:
-            exchange.event(head | {"choices": [{"index": 0, "delta": delta}]})
+        for events in stream.output(reply.reasoning, reply.text, reply.tools):
+            for event in events:
+                exchange.event(event)
             await answer.wait(reply.token_ms)
-        if reply.ending == "error":
-            exchange.event(_error(reply.error))
-        elif reply.ending == "done":
-            reason = "tool_calls" if reply.tools else "stop"
-            exchange.event(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
-            if body.get("stream_options"):
-                exchange.event(head | {"choices": [], "usage": _usage(body, len(deltas))})
+        endings = {"done": stream.done(), "error": stream.failed(reply.error)}
+        for event in endings.get(reply.ending, ()):
+            exchange.event(event)
+        if reply.ending == "done" and isinstance(stream, ChatStream):
             exchange.write(b"data: [DONE]\n\n")
         if reply.ending != "cut":
             answer.finish()
 
-    def _check(self, history: list[object], faults: Iterator[str]) -> None:
+    def _check(self, body: Json, history: list[object], faults: Iterator[str]) -> None:
+        if not body.get("stream"):
+            raise _Refused(400, "Only streamed replies are simulated.")
         readable = all(isinstance(each, dict) for each in history)
         if fault := next(faults, "") if readable else "The history must be a list of objects.":
             self.refused.append(fault)
@@ -231,38 +241,13 @@ class _Answer:
         self._exchange.finish()
 
 
-def _deltas(reply: ChatReply, number: int) -> list[Json]:
-    deltas: list[Json] = [{"reasoning_content": token} for token in tokens(reply.reasoning)]
-    deltas += [{"content": token} for token in tokens(reply.text)]
-    for index, (name, arguments) in enumerate(reply.tools):
-        text = arguments_text(arguments)
-        first = {"id": f"call-{number}-{index}", "type": "function"}
-        for fragment in (
-            first | {"function": {"name": name, "arguments": text[:2]}},
-            {"function": {"arguments": text[2:]}},
-        ):
-            deltas.append({"tool_calls": [{"index": index, **fragment}]})
-    return [{"role": "assistant", **delta} for delta in deltas[:1]] + deltas[1:]
-
-
-def _usage(body: Json, output: int) -> Json:
-    prompt = len(body["messages"])
-    return {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
-
-
-def _error(message: str) -> Json:
-    return {"error": {"message": message, "type": "simulated_error"}}
-
-
-def _json_body(exchange: Exchange, field: str, kind: type) -> Json:
+def _json_body(exchange: Exchange, field: str, *kinds: type) -> Json:
     try:
         body = msgspec.json.decode(exchange.body, type=Json)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise _Refused(400, f"The body is not a JSON object: {error}") from None
-    if not body.get(field) or not isinstance(body[field], kind):
-        raise _Refused(400, f"{field} must be a {kind.__name__} that is not empty.")
-    if field == "messages" and not body.get("stream"):
-        raise _Refused(400, "Only streamed completions are simulated.")
+    if not body.get(field) or not isinstance(body[field], kinds):
+        raise _Refused(400, f"{field} must be a {kinds[0].__name__} that is not empty.")
     return body
 
 

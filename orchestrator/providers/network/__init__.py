@@ -2,11 +2,12 @@
 
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import cache
 from ipaddress import ip_address
+from urllib.request import getproxies, proxy_bypass
 
 BAD_KEY = "the API key is missing or wrong"
 NO_REDIRECTS = "redirects are not followed; set the final URL"
@@ -30,11 +31,22 @@ def retry_after_ms(headers: Mapping[str, str]) -> int | None:
     return None
 
 
-def tls_context(make: Callable[[], ssl.SSLContext]) -> ssl.SSLContext:
+def proxy_for(host: str, *schemes: str) -> str | None:
+    """The environment's proxy for the first of `schemes` that has one, or else `ALL_PROXY`."""
+    if is_loopback(host) or proxy_bypass(host):
+        return None
+    proxy = next(filter(None, map(getproxies().get, (*schemes, "all"))), None)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def tls_context() -> ssl.SSLContext:
     """Loading certificates stalls every call on the loop, so each trust store is loaded once."""
-    return _loaded(make, ssl.get_default_verify_paths())
+    return _loaded(ssl.get_default_verify_paths())
 
 
 @cache
-def _loaded(make: Callable[[], ssl.SSLContext], _store: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
-    return make()
+def _loaded(_store: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """The system's store. OpenSSL's own is empty in python.org's build for macOS."""
+    import httpx2  # Late, as reading a recording needs no network library.
+
+    return httpx2.create_ssl_context()

@@ -4,7 +4,6 @@ import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 import anyio
 import httpx2
@@ -14,7 +13,7 @@ from orchestrator.providers.lifetimes import Shared
 from orchestrator.providers.network import (
     BAD_KEY,
     NO_REDIRECTS,
-    is_loopback,
+    proxy_for,
     retry_after_ms,
     tls_context,
 )
@@ -194,22 +193,11 @@ def _parse_url(url: str) -> httpx2.URL:
 def _open_transport(url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
     secure = url.scheme == "https"
     # Plain HTTP gets a context that trusts nothing, which costs nothing to make.
-    tls = (
-        tls_context(httpx2.create_ssl_context)
-        if secure
-        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    )
+    tls = tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    proxy = proxy_for(url.host, url.scheme)
     try:
-        return httpx2.AsyncHTTPTransport(verify=tls, limits=_LIMITS, proxy=_proxy_for(url))
+        return httpx2.AsyncHTTPTransport(verify=tls, limits=_LIMITS, proxy=proxy)
     except (ValueError, ImportError, httpx2.InvalidURL):  # Their messages quote the proxy's URL.
         raise ConfigError(
             "the proxy set in the environment must look like http://host:port"
         ) from None
-
-
-def _proxy_for(url: httpx2.URL) -> str | None:
-    if is_loopback(url.host) or proxy_bypass(url.host):
-        return None
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

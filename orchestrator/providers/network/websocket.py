@@ -5,18 +5,21 @@ import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from socket import gaierror
+from typing import Literal
+from urllib.request import getproxies
 
 import anyio
 from websockets import exceptions
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.frames import CloseCode
-from websockets.uri import parse_uri
+from websockets.uri import WebSocketURI, parse_uri
 
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network import (
     BAD_KEY,
     NO_REDIRECTS,
     is_loopback,
+    proxy_for,
     retry_after_ms,
     tls_context,
 )
@@ -87,10 +90,18 @@ async def _open(url: str, headers: Mapping[str, str]) -> ClientConnection:
         write_limit=_WRITE_BUFFER_BYTES,
         open_timeout=OPEN_TIMEOUT_S,
         close_timeout=CLOSE_TIMEOUT_S,
-        proxy=None if is_loopback(target.host) else True,
-        ssl=tls_context(ssl.create_default_context) if target.secure else None,
+        proxy=_proxy(target),
+        ssl=tls_context() if target.secure else None,
         logger=_logger,
     )
+
+
+def _proxy(target: WebSocketURI) -> str | Literal[True] | None:
+    """True leaves it to the library, which reads every variable but `ALL_PROXY`."""
+    own = {"socks", "https", *(("wss",) if target.secure else ("ws", "http"))}
+    if own & getproxies().keys() and not is_loopback(target.host):
+        return True
+    return proxy_for(target.host)
 
 
 async def _close(connection: ClientConnection) -> None:

@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import os
 import socket
 import ssl
 import traceback
@@ -12,6 +13,7 @@ from websockets.asyncio.server import serve
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network import websocket
 from orchestrator.providers.network.secrets import scrubber
+from orchestrator.testing.servers.http import serve_http
 
 KEY = "Test-key_0123456789abcdefXYZ"
 TOKEN = "query-token-42"
@@ -141,6 +143,32 @@ async def test_a_redirect_is_not_followed():
     ):
         assert "redirects are not followed" in await failure_of(url)
     assert seen == []
+
+
+async def test_all_proxy_applies_when_no_other_is_set(monkeypatch):
+    async def refuse(exchange):
+        asked.append((exchange.method, exchange.target))
+        exchange.respond(403, "text/plain", b"")
+
+    asked = []
+    async with serve_http(refuse) as proxy:
+        monkeypatch.setattr("orchestrator.providers.network.is_loopback", lambda host: False)
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("ALL_PROXY", proxy)
+        async with server() as url:
+            assert "403" in await failure_of(url)
+    assert asked == [("CONNECT", url.removeprefix("ws://"))]
+
+
+async def test_it_trusts_what_http_trusts(authority, tls, tmp_path, monkeypatch):
+    system = ssl.create_default_context()
+    authority.configure_trust(system)
+    monkeypatch.setattr("httpx2.create_ssl_context", lambda: system)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    async with server(ssl=tls) as url, opened(url) as connection:
+        await connection.send("a")
+        assert await connection.recv() == "a"
 
 
 async def test_loopback_uses_no_proxy(monkeypatch, closed_port):

@@ -44,7 +44,8 @@ IDLE_MS = 10_000
 
 OnPhoneCall = Callable[[Session, Mapping[str, str]], Awaitable[object]]
 
-_LOCALES = {"en": "en-US", "ja": "ja-JP"}
+# Twilio's default voice has no Japanese, and a voice that does not fit can fail the verb.
+_VOICES = {"en": {"language": "en-US"}, "ja": {"language": "ja-JP", "voice": "Polly.Mizuki"}}
 _DISCLOSURES: dict[str, dict[Kept, str]] = {
     "en": {
         "nothing": "You are talking to an AI.",
@@ -103,7 +104,7 @@ def twilio_app(
         if places.value:
             language = bot.spoken_language
             disclosure = _DISCLOSURES[language][kept_by(log)]
-            SubElement(twiml, "Say", language=_LOCALES[language]).text = disclosure
+            SubElement(twiml, "Say", _VOICES[language]).text = disclosure
             stream = SubElement(SubElement(twiml, "Connect"), "Stream", url=stream_url)
             SubElement(stream, "Parameter", name="ticket", value=tickets.issue(dict(fields)))
             SubElement(twiml, "Hangup")

@@ -131,7 +131,9 @@ async def test_the_twiml_is_what_the_sdk_would_write():
     async with exchange(scripted(language="ja")) as (twilio, _):
         twiml = await twilio.ring("CA1")
     expected = VoiceResponse()
-    expected.say("この通話はAIが対応し、内容を文字で記録します。", language="ja-JP")
+    expected.say(
+        "この通話はAIが対応し、内容を文字で記録します。", language="ja-JP", voice="Polly.Mizuki"
+    )
     stream = expected.connect().stream(url="wss://voice.example.test/phone/media")
     stream.parameter(name="ticket", value=twiml.find(".//Parameter").get("value"))
     expected.hangup()

@@ -13,17 +13,18 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 import turn_events as e
-from orchestrator import ServiceError, Session, tool
+from orchestrator import Bot, ServiceError, Session, tool
 from orchestrator.analysis.stats import gather
 from orchestrator.analysis.stats_turns import LATENCIES, measure_call
 from orchestrator.integrations import otel
 from orchestrator.integrations.otel import Telemetry
 from orchestrator.integrations.otel.stages import over
 from orchestrator.testing.clock import run_virtual
+from orchestrator.testing.gemini import SimulatedGemini
 from orchestrator.testing.memory_log import MemoryCall, MemoryLog
 from tests.cli.timed import match, write_call
 from tests.integrations.test_host import Host, conversation
-from tests.runtime.harness import Call, Llm, Tts, cascade
+from tests.runtime.harness import Call, Llm, Tts, calling, cascade
 
 
 class Backend:
@@ -152,6 +153,17 @@ async def test_one_turn_id_and_one_parent_join_the_stages():
         StatusCode.UNSET,
         StatusCode.ERROR,
     ]
+
+
+async def test_operations_and_providers_have_their_well_known_names():
+    backend = exported(await live_call())
+    named = {(it.name, it.attributes.get("gen_ai.operation.name")) for it in backend.spans()}
+    assert {it for it in named if it[1]} == {("llm", "chat"), ("tool", "execute_tool")}
+    async with calling(Bot(realtime=SimulatedGemini().provider())) as call:
+        await call.cue("Go").finished()
+    backend = exported(call.stored)
+    assert backend.spans("call")[0].attributes["gen_ai.provider.name"] == "gcp.gemini"
+    assert backend.spans("llm")[0].attributes["gen_ai.operation.name"] == "generate_content"
 
 
 async def test_a_live_call_gives_what_its_log_gives():

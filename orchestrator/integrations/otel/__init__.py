@@ -22,6 +22,8 @@ from turn_events.log.store import LogError, StoredSession
 SCOPE = "turn-orchestrator"
 BUCKETS_S = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 8, 15)
 
+_WELL_KNOWN = {"gemini": "gcp.gemini"}
+
 
 class Telemetry:
     """One serves any number of calls. The providers default to OpenTelemetry's global ones.
@@ -91,7 +93,8 @@ class _Call:
         self.words = telemetry._words
         self._ledger = Ledger(start, forget=True, measure=True)
         self._origin_ns = _nanoseconds(start)
-        named = {"gen_ai.provider.name": start.provider, "gen_ai.request.model": start.model}
+        provider = _WELL_KNOWN.get(start.provider, start.provider)
+        named = {"gen_ai.provider.name": provider, "gen_ai.request.model": start.model}
         self._service: Attributes = {key: value for key, value in named.items() if value}
         self._ids: Attributes = {"session.id": start.session}
         self._span: trace.Span | None = self._tracer.start_span(

@@ -72,6 +72,7 @@ class TurnTrace:
             "voice.retries": turn.retries,
         }
         attributes = {key: count for key, count in counts.items() if count}
+        attributes["gen_ai.operation.name"] = "generate_content" if self._speaks else "chat"
         attributes |= self._said(prompt=turn.prompt, text=turn.text)
         yield Stage("llm", start, max(start, done), attributes)
 
@@ -91,6 +92,7 @@ class TurnTrace:
         for tool in self._turn.tools:
             end = self._now if tool.answered_at is None else tool.answered_at
             attributes: Attributes = {"gen_ai.tool.name": tool.call.name}
+            attributes["gen_ai.operation.name"] = "execute_tool"
             attributes |= self._said(arguments=tool.call.arguments, result=tool.result)
             yield Stage("tool", tool.call.t, end, attributes, failed=tool.failed)
 

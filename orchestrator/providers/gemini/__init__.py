@@ -5,8 +5,8 @@ from typing import Unpack, get_args
 
 from orchestrator.errors import ConfigError, ServiceError, blaming
 from orchestrator.providers.gemini.codec import DEFAULT_MODEL, CueChannel, GeminiCodec
-from orchestrator.providers.gemini.frames import REPLY_RATE, parse_client
-from orchestrator.providers.network.messages import UNREADABLE, Cause
+from orchestrator.providers.gemini.frames import REPLY_RATE, camel_keys, parse_client
+from orchestrator.providers.network.messages import UNREADABLE, Cause, merged
 from orchestrator.providers.network.settings import Settings
 from orchestrator.providers.network.websocket_service import WebSocketService, closed_by
 from orchestrator.runtime.ports import Setup
@@ -64,12 +64,16 @@ class Gemini(WebSocketService):
         model: str = DEFAULT_MODEL,
         *,
         voice: str | None = None,
+        language: str | None = None,
         cue_channel: CueChannel = "client_content",
         **settings: Unpack[Settings],
     ) -> None:
         super().__init__(model, **settings)
         if cue_channel not in get_args(CueChannel):
             raise ConfigError('cue_channel must be "client_content" or "realtime_input"')
+        if language:
+            hint = {"inputAudioTranscription": {"languageCodes": [language]}}
+            self._options = merged(hint, camel_keys(self._options))
         self._voice = voice
         self._cue_channel = cue_channel
         with blaming("options do not make a valid setup frame", *UNREADABLE, TypeError):

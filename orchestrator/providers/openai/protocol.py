@@ -56,6 +56,11 @@ def hide_keys(text: str) -> str:
     return _KEY.sub(HIDDEN, text)
 
 
+def takes_languages(model: str) -> bool:
+    """The newer transcription models take a list of `languages` in place of one `language`."""
+    return model.startswith(("gpt-transcribe", "gpt-live-transcribe"))
+
+
 def declare(tool: ToolDeclaration) -> dict[str, Any]:
     parameters = msgspec.Raw(tool.parameters)
     return {"name": tool.name, "description": tool.description, "parameters": parameters}

@@ -13,6 +13,7 @@ from orchestrator.errors import ServiceError
 from orchestrator.providers.network.http import read_documents
 from orchestrator.providers.network.settings import Settings, flat_fields
 from orchestrator.providers.openai.endpoint import DONE, Answer, OpenAIEndpoint, read_answer
+from orchestrator.providers.openai.protocol import takes_languages
 from orchestrator.providers.segmenter import (
     SILENCE_MS,
     Found,
@@ -53,7 +54,7 @@ class OpenAITranscription(OpenAIEndpoint):
     ) -> None:
         super().__init__(model, **settings)
         self._silence_ms = checked_silence(silence_ms)
-        key = "languages[]" if self.model.startswith("gpt-transcribe") else "language"
+        key = "languages[]" if takes_languages(self.model) else "language"
         named = {key: language} if language else {}
         self._fields = flat_fields(self.with_options(response_format="json", **named))
 

@@ -1,5 +1,6 @@
 """A simulated OpenAI Realtime server, on a loopback WebSocket or in memory."""
 
+import time
 from collections.abc import Callable, Sequence
 
 import anyio
@@ -31,7 +32,7 @@ class SimulatedRealtime(SimulatedServer[OpenAIRealtime]):
 
     `replies` is a function of the last text in the conversation, or a sequence whose last reply is
     repeated. `heard` holds the transcripts of spoken turns, likewise repeated; `None` is one that
-    fails. Each connection adds to `conversations`.
+    fails. Each connection adds to `conversations`, and expires at the age of `lifetime_ms`.
     """
 
     provider_type = OpenAIRealtime
@@ -43,11 +44,13 @@ class SimulatedRealtime(SimulatedServer[OpenAIRealtime]):
         replies: Sequence[Reply] | Callable[[str], Reply] = (),
         *,
         heard: str | Sequence[str | None] = HEARD,
+        lifetime_ms: int | None = None,
         api_key: str | None = None,
     ) -> None:
         super().__init__(api_key)
         self.replies = Script(replies, Reply())
         self.heard = heard
+        self.lifetime_ms = lifetime_ms
         self.conversations: list[Conversation] = []
 
     @property
@@ -59,8 +62,10 @@ class SimulatedRealtime(SimulatedServer[OpenAIRealtime]):
         self.conversations.append(Conversation(len(self.conversations) + 1))
         session = _Session(self, peer)
         peer.tasks.start_soon(session.write)
-        while True:
-            session.receive(await peer.recv())
+        with anyio.move_on_after(None if self.lifetime_ms is None else self.lifetime_ms / 1000):
+            while True:
+                session.receive(await peer.recv())
+        return 1001, "The session expired."
 
 
 class _Refused(Exception):
@@ -89,7 +94,10 @@ class _Session:
             "response.create": self._respond,
             "response.cancel": self._cancel,
         }
-        self._emit("session.created", session={"type": "realtime", "model": "simulated"})
+        session: Json = {"type": "realtime", "model": "simulated"}
+        if server.lifetime_ms is not None:
+            session["expires_at"] = int(time.time() + server.lifetime_ms / 1000)
+        self._emit("session.created", session=session)
 
     def receive(self, text: str | bytes) -> None:
         try:
@@ -121,6 +129,8 @@ class _Session:
         self._emit("session.updated", session={"type": "realtime", **self._sent("session")})
 
     def _create_item(self, frame: Frame) -> None:
+        if len(frame.item.call_id or "") > frames.MAX_CALL_ID_CHARS:
+            raise _Refused("string_above_max_length", "The call_id is too long.")
         sent, conversation = frame.item, self._conversation
         item = Item(sent.id or conversation.new_id("item"), "output", call=sent.call_id or "")
         if sent.type == "function_call_output":

@@ -17,6 +17,7 @@ __all__ = ["TRAITS", "OpenAIRealtime", "OpenAIRealtimeCodec", "explain_close"]
 
 TRAITS = Traits(has_ids=True, hears=True, can_cancel=True, can_truncate=True)
 
+_AZURE = (".azure.com", ".azure.us", ".azure.cn")
 _CODES: dict[int, Cause] = {
     1001: ("connection", "the service is going away, as it does after 60 minutes"),
 }
@@ -50,19 +51,26 @@ class OpenAIRealtime(WebSocketService):
         model: str = "gpt-realtime-2.1",
         *,
         voice: str | None = None,
+        language: str | None = None,
         transcription_model: str = DEFAULT_TRANSCRIPTION_MODEL,
         **settings: Unpack[Settings],
     ) -> None:
         super().__init__(model, **settings)
         path = self._url.path.rstrip("/").removesuffix("/realtime") + "/realtime"
         self._url = self._url._replace(path=path)
+        if (self._url.hostname or "").endswith(_AZURE):
+            key = self._headers.get(self.key_header, "").removeprefix(self.key_prefix)
+            if key and not key.startswith("eyJ"):  # An Entra token is a JWT, and stays a bearer.
+                self._headers = {"api-key": key}
         self._voice = voice
+        self._language = language
         self._transcription_model = transcription_model
         self.codec()  # A bad setting is refused now, not when a call begins.
 
     def codec(self) -> OpenAIRealtimeCodec:
         return OpenAIRealtimeCodec(
             voice=self._voice,
+            language=self._language,
             transcription_model=self._transcription_model,
             options=self._options,
             scrub=self.scrub,

@@ -1,11 +1,15 @@
 """OpenAI Realtime's frames, to and from commands and events. No I/O."""
 
+import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
+from hashlib import sha256
+from math import inf
 from typing import assert_never
 
 from orchestrator.errors import ConfigError
 from orchestrator.ledger.history import Message
+from orchestrator.providers.lifetimes import now
 from orchestrator.providers.network.messages import (
     UNREADABLE,
     Json,
@@ -39,6 +43,7 @@ from turn_events.inputs import (
     Cue,
     Disconnected,
     Fault,
+    GoAway,
     Interrupt,
     ToolDeclaration,
     ToolResult,
@@ -47,6 +52,8 @@ from turn_events.inputs import (
 # Each is a race that was lost to the server, which had already done the same.
 _HARMLESS = ("response_cancel_not_active", "input_audio_buffer_commit_empty")
 _PCM_NAMES = ("audio/pcm", "pcm16")
+WARNING_S = 300
+"""How long before a session expires the search for a quiet moment to leave it begins."""
 
 
 class OpenAIRealtimeCodec:
@@ -56,17 +63,19 @@ class OpenAIRealtimeCodec:
         self,
         *,
         voice: str | None = None,
+        language: str | None = None,
         transcription_model: str = DEFAULT_TRANSCRIPTION_MODEL,
         options: Json | None = None,
         scrub: Scrub | None = None,
     ) -> None:
-        self._session = frames.session_fields(voice, transcription_model, options or {})
+        self._session = frames.session_fields(voice, language, transcription_model, options or {})
         self._scrub = scrub or scrubber()
         self._connected = False
         self._seed: list[str] = []
         self._calls = KnownCalls()
         self._not_pcm: set[str] = set()
         self._model = ""
+        self._expires = inf
         self._recorded_cue: str | None = None
         self._replies = replies = Replies(self._scrub)
         self._speech = speech = UserSpeech()
@@ -138,9 +147,13 @@ class OpenAIRealtimeCodec:
         try:
             parsed = frames.parse(frame)
             read = self._readers.get(parsed.type)
-            return read(parsed) if read else []
+            meaning = read(parsed) if read else []
         except UNREADABLE as error:
             return [unreadable("OpenAI", error)]
+        if self._expires < inf and (left_s := self._expires - now()) <= WARNING_S:
+            self._expires = inf
+            return [*meaning, GoAway(max(0, round(left_s * 1000)))]
+        return meaning
 
     def read_setup(self, frame: str | bytes) -> tuple[str, Setup] | None:
         """The model's name and the set-up, if this is a readable `session.update`.
@@ -187,6 +200,9 @@ class OpenAIRealtimeCodec:
 
     def _session_created(self, frame: Frame) -> Meaning:
         self._model = frame.session.model or ""
+        # A time that is already near is a recording's, or shows that a clock is wrong.
+        left_s = (frame.session.expires_at or 0) - time.time()
+        self._expires = now() + left_s if left_s > 2 * WARNING_S else inf
         # Its formats are out of date if the client has already asked for others.
         return [] if self._not_pcm else [*self._check_formats(frame.session)]
 
@@ -253,15 +269,24 @@ def _output(call: str, result: str) -> str:
 
 def _seeded(message: Message) -> Iterator[str]:
     if message.role == "tool":
-        yield _output(message.call, message.text)
+        yield _output(_short(message.call), message.text)
     elif message.text:
         kind = "input_text" if message.role == "user" else "output_text"
         part = {"type": kind, "text": heard_text(message)}
         yield _item(type="message", role=message.role, content=[part])
     for call in message.calls:
         yield _item(
-            type="function_call", call_id=call.call, name=call.name, arguments=call.arguments
+            type="function_call",
+            call_id=_short(call.call),
+            name=call.name,
+            arguments=call.arguments,
         )
+
+
+def _short(call: str) -> str:
+    """Another provider's ids may be longer than the service takes."""
+    most = frames.MAX_CALL_ID_CHARS
+    return call if len(call) <= most else sha256(call.encode()).hexdigest()[:most]
 
 
 def _declared(tool: frames.Tool) -> ToolDeclaration:

@@ -5,12 +5,13 @@ from msgspec import Struct
 
 from orchestrator.errors import ConfigError
 from orchestrator.providers.network.messages import Json, merged, to_json
-from orchestrator.providers.openai.protocol import SAMPLE_RATE, Problem
+from orchestrator.providers.openai.protocol import SAMPLE_RATE, Problem, takes_languages
 from turn_events.base import Count
 
 BYTES_PER_MS = 2 * SAMPLE_RATE // 1000
 DEFAULT_TRANSCRIPTION_MODEL = "gpt-realtime-whisper"
 MAX_REMEMBERED = 64
+MAX_CALL_ID_CHARS = 32
 
 _PCM = {"type": "audio/pcm", "rate": SAMPLE_RATE}
 # The core decides when a reply starts and when it is cut.
@@ -93,6 +94,7 @@ class Session(AudioSettings, frozen=True):
     model: str | None = None
     instructions: str | None = None
     tools: tuple[Tool, ...] | None = None
+    expires_at: float | None = None
 
 
 class Frame(Struct, frozen=True):
@@ -130,7 +132,9 @@ def unbase64(text: str) -> bytes:
     return msgspec.convert(text, bytes)
 
 
-def session_fields(voice: str | None, transcription_model: str, options: Json) -> Json:
+def session_fields(
+    voice: str | None, language: str | None, transcription_model: str, options: Json
+) -> Json:
     """The session to ask for, but for its instructions and tools."""
     listening = {
         "turn_detection": {"type": "server_vad"},
@@ -144,4 +148,9 @@ def session_fields(voice: str | None, transcription_model: str, options: Json) -
             "options cannot set output_modalities, an audio format, "
             "create_response or interrupt_response, or switch turn_detection off"
         )
+    heard = fields["audio"]["input"]["transcription"]
+    if language and isinstance(heard, dict) and not heard.keys() & {"language", "languages"}:
+        several = takes_languages(str(heard.get("model")))
+        hint = {"languages": [language]} if several else {"language": language}
+        return merged(fields, {"audio": {"input": {"transcription": hint}}})
     return fields

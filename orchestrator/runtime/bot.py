@@ -13,6 +13,7 @@ import msgspec
 from orchestrator.core.policy import Policy, read_policy
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts
+from orchestrator.runtime.rate_limits import WAIT_BEFORE_FALLBACK_MS, RateLimit
 from orchestrator.runtime.tools import Tool
 from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.messages import MESSAGES
@@ -131,6 +132,21 @@ class Bot:
     @cached_property
     def voices(self) -> list[Tts]:
         return [tts for tts in (self.tts, self.fallback_tts) if tts]
+
+    @cached_property
+    def rate_limits(self) -> dict[tuple[str, int], RateLimit]:
+        """By kind of service and its number. A wait may take half of a request's deadline."""
+        kinds = (
+            ("LLM", len(self.llms), self.policy.chat_ms),
+            ("TTS", len(self.voices), self.policy.tts_ms),
+        )
+        return {
+            (kind, number): RateLimit(
+                deadline_ms // 2 if number == count - 1 else WAIT_BEFORE_FALLBACK_MS
+            )
+            for kind, count, deadline_ms in kinds
+            for number in range(count)
+        }
 
     @property
     def services(self) -> list[object]:

@@ -60,7 +60,7 @@ class Cascade:
             purpose=turn.purpose,
         )
         reply = _Reply(number, request.id, self._submit, bot.moderate)
-        work = self._run(number, "LLM", self._llms[decision.service], request, reply)
+        work = self._run(decision, "LLM", self._llms[decision.service], request, reply)
         self._wanted[number] = self._supervisor.spawn(work)
 
     def _for_one_turn(
@@ -77,7 +77,7 @@ class Cascade:
         chunk = self._ledger.turns[decision.turn].chunks[decision.chunk]
         number = decision.request
         voice = _Voice(number, chunk, self._bot.sample_rate, self._submit)
-        work = self._run(number, "TTS", self._bot.voices[decision.service], chunk.strip(), voice)
+        work = self._run(decision, "TTS", self._bot.voices[decision.service], chunk.strip(), voice)
         self._wanted[number] = self._supervisor.spawn(work)
 
     def cancel(self, request: int) -> bool:
@@ -87,13 +87,15 @@ class Cascade:
 
     async def _run(
         self,
-        request: int,
+        decision: SendRequest | Synthesize,
         name: str,
         service: Callable[[Asked], AsyncIterator[Piece]],
         asked: Asked,
         reader: "_Reader[Piece]",
     ) -> None:
+        request, limit = decision.request, self._bot.rate_limits[name, decision.service]
         try:
+            await limit.wait()
             stream = service(asked)
             try:
                 async for piece in stream:
@@ -105,6 +107,8 @@ class Cascade:
             finally:
                 await close_stream(stream)
         except Exception as error:
+            if isinstance(error, ServiceError):
+                limit.note(error)
             final = isinstance(error, ServiceError) and error.final
             self._submit(i.RequestFailed(*diagnose(error, name), request, final))
         finally:

@@ -205,3 +205,25 @@ async def test_a_final_failure_goes_to_the_fallback_without_a_retry():
     async with calling(cascade(main, fallback_llm=Llm(TWO))) as call:
         await call.cue("go").finished()
     assert call.reasons(SendRequest) == ["ready", "fallback"]
+
+
+def limited(ms):
+    return ServiceError("service", "HTTP 429", retry_after_ms=ms)
+
+
+async def test_a_retry_waits_as_long_as_the_service_asked():
+    async with calling(cascade(Llm([limited(1500)], ONE))) as call:
+        call.user_said("question")
+        await call.idle()
+    assert (spoken(call), call.turns[0].timings.first_text // 1000) == ([ONE], 1600)
+
+
+async def test_a_long_rate_limit_sends_every_call_to_the_fallback_until_it_is_over():
+    main, fallback = Llm([limited(20_000)], "Main 2."), Llm(ONE)
+    bot, answers = cascade(main, fallback_llm=fallback), []
+    for _ in range(3):
+        async with calling(bot) as call:
+            call.user_said("question")
+            await call.at(12_000)
+        answers += [(*spoken(call), call.turns[0].timings.first_text // 1000)]
+    assert (answers, len(main.requests)) == ([(ONE, 100), (ONE, 100), ("Main 2.", 100)], 2)

@@ -16,10 +16,26 @@ _ADDRESS = rf"(?:{_LETTER}|[._%+'-])"
 _EMAIL = rf"(?<!{_ADDRESS}){_ADDRESS}++ ?@ ?(?:{_LETTER}|-)++(?:\.(?:{_LETTER}|-)++)+"
 _DATE = r"(?:19|20)\d\d[-./](?:1[0-2]|0?[1-9])[-./](?:3[01]|[12]\d|0?[1-9])(?![-./]?\d)"
 # An ASR often writes a number as it was said.
-_WORDS = "zero|oh|one|two|three|four|five|six|seven|eight|nine"
-_DIGIT = re.compile(rf"[\d〇零一二三四五六七八九]|\b(?:{_WORDS})\b")
-_GAP = r"(?:[\s().,、・/‐-―−ーの-]{0,3})"
-_NUMBER = rf"\+?\(?(?:{_DIGIT.pattern})(?:{_GAP}(?:{_DIGIT.pattern}))*+"
+_UNIT = "one|two|three|four|five|six|seven|eight|nine"
+_TEEN = "ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen"
+_TENS = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+_KANA = fold("ぜろ|れい|まる|いち|に|さん|よん|ごう|ご|ろく|なな|しち|はち|きゅう|きゅー")
+# Each way to say digits, and how many it adds. "Hundred" adds its own only at a number's end.
+_SAID = {
+    rf"[\d〇零一二三四五六七八九]|{_KANA}|\b(?:{_UNIT}|zero|oh?|nought|naught|double)\b": 1,
+    rf"\b(?:{_TENS}(?:[ -](?:{_UNIT}))?|{_TEEN}|triple|treble|hundred$)\b": 2,
+    r"\b(?:quadruple|thousand$)\b": 3,
+    r"\b(?:hundred|thousand)\b": 0,
+}
+_DIGITS = "|".join(_SAID).replace("$", "")
+_COUNTED, _COUNTS = re.compile("|".join(f"({way})" for way in _SAID)), list(_SAID.values())
+_PAUSE = rf"[\s().,;?!…、。・/‐-―−ー{fold('の')}-]{{0,4}}+"
+_FILLER = (
+    r"\b(?:u+[hm]+|e+r+m*|[ae]+h+|h*m+|like|sorry|okay|yeah|then|dash|hyphen|space)\b|"
+    + fold("えー*っ?と|えー+|あの|うーん|はいふん")
+)
+_GAP = rf"{_PAUSE}(?:(?:{_FILLER}|(?<=hundred )and|and then){_PAUSE}){{0,3}}"
+_NUMBER = rf"(?:\+|\bplus )?\(?(?:{_DIGITS})(?:{_GAP}(?:{_DIGITS}))*+"
 _AMOUNT = r"[1-9]\d{0,2}(?:,\d{3}){2,}+(?:(?<=000)|(?= ?(?:円|yen|dollars)))(?![,-]?\d)"
 _KEPT = rf"{_DATE}|{_AMOUNT}|\d\d?:\d\d(?![-.]?\d)"
 
@@ -54,8 +70,8 @@ class Redactor:
 def _kind(found: re.Match[str]) -> str | None:
     if found.lastgroup != "number":
         return found.lastgroup
-    digits = len(_DIGIT.findall(found[0]))
-    if digits >= CARD_DIGITS and not found[0].startswith("+"):
+    digits = sum(_COUNTS[(it.lastindex or 0) - 1] for it in _COUNTED.finditer(found[0]))
+    if digits >= CARD_DIGITS and not found[0].startswith(("+", "plus")):
         return "card"
     return "phone" if digits >= PHONE_DIGITS else None
 

@@ -121,13 +121,18 @@ def _image(path: Path) -> Image:
 
 
 async def run_sheet(
-    bot: Bot, lines: list[Line], *, speaker: Speaker | None = None, log: Log | None = None
+    bot: Bot,
+    lines: list[Line],
+    *,
+    speaker: Speaker | None = None,
+    log: Log | None = None,
+    user: str = "",
 ) -> Ledger:
     """Play a sheet as a call of its own, and give its turns. A refusal is among its faults.
 
     Cancelling it ends the call and completes its log.
     """
-    session = Session(bot, speaker=speaker, log=log)
+    session = Session(bot, speaker=speaker, log=log, user=user)
     ledger = Ledger(bot.first_event(session.id))
     session.subscribe(ledger.feed)
     try:

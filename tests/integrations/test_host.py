@@ -302,3 +302,11 @@ async def test_only_a_recorded_call_that_has_ended_can_be_resumed():
         assert [it.text for it in session.history[:2]] == ["Where is it?", TEXT]
     with pytest.raises(e.LogError, match="pipecat's logic cannot be re-run"):
         Session(bot, resume=MemoryCall(stored.events[:-1]))
+
+
+async def test_a_recorded_call_is_forgotten_by_its_user(tmp_path):
+    call = HostCall("pipecat", tmp_path / "calls.db", "u-1042")
+    call.end("closed")
+    while host_log._keepers:
+        await call.log.stored()
+    assert e.forget(tmp_path / "calls.db", user="u-1042") == [call.log.session]

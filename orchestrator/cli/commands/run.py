@@ -33,6 +33,7 @@ def run(
     db: Annotated[Address, db_option("the call")] = CALLS_DB,
     wav: Annotated[Path | None, option("FILE", "Write what was heard here.")] = None,
     audio: StoreAudio = False,
+    user: Annotated[str, option("ID", "Whose call it is, for `forget --user`.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Play a cue sheet against a bot, and record the call.
@@ -46,7 +47,7 @@ def run(
     async def record() -> Ledger:
         speaker = WavSpeaker(wav, loaded.sample_rate) if wav else None
         async with open_log(db, audio=audio) as log:
-            return await run_sheet(loaded, lines, speaker=speaker, log=log)
+            return await run_sheet(loaded, lines, speaker=speaker, log=log, user=user)
 
     if (ledger := run_until_signal(record, signal.SIGTERM)) is None:
         raise typer.Exit(128 + signal.SIGTERM)

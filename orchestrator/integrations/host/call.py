@@ -22,8 +22,8 @@ _json = msgspec.json.Encoder(enc_hook=lambda value: f"<{type(value).__name__}>")
 
 
 class HostCall:
-    def __init__(self, host: str, destination: Destination) -> None:
-        self.log = HostLog(host, destination)
+    def __init__(self, host: str, destination: Destination, user: str = "") -> None:
+        self.log = HostLog(host, destination, storable(user))
         self.user_speaking = False
         self.user_has_words = False
         """There is a final that no reply has been asked for yet."""

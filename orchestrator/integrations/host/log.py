@@ -36,7 +36,7 @@ _keepers: set[asyncio.Task[None]] = set()
 class HostLog:
     """Stamps inputs and decisions, and hands them to the log from a task of its own."""
 
-    def __init__(self, host: str, destination: Destination) -> None:
+    def __init__(self, host: str, destination: Destination, user: str) -> None:
         start = Bot(traits=i.Traits(has_ids=True, speaks=False), sample_rate=RATE).first_event()
         self.session = start.session
         self._loop = asyncio.get_running_loop()
@@ -48,7 +48,7 @@ class HostLog:
         self._keeper = self._loop.create_task(self._keep(destination))
         _keepers.add(self._keeper)
         self._keeper.add_done_callback(_keepers.discard)
-        self.write(replace(start, policy={}, provider=host, host=host))
+        self.write(replace(start, policy={}, provider=host, host=host, user=user))
 
     def write(self, event: Input, *decisions: Decision) -> None:
         if self._stopped.done():

@@ -48,10 +48,10 @@ class _Speech(Struct, eq=False):
 
 
 class Recorder:
-    """Listens to one session. `log` is an open log, or the place of one."""
+    """Listens to one session. `log` is an open log, or the place of one. `user` is for `forget`."""
 
-    def __init__(self, session: AgentSession, log: Destination) -> None:
-        self._call = call = HostCall("livekit", log)
+    def __init__(self, session: AgentSession, log: Destination, *, user: str = "") -> None:
+        self._call = call = HostCall("livekit", log, user)
         self.session_id = call.log.session
         self._session = session
         self._loop = asyncio.get_running_loop()

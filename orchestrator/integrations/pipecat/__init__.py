@@ -20,14 +20,14 @@ MAX_IN_FLIGHT = 1000
 
 
 class Recorder:
-    """Watches one worker. `log` is an open log, or the place of one.
+    """Watches one worker. `log` is an open log, or the place of one. `user` is for `forget`.
 
     It listens at the worker's own observer. One that is added to `observers` would be fed through
     a queue, which about doubles the cost.
     """
 
-    def __init__(self, worker: PipelineWorker, log: Destination) -> None:
-        self._call = HostCall("pipecat", log)
+    def __init__(self, worker: PipelineWorker, log: Destination, *, user: str = "") -> None:
+        self._call = HostCall("pipecat", log, user)
         self.session_id = self._call.log.session
         self._follower = Follower(self._call)
         self._rules: dict[type, tuple[list[Rule], list[Rule]] | None] = {}

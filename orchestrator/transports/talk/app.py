@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from collections.abc import Callable
 from importlib.resources import files
 from string import Template
 from urllib.parse import urlsplit
@@ -24,6 +25,7 @@ SUBPROTOCOL = "talk.v1"
 TOKEN_PREFIX = "token."
 
 _TOKEN = re.compile(r"[A-Za-z0-9_.~-]{16,200}")
+_USER = re.compile(r"user\.([A-Za-z0-9_-]{1,64})")
 _LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?")
 _MEDIA_TYPES = {
     "html": "text/html",
@@ -44,6 +46,12 @@ _HEADERS = {
 }
 
 
+def _browser_id(connection: HTTPConnection) -> str:
+    """The id that the page keeps in its browser, and shows. It proves nothing."""
+    offers = map(_USER.fullmatch, connection.scope["subprotocols"])
+    return next((offer[1] for offer in offers if offer), "")
+
+
 def talk_app(
     bot: Bot,
     *,
@@ -52,18 +60,21 @@ def talk_app(
     public_url: str | None = None,
     on_call: OnCall | None = None,
     max_calls: int = MAX_CALLS,
+    user: Callable[[HTTPConnection], str] = _browser_id,
 ) -> ASGIApp:
     """The page is at `/#token=TOKEN`, under any prefix that the application is mounted at.
 
     It answers to loopback names, and to the host of `public_url`. `on_call` runs beside each call
-    with its open session, and is cancelled when the call ends.
+    with its open session, and is cancelled when the call ends. `user` gives the id by which
+    `forget` finds a connection's call.
 
     It raises `ConfigError` for a token or a public URL of the wrong form.
     """
     if not _TOKEN.fullmatch(token):
         raise ConfigError("a token is 16 to 200 ASCII letters, digits and any of _ . ~ -")
     site = _Site(public_url)
-    content = _content(bot, log, attended=on_call is not None)
+    identifies = log is not None and user is _browser_id
+    content = _content(bot, log, attended=on_call is not None, identifies=identifies)
     places = anyio.Semaphore(max_calls)
 
     async def serve_file(request: Request) -> Response:
@@ -78,7 +89,7 @@ def talk_app(
         if not _has_token(socket, token):
             raise Dropped("token")
         async with free_place(places):
-            await PageCall(bot, line, log).run(on_call)
+            await PageCall(bot, line, log, user(socket)).run(on_call)
 
     async def answer(socket: WebSocket) -> None:
         offered = SUBPROTOCOL in socket.scope.get("subprotocols", ())
@@ -117,7 +128,7 @@ def _has_token(socket: WebSocket, token: str) -> bool:
     return any(hmac.compare_digest(offer, expected) for offer in offers)
 
 
-def _content(bot: Bot, log: Log | None, *, attended: bool) -> dict[str, str]:
+def _content(bot: Bot, log: Log | None, *, attended: bool, identifies: bool) -> dict[str, str]:
     static = files("orchestrator.transports.talk") / "static"
     content = {
         file.name: file.read_text(encoding="utf-8")
@@ -130,5 +141,6 @@ def _content(bot: Bot, log: Log | None, *, attended: bool) -> dict[str, str]:
         speaker_rate=bot.sample_rate,
         mic_rate=bot.input_rate if bot.asr or bot.realtime else 0,
         attended="yes" if attended else "no",
+        identifies="yes" if identifies else "no",
     )
     return content

@@ -40,10 +40,10 @@ class PageSpeaker(RemoteSpeaker):
 
 
 class PageCall:
-    def __init__(self, bot: Bot, line: Line, log: Log | None) -> None:
+    def __init__(self, bot: Bot, line: Line, log: Log | None, user: str) -> None:
         self._line = line
         self._speaker = PageSpeaker(bot.sample_rate, line)
-        self._session = Session(bot, speaker=self._speaker, log=log)
+        self._session = Session(bot, speaker=self._speaker, log=log, user=user)
         self._microphone = RemoteMicrophone(self._session, bot.input_rate)
         self._controls = Allowance(CONTROLS_PER_S, BURST_CONTROLS)
         self._recorded = log is not None

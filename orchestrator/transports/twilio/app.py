@@ -60,6 +60,10 @@ _DISCLOSURES: dict[str, dict[Kept, str]] = {
 }
 
 
+def _far_number(fields: Mapping[str, str]) -> str:
+    return fields.get("To" if fields.get("Direction", "").startswith("outbound") else "From", "")
+
+
 def twilio_app(
     bot: Bot,
     *,
@@ -69,12 +73,14 @@ def twilio_app(
     on_call: OnPhoneCall | None = None,
     max_calls: int = MAX_CALLS,
     idle_ms: int = IDLE_MS,
+    user: Callable[[Mapping[str, str]], str] = _far_number,
 ) -> ASGIApp:
     """`public_url` is where Twilio reaches this application. Its webhook is `/voice` under that.
 
     `on_call` runs beside each call with its open session and the webhook's fields, such as `From`
     and `CallSid`, and is cancelled when the call ends. A line on which nobody speaks is prompted
     every `idle_ms` (or the bot's own), and then hung up; 0 leaves that to the bot's policy.
+    `user` makes of those fields the id by which `forget` finds the call: by default, their number.
 
     It raises `ConfigError` for a bot that cannot both hear and speak, an empty auth token, or a
     public URL of the wrong form.
@@ -128,7 +134,7 @@ def twilio_app(
         fields = tickets.redeem(start)
         async with free_place(places):
             speaker = TwilioSpeaker(bot.sample_rate, line, start.stream_sid)
-            session = Session(bot, speaker=speaker, log=log)
+            session = Session(bot, speaker=speaker, log=log, user=user(fields))
             application = on_call and partial(on_call, session, fields)
             await converse(session, partial(listen, line, session, speaker), application)
 

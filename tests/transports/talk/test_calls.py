@@ -12,7 +12,7 @@ from orchestrator.testing.voice import voice
 from orchestrator.transports.calls.call import IDLE_S
 from tests.runtime.harness import Llm, Tts
 from tests.transports.talk.bots import STORY, LoudnessAsr, answer, scripted
-from tests.transports.talk.serving import closed, dial, on_page, serving
+from tests.transports.talk.serving import TOKEN, closed, dial, on_page, serving
 from turn_events import MicAudio, ToolCall, UserControl, UserText
 
 
@@ -277,3 +277,21 @@ async def test_an_application_is_cancelled_once_and_its_clean_up_is_waited_for()
         await page.send("control", control="hang_up")
         await page.until("ended")
         assert saved == [page.session]
+
+
+@pytest.mark.parametrize(
+    ("offer", "options", "user"),
+    [
+        ("user.4f2a", {}, "4f2a"),
+        ("user." + "a" * 65, {}, ""),
+        ("user.4f2a", {"user": lambda connection: connection.headers["x-account"]}, "ann"),
+    ],
+)
+async def test_a_call_has_a_user(offer, options, user):
+    offers, headers = ["talk.v1", f"token.{TOKEN}", offer], {"x-account": "ann"}
+    async with (
+        serving(scripted(), **options) as (url, log),
+        dial(url, subprotocols=offers, additional_headers=headers) as socket,
+    ):
+        await socket.recv()
+    assert [call.start.user for call in log.calls.values()] == [user]

@@ -19,7 +19,7 @@ from tests.transports.talk.browser import (
     type_text,
     user_turns,
 )
-from turn_events import list_sessions, open_session
+from turn_events import forget, list_sessions, open_session
 
 pytestmark = pytest.mark.full
 
@@ -150,3 +150,14 @@ def test_japanese_with_no_microphone_and_a_server_that_stops(browser):
     page.get_by_text("The connection was lost.").wait_for()
     assert page.get_attribute("html", "lang") == "en"
     assert replies(page)[0]["heard"].startswith("明日の横浜は晴れ")
+
+
+def test_the_id_that_the_page_shows_finds_this_browsers_calls(browser, url, db):
+    page = open_page(browser, url)
+    user = page.inner_text("#user")
+    for _ in range(2):
+        page.reload()
+        page.click("#start")
+        type_text(page, "Hello")
+        page.wait_for_selector(".reply[data-outcome]")
+    assert len(forget(db, user=user, dry_run=True)) == 2

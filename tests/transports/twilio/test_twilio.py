@@ -242,3 +242,12 @@ async def test_a_line_on_which_nobody_speaks_is_prompted_and_hung_up():
         await asyncio.sleep(60)
         assert [summarize(it).ended for it in calls.values()] == ["closed"]
     assert [turn.notice for turn in turns(calls)] == ["idle", "idle", "goodbye"]
+
+
+@pytest.mark.parametrize(
+    ("options", "user"), [({}, "+15005550006"), ({"user": lambda it: it["From"][-2:]}, "06")]
+)
+async def test_a_call_has_its_caller_for_a_user(options, user):
+    async with exchange(scripted(), **options) as (twilio, calls), twilio.dial():
+        await asyncio.sleep(1)
+    assert [call.start.user for call in calls.values()] == [user]

@@ -18,7 +18,7 @@ export class Call {
     this.#onMessage = onMessage;
   }
 
-  async open(token, speakerRate, micRate) {
+  async open(token, user, speakerRate, micRate) {
     this.#speaker = await openSpeaker(speakerRate, (at) => this.send({ type: "played", ...at }));
     const deaf = () => this.#onMessage({ type: "deaf" });
     if (micRate) {
@@ -26,7 +26,8 @@ export class Call {
     }
     const url = new URL("call", location.href);
     url.protocol = url.protocol.replace("http", "ws");
-    const socket = (this.#socket = new WebSocket(url, ["talk.v1", `token.${token}`]));
+    const offers = ["talk.v1", `token.${token}`, `user.${user}`];
+    const socket = (this.#socket = new WebSocket(url, offers));
     const alive = setInterval(() => this.send({ type: "alive" }), ALIVE_MS);
     socket.binaryType = "arraybuffer";
     socket.onmessage = ({ data }) => this.#receive(data);

@@ -10,6 +10,7 @@ const FRESH = { activity: "listening", muted: false, hears: false, replied: fals
 
 // `phase` is idle, connecting, active or ended. The line stays open a while after a recorded call.
 const state = { ...FRESH, phase: "idle", lineOpen: false, kept: server.kept };
+const user = server.identifies === "yes" ? browserId() : "";
 let call;
 
 // A fragment is never sent to a server. It is kept out of the address bar and bookmarks too.
@@ -17,6 +18,14 @@ function takeToken() {
   const given = new URLSearchParams(location.hash.slice(1)).get("token");
   if (given) sessionStorage.setItem("token", given);
   history.replaceState(null, "", location.pathname + location.search);
+}
+
+// What the operator finds this browser's calls by, to erase them.
+function browserId() {
+  const random = [...crypto.getRandomValues(new Uint8Array(6))];
+  const fresh = random.map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  if (!/^\w{12}$/.test(localStorage.getItem("user"))) localStorage.setItem("user", fresh);
+  return localStorage.getItem("user");
 }
 
 function activity() {
@@ -98,7 +107,7 @@ async function start() {
   transcript.clearTranscript();
   update({ ...FRESH, phase: "connecting", lineOpen: false, kept: server.kept });
   try {
-    await call.open(token, Number(server.speakerRate), Number(server.micRate));
+    await call.open(token, user, Number(server.speakerRate), Number(server.micRate));
   } catch {
     call.abandon();
     update({ phase: "idle", problem: "audio" });
@@ -147,6 +156,8 @@ function speak(language) {
 }
 
 ui.language.onclick = () => speak(ui.language.lang);
+ui.user.textContent = user;
+ui.user.parentElement.hidden = !user;
 addEventListener("hashchange", takeToken);
 takeToken();
 speak(document.documentElement.lang);

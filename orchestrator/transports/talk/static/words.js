@@ -13,6 +13,10 @@ const WORDS = {
     "What you say and type goes to this server and to the AI services that it uses.",
     "話した内容と入力した内容は、このサーバーと、サーバーが利用するAIサービスに送信されます。",
   ],
+  user: [
+    "To have this browser's calls erased later, give this id:",
+    "このブラウザーでの通話の消去を後から依頼するときは、次のIDをお伝えください:",
+  ],
   kept_nothing: ["This server does not record the call.", "このサーバーは通話を記録しません。"],
   kept_words: [
     "This server records the words of the call, but not the sound.",

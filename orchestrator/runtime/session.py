@@ -137,8 +137,8 @@ class Session:
     async def withdraw_consent(self) -> None:
         """Stop recording, and erase this session from its log, which then takes no action.
 
-        It also works after the call. Raises `LogError` if any of the session may remain in the log.
-        A cancellation waits until the attempt to erase is over.
+        Calls that it resumed, or that resumed it, go too. It also works after the call. Raises
+        `LogError` if any of them may remain. A cancellation waits until the attempt is over.
         """
         self._entered.submit(i.UserControl("withdraw_consent"))  # Subscribers may keep words too.
         recording = self._entered.recording

@@ -1,6 +1,7 @@
 import asyncio
 import random
 import re
+import resource
 import sqlite3
 import threading
 from contextlib import closing
@@ -206,3 +207,58 @@ async def test_retention_applies_at_opening_and_every_hour(place):
     assert (asyncio.all_tasks(), threading.active_count()) == ({asyncio.current_task()}, threads)
     with pytest.raises(LogError, match="retention must be more than zero"):
         await open_log(place, retention=timedelta()).__aenter__()
+
+
+FAMILY = {"first": "", "stranger": "", "second": "first", "sibling": "first", "third": "second"}
+
+
+async def record_family(log):
+    calls = {id: Call(log, id, ago(9), resumes=FAMILY[id], user=f"u-{id}") for id in FAMILY}
+    for id, call in calls.items():
+        call.add(Cue('"resumes":"first"' if id == "stranger" else "SECRET"))
+    assert await call.recording.sync()
+    return calls
+
+
+@pytest.mark.parametrize("how", ["session", "user", "withdrawal"])
+@pytest.mark.parametrize("id", ["first", "second", "sibling", "third"])
+async def test_erasure_follows_resumed_calls_both_ways(place, id, how):
+    async with open_log(place) as log:
+        calls = await record_family(log)
+        if how == "withdrawal":
+            assert await calls[id].recording.erase()
+        else:
+            gone = forget(place, **{how: id if how == "session" else f"u-{id}"})
+            assert (gone[0], len(gone)) == (id, 4)
+    assert ids(place) == ["stranger"] and b"SECRET" not in kept_bytes(place)
+
+
+async def test_a_withdrawal_before_the_first_commit_erases_the_resumed_call(place):
+    async with open_log(place) as log:
+        await record_family(log)
+        assert await Call(log, "fourth", resumes="third").recording.erase()
+    assert ids(place) == ["stranger"]
+
+
+async def test_age_takes_no_younger_call_and_those_left_are_still_joined(place):
+    async with open_log(place) as log:
+        Call(log, "old", ago(9))
+        Call(log, "one", ago(1), resumes="old")
+        Call(log, "two", ago(1), resumes="old")
+    assert forget(place, older_than=5 * DAY) == ["old"]
+    assert forget(place, session="two") == ["two", "one"]
+
+
+def test_a_log_is_erased_in_place_when_no_file_can_grow(path):
+    record(path, chunks=3000, samples=b"SECRET" * 3000)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # A -wal that holds all of its pages is larger than the database.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size, limits[1]))
+    try:
+        assert forget(path, session="call") == ["call"]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert b"SECRET" not in on_disk(path)
+    assert rows(path, "SELECT * FROM pragma_integrity_check, pragma_journal_mode") == [
+        ("ok", "wal")
+    ]

@@ -19,13 +19,13 @@ def path(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("exists", [False, True])
-async def test_all_three_files_are_private(path, exists):
+async def test_all_its_files_are_private(path, exists):
     if exists:
         path.touch(0o644)
     async with open_log(path) as log:
         await Call(log).recording.sync()
         modes = {file.name: stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()}
-    assert modes == dict.fromkeys(["calls.db", "calls.db-wal", "calls.db-shm"], 0o600)
+    assert modes == {f"calls.db{end}": 0o600 for end in ("", "-wal", "-shm", "-reserve")}
     assert list(path.parent.iterdir()) == [path]
 
 

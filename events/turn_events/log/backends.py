@@ -33,6 +33,12 @@ class Backend(Protocol):
     def choose(self, prefix: str | None, user: str | None, age: timedelta | None) -> dict[int, str]:
         """The key and id of each call that matches all that is given, even one with no events."""
 
+    def keys(self, ids: list[str]) -> dict[str, int]:
+        """The key of each of these calls that is stored."""
+
+    def resuming(self, since: str) -> Sequence[tuple[str, bytes]]:
+        """The id and first block of each call that resumes another, from the call `since` on."""
+
     def erase(self, keys: list[int], *, audio_only: bool = False) -> None: ...
 
 

@@ -5,6 +5,7 @@ from os import PathLike
 
 from turn_events.log.address import Address
 from turn_events.log.backends import backend_at
+from turn_events.log.lineage import lineage
 from turn_events.log.store import LogError
 
 
@@ -20,6 +21,8 @@ def forget(
 ) -> list[str]:
     """Erase the calls that match every selector, or their audio, and return their ids.
 
+    Calls that resumed these, or that these resumed, go too, unless there is an age or `audio_only`.
+
     `session` may be the start of one id. With no selector, `everything` must be set. `dry_run`
     only lists them. It blocks. Raises `LogError` if a selector is wrong, if the log cannot be
     written, or if a reader keeps the erased bytes in the files.
@@ -33,8 +36,10 @@ def forget(
         raise LogError(f"{address}: the age of what to forget must be more than zero")
     backend = backend_at(address)
     chosen = backend.choose(session, user, older_than)
+    if (session or user) and not (older_than or audio_only):
+        chosen = lineage(backend, chosen.values())
     if not dry_run:
-        backend.erase(list(chosen), audio_only=audio_only)
+        backend.erase(list(reversed(chosen)), audio_only=audio_only)
     return list(chosen.values())
 
 

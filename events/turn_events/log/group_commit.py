@@ -159,8 +159,9 @@ class GroupCommit:
         try:
             if recording in self._starts:  # It has no key yet, and the store may have its row.
                 raise LogError(self._trouble or "the log is closing")
-            if recording.key:
-                await self.sink.erase(recording.key)
+            # The store may never have been told which call this one resumes.
+            if ids := [id for id in (recording.key and recording.session, recording.resumes) if id]:
+                await self.sink.erase(ids)
         except LogError as error:
             self._unerased[recording] = str(error)
             return False

@@ -51,7 +51,8 @@ class Sink(Protocol):
 
     async def is_stopped(self, key: str) -> bool: ...
 
-    async def erase(self, session: int) -> None: ...
+    async def erase(self, ids: list[str]) -> None:
+        """Erase these sessions, those that they resumed and those that resumed them."""
 
 
 async def in_thread(work: Callable[[], object]) -> None:
@@ -70,6 +71,7 @@ class BufferedRecording:
         self.session = session
         self.on_failure = on_failure
         self.key = 0
+        self.resumes = ""
         self.next_seq = 0
         self.keeps_audio = log.keeps_audio
         self.forgotten = False
@@ -84,6 +86,8 @@ class BufferedRecording:
             if self._stopped:
                 return
             self._log.enlist(self)
+            if type(event) is SessionStarted:
+                self.resumes = event.resumes
         events.append(event)
         events += decisions
         if samples and self.keeps_audio:

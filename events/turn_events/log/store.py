@@ -52,6 +52,7 @@ class Recording(Protocol):
     async def erase(self) -> bool:
         """Stop recording and erase the session. False if any of it may remain; try again then.
 
+        Calls that it resumed, or that resumed it, have its words too, and go with it.
         A cancellation waits until the attempt is over.
         """
 

@@ -9,7 +9,7 @@ import typer
 
 import turn_events
 from orchestrator.cli.arguments import SESSION_HELP, AsJson, Database, EverySession, option
-from orchestrator.cli.output import print_json, printable
+from orchestrator.cli.output import FINDING, complain, print_json, printable
 from orchestrator.cli.render.screen import counted
 from orchestrator.errors import ConfigError
 
@@ -30,7 +30,11 @@ def forget(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List them; erase nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Erase the calls that match every selector, for good."""
+    """Erase the calls that match every selector, for good.
+
+    --session and --user also take the calls that those resumed, or that resumed them. Exit 1 if
+    they match nothing.
+    """
     if everything == bool(session or user or older_than):
         raise ConfigError("give --session, --user or --older-than, or else --all")
     age = _one("--older-than", older_than)
@@ -43,8 +47,9 @@ def forget(
         audio_only=audio_only,
         dry_run=dry_run,
     )
-    if session and not ids:
-        raise ConfigError(f"{db}: no session matches")
+    if (session or user) and not ids:
+        complain(f"{db}: no session matches, so nothing was forgotten")
+        raise typer.Exit(FINDING)
     if as_json:
         print_json({"sessions": ids, "audio_only": audio_only, "dry_run": dry_run})
         return

@@ -41,9 +41,15 @@ def test_all_audio(path, forget):
     assert kept(path) == dict.fromkeys(IDS, False)
 
 
-@pytest.mark.parametrize("selector", [("--user", "x\udcff"), ("--older-than", "99999999w")])
-def test_nothing_to_forget(path, forget, selector):
-    assert forget(path, *selector) == (0, "", "Forgot 0 sessions\n")
+def test_nothing_is_old_enough(path, forget):
+    assert forget(path, "--older-than", "99999999w") == (0, "", "Forgot 0 sessions\n")
+
+
+@pytest.mark.parametrize("selector", [("--user", "x\udcff"), ("--session", "z")])
+def test_an_id_that_matches_nothing_is_no_success(path, forget, selector):
+    code, out, err = forget(path, *selector)
+    assert (code, out) == (1, "") and "no session matches" in err
+    assert kept(path) == dict.fromkeys(IDS, True)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +60,6 @@ def test_nothing_to_forget(path, forget, selector):
         (["--all", "--user", "u"], "or else --all"),
         (["--user", ""], "an empty id"),
         (["--session", "a"], "2 session ids begin"),
-        (["--session", "z"], "no session matches"),
         (["--session", "a1", "--session", "a2"], "only once"),
         (["--older-than", "0d"], "more than zero"),
         *[(["--older-than", age], "not an age") for age in ("30", "-1d", "6M", "")],

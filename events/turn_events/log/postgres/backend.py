@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from turn_events.log.address import Address, matching_id
+from turn_events.log.lineage import RESUMES, erase_lineage
 from turn_events.log.paging import FORGOTTEN, Page, PagedSession, Table
 from turn_events.log.postgres.connection import Connection, Server, fetch, storable
 from turn_events.log.postgres.schema import check_log
@@ -28,6 +29,13 @@ FROM sessions, LATERAL (
     SELECT last_seq, last_t, ended FROM blocks WHERE session = key ORDER BY last_seq DESC LIMIT 1
 ) AS last
 ORDER BY ordinal
+"""
+_RESUMING = """
+SELECT id, events FROM sessions, LATERAL (
+    SELECT events FROM blocks WHERE session = key ORDER BY last_seq LIMIT 1
+) AS first
+WHERE ordinal >= coalesce((SELECT ordinal FROM sessions WHERE id = %s), 0)
+    AND position(%s IN events) > 0
 """
 # A session with no more rows gives one of nulls, and a forgotten one gives none.
 _PAGE = """
@@ -55,7 +63,8 @@ class PostgresBackend:
         self._primary = Server(address, check_log, "read-write", SILENCE_S)
 
     def sink(self) -> PostgresSink:
-        return PostgresSink(self._address, lambda key: PostgresBackend(self._address).erase([key]))
+        address = self._address
+        return PostgresSink(address, lambda ids: erase_lineage(PostgresBackend(address), ids))
 
     def sessions(self) -> list[PagedSession]:
         return self._sessions("ORDER BY ordinal")
@@ -99,6 +108,13 @@ class PostgresBackend:
         where = " AND ".join(tests) or "true"
         sql = f"SELECT key, id FROM sessions WHERE {where} ORDER BY ordinal"
         return dict(self._primary_rows(sql, list(tests.values())))
+
+    def keys(self, ids: list[str]) -> dict[str, int]:
+        sql = "SELECT id, key FROM sessions WHERE id = ANY(%s) ORDER BY ordinal"
+        return dict(self._primary_rows(sql, [[storable(id) for id in ids]]))
+
+    def resuming(self, since: str) -> list[tuple[str, bytes]]:
+        return self._primary_rows(_RESUMING, [since, RESUMES])
 
     def erase(self, keys: list[int], *, audio_only: bool = False) -> None:
         """One call to a transaction, so that calls being recorded wait only briefly."""

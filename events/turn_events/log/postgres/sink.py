@@ -51,7 +51,7 @@ INSERT INTO claims SELECT %s, 'run', %s FROM sessions WHERE key = %s ON CONFLICT
 class PostgresSink:
     """One connection, on a thread: it works under any event loop, and never holds one up."""
 
-    def __init__(self, address: Address, erase: Callable[[int], None]) -> None:
+    def __init__(self, address: Address, erase: Callable[[list[str]], None]) -> None:
         self._address = address
         self._erase = erase
         self._server = Server(address, create_log, "read-write", SILENCE_S)
@@ -105,8 +105,8 @@ class PostgresSink:
         rows = await self._run(lambda db: fetch(db, CLAIM_OF, [storable(key)]))
         return any(row[0] == "stop" for row in rows)
 
-    async def erase(self, session: int) -> None:
-        await in_thread(partial(self._erase, session))
+    async def erase(self, ids: list[str]) -> None:
+        await in_thread(partial(self._erase, [storable(id) for id in ids]))
 
     async def _run(self, work: Callable[[Connection], T]) -> T:
         if self._closed:

@@ -7,10 +7,11 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 
-from msgspec import ValidationError, convert
+from msgspec import ValidationError, convert, json
 
 from turn_events.log import jsonl
 from turn_events.log.address import Address, matching_id
+from turn_events.log.lineage import RESUMES, erase_lineage
 from turn_events.log.paging import FORGOTTEN, Page, PagedSession, Table
 from turn_events.log.sqlite import forgetting
 from turn_events.log.sqlite.file import CLAIM_OF, NotADatabase, ReadOnlyDatabase, changing
@@ -47,6 +48,12 @@ WHERE (:id IS NULL OR id = :id)
         WHERE session = key ORDER BY last_seq LIMIT 1))
 ORDER BY key
 """
+_KEYS = "SELECT id, key FROM sessions WHERE id IN (SELECT value FROM json_each(?)) ORDER BY key"
+_RESUMING = """
+SELECT id, CAST(events AS BLOB) FROM sessions JOIN blocks
+    ON blocks.rowid = (SELECT rowid FROM blocks WHERE session = key ORDER BY last_seq LIMIT 1)
+WHERE key >= coalesce((SELECT key FROM sessions WHERE id = ?), 0) AND instr(CAST(events AS BLOB), ?)
+"""
 
 
 class FileBackend:
@@ -58,7 +65,8 @@ class FileBackend:
     def sink(self) -> "Sink":
         from turn_events.log.sqlite.sink import SqliteSink
 
-        return SqliteSink(Path(self._address))
+        path = Path(self._address)
+        return SqliteSink(path, partial(erase_lineage, FileBackend(Address(path.absolute()))))
 
     def sessions(self) -> Sequence[ListedSession]:
         try:
@@ -101,6 +109,12 @@ class FileBackend:
         user = user and user.encode(errors="replace").decode()
         wanted = {"id": session, "user": user, "days": age / timedelta(days=1) if age else None}
         return self._database.query(lambda db: dict(db.execute(_CHOSEN, wanted)))
+
+    def keys(self, ids: list[str]) -> dict[str, int]:
+        return self._database.query(lambda db: dict(db.execute(_KEYS, [json.encode(ids).decode()])))
+
+    def resuming(self, since: str) -> list[tuple[str, bytes]]:
+        return self._database.query(lambda db: db.execute(_RESUMING, (since, RESUMES)).fetchall())
 
     def erase(self, keys: list[int], *, audio_only: bool = False) -> None:
         forgetting.erase(self._address, keys, audio_only=audio_only)

@@ -53,6 +53,9 @@ COMMIT;
 
 CLAIM_OF = "SELECT claim FROM claims WHERE key = ?"
 
+# A quota gives the second, and the -shm the third.
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+
 OPENING = threading.RLock()
 """A process maps a database's -shm once, so a writer must not open beside a read-only mapping."""
 
@@ -63,6 +66,10 @@ class NotADatabase(LogError):
 
 class EmptyLog(LogError):
     """The file holds nothing yet, so a writer may take it."""
+
+
+class DiskFull(LogError):
+    """A file cannot grow."""
 
 
 def is_busy(error: sqlite3.Error) -> bool:
@@ -153,8 +160,13 @@ class ReadOnlyDatabase:
 
 
 @contextmanager
-def changing(path: str | os.PathLike[str]) -> Iterator[sqlite3.Connection]:
-    """A connection that may write to a log that exists, beside any that is recording."""
+def changing(
+    path: str | os.PathLike[str], *, in_place: bool = False
+) -> Iterator[sqlite3.Connection]:
+    """A connection that may write to a log that exists, beside any that is recording.
+
+    `in_place` needs no disk space, but it must be alone, and a crash can leave a commit half done.
+    """
     uri = f"{Path(os.path.realpath(path)).as_uri()}?mode=rw"
     try:
         with ExitStack() as stack:
@@ -162,10 +174,16 @@ def changing(path: str | os.PathLike[str]) -> Iterator[sqlite3.Connection]:
                 ReadOnlyDatabase(path).query(lambda db: None)
                 db = sqlite3.connect(uri, timeout=LOCK_WAIT_S, isolation_level=None, uri=True)
                 stack.callback(db.close)
+                if in_place:
+                    db.executescript(
+                        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = MEMORY"
+                    )
+                    stack.callback(db.execute, "PRAGMA journal_mode = WAL")
                 db.executescript(f"{WRITER_SETTINGS} SELECT count(*) FROM sqlite_master")
             yield db
     except sqlite3.Error as error:
-        raise LogError(f"{path}: cannot be written ({error})") from None
+        kind = DiskFull if getattr(error, "sqlite_errorname", "") in _NO_ROOM else LogError
+        raise kind(f"{path}: cannot be written ({error})") from None
 
 
 def _pragma(db: sqlite3.Connection, name: str) -> int:

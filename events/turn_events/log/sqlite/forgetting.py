@@ -6,10 +6,12 @@ are overwritten where they lie, and their rows are deleted only when far from an
 """
 
 import time
+from contextlib import suppress
 from os import PathLike
 from sqlite3 import Connection
 
-from turn_events.log.sqlite.file import changing
+from turn_events.log.sqlite import reserve
+from turn_events.log.sqlite.file import DiskFull, changing
 from turn_events.log.store import LogError
 
 READER_WAIT_S = 5.0
@@ -25,17 +27,37 @@ KEPT = {
 
 
 def erase(path: str | PathLike[str], keys: list[int], *, audio_only: bool = False) -> None:
+    """Each way that a full disk stops is followed by one that needs less room."""
+    with suppress(DiskFull), changing(path) as db:
+        return _erase(path, db, keys, audio_only, frugal=False)
+    reserve.release(path)
+    try:
+        with suppress(DiskFull), changing(path) as db:
+            return _erase(path, db, keys, audio_only, frugal=True)
+        with changing(path, in_place=True) as db:
+            return _erase(path, db, keys, audio_only, frugal=False)
+    except LogError as error:
+        raise LogError(f"{error}; the disk is full: stop any writer, or free some space") from None
+    finally:
+        if reserve.is_needed(path):
+            reserve.set_aside(path)
+
+
+def _erase(
+    path: str | PathLike[str], db: Connection, keys: list[int], audio_only: bool, *, frugal: bool
+) -> None:
     """One call to a transaction, so that calls being recorded wait only briefly."""
-    with changing(path) as db:
-        for key in keys:
-            _blank(db, key, audio_only)
-        for table in KEPT:
-            _reclaim(db, table)
-        if not _empty_wal(db):
-            raise LogError(
-                f"{path}: forgotten, but another connection that is still reading keeps the erased "
-                "bytes in the files; close it and forget again"
-            )
+    for key in keys:
+        if frugal:
+            _empty_wal(db)
+        _blank(db, key, audio_only)
+    for table in KEPT:
+        _reclaim(db, table)
+    if not _empty_wal(db):
+        raise LogError(
+            f"{path}: forgotten, but another connection that is still reading keeps the erased "
+            "bytes in the files; close it and forget again"
+        )
 
 
 def _blank(db: Connection, key: int, audio_only: bool) -> None:

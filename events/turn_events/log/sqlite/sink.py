@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ import anyio
 from turn_events.base import FORMAT, Claim
 from turn_events.inputs import SessionStarted
 from turn_events.log.recording import Block, Piece, in_thread
+from turn_events.log.sqlite import reserve
 from turn_events.log.sqlite.file import (
     CLAIM_OF,
     LOCK_WAIT_S,
@@ -25,7 +26,7 @@ from turn_events.log.sqlite.file import (
     ReadOnlyDatabase,
     is_busy,
 )
-from turn_events.log.sqlite.forgetting import KEPT, erase
+from turn_events.log.sqlite.forgetting import KEPT
 from turn_events.log.store import LogError
 
 BUSY_TIMEOUT_S = 1.0
@@ -35,8 +36,9 @@ PRIVATE = 0o600
 class SqliteSink:
     """Each write is one statement: one hop to the thread, and no lock held while the loop runs."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, erase: Callable[[list[str]], None]) -> None:
         self._path = path
+        self._erase = erase
         self._absolute = path.absolute()
         self._syncing = anyio.Lock()
         self._db = aiosqlite.Connection(self._connect, iter_chunk_size=1)
@@ -57,6 +59,8 @@ class SqliteSink:
         await self._db.close()
         if self._thread:
             self._thread.join()
+            if not reserve.is_needed(self._absolute):
+                reserve.release(self._absolute)
 
     async def add_sessions(self, starts: dict[str, SessionStarted]) -> dict[str, int]:
         values = [
@@ -94,8 +98,8 @@ class SqliteSink:
     async def is_stopped(self, key: str) -> bool:
         return any(row[0] == "stop" for row in await self._run(CLAIM_OF, (key,)))
 
-    async def erase(self, session: int) -> None:
-        await in_thread(partial(erase, self._absolute, [session]))
+    async def erase(self, ids: list[str]) -> None:
+        await in_thread(partial(self._erase, ids))
 
     async def _insert(self, table: str, rows: Sequence[Block] | Sequence[Piece]) -> int:
         """How many rows went in. Those of a forgotten session do not."""
@@ -135,6 +139,7 @@ class SqliteSink:
             except sqlite3.Error:
                 db.close()
                 raise
+        reserve.set_aside(self._absolute)
         return db
 
 

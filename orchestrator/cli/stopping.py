@@ -1,6 +1,9 @@
 """Ctrl-C and SIGTERM, for the commands that run an event loop."""
 
 import asyncio
+import os
+import sys
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from signal import SIGINT, SIGTERM, Signals
@@ -9,16 +12,21 @@ from typing import TypeVar
 import anyio
 from anyio.lowlevel import checkpoint
 
+from orchestrator.cli.output import FINDING, complain
 from orchestrator.runtime.groups import task_group
 
 T = TypeVar("T")
 
+LEFTOVERS_S = 5.0
 
-def run_until_signal(work: Callable[[], Awaitable[T]], *signals: Signals) -> T | None:
+
+def run_until_signal(
+    work: Callable[[], Awaitable[T]], *signals: Signals, drain: asyncio.Event | None = None
+) -> T | None:
     """The result of `work`, or None if a signal stopped it: by default, Ctrl-C or SIGTERM.
 
     Each signal cancels it once, so it can still close its calls and its log. A cancel scope would
-    cancel every step of that too.
+    cancel every step of that too. With `drain`, the first SIGTERM only sets that.
     """
 
     async def relay(task: asyncio.Task[object]) -> None:
@@ -26,8 +34,11 @@ def run_until_signal(work: Callable[[], Awaitable[T]], *signals: Signals) -> T |
             suppress(NotImplementedError),  # On Windows, asyncio cancels on Ctrl-C by itself.
             anyio.open_signal_receiver(*signals or (SIGINT, SIGTERM)) as received,
         ):
-            async for _ in received:
-                task.cancel()
+            async for signal in received:
+                if signal == SIGTERM and drain is not None and not drain.is_set():
+                    drain.set()
+                else:
+                    task.cancel()
 
     async def main() -> T:
         task = asyncio.current_task()
@@ -39,6 +50,24 @@ def run_until_signal(work: Callable[[], Awaitable[T]], *signals: Signals) -> T |
             group.cancel_scope.cancel()
         return result
 
-    with suppress(asyncio.CancelledError):
-        return asyncio.run(main())
-    return None
+    async def watched() -> T:
+        try:
+            return await main()
+        finally:
+            watchdog.start()
+
+    # asyncio waits for ever for a task that ignores cancellation, and for `to_thread`.
+    watchdog = threading.Timer(LEFTOVERS_S, _exit_now)
+    try:
+        with suppress(asyncio.CancelledError):
+            return asyncio.run(watched())
+        return None
+    finally:
+        watchdog.cancel()
+
+
+def _exit_now() -> None:
+    complain("a tool or a service does not stop, so the process ends without it")
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(FINDING)

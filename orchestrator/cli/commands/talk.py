@@ -1,12 +1,12 @@
 """`talk`: serve a bot to browsers, and to Twilio."""
 
+import asyncio
 import os
 import secrets
 import socket
 import sys
 from typing import Annotated
 
-import anyio
 import typer
 
 from orchestrator.botfile import load_bot
@@ -44,6 +44,10 @@ def talk(
     audio: StoreAudio = False,
     no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
     max_calls: Annotated[int, option("N", "How many calls at once.", min=1)] = 100,
+    grace: Annotated[
+        int, option("S", "Seconds that calls go on after SIGTERM.", min=0, max=86_400)
+    ] = 15,
+    goodbye: Annotated[str | None, option("TEXT", "What is said to those still open then.")] = None,
 ) -> None:
     """Talk to a bot in a browser, or by phone.
 
@@ -65,6 +69,7 @@ def talk(
         raise ConfigError("--audio stores audio in the log, so it cannot go with --no-log")
     own_token = os.environ.get(TOKEN_VARIABLE, "").strip()
     token = own_token or secrets.token_urlsafe(18)
+    terminated = asyncio.Event()
 
     async def serve() -> None:
         async with optional_log(None if no_log else db, audio) as log, loaded.services_open():
@@ -75,10 +80,10 @@ def talk(
                     loaded, auth_token=twilio_key, public_url=url, log=log, max_calls=max_calls
                 )
                 app = Router([Mount("/twilio", phone), Mount("", app)])
-            async with serve_calls(app, listener):
+            async with serve_calls(app, listener, grace_s=grace, goodbye=goodbye):
                 print(*lines, sep="\n", flush=True)
                 print(printable(kept), "Ctrl+C stops.", file=sys.stderr)
-                await anyio.sleep_forever()
+                await terminated.wait()
 
     with listen(host, port) as listener:
         shown_token = f"${TOKEN_VARIABLE}" if own_token else token
@@ -87,7 +92,7 @@ def talk(
         recorded = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
         kept = "Nothing is recorded." if no_log else recorded
         loaded = load_bot(bot) if bot else default_bot()
-        run_until_signal(serve)
+        run_until_signal(serve, drain=terminated)
 
 
 def _local_url(listener: socket.socket) -> str:

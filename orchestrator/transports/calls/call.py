@@ -12,6 +12,7 @@ import anyio
 from orchestrator.errors import ConfigError, ServiceError, SessionClosed
 from orchestrator.runtime.groups import first_of
 from orchestrator.runtime.session import Session
+from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Dropped, Gone
 from turn_events.decisions import CloseCall, TurnOpened
 from turn_events.log.store import Log
@@ -57,6 +58,7 @@ async def converse(
     session: Session,
     listen: Callable[[], Awaitable[None]],
     application: Callable[[], Awaitable[object]] | None,
+    drain: Drain,
 ) -> None:
     """Run a session until `listen` returns, either side hangs up, or nobody takes a turn.
 
@@ -65,7 +67,9 @@ async def converse(
     try:
         async with session:
             with suppress(Gone):  # Closing the tab is a way to hang up.
-                await first_of(_hung_up(session), listen(), _beside(application))
+                await first_of(
+                    _hung_up(session), listen(), _beside(application), drain.see_off(session)
+                )
     except ServiceError as error:
         logger.error("call %s: %s", session.id, error)
         raise Dropped("service") from None

@@ -17,6 +17,7 @@ from starlette.websockets import WebSocket
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
 from orchestrator.transports.calls.call import MAX_CALLS, checked_url, free_place, kept_by
+from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Dropped, Line
 from orchestrator.transports.talk.page import OnCall, PageCall
 from turn_events.log.store import Log
@@ -88,8 +89,10 @@ def talk_app(
     async def admit(socket: WebSocket, line: Line) -> None:
         if not _has_token(socket, token):
             raise Dropped("token")
+        if (drain := Drain.of(socket)).begun.is_set():
+            raise Dropped("busy")
         async with free_place(places):
-            await PageCall(bot, line, log, user(socket)).run(on_call)
+            await PageCall(bot, line, log, user(socket)).run(on_call, drain)
 
     async def answer(socket: WebSocket) -> None:
         offered = SUBPROTOCOL in socket.scope.get("subprotocols", ())

@@ -8,9 +8,11 @@ import anyio
 import msgspec
 
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.groups import first_of
 from orchestrator.runtime.session import Session
 from orchestrator.transports.calls.audio import RemoteMicrophone, RemoteSpeaker
 from orchestrator.transports.calls.call import converse
+from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Allowance, Line, decode
 from orchestrator.transports.talk import messages as m
 from orchestrator.transports.talk.transcript import Transcript
@@ -48,11 +50,12 @@ class PageCall:
         self._controls = Allowance(CONTROLS_PER_S, BURST_CONTROLS)
         self._recorded = log is not None
 
-    async def run(self, on_call: OnCall | None) -> None:
-        await converse(self._session, self._listen, on_call and partial(on_call, self._session))
+    async def run(self, on_call: OnCall | None, drain: Drain) -> None:
+        application = on_call and partial(on_call, self._session)
+        await converse(self._session, self._listen, application, drain)
         self._line.send(m.Ended())
         with anyio.move_on_after(AFTERWARDS_S):
-            await self._offer_erasure()
+            await first_of(self._offer_erasure(), drain.begun.wait())
 
     async def _listen(self) -> None:
         transcript = Transcript(self._session, self._line.send)

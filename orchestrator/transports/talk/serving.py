@@ -2,12 +2,14 @@
 
 import asyncio
 import socket
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from starlette.types import ASGIApp
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from orchestrator.transports.calls import line
+from orchestrator.transports.calls.draining import GRACE_S, Drain
 from orchestrator.transports.calls.line import Allowance, Dropped
 from orchestrator.transports.serving import serve_asgi
 
@@ -51,18 +53,26 @@ class _BoundedSocket(WebSocketsSansIOProtocol):
             self._unread.cancel()
 
 
-def serve_calls(app: ASGIApp, listener: socket.socket) -> AbstractAsyncContextManager[str]:
+@asynccontextmanager
+async def serve_calls(
+    app: ASGIApp, listener: socket.socket, *, grace_s: float = GRACE_S, goodbye: str | None = None
+) -> AsyncIterator[str]:
     """Serve on `listener` and give its URL.
 
-    Leaving it, by cancellation too, closes `listener`, ends every call, and waits at most
-    `STOPPING_S` for their sessions to close.
+    Coming to the block's end drains it: new calls are refused, and those still open after `grace_s`
+    hear `goodbye`, by default an apology in the bot's language. A cancellation or an exception does
+    not wait for that. Then it closes `listener`, ends every call, and waits at most `STOPPING_S`
+    for their sessions to close.
     """
-    return serve_asgi(
-        app,
+    drain = Drain(goodbye)
+    async with serve_asgi(
+        drain.around(app),
         listener,
         ws=_BoundedSocket,
         ws_max_size=line.MAX_FRAME_BYTES,
         ws_ping_interval=None,
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=STOPPING_S,
-    )
+    ) as url:
+        yield url
+        await drain.run(grace_s)

@@ -29,6 +29,7 @@ from orchestrator.transports.calls.call import (
     free_place,
     kept_by,
 )
+from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Dropped, Line
 from orchestrator.transports.serving import BodyTooLarge, read_body
 from orchestrator.transports.twilio.stream import Start, TwilioSpeaker, listen, read_start
@@ -123,9 +124,9 @@ def twilio_app(
             return await socket.close()
         await socket.accept()
         line = Line(socket)
-        return await line.run(answer(line))
+        return await line.run(answer(line, Drain.of(socket)))
 
-    async def answer(line: Line) -> None:
+    async def answer(line: Line, drain: Drain) -> None:
         try:
             with anyio.fail_after(OPENING_S):
                 start = await read_start(line)
@@ -136,7 +137,7 @@ def twilio_app(
             speaker = TwilioSpeaker(bot.sample_rate, line, start.stream_sid)
             session = Session(bot, speaker=speaker, log=log, user=user(fields))
             application = on_call and partial(on_call, session, fields)
-            await converse(session, partial(listen, line, session, speaker), application)
+            await converse(session, partial(listen, line, session, speaker), application, drain)
 
     return Router([Route("/voice", ring, methods=["POST"]), WebSocketRoute("/media", connect)])
 

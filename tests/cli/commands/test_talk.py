@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -44,7 +45,7 @@ def test_it_answers_phone_and_page_and_prints_no_secret_of_the_users(tmp_path):
         port = free.getsockname()[1]
     options = "--port", port, "--twilio", "--public-url", PUBLIC, "--no-log"
     keys = {"TWILIO_AUTH_TOKEN": "twilio-key\n", "ORCHESTRATOR_TALK_TOKEN": TOKEN}
-    env = keys | {"PYTHONPATH": str(ROOT)}
+    env = keys | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "events")])}
     with talk_server(BOT, *options, env=env, cwd=tmp_path) as link:
         assert link == f"{PUBLIC}/#token=$ORCHESTRATOR_TALK_TOKEN"
         asyncio.run(call(f"http://127.0.0.1:{port}"))
@@ -78,3 +79,25 @@ def test_the_page_ships_in_the_wheel(tmp_path):
     static = list((ROOT / "orchestrator/transports/talk/static").iterdir())
     assert static
     assert {path.relative_to(ROOT).as_posix() for path in static} <= shipped
+
+
+@pytest.mark.parametrize(("signals", "grace", "code"), [(1, 1, 1000), (2, 1000, 1012)])
+def test_sigterm_drains_calls_and_a_second_one_ends_them(signals, grace, code, tmp_path):
+    async def call(link):
+        async with dial(*link.strip().removeprefix("Open ").split("/#token=")) as line:
+            await line.recv()
+            for _ in range(signals):
+                server.terminate()
+                await asyncio.sleep(0.3)
+            await closed(line)
+        return line.close_code
+
+    options = "--port", "0", "--db", tmp_path / "calls.db", "--grace", str(grace), "--goodbye", ""
+    command = [sys.executable, "-m", "orchestrator", "talk", BOT, *options]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert asyncio.run(call(server.stdout.readline())) == code
+            assert server.wait(20) == 0
+        finally:
+            server.kill()
+    assert [call.ended for call in list_sessions(tmp_path / "calls.db")] == [True]

@@ -1,11 +1,13 @@
 """Tools: typed Python functions that a model may call."""
 
 import asyncio
+import atexit
 import contextvars
 import inspect
 import re
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, nullcontext
 from functools import partial, update_wrapper
 from string import Formatter
 from typing import Annotated, Any, get_args, get_origin, overload
@@ -16,10 +18,14 @@ from msgspec import Meta, Struct, json
 from orchestrator.errors import ConfigError, blaming
 from orchestrator.text.read_back import plain_read_back, spoken_value
 from turn_events.inputs import ToolDeclaration
+from turn_events.threads import DaemonThread
 
 MAX_ARGUMENT_CHARS = 100_000
 MAX_DEPTH = 32
 MAX_RESULT_BYTES = 1 << 20
+QUICK_TOOL_S = 1.0
+"""How long a virtual clock stands still for a plain function."""
+EXIT_WAIT_S = 5.0
 
 _KEY = "idempotency_key"
 # What both Gemini and OpenAI accept.
@@ -27,6 +33,8 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _TOO_DEEP = f"the arguments are nested more than {MAX_DEPTH} deep"
 _UNUSABLE = (TypeError, ValueError, NameError, AttributeError, SyntaxError)
 _sorted_json = json.Encoder(order="sorted").encode
+_acting: set[Future[None]] = set()
+atexit.register(lambda: wait(_acting.copy(), EXIT_WAIT_S))
 
 Function = Callable[..., Any]
 ReadBack = str | Callable[..., str] | None
@@ -127,7 +135,10 @@ class Tool:
         extra = {_KEY: idempotency_key} if self._takes_key else {}
         call = partial(self.function, **arguments.values, **extra)
         try:
-            result = call() if inspect.iscoroutinefunction(call) else await _in_thread(call)
+            if inspect.iscoroutinefunction(call):
+                result = call()
+            else:
+                result = await _in_thread(call, acts=not self.read_only)
             if inspect.isawaitable(result):
                 result = await result
         except SystemExit as error:
@@ -322,22 +333,31 @@ def _check_read_back(read_back: ReadBack, names: list[str]) -> bool:
     return False
 
 
-async def _in_thread(call: Callable[[], Any]) -> Any:
-    """A thread of its own: in a shared pool, tools that hang would hold up other sessions.
-
-    Not anyio's, which is a daemon: the end of the process would stop an action half way.
-    """
+async def _in_thread(call: Callable[[], Any], *, acts: bool) -> Any:
+    """A thread of its own: in a shared pool, tools that hang would hold up other sessions."""
 
     def run() -> Any:
         try:
-            return call()
+            with _awaited_at_exit() if acts else nullcontext():
+                return call()
         except StopIteration as error:  # A future cannot carry it, and would never finish.
             raise RuntimeError("the tool raised StopIteration") from error
 
-    pool = ThreadPoolExecutor(1, "tool")
-    future = pool.submit(contextvars.copy_context().run, run)
-    pool.shutdown(wait=False)
-    return await asyncio.wrap_future(future)
+    thread = DaemonThread("tool", QUICK_TOOL_S)
+    done = asyncio.get_running_loop().run_in_executor(thread, contextvars.copy_context().run, run)
+    thread.shutdown(wait=False)
+    return await done
+
+
+@contextmanager
+def _awaited_at_exit() -> Iterator[None]:
+    """The end of the process stops a thread half way, so a late action is given a last chance."""
+    _acting.add(over := Future[None]())
+    try:
+        yield
+    finally:
+        _acting.remove(over)
+        over.set_result(None)
 
 
 def _encode_result(result: object) -> str:

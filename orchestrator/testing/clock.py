@@ -2,21 +2,31 @@
 
 import asyncio
 import selectors
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor
+from typing import Any, TypeVar, TypeVarTuple
+
+from turn_events.threads import DaemonThread
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 # Real time given to bytes in flight on loopback before the clock jumps past their arrival.
 SOCKET_GRACE_S = 0.001
+THREAD_POLL_S = 0.05
 
 
 class _JumpingSelector(selectors.DefaultSelector):
-    now = 0.0
+    def __init__(self) -> None:
+        super().__init__()
+        self.now = 0.0
+        self.jobs: dict[asyncio.Future[Any], DaemonThread] = {}
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         if not timeout:
             return super().select(timeout)
+        if self.jobs and not all(thread.is_hung for thread in self.jobs.values()):
+            return super().select(THREAD_POLL_S)
         has_sockets = len(self.get_map()) > 1  # The loop's own wake-up pipe is always there.
         ready = super().select(SOCKET_GRACE_S if has_sockets else 0)
         if not ready:
@@ -25,7 +35,7 @@ class _JumpingSelector(selectors.DefaultSelector):
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
-    """Time starts at 0 and does not wait for threads or other processes."""
+    """Time starts at 0 and stands still for a log's and a tool's threads, but for no others."""
 
     def __init__(self) -> None:
         self._virtual = _JumpingSelector()
@@ -37,6 +47,15 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def stall(self, seconds: float) -> None:
         """Let time pass with nothing running, as a blocking call does."""
         self._virtual.now += seconds
+
+    def run_in_executor(
+        self, executor: Executor | None, func: Callable[[*Args], T], *args: *Args
+    ) -> asyncio.Future[T]:
+        job = super().run_in_executor(executor, func, *args)
+        if isinstance(executor, DaemonThread):
+            self._virtual.jobs[job] = executor
+            job.add_done_callback(self._virtual.jobs.pop)
+        return job
 
     async def shutdown_default_executor(self, timeout: float | None = None) -> None:
         """From Python 3.12 a runner gives a timeout, which this clock would jump straight past."""

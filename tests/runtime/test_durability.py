@@ -95,7 +95,10 @@ def test_a_stop_that_comes_too_late_says_so(tmp_path):
     assert (late.returncode, "it is executed" in late.stderr) == (1, True)
 
 
-async def test_with_a_locked_database_speech_goes_on_and_side_effects_are_refused(tmp_path):
+async def test_with_a_locked_database_speech_goes_on_and_side_effects_are_refused(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("turn_events.log.sqlite.sink.BUSY_TIMEOUT_S", 0.01)
     desk, speaker, db = Desk(), TapeSpeaker(), tmp_path / "calls.db"
     bot = cascade(Llm(book(3), DONE), tools=desk.tools)
     async with open_log(db) as log, Session(bot, log=log, speaker=speaker) as session:
@@ -107,7 +110,7 @@ async def test_with_a_locked_database_speech_goes_on_and_side_effects_are_refuse
     assert [(action.state, action.reason) for action in session.actions] == [
         ("failed", "not_recorded")
     ]
-    assert (desk.booked, speaker.voices) == ([], [(3, 1800), (99, 900), (7, 1200)])
+    assert (desk.booked, speaker.voices) == ([], [(3, 1800), (7, 1200)])
     assert replay(open_session(db)).identical
 
 

@@ -3,10 +3,12 @@ import random
 import resource
 import sqlite3
 import stat
+import threading
 from contextlib import ExitStack, closing
 
 import pytest
 
+from orchestrator import Bot, Session
 from tests.turn_events.calls import Call, record, stored, writer
 from turn_events import LogError, forget, list_sessions, open_log
 from turn_events.log.sqlite import sink as sqlite_sink
@@ -119,3 +121,50 @@ def test_two_logs_of_one_process_share_a_file_on_the_real_clock(tmp_path):
 
     asyncio.run(both())
     assert [info.events for info in list_sessions(tmp_path / "calls.db")] == [3, 3]
+
+
+@pytest.fixture
+def hang(monkeypatch):
+    """Makes the disk hang in the statements that begin with some words, until an event is set."""
+    moving, words, connect = threading.Event(), [], sqlite3.connect
+
+    class Hanging(sqlite3.Connection):
+        def execute(self, sql, *values):
+            if sql.startswith(tuple(words)):
+                moving.wait()
+            return super().execute(sql, *values)
+
+    others = set(threading.enumerate())
+    monkeypatch.setattr(sqlite_sink, "HUNG_S", 0.3)
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda *it, **named: connect(*it, factory=Hanging, **named)
+    )
+    yield lambda sql: words.append(sql) or moving
+    moving.set()
+    for thread in set(threading.enumerate()) - others:
+        thread.join()
+
+
+async def test_a_hung_disk_holds_neither_a_session_nor_its_log(path, hang):
+    hang("INSERT INTO blocks")
+    with pytest.raises(LogError, match="recording stopped: the store has not answered"):
+        async with open_log(path) as log, Session(Bot(), log=log):
+            pass
+
+
+async def test_a_disk_that_hangs_on_opening_is_named(path, hang):
+    hang("BEGIN")
+    with pytest.raises(LogError, match=r"calls\.db: the store has not answered"):
+        await open_log(path).__aenter__()
+
+
+@pytest.mark.parametrize("sql", ["INSERT OR IGNORE INTO sessions", "INSERT INTO blocks"])
+async def test_a_write_that_hung_and_then_succeeded_is_kept_once(path, hang, sql):
+    moving = hang(sql)
+    async with open_log(path) as log:
+        call = Call(log).speak()
+        assert not await call.recording.sync()
+        moving.set()
+        while not await call.speak().recording.sync():
+            pass
+    assert stored(path) == call.events

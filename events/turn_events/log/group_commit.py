@@ -17,7 +17,7 @@ COMMIT_EARLY_BYTES = 1 << 20
 SHED_AUDIO_BYTES = 64 << 20
 STOP_BYTES = 128 << 20
 ROWS_PER_WRITE = 1000
-# Counted in attempts, not in seconds: on a virtual clock, time races ahead of the store.
+# Counted in attempts, not in seconds: on a virtual clock, time stands still for the store.
 PATIENCE = 5
 OUTAGE_WAIT_S = 30.0
 """Real time for which a sync, or closing the log, waits for a server to come back."""

@@ -1,9 +1,7 @@
 """One session's side of a group commit, and what it needs from a store."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Protocol
 
 from turn_events.base import Claim, Event, Input
@@ -53,15 +51,6 @@ class Sink(Protocol):
 
     async def erase(self, ids: list[str]) -> None:
         """Erase these sessions, those that they resumed and those that resumed them."""
-
-
-async def in_thread(work: Callable[[], object]) -> None:
-    """For long work on a connection of its own, which commits must not queue behind.
-
-    anyio's worker threads outlive their work, and a log that is closed must leave no thread.
-    """
-    with ThreadPoolExecutor(1) as pool:
-        await asyncio.wrap_future(pool.submit(work))
 
 
 class BufferedRecording:

@@ -14,8 +14,9 @@ from turn_events.log.address import Address
 from turn_events.log.backends import backend_at
 from turn_events.log.editor import forget
 from turn_events.log.group_commit import GroupCommit
-from turn_events.log.recording import Sink, in_thread, logger
+from turn_events.log.recording import Sink, logger
 from turn_events.log.store import Log, LogError
+from turn_events.log.waiting import in_thread
 from turn_events.shield import shielded
 
 RETENTION_INTERVAL_S = 3600
@@ -33,7 +34,7 @@ async def open_log(
     Entering raises `LogError` if the place cannot be written or holds something else. Leaving
     commits everything. If anything was not kept, it raises `LogError`, unless another exception
     is already on its way. A cancellation waits for the opening or the leaving to end, and no task
-    or thread is left.
+    or thread is left, except one that a hung disk holds.
     """
     address = Address(path)
     if retention is not None and retention <= timedelta():

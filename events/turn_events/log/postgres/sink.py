@@ -1,9 +1,8 @@
 """Writing a log to PostgreSQL. Every write may be repeated, and is then kept once."""
 
-import asyncio
+import math
 import secrets
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -13,8 +12,9 @@ from turn_events.inputs import SessionStarted
 from turn_events.log.address import Address
 from turn_events.log.postgres.connection import Connection, Server, fetch, storable
 from turn_events.log.postgres.schema import create_log
-from turn_events.log.recording import Block, Piece, in_thread
+from turn_events.log.recording import Block, Piece
 from turn_events.log.store import LogError, Unreachable
+from turn_events.log.waiting import StoreThread, in_thread
 
 T = TypeVar("T")
 
@@ -55,10 +55,9 @@ class PostgresSink:
         self._address = address
         self._erase = erase
         self._server = Server(address, create_log, "read-write", SILENCE_S)
-        self._thread = ThreadPoolExecutor(1, "turn_events")
+        self._thread = StoreThread(math.inf)  # The connection has its own deadlines.
         self._unconfirmed: dict[str, int] = {}
         self._outage: Unreachable | None = None
-        self._closed = False
 
     async def open(self) -> None:
         try:
@@ -67,9 +66,7 @@ class PostgresSink:
             raise LogError(f"{self._address}: {error}") from None
 
     async def close(self) -> None:
-        self._closed = True
-        await asyncio.wrap_future(self._thread.submit(self._server.close))
-        self._thread.shutdown()
+        await self._thread.close(self._server.close)
 
     async def add_sessions(self, starts: dict[str, SessionStarted]) -> dict[str, int]:
         keys = {id: self._unconfirmed.setdefault(id, _draw()) for id in starts}
@@ -109,9 +106,7 @@ class PostgresSink:
         await in_thread(partial(self._erase, [storable(id) for id in ids]))
 
     async def _run(self, work: Callable[[Connection], T]) -> T:
-        if self._closed:
-            raise LogError("the log is closed")
-        return await asyncio.wrap_future(self._thread.submit(self._try, work, self._outage))
+        return await self._thread.run(partial(self._try, work, self._outage))
 
     def _try(self, work: Callable[[Connection], T], known: Unreachable | None) -> T:
         """Work that queued behind a failure shares it. Otherwise their waits would add up."""

@@ -1,7 +1,6 @@
 """WAV files as a speaker and as a microphone."""
 
 import wave
-from array import array
 from collections import deque
 from contextlib import ExitStack
 from os import PathLike
@@ -10,11 +9,12 @@ from typing import Self
 
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import RATES
+from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import naming
 from orchestrator.runtime.ports import Samples
 from orchestrator.runtime.speakers import ClockSpeaker
 
-MAX_WAV_BYTES = 500_000_000
+MAX_SAMPLES = 250_000_000
 _SILENCE = bytes(1 << 16)
 
 
@@ -78,22 +78,26 @@ class WavSpeaker(ClockSpeaker):
 
 
 def read_wav(path: Path) -> Samples:
-    """A 16-bit PCM file, mixed down to mono. It raises `ConfigError` for any other file."""
+    """A sound file of any encoding, as mono PCM16. It raises `ConfigError` for any other file."""
+    need_extra("audio", f"reading {path}", "soundfile")
+    import numpy as np
+    import soundfile
+
     try:
-        if path.stat().st_size > MAX_WAV_BYTES:
-            raise ConfigError(f"{path}: a WAV file may have at most {MAX_WAV_BYTES} bytes")
-        with path.open("rb") as file, wave.open(file) as wav:
-            channels, width, rate = wav.getnchannels(), wav.getsampwidth(), wav.getframerate()
-            pcm = wav.readframes(wav.getnframes())
+        with path.open("rb") as file, soundfile.SoundFile(file.fileno(), closefd=False) as sound:
+            if (rate := sound.samplerate) not in RATES:
+                raise ConfigError(f"{path}: its rate is {rate} Hz, not {RATES[0]} to {RATES[-1]}")
+            if sound.frames * sound.channels > MAX_SAMPLES:
+                raise ConfigError(f"{path}: a recording may have at most {MAX_SAMPLES} samples")
+            # Asked for integers, the library would not scale a file of floats.
+            frames = sound.read(sound.frames, "float32", always_2d=True)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    except (wave.Error, EOFError, RuntimeError) as error:
-        cause = str(error) or "it ends early"
-        raise ConfigError(f"{path}: not a WAV file of plain 16-bit PCM ({cause})") from None
-    if width != 2 or rate not in RATES:
-        raise ConfigError(f"{path}: {8 * width}-bit at {rate} Hz; save it as 16-bit, 8 kHz or more")
-    samples = array("h", pcm[: len(pcm) - len(pcm) % (2 * channels)])
-    if channels > 1:
-        tracks = (samples[channel::channels] for channel in range(channels))
-        samples = array("h", (sum(frame) // channels for frame in zip(*tracks, strict=True)))
-    return Samples(samples.tobytes(), rate)
+    except soundfile.LibsndfileError as error:
+        raise ConfigError(
+            f"{path}: not a WAV file that can be read: {error.error_string}"
+        ) from None
+    if not len(frames):
+        raise ConfigError(f"{path}: it holds no sound")
+    mono = np.nan_to_num(frames, copy=False).clip(-1, 32767 / 32768, out=frames).mean(axis=1)
+    return Samples((mono * 32768).round().astype("<i2").tobytes(), rate)

@@ -201,7 +201,7 @@ def test_a_refused_connection_is_a_failed_call(run, bot):
         (GEMINI, '{"at_ms": -1, "cue": "a"}', "at_ms"),
         (GEMINI, '{"cue": " "}', "`cue` is blank"),
         (GEMINI, '{"audio": "none.wav"}', "none.wav: No such file"),
-        (GEMINI, '{"audio": "bot.toml"}', "not a WAV file of plain"),
+        (GEMINI, '{"audio": "bot.toml"}', "not a WAV file that can be read"),
         (GEMINI, '{"user": "a", "purpose": "search"}', "only with `cue`"),
         (GEMINI, '{"say": "Hello"}', "needs a [tts]"),
         (GEMINI, "[" * 100_000, "line 1"),

@@ -7,7 +7,7 @@ from orchestrator.errors import ConfigError, ServiceError, blaming
 from orchestrator.providers.gemini.codec import DEFAULT_MODEL, CueChannel, GeminiCodec
 from orchestrator.providers.gemini.frames import REPLY_RATE, camel_keys, parse_client
 from orchestrator.providers.network.messages import UNREADABLE, Cause, merged
-from orchestrator.providers.network.settings import Settings
+from orchestrator.providers.network.settings import Settings, checked_language
 from orchestrator.providers.network.websocket_service import WebSocketService, closed_by
 from orchestrator.runtime.ports import Setup
 from turn_events.inputs import Traits
@@ -71,7 +71,7 @@ class Gemini(WebSocketService):
         super().__init__(model, **settings)
         if cue_channel not in get_args(CueChannel):
             raise ConfigError('cue_channel must be "client_content" or "realtime_input"')
-        if language:
+        if language := checked_language(language):
             hint = {"inputAudioTranscription": {"languageCodes": [language]}}
             self._options = merged(hint, camel_keys(self._options))
         self._voice = voice

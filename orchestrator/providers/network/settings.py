@@ -41,6 +41,13 @@ def checked(
     return model.strip(), url, key, fields
 
 
+def checked_language(language: object) -> str:
+    """A code, or "" for no hint."""
+    if not isinstance(language, str | None):
+        raise ConfigError(f'language must be a code such as "ja", not a {type(language).__name__}')
+    return (language or "").strip()
+
+
 def flat_fields(fields: Json) -> Query:
     """For a query or a form, which repeats a name for each value of a list."""
     flat = {}

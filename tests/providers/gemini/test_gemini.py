@@ -62,6 +62,7 @@ def test_another_server_gets_the_standard_path_but_not_the_key(target):
         ({}, "GEMINI_API_KEY"),
         ({"url": f"https://127.0.0.1?key={KEY}"}, "must look like wss://"),
         ({"url": f"127.0.0.1:9?key={KEY}"}, "must look like wss://"),
+        ({"api_key": KEY, "language": ["ja"]}, "language must be a code"),
         ({"api_key": KEY, "cue_channel": "text"}, "cue_channel"),
         ({"api_key": KEY, "options": {"tools": "search"}}, r"setup\.tools"),
         ({"api_key": KEY, "options": {"labels": object()}}, "cannot be sent as JSON"),

@@ -181,6 +181,7 @@ async def test_a_local_server_gets_neither_the_vendors_key_nor_a_proxy(monkeypat
         (lambda: OpenAIChat("m", url=LOCAL, options={"a": object()}), "cannot be sent as JSON"),
         (lambda: OpenAISpeech("m", url=LOCAL, options={"response_format": "mp3"}), "cannot set"),
         (lambda: OpenAITranscription("m", url=LOCAL, silence_ms=0), "from 100 to 5000"),
+        (lambda: OpenAIRealtime(url="ws://127.0.0.1:1", language=1), "language must be a code"),
         (lambda: OpenAIRealtime("m", url=LOCAL), "url must look like wss://"),
         (
             lambda: OpenAIRealtime(

@@ -5,7 +5,7 @@ from typing import Unpack
 
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network.messages import Cause
-from orchestrator.providers.network.settings import Query, Settings
+from orchestrator.providers.network.settings import Query, Settings, checked_language
 from orchestrator.providers.network.websocket_service import WebSocketService, closed_by
 from orchestrator.providers.openai.protocol import KEY_ENV, SAMPLE_RATE, hide_keys
 from orchestrator.providers.openai.realtime.codec import OpenAIRealtimeCodec
@@ -63,7 +63,7 @@ class OpenAIRealtime(WebSocketService):
             if key and not key.startswith("eyJ"):  # An Entra token is a JWT, and stays a bearer.
                 self._headers = {"api-key": key}
         self._voice = voice
-        self._language = language
+        self._language = checked_language(language)
         self._transcription_model = transcription_model
         self.codec()  # A bad setting is refused now, not when a call begins.
 

@@ -223,8 +223,13 @@ class Call:
         typed = (turn for turn in waiting if self.ledger.turns[turn.id].typed)
         unsent = {id(self.ledger.users.messages.get(turn.answers)) for turn in typed}
         history = [it for it in self.ledger.history.messages() if id(it) not in unsent]
-        prompt, tools = self.config.instructions, self.config.declarations
-        return ports.Setup(instructions=prompt, tools=tools, history=history, fresh=fresh)
+        return ports.Setup(
+            instructions=self.config.instructions,
+            tools=self.config.declarations,
+            history=history,
+            fresh=fresh,
+            silent_tools=frozenset(name for name, it in self.config.tools.items() if it.silent),
+        )
 
     def _check_admissions(self) -> None:
         for service, llm in self._gated:

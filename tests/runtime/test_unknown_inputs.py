@@ -56,7 +56,8 @@ pytestmark = pytest.mark.parametrize(
 
 
 def refused(source, stranger):
-    return f"{source} cannot give a {type(stranger).__name__}"
+    given = "the class TurnEnded" if stranger is TurnEnded else f"a {type(stranger).__name__}"
+    return f"{source} cannot give {given}"
 
 
 async def test_from_the_application_it_raises(stranger):

@@ -106,7 +106,7 @@ class Exchange:
             self._sink.send_nowait(output)
         if self.reply.over:
             error = self.reply.error
-            self._end(error and ServiceError(error.failure, self._endpoint.scrub(str(error))))
+            self._end(error and error.reworded(self._endpoint.scrub(str(error))))
         elif self.reply.task:
             self._begun.set()
 

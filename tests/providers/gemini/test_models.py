@@ -160,3 +160,11 @@ async def test_a_map_reaches_its_tool_whole():
             await call.cue("Go").finished()
     assert got == [({"tea": 2}, [{"bun": 1}], "{}")]
     assert [answer.failed for answer in server.tool_responses] == [False, True]
+
+
+async def test_a_session_declares_its_silent_tools_as_not_blocking():
+    tools = [tool(name=name, read_only=True, silent=name == "a")(lambda: 7) for name in "ab"]
+    server = SimulatedGemini()
+    async with calling(Bot(realtime=server.provider(model="gemini-3.8-live"), tools=tools)):
+        declared = server.setups[0]["tools"][0]["functionDeclarations"]
+    assert [it["behavior"] for it in declared] == ["NON_BLOCKING", "BLOCKING"]

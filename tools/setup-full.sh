@@ -8,6 +8,8 @@ setup_full() {
     command -v chromium >/dev/null || install_from_debian chromium chromium
     command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
         install_from_debian initdb postgresql
+    command -v pgbouncer >/dev/null || [ -x /usr/sbin/pgbouncer ] ||
+        install_from_debian pgbouncer pgbouncer
 }
 
 install_llama() {

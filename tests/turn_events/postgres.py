@@ -79,6 +79,30 @@ def running():
             server.stop()
 
 
+@contextmanager
+def pooled(url, port):
+    """The URL through PgBouncer in transaction mode, where all clients share one connection."""
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    assert program, "PgBouncer is not installed: run tools/test --full"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        front = probe.getsockname()[1]
+    with tempfile.NamedTemporaryFile("w") as config:
+        config.write(
+            f"[databases]\n* = host=127.0.0.1 port={port} user=tester password={PASSWORD}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {front}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+            "log_connections = 0\nlog_disconnections = 0\n"
+        )
+        config.flush()
+        os.fchmod(config.fileno(), 0o644)
+        with subprocess.Popen([program, config.name], user=USER, stderr=subprocess.PIPE) as pooler:
+            try:
+                assert any(b"process up" in line for line in pooler.stderr)
+                yield url.replace(f":{port}", f":{front}")
+            finally:
+                pooler.kill()
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running() as server:
@@ -108,7 +132,7 @@ def sql(url, query):
 
 
 class LossyLine:
-    """A relay that hangs up in place of the next `losses` answers to a `request`.
+    """A relay that hangs up in place of the answer to the next `losses` commits of a `request`.
 
     While `hung`, it stays connected and passes on no answer to a `request`.
     """
@@ -152,3 +176,5 @@ class LossyLine:
                 elif self.losses and data.endswith(b"Z\0\0\0\5I"):  # Ready again: it has committed.
                     self.losses -= 1
                     return
+                elif self.losses:
+                    client.sendall(data)

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from tests.turn_events.calls import Call, losses, record, stored
-from tests.turn_events.postgres import PASSWORD, LossyLine, running, sql
+from tests.turn_events.postgres import PASSWORD, LossyLine, pooled, running, sql
 from turn_events import (
     Cue,
     LogError,
@@ -138,7 +138,9 @@ async def test_work_that_waited_behind_a_hung_query_is_not_tried_in_turn(postgre
             assert await recording.is_stopped("k")
 
 
-@pytest.mark.parametrize("query", [b"SET search_path", b"SELECT key, id", b"DELETE FROM blocks"])
+@pytest.mark.parametrize(
+    "query", [b"SET LOCAL search_path", b"SELECT key, id", b"DELETE FROM blocks"]
+)
 def test_a_command_gives_up_on_a_hung_server(postgres, url, impatient, query, caplog):
     events = record(url)
     with closing(LossyLine(postgres.port, query)) as line:
@@ -270,3 +272,21 @@ async def test_the_view_shows_one_event_a_row(url):
         ("call", 0, 0, "session_started", None),
         ("call", 1, 1000, "cue", "花子 \\u0000 \ufffd"),
     ]
+
+
+async def test_behind_a_transaction_pooler_nothing_is_left_for_other_clients(postgres, url):
+    left = "SELECT name, setting FROM pg_settings UNION SELECT name, '' FROM pg_prepared_statements"
+    with (
+        pooled(url, postgres.port) as shared,
+        psycopg.connect(shared, autocommit=True, application_name="other") as other,
+    ):
+        before = set(other.execute(left, prepare=False))
+        async with open_log(shared, audio=True) as log, open_log(shared) as second:
+            calls = [Call(log, "a"), Call(second, "b")]
+            for number in range(20):
+                assert (
+                    await calls[number % 2].speak(1, b"ab").recording.claim(str(number)) == "ours"
+                )
+                assert set(other.execute(left, prepare=False)) == before
+        assert forget(shared, session="b") == ["b"]
+        assert stored(shared) == calls[0].events

@@ -144,10 +144,9 @@ def _ascii_start(prefix: str) -> str:
 
 def _delete(key: int, audio_only: bool, db: Connection) -> None:
     # The session's row goes first. A writer locks it, so each row is either seen here or refused.
-    with db.transaction():
-        if audio_only:
-            db.execute("UPDATE sessions SET audio_forgotten = true WHERE key = %s", [key])
-        else:
-            db.execute("DELETE FROM sessions WHERE key = %s", [key])
-            db.execute("DELETE FROM blocks WHERE session = %s", [key])
-        db.execute("DELETE FROM audio WHERE session = %s", [key])
+    if audio_only:
+        db.execute("UPDATE sessions SET audio_forgotten = true WHERE key = %s", [key])
+    else:
+        db.execute("DELETE FROM sessions WHERE key = %s", [key])
+        db.execute("DELETE FROM blocks WHERE session = %s", [key])
+    db.execute("DELETE FROM audio WHERE session = %s", [key])

@@ -33,13 +33,15 @@ _DEFAULTS = {
 }
 # A commit that is acknowledged and then lost in a crash would leave a hole in a call.
 # Each query is a look-up by key, which a plan made while the tables were empty would miss.
-_SETTINGS = """
-SET search_path = turn_events;
-SET default_transaction_isolation = 'read committed';
-SET lock_timeout = {lock_wait_ms};
-SET enable_seqscan = off;
-SET jit = off;
-SELECT set_config('synchronous_commit', 'on', false)
+# Nothing outlasts a transaction, since a pooler may lend the connection to others in between.
+_BEGIN = """
+BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL search_path = turn_events;
+SET LOCAL lock_timeout = {lock_wait_ms};
+SET LOCAL idle_in_transaction_session_timeout = '30s';
+SET LOCAL enable_seqscan = off;
+SET LOCAL jit = off;
+SELECT set_config('synchronous_commit', 'on', true)
 WHERE current_setting('synchronous_commit') = 'off';
 """
 
@@ -57,7 +59,7 @@ class Connection(psycopg.Connection[Any]):
         try:
             return super().wait(_unless_silent(gen, self.silence_s), *args, **kwargs)
         except _GaveUp:
-            self.close()  # Or an open transaction would wait again, to roll back.
+            self.close()
             raise
 
 
@@ -94,7 +96,7 @@ class Server:
         return Server, (self._address, self._prepare, self._host, self._silence_s)
 
     def run(self, work: Callable[[Connection], T]) -> T:
-        """`work` must be safe to repeat: a connection can break after the server has committed."""
+        """One transaction, which must be safe to repeat: the answer to its commit can be lost."""
         with self._lock:
             if self._db is not None:
                 try:
@@ -114,9 +116,8 @@ class Server:
             if self._db is None:
                 self._db = self._connect()
                 self._closing = weakref.finalize(self, self._db.close)
-                self._db.execute(_SETTINGS.format(lock_wait_ms=LOCK_WAIT_MS))
-                self._prepare(self._db)
-            return work(self._db)
+                _in_transaction(self._db, self._prepare)
+            return _in_transaction(self._db, work)
         except psycopg.Error as error:
             # Only the first line: the details can quote a row.
             failure = self._kind(error)(" ".join(str(error).partition("\n")[0].split()))
@@ -134,7 +135,7 @@ class Server:
     def _connect(self) -> Connection:
         parameters = self._parameters()
         with suppress(UnicodeError):  # From the look-up of a name such as `a..b`.
-            db = Connection.connect(autocommit=True, **parameters)
+            db = Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
             db.silence_s = self._silence_s
             return db
         raise LogError("what the URL gives as its host is not a host's name")
@@ -146,6 +147,14 @@ class Server:
                 _DEFAULTS | host | conninfo_to_dict(self._address.url) | {"client_encoding": "utf8"}
             )
         raise LogError("the URL has an unknown parameter, or a % or & that is not percent-encoded")
+
+
+def _in_transaction(db: Connection, work: Callable[[Connection], T]) -> T:
+    """After an error the connection is closed, which rolls back."""
+    db.execute(_BEGIN.format(lock_wait_ms=LOCK_WAIT_MS))
+    result = work(db)
+    db.execute("COMMIT")
+    return result
 
 
 def fetch(db: Connection, sql: str, values: Sequence[object] = ()) -> list[Any]:

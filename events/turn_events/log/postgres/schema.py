@@ -52,13 +52,12 @@ def create_log(db: Connection[Any]) -> None:
     """Make the tables, unless they are there: a writer then needs no right to make any."""
     if db.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
         raise LogError("the database's encoding must be UTF8")
-    with db.transaction():
-        db.execute(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
-        names = _names(db)
-        if names is None:
-            db.execute("CREATE SCHEMA turn_events")
-        if not names:
-            db.execute(_TABLES)
+    db.execute(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
+    names = _names(db)
+    if names is None:
+        db.execute("CREATE SCHEMA turn_events")
+    if not names:
+        db.execute(_TABLES)
     check_log(db)
 
 

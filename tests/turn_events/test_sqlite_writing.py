@@ -168,3 +168,26 @@ async def test_a_write_that_hung_and_then_succeeded_is_kept_once(path, hang, sql
         while not await call.speak().recording.sync():
             pass
     assert stored(path) == call.events
+
+
+def test_it_writes_without_the_clause_that_sqlite_3_34_lacks(path, monkeypatch):
+    def traced(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_trace_callback(statements.append)
+        return db
+
+    async def claim():
+        async with open_log(path) as log:
+            return await Call(log).recording.claim("key")
+
+    connect, statements = sqlite3.connect, []
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    assert asyncio.run(claim()) == "ours"
+    assert "INTO claims" in str(statements) and "RETURNING" not in str(statements)
+
+
+def test_an_sqlite_that_is_too_old_is_refused_on_opening(path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    with pytest.raises(LogError, match=r"calls\.db: .*3\.32 is needed"):
+        record(path)
+    assert not path.exists()

@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 BUSY_TIMEOUT_S = 1.0
 HUNG_S = 10.0
+OLDEST_SQLITE = (3, 32)
+"""Before it, a statement takes only 999 values."""
 PRIVATE = 0o600
 
 
@@ -111,6 +113,9 @@ class _Writer:
         self._closing = ExitStack()
 
     def open(self) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            found = sqlite3.sqlite_version
+            raise sqlite3.NotSupportedError(f"this Python has SQLite {found}; 3.32 is needed")
         with OPENING:
             is_new = _take(self._path)
             self._db = sqlite3.connect(

@@ -51,9 +51,15 @@ class Call(Machine):
         state, policy = self.state, self.state.policy
         remains = self.idle_prompts < policy.idle_prompts + policy.idle_hang_up
         could_talk = self.phase == "open" and state.connection.is_up and not state.microphone.muted
-        if not (policy.idle_ms and remains and could_talk) or self._bot_is_busy:
+        owes = self._bot_is_busy or state.debt.unanswered
+        if owes or not (policy.idle_ms and remains and could_talk):
             return NEVER
-        return max(self.active_at + policy.idle_ms * MS, state.attribution.transcript_due)
+        due, microphone = self.active_at + policy.idle_ms * MS, state.microphone
+        if state.traits.starts_replies and microphone.sound_began <= due:
+            # With no detector and no partials, one unbroken sound may be a long answer.
+            longest = microphone.sound_began + policy.max_speech_ms * MS
+            due = max(due, min(microphone.loud_at + policy.final_wait_ms * MS, longest))
+        return max(due, state.attribution.transcript_due)
 
     def note_activity(self) -> None:
         self.active_at = self.state.now

@@ -64,13 +64,16 @@ class Connection(Machine):
         self.state.attribution.on_connected()
 
     def on_disconnected(self, lost: inputs.Disconnected) -> None:
+        self._lose_and_tell("retry" if lost.retrying else "fail", lost.failure)
+
+    def _lose_and_tell(self, trigger: Literal["retry", "fail"], failure: Failure) -> None:
         state = self.state
         spoke = state.floor.speech != "quiet" or state.now < state.attribution.transcript_due
         swallowed = self.is_up and state.traits.hears and spoke
-        self._lose("retry" if lost.retrying else "fail", lost.failure)
+        self._lose(trigger, failure)
         told = any(isinstance(decision, Notify) for decision in state.decisions)
         if (self.phase == "lost" or swallowed) and not told:
-            state.recovery.notify(0, lost.failure, "disconnected")
+            state.recovery.notify(0, failure, "disconnected")
 
     def on_go_away(self, warning: inputs.GoAway) -> None:
         if self.state.traits.can_reconnect and self.is_up:
@@ -83,7 +86,8 @@ class Connection(Machine):
             self.phase = CONNECTION.after(self.phase, "session_ended")
 
     def replace(self, reason: Reason) -> None:
-        self._lose("retry", "connection")
+        lose = self._lose_and_tell if reason == "deadline" else self._lose
+        lose("retry", "connection")
         self.state.decide(Reconnect(reason=reason))
 
     def _lose(self, trigger: Literal["retry", "fail"], failure: Failure) -> None:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # When a tool's result overtakes a waiting message, the answer is given this long to follow.
 AFTER_RESULT_MS = 500
+# A "Hello?" from a user who is already waiting puts the waiting message off by no more than this.
+AFTER_WORDS_MS = 1000
 # A request and a tool have deadlines of their own. A turn that cannot even start has this one.
 LONGEST_QUEUE_MS = 60_000
 
@@ -34,13 +36,15 @@ class Debt(Machine):
     told_to_wait: bool = False
 
     def incur(self) -> None:
+        now, early_ms = self.state.now, max(0, self.state.policy.waiting_ms - AFTER_WORDS_MS)
+        self.silent_since = max(self.silent_since, now - early_ms * MS * self.awaits_speech)
         self.unanswered, self.told_to_wait = True, False
         self.older_turns = self.state.turns.last_id
-        self.owed_since = self.silent_since = self.state.now
+        self.owed_since = now
 
     def cancel(self) -> None:
         """A notice has explained it, or the application wants nothing said."""
-        self.unanswered = False
+        self.unanswered = self.told_to_wait = False
 
     def on_turn_ended(self, turn: Turn) -> None:
         self._note_reaction(turn)
@@ -95,7 +99,8 @@ class Debt(Machine):
             return
         silent_since = max(self.silent_since, state.playback.last_audible)
         due = max(silent_since + state.policy.waiting_ms * MS, state.attribution.transcript_due)
-        working = state.tool_calls.open or state.actions.holds_replies
+        about_to_tell = state.tool_calls.outcome_owed and not under_way
+        working = state.tool_calls.open or state.actions.holds_replies or about_to_tell
         stuck = due > self.owed_since + LONGEST_QUEUE_MS * MS
         if not working and all(stuck and turn.delivery == "queued" for turn in under_way):
             yield Deadline(due, "unanswered", self._apologise)
@@ -113,4 +118,6 @@ class Debt(Machine):
         stuck = [turn for turn in state.turns.current if turn.for_user and turn.playable]
         for turn in stuck:
             state.turns.cut(turn, "deadline", "timed_out")
+        self.silent_since = state.now
+        state.tool_calls.set_outcome_owed(False)
         state.recovery.notify(0, "timeout" if stuck else "malformed", "unanswered")

@@ -92,6 +92,8 @@ class Floor(Machine):
     """The same, for the speech before the latest."""
     overtaken_until: int = LONG_AGO
     """New speech began before the last had its final, which may still come until then."""
+    untranscribed: list[tuple[int, int]] = []
+    """When each of the latest sounds since the last final began and ended, ignored or not."""
     spoke_since_commit: bool = False
     murmurs: int = 0
     """Finals that were set aside as backchannels, and that more words may yet follow."""
@@ -150,7 +152,7 @@ class Floor(Machine):
             self.muted_sound_at = state.now
             state.decide(Ignore(reason="muted" if state.microphone.muted else "closing"))
             return
-        self._forget_old_murmurs()
+        self._forget_old_murmurs(new_sound=True)
         self.spoke_since_commit = True
         self.earlier_ended_ms = self.ended_ms
         self.started_at = state.now
@@ -169,6 +171,9 @@ class Floor(Machine):
     def on_speech_ended(self, ended: SpeechEnded) -> None:
         state = self.state
         self.ended_ms = ended.audio_ms
+        if self.speech == "speaking" or state.noise.ignored:
+            self.untranscribed.append((self.started_at, state.now))
+            del self.untranscribed[:-REMEMBERED_SPANS]
         state.noise.on_sound_ended()
         if not self.speaking:
             return
@@ -224,7 +229,8 @@ class Floor(Machine):
             if text.final:
                 self.join(UserJoined(late_turn, reason="late_final"))
             return
-        self._forget_old_murmurs()
+        same_sound = self.has_detector or LONG_AGO < state.microphone.sound_began <= self.murmur_at
+        self._forget_old_murmurs(new_sound=not same_sound)
         self.note_sign(self._began_at(text))
         aside, was_owed = self._reason_to_set_aside(text), self.final_owed
         ends_turn = self._take_final(text, lost=aside is not None)
@@ -243,6 +249,7 @@ class Floor(Machine):
         """Note which speech a final is of. True if it says that the user's turn is over."""
         if not text.final:
             return False
+        self.untranscribed = []
         overtaken, self.overtaken_until = self.state.now <= self.overtaken_until, LONG_AGO
         of_earlier_speech = self._of_earlier_speech(text)
         stale = of_earlier_speech or (overtaken and text.audio_ms is None and not text.anew)
@@ -265,10 +272,11 @@ class Floor(Machine):
             return state.now
         if (ago := microphone.time_since(text.audio_ms)) is not None:
             return state.now - ago
-        if self.has_detector:
-            return self.started_at
+        if self.has_detector:  # It may be of any sound whose final could still come.
+            since = state.now - state.policy.final_wait_ms * MS
+            return next((at for at, end in self.untranscribed if end >= since), self.started_at)
         if running and state.now <= microphone.sound_began + state.policy.sound_ms * MS:
-            return microphone.sound_began
+            return microphone.onset
         return state.now - ASR_LAG_MS * MS
 
     def _late_turn(self, text: UserText) -> int:
@@ -296,7 +304,8 @@ class Floor(Machine):
             return "muted"
         if self.utterance or state.actions.has_yes:  # Even a small word may change what was said.
             return None
-        if text.verdict == "backchannel" and self._bot_has_turn():
+        over_bot = self._bot_has_turn() and state.turns.busy_since <= self._began_at(text)
+        if text.verdict == "backchannel" and over_bot:
             return None if text.final and self._outlasts_bot() else "backchannel"
         if text.verdict == "too_many_words" and self._bot_has_turn():
             return "too_many_words"
@@ -309,7 +318,10 @@ class Floor(Machine):
     def _from_before_mute(self) -> bool:
         """Speech that a mute ended may have several finals still to come."""
         wait, muted_at = self.state.policy.final_wait_ms * MS, self.state.microphone.muted_at
-        spoke = self.muted_sound_at < muted_at <= max(self.ended_at, self.text_at) + wait
+        last_sign = max(self.ended_at, self.text_at)
+        if not self.has_detector:
+            last_sign = max(last_sign, self.state.microphone.loud_at)
+        spoke = self.muted_sound_at < muted_at <= last_sign + wait
         return self.taken or (spoke and self.state.now <= muted_at + wait)
 
     def _outlasts_bot(self) -> bool:
@@ -335,9 +347,11 @@ class Floor(Machine):
         if not self.taken:
             self.release()
 
-    def _forget_old_murmurs(self) -> None:
-        quiet_for = self.state.now - max(self.murmur_at, self.ended_at)
-        if self.speech == "quiet" and quiet_for > self.state.policy.endpoint_ms * MS:
+    def _forget_old_murmurs(self, *, new_sound: bool) -> None:
+        """A pause ends their utterance. The other finals of the same sound may take longer."""
+        policy, quiet_for = self.state.policy, self.state.now - max(self.murmur_at, self.ended_at)
+        wait_ms = max(policy.endpoint_ms, 0 if new_sound else policy.final_wait_ms)
+        if self.speech == "quiet" and quiet_for > wait_ms * MS:
             self.murmurs = 0
 
     def _bot_has_turn(self) -> bool:
@@ -373,12 +387,13 @@ class Floor(Machine):
             state.turns.open("speculation", answers=utterance.user_turn)
 
     def _first_words(self, text: UserText, late_turn: int) -> Utterance:
-        """An utterance amends the user's last turn, if none of the reply to that was heard."""
+        """An utterance amends the user's last turn, if its reply has said and done nothing."""
         state, turns = self.state, self.state.turns
         reply = next((turn for turn in turns.current if turn.answers == self.last_turn != 0), None)
         went_on = late_turn or self.spoke_since_commit or self.committed_by == "endpoint"
         may_amend = went_on and not text.typed and not state.traits.hears
-        if may_amend and reply and reply.playable and state.playback.last_spoken != reply.id:
+        unheard = reply and reply.playable and state.playback.last_spoken != reply.id
+        if may_amend and reply and unheard and not reply.tools.used:
             turns.cut(reply, "superseded")
             return Utterance(amends=self.last_turn)
         return Utterance(continues=late_turn)

@@ -25,7 +25,7 @@ class Heard(NamedTuple):
 def heard(state: State, turn: Turn, played: int | None = None) -> Heard:
     """By the speaker's last report, unless the bytes that it has `played` are given."""
     if not turn.voiced:
-        return Heard(turn.received.chars, False, 0)
+        return Heard(0 if turn.started_at is None else turn.received.chars, False, 0)
     chunks, played = _chunks(turn), turn.position.played if played is None else played
     chars = utf8_bytes = 0
     for index, chunk in enumerate(chunks):

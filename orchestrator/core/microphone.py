@@ -17,15 +17,18 @@ class Microphone(Machine):
     loud_at: int = LONG_AGO
     sound_began: int = LONG_AGO
     """The start of the latest unbroken sound."""
+    onset: int = LONG_AGO
+    """The earliest that it can really have begun, as a frame comes only once it is full."""
 
     def on_audio(self, frame: MicAudio) -> Change:
         now, running = self.state.now, self.last_frame_at is not None
         self.last_frame_at = now
-        self.duration += frame.bytes * 500_000 // frame.rate
+        length = frame.bytes * 500_000 // frame.rate
+        self.duration += length
         if frame.loud:
             quiet_for, self.loud_at = now - self.loud_at, now
             if quiet_for > BREATH_MS * MS:
-                self.sound_began = now
+                self.sound_began, self.onset = now, now - length
             self.state.attribution.on_sound(quiet_for)
         return ONLY_COUNTS if running and not frame.loud else None
 

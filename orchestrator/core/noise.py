@@ -73,7 +73,10 @@ class Noise(Machine):
         return LONG_AGO if wants or state.debt.awaits_speech else state.call.idle_due
 
     def advance(self) -> None:
-        if self.held_since is not None and self.state.floor.speech == "quiet":
+        """Each sound after words also puts off the end of their turn, so that wait counts too."""
+        floor = self.state.floor
+        put_off = floor.utterance is not None and floor.started_at > floor.text_at
+        if self.held_since is not None and floor.speech == "quiet" and not put_off:
             self.used += self.state.now - self.held_since
             self.held_since = None
 

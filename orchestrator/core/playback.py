@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A speaker that lags is asked again no sooner than this.
 SHORTEST_CHECK = 5 * MS
+# A user who has been asked to say something again is given this long to begin.
+LISTEN_MS = 2000
 
 Speaker = Literal["free", "playing", "clearing", "paused"]
 SPEAKER = Table[Speaker](
@@ -72,7 +74,7 @@ class Playback(Machine):
         return self.state.duration(turn.unplayed) - unreported
 
     def advance(self) -> bool:
-        """True if the speaker has passed to a turn."""
+        """True if a turn has begun to play, or gone on."""
         state, turn = self.state, self.turn
         if state.floor.taken:
             if turn and state.policy.barge_in and self.time_left > state.policy.finish_ms * MS:
@@ -81,10 +83,11 @@ class Playback(Machine):
             return self._hand_over()
         elif self.phase == "paused" and not self._is_held(turn):
             self._play(turn, "resumed")
+            return True
         return False
 
     def listen(self) -> None:
-        self.listens_until = self.state.now + self.state.policy.no_words_ms * MS
+        self.listens_until = self.state.now + LISTEN_MS * MS
 
     def _is_held(self, turn: Turn) -> bool:
         """Whether it waits to learn what the user said over it."""

@@ -47,12 +47,12 @@ class Queue(Machine):
         turns.open("user_turn", answers=user_turn)
 
     def start_next(self) -> bool:
-        """Start the next turn, if nothing is in its way. A reply to the user goes before cues."""
+        """Start the next turn, if nothing is in its way. Asides go first, and cues last."""
         turns = self.state.turns
         queued = [turn for turn in turns.current if turn.delivery == "queued"]
         if not queued:
             return False
-        turn = next((turn for turn in queued if turn.urgent), queued[0])
+        turn = max(queued, key=lambda turn: (turn.aside, turn.urgent))
         reason = self._readiness(turn)
         if reason == "ready" or reason == "old_turn_has_audio":
             if not turn.urgent:
@@ -80,8 +80,9 @@ class Queue(Machine):
 
     def _rests(self, turn: Turn) -> bool:
         """All that it has to say for now has come, as when it waits for a tool."""
-        asking = turn.reply.attempt.request and not self.state.attribution.holds(turn)
-        return turn.script.is_done and not (asking or turn.aside)
+        reply, has_ids = turn.reply, not self.state.attribution.holds(turn)
+        speaking = reply.attempt.request and reply.progress.has_speech and has_ids
+        return turn.script.is_done and not (speaking or turn.aside)
 
     def _start(self, turn: Turn, reason: SendReason) -> None:
         self.state.turns.start(turn)

@@ -46,5 +46,6 @@ class Recovery(Machine):
         route: Route = getattr(self.state.policy, f"on_{failure}")
         notice = _RETRY_NOTICES.get(failure, "trouble") if route == "retry" else route
         self.state.debt.cancel()
+        self.state.call.note_activity()
         self.text_only |= route == "text"
         self.state.decide(Notify(notice, failure, route, turn=turn, reason=reason))

@@ -63,7 +63,7 @@ class Replies(Machine):
     def ask(self, turn: Turn, reason: SendReason) -> None:
         """Send a turn's first request, or fail the turn if nobody can answer it."""
         state = self.state
-        state.tool_calls.set_outcome_owed(False)  # It goes with this request, if any can go.
+        state.tool_calls.hand_outcome_to(turn)
         if state.connection.phase == "lost":
             state.recovery.give_up(turn, state.connection.failure, "disconnected")
             state.turns.settle(turn, "disconnected")
@@ -166,10 +166,10 @@ class Replies(Machine):
         """What a tool said must have the speaker first, or it would be heard after the result."""
         state = self.state
         said = (it for it in state.turns.current if it.aside and it.origin == "say" and it.playable)
-        if all(state.playback.turn is it for it in said):
+        if all(state.playback.turn is it or it.abandoned for it in said):
             turn.reply.wants_round = False
             turn.tools.count_round()
-            state.tool_calls.set_outcome_owed(False)
+            state.tool_calls.hand_outcome_to(turn)
             self._send(turn, "tool_round")
 
     def _settle(self, turn: Turn) -> None:

@@ -92,7 +92,8 @@ class Turn(Struct, eq=False):
     @property
     def for_user(self) -> bool:
         """The user is waiting for it."""
-        return (self.answers != 0 and not self.speculative) or self.origin == "tool_outcome"
+        has_news = self.origin == "tool_outcome" or self.tools.tells_outcome
+        return (self.answers != 0 and not self.speculative) or has_news
 
     @property
     def urgent(self) -> bool:
@@ -101,7 +102,8 @@ class Turn(Struct, eq=False):
 
     @property
     def has_spoken(self) -> bool:
-        return bool(self.position.played if self.voiced else self.received.chars)
+        shown = self.started_at is not None and self.received.chars
+        return bool(self.position.played if self.voiced else shown)
 
     @property
     def output(self) -> int:
@@ -137,6 +139,8 @@ class Turns(Machine):
     backlog: deque[Turn] = field(default_factory=deque)
     """Turns that wait behind a waiting one of `current`. Kept apart, so no input visits them."""
     last_id: int = 0
+    busy_since: int = 0
+    """When a turn last opened with no other before it."""
 
     @property
     def pending(self) -> int:
@@ -164,6 +168,8 @@ class Turns(Machine):
         turn = Turn(self.last_id, origin, answers, notice, speculative, aside, Reply(purpose))
         if turn.fixed or not state.traits.speaks:
             turn.voice = "tts" if state.recovery.has_tts else "none"
+        if not any(it.playable for it in self.current):
+            self.busy_since = state.now
         self.current.append(turn)
         state.decide(TurnOpened(self.pending, answers, continues, turn=turn.id, reason=origin))
         if state.call.phase != "open":

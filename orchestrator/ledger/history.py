@@ -66,12 +66,15 @@ class History:
         for message, start in self._places.get(turn, [])[-1:]:
             message.text = speech_so_far[start:].strip()
 
-    def go_on_speaking(self, turn: int, heard: str) -> None:
-        """A turn has got the speaker. What follows `heard` comes after all that was said before."""
+    def go_on_speaking(self, turn: int, heard: str, *, has_rounds: bool) -> None:
+        """A turn has got the speaker. What follows `heard` comes after all that was said before.
+
+        `has_rounds`: its next request must end with its tools' results, so its words stay put.
+        """
         if turn not in self._places:
             self.keep_place(turn)
         message, start = self._places[turn][-1]
-        if message is self._messages[-1] or turn in self._callers:
+        if message is self._messages[-1] or (has_rounds and turn in self._callers):
             return
         if start < len(heard):
             self.keep_place(turn, heard)

@@ -268,7 +268,7 @@ class Ledger:
             turn.pauses.append((self._paused_at, event.t))
         else:
             heard = _heard_part(turn.speech, event.heard_chars, estimated=True)
-            self.history.go_on_speaking(turn.id, heard)
+            self.history.go_on_speaking(turn.id, heard, has_rounds=self.start.traits.has_ids)
 
     def _cleared(self, event: d.ClearSpeaker) -> None:
         self._paused_at = event.t

@@ -11,7 +11,7 @@ import anyio
 from orchestrator.errors import ServiceError
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import accepted, diagnose
-from orchestrator.runtime.ports import Command, Image, Realtime, Samples, Setup, Socket
+from orchestrator.runtime.ports import AudioEnd, Command, Image, Realtime, Samples, Setup, Socket
 from turn_events.base import Failure, Input
 from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault
 
@@ -56,6 +56,8 @@ class RealtimeConnection:
         if self._ready:
             for frame in self._codec.encode(command):
                 self._post(frame)
+        elif self._held and isinstance(command, AudioEnd):
+            self._held.append(command)  # It goes after the audio that it ends.
 
     def send_media(self, command: Command) -> None:
         full = self._outbox_chars > MAX_OUTBOX_CHARS

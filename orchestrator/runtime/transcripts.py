@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from orchestrator.core.heard import heard
 from orchestrator.core.machine import MS
 from orchestrator.core.state import State
@@ -29,21 +27,24 @@ class TranscriptContexts:
     _ledger: Ledger
     _played: Callable[[], int]
     _now: Callable[[], int]
-    _at_start: Playing | None = None
+    _at_start: Callable[[], Playing] | None = None
     """What was playing as the latest speech began, until that speech has had a final."""
     _starts: int = 0
     """How often speech has begun since the last final."""
     _started_since_text: bool = False
 
     def speech_started(self) -> None:
-        self._at_start = replace(self._playing(), noticed_after_ms=DETECTOR_LAG_MS)
+        self._at_start = self._playing(DETECTOR_LAG_MS)
+        floor, wait = self._state.floor, self._state.policy.final_wait_ms * MS
+        if not floor.taken and self._now() > floor.ended_at + wait:
+            self._starts = 0  # No final is to come for the speech before.
         self._starts += 1
         self._started_since_text = True
 
     def of(self, said: UserText) -> Context:
         """Ask once for each transcript, before it is appended."""
         if said.typed:
-            return Context()
+            return Context(earlier_partial=self._earlier_partial(said))
         context = Context(
             self._playing_as_it_began(said),
             self._sound_ms(said),
@@ -59,26 +60,33 @@ class TranscriptContexts:
 
     def _playing_as_it_began(self, said: UserText) -> Playing:
         """Some ASRs report speech only with its first words, but say when those began."""
-        state, playing, noticed_at = self._state, self._at_start, self._state.floor.started_at
-        if playing is None:
+        state, read, noticed_at = self._state, self._at_start, self._state.floor.started_at
+        if read is None:
             lag_ms = TRANSCRIPT_LAG_MS + duration_ms(said.text[:NEARBY_CHARS])
-            playing, noticed_at = replace(self._playing(), noticed_after_ms=lag_ms), self._now()
-        ago = state.microphone.time_since(said.audio_ms)
+            read, noticed_at = self._playing(lag_ms), self._now()
+        playing, ago = read(), state.microphone.time_since(said.audio_ms)
         late_ms = 0 if ago is None else (noticed_at - self._now() + ago) // MS
         if late_ms <= DETECTOR_LAG_MS:
             return playing
         return Playing(playing.heard, playing.unheard, playing.silent_ms - late_ms, DETECTOR_LAG_MS)
 
-    def _playing(self) -> Playing:
+    def _playing(self, lag_ms: int) -> Callable[[], Playing]:
+        """The place in the audio is fixed now. Its words are read later, when more have come."""
         playback = self._state.playback
         turn, playing = playback.turn, playback.phase == "playing"
         silent_ms = (self._now() - playback.last_audible) // MS
         if turn is None or turn.id not in self._ledger.turns:
-            return Playing(self._ledger.last_heard[-NEARBY_CHARS:], "", silent_ms)
-        at = heard(self._state, turn, self._played() if playing else None).chars
-        speech = self._ledger.turns[turn.id].speech
-        before, after = speech[max(0, at - NEARBY_CHARS) : at], speech[at : at + NEARBY_CHARS]
-        return Playing(before, after, 0 if turn.unplayed else silent_ms)
+            last_words = self._ledger.last_heard[-NEARBY_CHARS:]
+            return lambda: Playing(last_words, "", silent_ms, lag_ms)
+        played = self._played() if playing else turn.position.played
+        record, silent_ms = self._ledger.turns[turn.id], 0 if turn.unplayed else silent_ms
+
+        def read() -> Playing:
+            at, speech = heard(self._state, turn, played).chars, record.speech
+            before, after = speech[max(0, at - NEARBY_CHARS) : at], speech[at : at + NEARBY_CHARS]
+            return Playing(before, after, silent_ms, lag_ms)
+
+        return read
 
     @property
     def _held_floor_ms(self) -> int:
@@ -95,10 +103,11 @@ class TranscriptContexts:
         return self._held_floor_ms if knock else None
 
     def _earlier_partial(self, said: UserText) -> str:
-        partial = self._ledger.users.partial
+        partial, microphone = self._ledger.users.partial, self._state.microphone
         if partial is None:
             return ""
-        later = self._started_since_text
+        by_level = not self._state.floor.has_detector and microphone.sound_began > partial.t
+        later = self._started_since_text or by_level or said.typed
         if said.audio_ms is not None and partial.audio_ms is not None:
             later = said.audio_ms > partial.audio_ms + LATER_SPEECH_MS
         return partial.text if later else ""

@@ -59,7 +59,7 @@ async def test_after_two_short_questions_the_model_is_asked():
         await propose(call)
         for _ in range(3):
             await answer(call, "Hmm.")
-    assert spoken(call) == [QUESTION, GO_AHEAD, GO_AHEAD, DONE]
+    assert spoken(call) == [QUESTION, GO_AHEAD, call.bot.message("yes_or_no"), DONE]
 
 
 async def test_a_caller_who_ignores_the_short_question_is_told_once_that_nothing_was_done():
@@ -109,7 +109,7 @@ async def test_a_realtime_bot_asks_the_short_question_too(kind, tts):
     assert desk.people == [3]
 
 
-@pytest.mark.parametrize(("sound_ms", "booked"), [(1200, []), (2100, [3]), (None, [])])
+@pytest.mark.parametrize(("sound_ms", "booked"), [(1200, []), (2200, [3]), (None, [])])
 async def test_with_finals_only_the_microphone_says_when_a_yes_began(sound_ms, booked):
     async with calling(cascade(Llm(book(3), DONE), tools=(desk := Desk()).tools)) as call:
         call.user_said("A table for three")

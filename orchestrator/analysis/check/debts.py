@@ -44,6 +44,7 @@ class Debt(Struct):
     floor_until: int = 0
     """The user may have said something, and its words are still waited for."""
     text_only: bool = False
+    admissions: dict[int, str] = {}
     on_screen: bool = False
     """A waiting message was shown as text, and unlike speech that stays."""
     closing: bool = False
@@ -71,6 +72,9 @@ def _notified(call: Call, event: d.Notify) -> None:
     line_is_not_silent(call, event)
     if event.failure is not None:
         debt.owed = debt.unsent = None
+        failed = [it for it in debt.running.values() if it.turn == event.turn and not it.action]
+        for run in failed:
+            del debt.running[run.call]
         debt.text_only |= event.route == "text"
     debt.on_screen = event.notice == "waiting" and _is_text_only(call)
     last = debt.notice
@@ -219,7 +223,8 @@ def _notice_moves_on(call: Call, event: d.Decision, turn: Turn) -> None:
     if turn.opened.reason == "notice":
         debt = call.state(Debt)
         debt.notice = turn
-        if _waits_for_its_tts(turn):
+        never_came = not turn.accepted and event.t - turn.opened.t > LEEWAY
+        if _waits_for_its_tts(turn) or never_came:
             debt.quiet_since = event.t
 
 
@@ -236,7 +241,9 @@ def _bot_speaks(call: Call, event: d.Decision, turn: Turn) -> None:
 
 def _comes_before_the_result(call: Call, event: d.Decision, turn: Turn) -> None:
     debt, say = call.state(Debt), turn.say
-    if debt.running or debt.result is None or say is None or debt.result.seq < turn.opened.seq:
+    if debt.running or debt.closing or debt.result is None or say is None:
+        return
+    if debt.result.seq < turn.opened.seq:
         return
     message = f"It began {seconds(event.t - debt.result.t)} after the tool's result."
     if say.notice == "waiting" or (debt.told and getattr(say, "aside", False)):
@@ -246,9 +253,15 @@ def _comes_before_the_result(call: Call, event: d.Decision, turn: Turn) -> None:
         call.report("say_after_result", turn.id, message, turn.opened, debt.result, event)
 
 
+@rules.on(i.Admitted)
+def _admitted(call: Call, event: i.Admitted) -> None:
+    call.state(Debt).admissions[event.service] = event.admission
+
+
 @rules.on_turn(d.PassText)
 def _bot_writes(call: Call, event: d.PassText, turn: Turn) -> None:
-    if _is_text_only(call):
+    is_slow = turn.sent and call.state(Debt).admissions.get(turn.sent.service) == "TEXT_ONLY"
+    if _is_text_only(call) or (is_slow and not call.start.policy.get("waiting_mode")):
         _bot_speaks(call, event, turn)
 
 

@@ -85,6 +85,8 @@ def _prompt_waited(call: Call, event: Event, sure: bool) -> None:
     busy = call.open or call.open_calls or call.confirmed or call.lost
     if busy or noise.muted or noise.closing or (bound := _bound(call)) is None:
         return
+    if call.start.traits.starts_replies:  # It reports no speech, so a long sound may be an answer.
+        bound = max(bound, (call.threshold("max_speech_ms") or 0) + words_wait(call))
     late = _delay(call, noise.idle, event, sure) - idle
     if late > bound:
         message = f"Sound with no words kept an idle prompt away for {seconds(late)}."

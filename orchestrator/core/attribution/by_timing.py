@@ -357,6 +357,9 @@ class ByTiming(ByRequest):
         if not turn.tools.open:
             turn.tools.count_round()
 
+    def on_tool_withdrawn(self, turn: Turn) -> None:
+        turn.timing.round.last_output = self.state.now  # Its silence until now was no stall.
+
     def on_sound(self, quiet_for: int) -> None:
         self.reply_expected = True
         if quiet_for > BREATH_MS * MS:

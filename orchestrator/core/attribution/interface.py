@@ -85,6 +85,9 @@ class Attribution(Machine):
     def on_tool_answered(self, turn: Turn, silent: bool) -> None:
         """A result has gone to the model, which may speak about it."""
 
+    def on_tool_withdrawn(self, turn: Turn) -> None:
+        """The provider has taken back one of the turn's calls."""
+
     def holds(self, turn: Turn) -> bool:
         """Whether only this machine can tell when the turn has settled, even once it is cut."""
         return False

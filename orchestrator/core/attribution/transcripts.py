@@ -71,7 +71,8 @@ class WithTranscripts(ByTiming):
             self._date_speech()
         if text.verdict in ("words", "repeat", "answer") and state.policy.barge_in:
             state.turns.cut_all("barge_in", keep=(reply, state.actions.being_read))
-        if text.verdict not in ("backchannel", "empty"):
+        talks_on = any(it.playable and it.unplayed for it in state.turns.current if it is not reply)
+        if text.verdict != "empty" and not (text.verdict == "backchannel" and talks_on):
             state.debt.incur()
         if reply is None:
             self._displace_owner()

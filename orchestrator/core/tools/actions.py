@@ -9,7 +9,7 @@ from functools import partial
 from msgspec import Struct
 
 from orchestrator.core.floor import SHORT_WORDS_MS
-from orchestrator.core.machine import MS, Deadline, Machine, Table
+from orchestrator.core.machine import LONG_AGO, MS, Deadline, Machine, Table
 from orchestrator.core.tools.consent import Question
 from orchestrator.core.turns import Turn
 from turn_events import inputs
@@ -102,6 +102,21 @@ class Actions(Machine):
     def being_read(self) -> Turn | None:
         return self.proposal.question.being_read if self.proposal else None
 
+    @property
+    def is_being_answered(self) -> bool:
+        question = self.proposal.question if self.proposal else None
+        return question is not None and (question.may_be_yes or question.is_unsure)
+
+    @property
+    def answer_due(self) -> int:
+        """Until when a read-back that was the bot's last speech is left to be answered."""
+        question = self.proposal.question if self.proposal else None
+        if question is None or question.phase == "reading" or question.closed_at is not None:
+            return LONG_AGO
+        return (
+            LONG_AGO if question.answer else question.heard_at + self.state.policy.waiting_ms * MS
+        )
+
     def is_judging(self, read_back: Turn) -> bool:
         question = self.proposal.question if self.proposal else None
         return question is not None and question.judging and question.being_read is read_back
@@ -193,6 +208,8 @@ class Actions(Machine):
     def on_control(self, control: inputs.ActionControl) -> None:
         if (action := self._proposal_named(control.action)) is None:
             return
+        if control.control == "confirm" and not self.state.debt.awaits_speech:
+            self.state.debt.incur()
         if control.control == "stop":
             self._move(action, "cancel", "operator")
         else:
@@ -229,7 +246,9 @@ class Actions(Machine):
 
     def _yield_to_objection(self, question: Question) -> None:
         """Words over the read-back have only paused it. It goes on if they may be a yes."""
-        state, read_back, answer = self.state, question.being_read, question.whole_answer
+        state, read_back, answer = self.state, question.being_read, question.answer
+        if question.judging or state.floor.taken:
+            return
         nearly_over = state.playback.time_left <= SHORT_WORDS_MS * MS
         goes_on = answer in (None, "yes") or (answer == "unclear" and nearly_over)
         if read_back is not None and not goes_on and state.policy.barge_in:
@@ -244,12 +263,14 @@ class Actions(Machine):
             reason: Reason = "answer_first" if asked_something else "needs_confirmation"
             state.tool_calls.answer(call, reason, silent=not asked_something, action=action.id)
         for turn in state.turns.current:
-            if turn.answers >= question.user_turn and not asked_something:
+            held = turn.origin == "tool_outcome" and turn.delivery == "queued"  # It opens again.
+            if (held or turn.answers >= question.user_turn) and not asked_something:
                 state.turns.cut(turn, "superseded")
         others = (it for it in state.turns.current if it.for_user and it.playable)
         if question.phase == "heard" and not any(others):
             action.go_aheads += 1
-            self._ask_shortly(action, "go_ahead", follows_read_back=not asked_something)
+            words: Notice = "go_ahead" if action.go_aheads == 1 else "yes_or_no"
+            self._ask_shortly(action, words, follows_read_back=not asked_something)
 
     def _ask_shortly(self, action: Action, words: Notice, follows_read_back: bool = True) -> None:
         action.question = Question(self.state, action.id, short=words)
@@ -307,10 +328,8 @@ class Actions(Machine):
         state, phase, read_back = self.state, action.phase, action.question.read_back
         action.since = state.now
         state.decide(ActionChanged(action.id, phase, turn=turn, reason=reason))
-        if read_back is not None and read_back.fixed:
+        if read_back is not None and (read_back.fixed or action.question.is_spoken_over):
             state.turns.cut(read_back, "superseded")
-        if phase == "confirmed" and reason == "app":
-            state.debt.incur()
         if phase in ("proposed", "confirmed", "running"):
             return
         if reason == "tool_result":

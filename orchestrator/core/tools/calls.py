@@ -31,6 +31,8 @@ class ToolUse(Struct):
     rounds: int = 0
     output_at_result: int | None = None
     """How much the model had said when it last got a result to speak about."""
+    tells_outcome: bool = False
+    """Its request took along an outcome that no call waited for."""
 
     def count_round(self) -> None:
         self.rounds += 1
@@ -56,6 +58,8 @@ class ToolCalls(Machine):
 
     @property
     def awaited_by_user(self) -> bool:
+        if self.outcome_owed and self.state.connection.phase != "lost":
+            return True
         return any(call.turn.for_user and not call.quiet for call in self.open.values())
 
     def on_call(self, call: ToolCall) -> None:
@@ -111,6 +115,7 @@ class ToolCalls(Machine):
     def on_withdrawn(self, withdrawal: ToolWithdrawn) -> None:
         proposal = self.state.actions.proposal
         if withdrawal.call in self.open:
+            self.state.attribution.on_tool_withdrawn(self.open[withdrawal.call].turn)
             self.answer(withdrawal.call, "withdrawn", silent=True)
         elif proposal is not None and proposal.call == withdrawal.call:
             self.state.actions.withdraw("withdrawn")
@@ -150,6 +155,12 @@ class ToolCalls(Machine):
             open_call.turn.tools.open = 0
             open_call.orphaned = True
 
+    def hand_outcome_to(self, turn: Turn) -> None:
+        """An owed outcome goes with this turn's request."""
+        if self.outcome_owed:
+            turn.tools.tells_outcome, turn.tools.output_at_result = True, turn.output
+        self.outcome_owed = False
+
     def set_outcome_owed(self, owed: bool) -> None:
         self.outcome_owed = owed
 
@@ -158,10 +169,15 @@ class ToolCalls(Machine):
         state = self.state
         if not self.outcome_owed or state.turns.current or state.floor.taken:
             return
+        # A yes after other speech would not count.
+        if state.now < state.actions.answer_due or state.actions.is_being_answered:
+            return
         if state.connection.phase != "lost" and state.call.phase == "open":
             state.turns.open("tool_outcome")
 
     def deadlines(self) -> Iterator[Deadline]:
+        if self.outcome_owed and (due := self.state.actions.answer_due) > self.state.now:
+            yield Deadline(due, "needs_confirmation")
         if self.open and not self.state.start.imported:  # A recorded client took its own time.
             name, oldest = next(iter(self.open.items()))
             due = oldest.since + self.state.policy.tool_ms * MS

@@ -92,6 +92,12 @@ class Question(Struct):
         begun = turn is not None and self.state.playback.last_spoken == turn.id
         return turn if turn and begun and turn.playable and self.phase == "reading" else None
 
+    @property
+    def is_spoken_over(self) -> bool:
+        """Words have paused the read-back, and would have cut any other speech."""
+        spoke = self.state.floor.utterance is not None or self.began_at is not None
+        return spoke and self.being_read is not None and self.state.policy.barge_in
+
     def follow(self) -> bool:
         """Follow the read-back and the answer. False if the question is spoiled."""
         state, floor, read_back = self.state, self.state.floor, self.read_back

@@ -1,0 +1,181 @@
+"""Faults that the simulated caller met, each cut down to its cause."""
+
+from tests.core.harness import CASCADE, GEMINI, Call, audio
+from tests.core.scenes import asked, speaking
+from turn_events import (
+    ActionControl,
+    Claimed,
+    Consent,
+    Cue,
+    GoAway,
+    Interrupt,
+    MicAudio,
+    Played,
+    ProviderInterrupted,
+    Say,
+    SpeechChunk,
+    SpeechEnded,
+    SpeechStarted,
+    TextChunk,
+    Timer,
+    ToolCall,
+    ToolResult,
+    ToolWithdrawn,
+    TurnComplete,
+    UserText,
+)
+
+LOUD = MicAudio(4800, 24_000, loud=True)
+COMMITTED = ("user_committed", "turn_opened (user_turn)", "send_request")
+
+
+def test_a_late_final_takes_back_the_backchannel_that_began_its_utterance():
+    call = speaking()
+    call.given(100, SpeechStarted(), Played(1, 4800, cleared=True))
+    call.given(300, UserText("Oh oh", verdict="backchannel"))
+    call.given(500, SpeechEnded())
+    call.given(1100, Played(1, 48_000))
+    joins = ("user_joined (same_utterance) finals=1", "user_joined (words)")
+    call.at(1200, UserText("seven"), *joins, *COMMITTED)
+
+
+def test_a_short_word_is_no_backchannel_to_a_turn_that_opened_after_it_began():
+    call = Call(CASCADE)
+    call.given(0, SpeechStarted())
+    call.given(100, Cue("Mention the offer."))
+    call.given(300, SpeechEnded())
+    call.at(400, UserText("Yeah.", verdict="backchannel"), "user_joined")
+
+
+def test_clicks_do_not_keep_putting_off_the_words_of_a_lost_final():
+    call = Call(CASCADE)
+    call.given(0, SpeechStarted(), UserText("A table", final=False), SpeechEnded())
+    for ms in (500, 2000):
+        call.given(ms, SpeechStarted())
+        call.given(ms + 100, SpeechEnded(), UserText("", verdict="empty"))
+    call.at(3700, SpeechStarted(), "ignore (noise)")
+
+
+def test_a_paused_turn_with_nothing_left_to_play_makes_way_at_once():
+    call = asked(no_words_ms=300)
+    call.given(0, TextChunk("Let me see.", 1), SpeechChunk("Let me see.", 1))
+    call.given(0, ToolCall("a", "look", "{}", 1), TurnComplete(1))
+    call.given(0, audio(200, request=2), TurnComplete(2))
+    call.given(200, Played(1, 9600), Say(("Still looking.",), aside=True))
+    call.given(300, SpeechStarted(), Played(1, 9600, cleared=True), audio(200, request=3))
+    call.given(400, SpeechEnded())
+    resumed = ("set_aside (no_words)", "start_playback (resumed) turn=1")
+    call.at(700, Timer("no_words"), *resumed, "start_playback turn=2")
+
+
+def test_an_actions_outcome_is_owed_while_another_reply_has_yet_to_settle():
+    call = Call(GEMINI)
+    call.given(0, UserText("A table"), ToolCall("a", "book", "{}", binding=1))
+    call.given(100, ActionControl(1, "confirm"), Claimed(1, "ours"))
+    call.given(200, UserText(" please"), audio(100))
+    call.given(300, Played(1, 4800), ToolResult("a", "1"))
+    call.at(3300, Timer("late_reply"), "notify notice=waiting")
+
+
+def test_a_murmur_that_made_gemini_stop_is_owed_an_answer():
+    call = asked(GEMINI)
+    call.given(0, audio(1000))
+    call.given(500, LOUD, ProviderInterrupted(), Played(1, 24_000, cleared=True), TurnComplete())
+    call.given(1000, UserText("Yeah.", verdict="backchannel"))
+    call.at(4000, Timer("late_reply"), "notify notice=waiting")
+
+
+def test_speech_that_a_forced_change_of_connection_swallows_gets_a_notice():
+    call = Call(GEMINI)
+    call.given(9000, LOUD, GoAway(3000))
+    call.given(9900, LOUD)
+    call.at(10_000, Timer("go_away"), "notify (disconnected)", "reconnect (deadline)")
+
+
+def test_what_an_action_says_goes_before_the_reply_that_waits_for_it():
+    call = Call(CASCADE)
+    call.given(0, UserText("A table", end_of_turn=True), ToolCall("a", "book", "{}", 1, binding=1))
+    call.given(0, TurnComplete(1), ActionControl(1, "confirm"), Claimed(1, "ours"))
+    call.given(100, UserText("Thanks a lot", end_of_turn=True))
+    call.at(200, Say(("Booking it now.",), aside=True), "turn_opened", "synthesize", "turn_waits")
+
+
+def test_a_call_that_gemini_withdraws_after_a_long_time_is_no_failure():
+    call = asked(GEMINI)
+    call.given(0, ToolCall("a", "look", "{}"))
+    call.at(7000, ToolWithdrawn("a"), "answer_tool (withdrawn)")
+
+
+def test_confirming_by_a_button_does_not_put_off_the_waiting_message():
+    call = Call(CASCADE)
+    call.given(0, Cue("Offer a table."), ToolCall("a", "book", "{}", 1, binding=1), TurnComplete(1))
+    call.given(100, UserText("Which one?", end_of_turn=True))
+    call.given(2000, ActionControl(1, "confirm"), Claimed(1, "ours"))
+    call.at(3100, Timer("late_reply"), "notify notice=waiting")
+
+
+def test_words_after_a_tool_call_do_not_amend_the_turn_that_led_to_it():
+    call = Call(CASCADE)
+    call.given(0, UserText("Any slots?", end_of_turn=True), ToolCall("a", "look", "{}", 1))
+    call.given(500, TurnComplete(1), SpeechStarted())
+    cut = ("turn_cut (barge_in)", "turn_settled")
+    call.at(900, UserText("For my son"), *cut, "user_joined user_turn=2", "turn_ended")
+
+
+def test_a_hello_does_not_restart_the_wait_of_a_user_who_is_owed_something():
+    call = Call(CASCADE)
+    call.given(0, UserText("Any slots?", end_of_turn=True))
+    call.given(2500, UserText("Hello?", end_of_turn=True))
+    call.at(3500, Timer("late_reply"), "notify notice=waiting")
+
+
+def test_gemini_is_not_prompted_during_one_unbroken_sound():
+    call = Call(GEMINI, idle_ms=6000)
+    for ms in range(100, 9001, 100):
+        call.at(ms, LOUD)
+    call.at(11_000, Timer("idle"), "notify notice=idle")
+
+
+def test_a_late_result_waits_for_the_stream_without_an_apology():
+    call = Call(GEMINI, waiting_ms=300)
+    call.given(0, UserText("A table"), ToolCall("a", "book", "{}", binding=1))
+    call.given(100, ActionControl(1, "confirm"), Claimed(1, "ours"), Interrupt())
+    call.given(200, ToolResult("a", "1"))
+    call.at(300, Timer("late_reply"), "notify notice=waiting")
+
+
+def test_text_that_waits_for_its_turn_is_no_answer_yet():
+    call = Call(GEMINI)
+    call.given(0, UserText("A table"), Say(("One more thing.",)))
+    call.at(3000, Timer("late_reply"), "notify notice=waiting")
+
+
+def read_back_by_gemini():
+    """From 100 ms the model reads action 1 back, and all 2000 ms of that have come."""
+    call = Call(GEMINI)
+    call.given(0, UserText("A table"), ToolCall("a", "book", "{}", binding=1))
+    call.given(100, TextChunk("Book it?"), audio(2000), TurnComplete())
+    call.given(500, LOUD)
+    call.given(1000, UserText("Make it four"))
+    return call
+
+
+def test_an_objection_cuts_geminis_read_back_without_waiting_for_its_reply():
+    read_back_by_gemini().at(1000, Consent(1, "other"), "clear_speaker", "turn_cut (barge_in)")
+
+
+def test_a_read_back_that_was_spoken_over_does_not_outlive_its_action():
+    call = read_back_by_gemini()
+    call.at(1000, ActionControl(1, "decline"), "action_changed", "clear_speaker", "turn_cut")
+
+
+def test_a_user_who_is_owed_an_answer_gets_an_apology_and_no_idle_prompt():
+    call = Call(GEMINI, idle_ms=500, silent_ms=1000)
+    call.given(0, UserText("The weather?"), TurnComplete())
+    call.given(1100)
+    call.at(3000, Timer("unanswered"), "notify (unanswered)")
+
+
+def test_what_an_action_says_does_not_wait_for_a_model_that_has_said_nothing():
+    call = asked()
+    call.at(100, Say(("Booking it now.",), aside=True), "turn_opened", "synthesize")

@@ -13,8 +13,9 @@ from turn_events.reasons import MEANINGS
 # No simulated call has these. The timelines in tests/core do.
 TYPES_NOT_REACHED = {"client_request", "thinking", "video_frame"}
 REASONS_NOT_REACHED = {
-    *("already_sent", "bad_arguments", "claimed_before", "echo", "in_progress", "not_recorded"),
-    *("operator", "silent_result", "speaker_stalled", "thinking", "wrong_format"),
+    *("already_sent", "answer_first", "bad_arguments", "claimed_before", "in_progress"),
+    *("not_recorded", "operator", "silent_result", "speaker_stalled", "thinking"),
+    "wrong_format",
 }
 
 

@@ -27,12 +27,30 @@ CAUGHT = {
     bugs.never_truncate: {"history_not_truncated"},
     bugs.wait_for_ever_for_turn_complete: {"stuck", "endless_wait"},
     bugs.hang_up_at_once: {"hung_up_early"},
+    bugs.take_an_answer_for_a_backchannel: {"lost_words"},
+    bugs.drop_an_ok_as_the_bot_finishes: {"lost_words"},
+    bugs.judge_each_final_by_itself: {"lost_words"},
+    bugs.let_new_speech_replace_a_lost_final: {"lost_words"},
+    bugs.take_any_of_the_bots_words_for_an_echo: {"lost_words"},
+    bugs.take_an_echo_for_words: {"false_words", "lost_audio"},
+    bugs.believe_a_stale_partial: {"repeated_words"},
+    bugs.believe_words_that_cannot_fit: {"false_words", "lost_audio"},
+    bugs.talk_over_speech_with_no_transcript: {"talked_over"},
+    bugs.ask_to_wait_only_once: {"dead_air"},
+    bugs.owe_nothing_for_a_users_turn: {"dead_air"},
+    bugs.keep_a_late_result_quiet: {"lost_result"},
+    bugs.ask_to_wait_after_the_result: {"late_waiting"},
+    bugs.say_a_tools_words_after_its_turn: {"held_back"},
+    bugs.keep_the_history_in_the_order_asked: {"wrong_order"},
+    bugs.renew_the_budget_at_every_sound: {"dead_air", "held_back"},
+    bugs.never_end_an_unbroken_sound: {"dead_air"},
+    bugs.take_noise_for_activity: {"held_back"},
 }
 
 
-def assert_caught(*kinds):
+def assert_caught(*kinds, seeds=range(3000)):
     missing = set(kinds)
-    for seed in range(1000):
+    for seed in seeds:
         missing -= {problem.kind for problem in simulate_one(seed).problems}
         if not missing:
             break
@@ -42,7 +60,8 @@ def assert_caught(*kinds):
 @pytest.mark.parametrize("bug", CAUGHT, ids=lambda bug: bug.__name__)
 def test_each_deliberate_bug_is_caught(bug, monkeypatch):
     bug(monkeypatch)
-    assert_caught(*CAUGHT[bug])
+    only_cascades = bug in (bugs.take_noise_for_activity, bugs.believe_words_that_cannot_fit)
+    assert_caught(*CAUGHT[bug], seeds=range(2, 3000, 3) if only_cascades else range(3000))
 
 
 def says_it_all_again(session, cut):
@@ -128,7 +147,8 @@ def test_a_slice_of_seeds_goes_well_and_meets_every_kind_of_fault():
         "interrupt barge_in backchannel repeated wrong_request_id ignored_cue no_turn_complete "
         "retry fallback turn_cancelled executed declined speculation last_partial close_call "
         "mute muted user_control not_admitted word_timing remembered restored unknown fault "
-        "mic_stalled idle overflow too_many_rounds tool_timeout expired already_done"
+        "mic_stalled idle overflow too_many_rounds tool_timeout expired already_done "
+        "echo noise too_many_words same_utterance unanswered unsure_yes late_reply"
     )
     assert [name for name in expected.split() if not seen[name]] == []
     assert sum(seen[it] for it in ("quiet_ms", "reply_ms", "guard_ms")) < 30

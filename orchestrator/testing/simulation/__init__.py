@@ -9,7 +9,6 @@ from random import Random
 from msgspec import Struct
 
 from orchestrator.analysis.check import check
-from orchestrator.analysis.replay import replay
 from orchestrator.ledger.history import Message
 from orchestrator.runtime.session import Session
 from orchestrator.testing.clock import run_virtual
@@ -19,6 +18,7 @@ from orchestrator.testing.simulation.cascade import CascadeCall
 from orchestrator.testing.simulation.driver import FINISH_S, Driver
 from orchestrator.testing.simulation.judge import Problem, judge
 from orchestrator.testing.simulation.kinds import GeminiCall, Kind, OpenAICall
+from orchestrator.testing.simulation.owed import judge_for_the_caller
 from orchestrator.testing.simulation.tools import TRUTH
 from orchestrator.testing.simulation.truth import Truth
 
@@ -58,7 +58,7 @@ def simulate_sessions(seed: int) -> tuple[Result, list[MemoryCall]]:
     """A seed's result, and the log of each of its sessions: two, if the call was resumed."""
     kind = list(KINDS)[seed % len(KINDS)]
     truth, problems = run_virtual(_call(seed, KINDS[kind]))
-    judged = list(judge(truth))
+    judged = [*judge(truth), *(() if problems else judge_for_the_caller(truth))]
     excused = [it for it in judged if it.kind in truth.limits.excuses]
     problems += [problem for problem in judged if problem not in excused]
     problems += chain.from_iterable(map(_faults_of, truth.logs))
@@ -70,10 +70,7 @@ def _faults_of(log: MemoryCall) -> Iterator[Problem]:
     for finding in check(log):
         if finding.severity == "violation":
             yield Problem(finding.kind, f"Turn {finding.turn}: {finding.message}")
-    if divergence := replay(log).divergence:
-        yield Problem("divergence", f"Event {divergence.seq}: {divergence.problem}.")
-    else:
-        yield from (Problem("fast_path", skipped) for skipped in audit(log.start, log.events))
+    yield from (Problem(*found) for found in audit(log.start, log.events))
 
 
 async def _call(seed: int, kind_of_bot: type[Kind]) -> tuple[Truth, list[Problem]]:
@@ -83,7 +80,8 @@ async def _call(seed: int, kind_of_bot: type[Kind]) -> tuple[Truth, list[Problem
     kind = kind_of_bot(truth)
     try:
         past = await _session(kind, None, to_the_end=False) if truth.chance(0.12) else None
-        await _session(kind, past, to_the_end=True)
+        if truth.hung_up == inf:
+            await _session(kind, past, to_the_end=True)
     except TimeoutError:
         return truth, [Problem("stuck", f"The call was not over after {FINISH_S} s.")]
     except Exception as error:
@@ -109,6 +107,7 @@ async def _session(kind: Kind, past: _Past | None, *, to_the_end: bool) -> _Past
     session = Session(kind.bot, speaker=truth.speaker, log=truth, resume=past.log if past else None)
     session.id = truth.random.randbytes(16).hex()  # It is in the log, and in actions' keys.
     session.subscribe(truth.watch)
+    truth.say = session.say
     async with session:
         if past:
             owed, kept = _texts(past.history, past.roles), _texts(session.history, past.roles)
@@ -118,6 +117,8 @@ async def _session(kind: Kind, past: _Past | None, *, to_the_end: bool) -> _Past
         # All that a killed process would leave. How much of its last reply was heard is in doubt.
         killed = _Past(MemoryCall(truth.logs[-1].events), ("user",), session.history)
     del truth.outages[outages:]  # Leaving the call closes its connection, and excuses nothing.
+    truth.ends.append(truth.now())
+    truth.dead_lines.append((min(truth.lost, truth.hung_up), truth.now()))
     said = " ".join(_texts(session.history, ("assistant",)))
     truth.histories.append((truth.now(), said))
     truth.last_histories.append((began, truth.now(), said))

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from orchestrator.core.state import State
-from orchestrator.core.step import ask_every_machine, step
+from orchestrator.core.step import ask_every_machine
+from orchestrator.replayer import Replayer
 from turn_events import Event, Input, SessionStarted, type_name
 
 
@@ -16,12 +17,17 @@ def skipped_work(state: State) -> str:
     return "a deadline had come closer" if state.wake < wake else ""
 
 
-def audit(start: SessionStarted, events: Iterable[Event]) -> Iterator[str]:
-    """The first step of a call that left something undone."""
-    state = State(start)
-    for event in events:
-        if isinstance(event, Input):
-            step(state, event)
-            if skipped := skipped_work(state):
-                yield f"After event {event.seq}, {type_name(event)}, {skipped}."
-                return
+def audit(start: SessionStarted, events: Iterable[Event]) -> list[tuple[str, str]]:
+    """Replay a call, and give the first step that was different or left something undone."""
+    core, found = Replayer(start), []
+
+    def checked() -> Iterator[Event]:
+        for event in events:
+            yield event
+            if isinstance(event, Input) and (skipped := skipped_work(core.state)):
+                where = f"After event {event.seq}, {type_name(event)}"
+                found.append(("fast_path", f"{where}, {skipped}."))
+
+    if divergence := next(core.divergences(checked()), None):
+        found.append(("divergence", f"Event {divergence.seq}: {divergence.problem}."))
+    return found[:1]

@@ -1,4 +1,4 @@
-"""The application and the user of a simulated call, and the mishaps that befall it."""
+"""The application of a simulated call, and the mishaps that befall it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,70 +8,95 @@ from typing import get_args
 
 from orchestrator.runtime.session import Session
 from orchestrator.testing.clock import VirtualLoop
+from orchestrator.testing.simulation.caller import Caller
 from orchestrator.testing.simulation.judge import is_whole
 from orchestrator.testing.simulation.kinds import Kind
 from orchestrator.testing.simulation.network import MAX_LATENCY_S
-from orchestrator.testing.simulation.truth import SENTENCE_WORDS, WORD_MS, Prompt, Speech
+from orchestrator.testing.simulation.truth import SENTENCE_WORDS, TICK_S, WORD_MS, Prompt
 from turn_events.base import Purpose
 
 # Far above the sum of the deadlines that one call's turns can meet.
 FINISH_S = 400
 # Long enough for whatever a provider still had to send.
 LINGER_S = 10
-TICK_S = 0.001
-BREATH_S = 0.25
 FEW_TURNS = 10
+
+Act = Callable[[], Awaitable[None]]
 
 
 class Driver:
     def __init__(self, kind: Kind, session: Session) -> None:
         self._kind, self._session = kind, session
         self._truth, self._random = kind.truth, kind.random
-        self._speaking: asyncio.Task[None] | None = None
-        self._muted = False
+        self._caller = Caller(kind, session)
 
-    async def run(self, *, to_the_end: bool) -> None:
-        """Raises `TimeoutError` if the session never comes to rest."""
-        acts: dict[Callable[[], Awaitable[None]], float] = {
+    def _acts(self) -> list[Act]:
+        """Mishaps excuse much, so in half of all calls the caller does nearly everything."""
+        caller = self._caller
+        mishaps: dict[Act, float] = {
             self._cue: 5,
             self._stop: 4,
-            self._ask: 3,
-            self._murmur: 1.5,
-            self._book: 1.3,
             self._say: 0.5,
             self._resume: 0.6,
             self._mute: 0.8,
             self._control: 0.9,
             self._disconnect: 0.7,
             self._stall: 0.7,
+            caller.ask: 2.5,
+            caller.murmur: 1,
+            caller.cough: 0.5,
+            self._book: 1.3,
         }
-        chosen = self._random.choices([*acts], [*acts.values()], k=self._random.randint(2, 7))
+        habits: dict[Act, float] = {
+            caller.answer_early: 3,
+            caller.acknowledge: 1,
+            caller.murmur_along: 1.5,
+            caller.correct: 1.5,
+            caller.dictate: 1,
+            caller.repeat_the_bot: 1,
+            caller.speak_during_a_tool: 2.5,
+            caller.sit_in_noise: 1.2,
+            caller.knock: 0.7,
+            caller.echo: 0.8,
+            caller.go_unheard: 0.8,
+            self._book_in_haste: 2,
+        }
+        share, fewest, most = self._random.choice(((5, 1, 2), (0.1, 2, 6)))
+        count = self._random.randint(fewest, most)
+        acts = mishaps | {act: weight * share for act, weight in habits.items()}
+        return self._random.choices([*acts], [*acts.values()], k=count)
+
+    async def run(self, *, to_the_end: bool) -> None:
+        """Raises `TimeoutError` if the session never comes to rest."""
         resumes = len(self._truth.logs) > 1
         first = self._book if resumes else self._cue
         if self._truth.policy.max_turns < FEW_TURNS and not resumes:
             first = self._crowd
         async with asyncio.timeout(FINISH_S):
             try:
-                for act in (first, *chosen):
+                for act in (first, *self._acts()):
                     if self._truth.chance(0.3):
                         self._kind.change_verdict()
                     await act()
-                    await self._wait(3.5)
+                    await self._truth.wait(3.5)
+                    if self._truth.hung_up < inf:
+                        break
                 await (self._finish() if to_the_end else self._break_off())
             finally:
-                if self._speaking is not None:
-                    self._speaking.cancel()
+                self._caller.leave()
 
     async def _finish(self) -> None:
         truth = self._truth
-        await self._until_quiet()
-        if truth.chance(0.15):
+        await self._caller.until_quiet()
+        if truth.hung_up == inf and truth.chance(0.15):
             truth.hung_up = truth.now()
             await self._session.hang_up()
             if truth.now() >= (deadline := truth.hung_up + truth.policy.hang_up_ms / 1000):
                 truth.stops.append(deadline)
         await self._session.idle()
         truth.rested = truth.now()
+        if truth.policy.idle_ms and truth.hung_up == inf and truth.chance(0.2):
+            await self._caller.noise(truth.policy.idle_ms / 1000 + 12)
         for _ in range(2 if truth.policy.idle_ms else 1):
             await asyncio.sleep(LINGER_S)
             await self._session.idle()
@@ -80,16 +105,9 @@ class Driver:
         """Leave in the middle of things, most often with an action open."""
         if self._truth.chance(0.7):
             await self._book(answers=self._truth.chance(0.6))
-        await self._until_quiet()
-        await self._wait(2.5)
+        await self._caller.until_quiet()
+        await self._truth.wait(2.5)
         self._truth.stops.append(self._truth.now())
-
-    async def _wait(self, longest_s: float) -> None:
-        await asyncio.sleep(TICK_S + longest_s * self._random.random() ** 2)
-
-    async def _until_quiet(self) -> None:
-        if self._speaking is not None:
-            await self._speaking
 
     async def _cue(self) -> None:
         now = self._truth.now()
@@ -106,23 +124,18 @@ class Driver:
             self._truth.prompts[-1].refused = count >= self._truth.policy.max_turns
         if self._truth.chance(0.2):
             await self._session.idle()
-        await self._wait(6)
+        await self._truth.wait(6)
         await self._stop()
-
-    def _fixed_speech(self) -> Speech:
-        speech = self._truth.speech(self._truth.now(), self._truth.now())
-        speech.forms, speech.synthesized = self._truth.forms(self._truth.now()), True
-        return speech
 
     async def _say(self) -> None:
         if self._kind.bot.tts:
-            self._session.say(self._fixed_speech().text)
+            self._session.say(self._truth.fixed_speech().text)
 
     async def _resume(self) -> None:
         """Cut fixed speech short, and have the rest of it said."""
         if not self._kind.bot.tts:
             return
-        truth, speech = self._truth, self._fixed_speech()
+        truth, speech = self._truth, self._truth.fixed_speech()
         speech.words = self._random.randint(4, 8)
         handle = self._session.say(speech.text)
         for _ in range(40):
@@ -131,12 +144,12 @@ class Driver:
         await asyncio.sleep(self._random.uniform(0, speech.ms / 1000))
         truth.stops.append(truth.now())
         self._session.interrupt()
-        await self._wait(1)
+        await self._truth.wait(1)
         sentences = (
             int(truth.speaker.heard_s(speech.mark) * 1000 / WORD_MS + 1e-6) // SENTENCE_WORDS
         )
         if speech.forms == {"voice"} and not (speech.tts_failed or is_whole(truth, speech)):
-            speech.rest = self._fixed_speech()
+            speech.rest = self._truth.fixed_speech()
             speech.rest.words = speech.words - sentences * SENTENCE_WORDS
             self._session.resume(handle)
 
@@ -144,25 +157,24 @@ class Driver:
         """Mute, perhaps in mid-speech. What is said from then on must go nowhere."""
         truth = self._truth
         if truth.chance(0.3):
-            await self._ask()
-            await self._wait(0.8)
+            await self._caller.ask()
+            await self._truth.wait(0.8)
+        await self._caller.until_most_is_said()  # An ASR's words must fit in what it has heard.
         await asyncio.sleep(MAX_LATENCY_S)  # Speech is muted unless it is known to have begun.
-        if self._speaking and not self._speaking.done() and self._kind.holds_audio():
-            truth.limits.note("muted_offline")
         self._set_muted(True)
-        await self._until_quiet()
+        await self._caller.until_quiet()
         if truth.chance(0.5):
             await self._cue()
         if truth.chance(0.7):
             ends = [prompt.end for prompt in truth.prompts if prompt.spoken]
             await asyncio.sleep(max(ends, default=-inf) + truth.floor_held_s - truth.now())
-            await self._ask()
-            await self._until_quiet()
-        await self._wait(5)
+            await self._caller.ask()
+            await self._caller.until_quiet()
+        await self._truth.wait(5)
         self._set_muted(False)
 
     def _set_muted(self, muted: bool) -> None:
-        self._muted = muted
+        self._caller.muted = muted
         self._truth.muted.set(self._truth.now(), muted)
         self._session.mute(muted)
 
@@ -196,25 +208,14 @@ class Driver:
             await asyncio.sleep(TICK_S)
             await self._cue()
 
-    async def _ask(self) -> None:
-        await self._utter(f"Question{len(self._truth.prompts)} number{len(self._truth.prompts)}?")
-
-    async def _murmur(self) -> None:
-        text = "uh-huh" if self._truth.starts_replies or self._truth.chance(0.6) else ""
-        await self._until_quiet()
-        ends = [prompt.end for prompt in self._truth.prompts if prompt.spoken and prompt.text]
-        joins_words = bool(ends) and self._truth.now() < ends[-1] + self._truth.floor_held_s
-        await self._utter(text, words=False, may_interrupt=joins_words and bool(text))
-
     async def _book(self, *, answers: bool = True) -> None:
         """Ask for an action, and answer its read-back: after it, over it, or with a button."""
-        await self._utter(f"Book{len(self._truth.prompts)} now{len(self._truth.prompts)}.")
-        await self._until_quiet()
-        await self._wait(4)
+        await self._caller.ask_to_book()
+        await self._truth.wait(4)
         if self._truth.chance(0.6):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._session.idle(), 12)
-            await self._wait(1)
+            await self._truth.wait(1)
         if not answers:
             return
         proposed = [action for action in self._session.actions if action.state == "proposed"]
@@ -226,24 +227,11 @@ class Driver:
                 return
             self._truth.declines.append(pressed)  # A yes after this must count for nothing.
             self._session.decline(proposed[0].id)
-        answer = self._random.choice(("Yes.", "Yes.", "Yes.", "No.", "Yes, but another table."))
-        await self._utter(answer, words=False, may_interrupt=True)
+        await self._caller.answer_the_read_back()
 
-    async def _utter(self, text: str, *, words: bool = True, may_interrupt: bool = False) -> None:
-        await self._until_quiet()
-        utterance = Prompt(text, self._truth.now(), spoken=True, end=self._truth.now())
-        utterance.muted = self._muted
-        utterance.needs_answer = words and not self._muted
-        utterance.interrupts = utterance.needs_answer and self._kind.bot.policy.barge_in
-        if not self._muted:
-            utterance.may_interrupt = words or may_interrupt or self._truth.starts_replies
-        self._truth.prompts.append(utterance)
-        self._speaking = asyncio.create_task(self._speak(utterance))
-
-    async def _speak(self, utterance: Prompt) -> None:
-        await self._kind.speak(self._session, utterance)
-        utterance.end = max(utterance.end, self._truth.now())
-        await asyncio.sleep(BREATH_S)
+    async def _book_in_haste(self) -> None:
+        await self._caller.ask_to_book()
+        await self._caller.answer_over_the_read_back()
 
     async def _disconnect(self) -> None:
         self._kind.disconnect()

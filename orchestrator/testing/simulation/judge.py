@@ -7,10 +7,12 @@ from math import ceil, floor, inf
 
 from msgspec import Struct
 
-from orchestrator.testing.simulation.model import NOTICE, WORD
+from orchestrator.testing.simulation.model import WORD
 from orchestrator.testing.simulation.network import MAX_LATENCY_S
+from orchestrator.testing.simulation.silence import Line
 from orchestrator.testing.simulation.truth import (
     WORD_MS,
+    YESES,
     Prompt,
     Speech,
     ToolRun,
@@ -49,12 +51,16 @@ def is_whole(truth: Truth, speech: Speech, until: float = inf) -> bool:
 
 
 def _voices(truth: Truth) -> Iterator[Problem]:
-    runs = Counter(mark for mark, _ in groupby(sound.mark for sound in truth.speaker.sounds))
-    for mark, count in runs.items():
-        if mark != NOTICE and mark not in truth.speeches:
-            yield Problem("garbled", "Samples of no reply were played.")
-        elif mark != NOTICE and count > 1:
-            yield Problem("mixed", f"Another voice was heard in the middle of reply {mark}.")
+    """Only a fixed message, or what a tool says, may come in the middle of a reply."""
+    marks = [sound.mark for sound in truth.speaker.sounds if sound.mark not in truth.messages]
+    if any(mark not in truth.speeches for mark in marks):
+        yield Problem("garbled", "Samples of no reply were played.")
+        return
+    replies = [mark for mark in marks if not truth.speeches[mark].aside]
+    for heard in (replies, [mark for mark in marks if truth.speeches[mark].aside]):
+        for mark, count in Counter(mark for mark, _ in groupby(heard)).items():
+            if count > 1:
+                yield Problem("mixed", f"Another voice was heard in the middle of reply {mark}.")
 
 
 def _stopped_at(truth: Truth, speech: Speech) -> float:
@@ -75,7 +81,9 @@ def _stopped_at(truth: Truth, speech: Speech) -> float:
 
 def _stale(truth: Truth, speech: Speech) -> Iterator[Problem]:
     stopped = _stopped_at(truth, speech)
-    if stopped < inf and (late := truth.speaker.heard_s(speech.mark, after=stopped)) > SLACK_S:
+    # Words do not cut a read-back until they are judged, nor pause it at its very end.
+    most_s = SLACK_S + bool(speech.reads_back) * truth.policy.finish_ms / 1000
+    if stopped < inf and (late := truth.speaker.heard_s(speech.mark, after=stopped)) > most_s:
         message = f"{late:.3f} s of reply {speech.mark} was heard after a stop at {stopped:.3f} s."
         yield Problem("stale_audio", message)
 
@@ -83,7 +91,7 @@ def _stale(truth: Truth, speech: Speech) -> Iterator[Problem]:
 def _may_be_cut(truth: Truth, since: float, until: float, own: Prompt | None) -> bool:
     if truth.lost < until or any(since <= at <= until for at in (*truth.stops, *truth.outages)):
         return True
-    if truth.hung_up < until and (own is None or own.spoken):
+    if truth.hung_up < until and (own is None or own.spoken or own.start >= truth.hung_up):
         return True
     others = (it for it in truth.prompts if it.may_interrupt and it.start != since)
     return any(it.start <= until and since < it.end for it in others)
@@ -91,14 +99,7 @@ def _may_be_cut(truth: Truth, since: float, until: float, own: Prompt | None) ->
 
 def _due_by(truth: Truth, speech: Speech) -> float:
     """By when all of it should have been heard, given the user's sounds, notices and stalls."""
-    busy = [(it.start, it.end + truth.floor_held_s) for it in truth.prompts if it.spoken]
-    busy += [(sound.start, sound.end) for sound in truth.speaker.sounds]
-    busy += truth.stalls + truth.hung_notices
-    due = speech.arrived or inf
-    for start, end in sorted(busy):
-        if start <= due + PLAYS_WITHIN_S:
-            due = max(due, end)
-    return due + PLAYS_WITHIN_S
+    return Line(truth).silent_for(PLAYS_WITHIN_S, speech.arrived or inf)
 
 
 def _whole(truth: Truth, speech: Speech) -> Iterator[Problem]:
@@ -108,7 +109,7 @@ def _whole(truth: Truth, speech: Speech) -> Iterator[Problem]:
         yield Problem("repeated_audio", message)
     elif heard and speech.forms == {"text"}:
         yield Problem("spoken_text", f"Reply {speech.mark} was spoken, but was to be text.")
-    elif _is_text(truth, speech) or _may_fail(truth, speech) or is_whole(truth, speech):
+    elif _is_text(truth, speech) or may_fail(truth, speech) or is_whole(truth, speech):
         return
     elif not _may_be_cut(truth, speech.since, _due_by(truth, speech), speech.prompt):
         yield Problem("lost_audio", message)
@@ -119,7 +120,7 @@ def _is_text(truth: Truth, speech: Speech) -> bool:
     return "text" in speech.forms and not truth.speaker.heard_s(speech.mark)
 
 
-def _may_fail(truth: Truth, speech: Speech) -> bool:
+def may_fail(truth: Truth, speech: Speech) -> bool:
     if any(it.tts_failed and it.mark <= speech.mark for it in speech.turn):
         return True  # The turn's later rounds are lost too.
     too_long = sum(len(it.text) for it in speech.turn) > truth.policy.max_reply_chars
@@ -185,12 +186,12 @@ def _kept(truth: Truth, began: float, ended: float, said: str) -> Iterator[Probl
             continue
         if _is_text(truth, speech):
             due = _due_by(truth, speech) if "voice" in speech.forms else speech.written
-            cut = _may_fail(truth, speech) or _may_be_cut(truth, speech.since, due, speech.prompt)
+            cut = may_fail(truth, speech) or _may_be_cut(truth, speech.since, due, speech.prompt)
             owed = 0 if cut else speech.words
         elif truth.timed_words:
             owed = sum(max(0, floor(it - SLACK_WORDS)) for it in _words_heard(truth, speech, ended))
         else:
-            owed = speech.words * (is_whole(truth, speech) and not _may_fail(truth, speech))
+            owed = speech.words * (is_whole(truth, speech) and not may_fail(truth, speech))
         # A cut in the next tool round's first word takes this round's last word with it.
         owed -= any(it.mark > mark and not is_whole(truth, it) for it in speech.turn) and owed > 0
         if words[first] < owed:
@@ -257,7 +258,7 @@ def _notices(truth: Truth) -> Iterator[Problem]:
 def _had_fault(truth: Truth, at: float) -> bool:
     speeches = (it for it in truth.speeches.values() if it.made <= at)
     return (
-        any(_may_fail(truth, it) or not it.words for it in speeches)
+        any(may_fail(truth, it) or not it.words for it in speeches)
         or any(fault <= at for fault in (*truth.outages, *truth.asr_failures))
         or _all_blocked(truth, at)
         or bool(truth.limits.passed)
@@ -282,6 +283,10 @@ def _idle_prompts(truth: Truth) -> Iterator[Problem]:
         muted = all(truth.muted.during(at, at))
         if early or muted or not policy.idle_ms or in_a_row(at) > policy.idle_prompts:
             yield Problem("wrong_prompt", f"The user was wrongly prompted at {at:.3f} s.")
+    for at in (at for at, notice in truth.notices if notice.notice == "goodbye"):
+        since = max([0, *(it.start for it in spoken if it.is_meant and it.known < at)])
+        if not policy.idle_hang_up or sum(since < it < at for it in prompts) < policy.idle_prompts:
+            yield Problem("wrong_prompt", f"The bot wrongly hung up at {at:.3f} s.")
     on_the_line = truth.rested < inf and truth.hung_up == truth.lost == inf
     answered = [it.known for it in spoken if it.asked and it.known < inf]
     prompted = any(at > max([0, *answered, *resumed]) for at in prompts)
@@ -344,7 +349,7 @@ def _was_agreed(truth: Truth, run: ToolRun) -> bool:
     since = max((at for at in voids if at < run.at), default=-inf)
     if any(number == run.number and since < at <= run.at for number, at in truth.confirmations):
         return True
-    agreeing = ("Yes.", "uh-huh")
+    agreeing = (*YESES, "uh-huh")
     # A provider's voice detector reports the start of speech only after the network's delay.
     yeses = [
         it.start + MAX_LATENCY_S

@@ -3,7 +3,10 @@
 import asyncio
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import cache
+from math import ceil
 from random import Random
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -16,16 +19,23 @@ from orchestrator.testing.simulation.model import Model, Voice
 from orchestrator.testing.simulation.network import Faults, Network
 from orchestrator.testing.simulation.policies import random_policy
 from orchestrator.testing.simulation.tools import book, look
-from orchestrator.testing.simulation.truth import WORD_MS, Prompt, Speech, Truth
-from orchestrator.testing.voice import voice
+from orchestrator.testing.simulation.truth import WORD_MS, Meaning, Prompt, Speech, Truth
+from orchestrator.testing.voice import BYTES_PER_MS, voice
 
 FRAME_MS = 250
 RECONNECTED_S = 20
 TOOLS = (look, book)
 
 
+@cache
+def frame(ms: int, loud: bool) -> bytes:
+    return voice(1, ms) if loud else bytes(ms * BYTES_PER_MS)
+
+
 class Kind(ABC):
     bot: Bot
+    meanings: frozenset[Meaning] = frozenset(get_args(Meaning))
+    """Those of the caller's sounds that a bot of this kind could deal with."""
 
     def __init__(self, truth: Truth) -> None:
         self.truth = truth
@@ -42,10 +52,6 @@ class Kind(ABC):
     def disconnect(self) -> None:  # noqa: B027
         """Lose the connection, if there is one."""
 
-    def holds_audio(self) -> bool:
-        """Whether the microphone's frames wait for a connection."""
-        return False
-
     def change_verdict(self) -> None:  # noqa: B027
         """Have the gate think again of an LLM, if there is one."""
 
@@ -59,16 +65,21 @@ class _Realtime(Kind):
     def _connect(self, faults: Faults) -> None:
         self.network = Network(self.server.provider(), faults, self.truth)
         tts = Voice(self.truth) if self.truth.chance(0.4) else None
-        policy = self.truth.policy
+        policy, self.truth.has_tts, self.truth.hears = self.truth.policy, tts is not None, True
         self.bot = Bot(realtime=self.network, tts=tts, tools=TOOLS, policy=policy, mic_rate=24_000)
 
     async def speak(self, session: Session, utterance: Prompt) -> None:
-        self.server.heard = utterance.text
-        loud = voice(1, FRAME_MS)
-        session.hear(loud)
-        for frame in [loud] * self.random.randint(0, 3) + [bytes(len(loud))] * 2:
+        self.server.heard, utterance.finals = utterance.text, 1
+        # Gemini's detector is the only one that could tell noise from speech.
+        self.network.filters = utterance.meaning == "noise" and self.truth.starts_replies
+        frames = ceil(utterance.sound_s * 1000 / FRAME_MS)
+        session.hear(frame(round(min(FRAME_MS, utterance.sound_s * 1000)), True))
+        for index in range(1, frames + 2):
             await asyncio.sleep(FRAME_MS / 1000)
-            session.hear(frame)
+            if index == frames:
+                self.truth.fill_in_echo(utterance)
+                self.server.heard = utterance.text
+            session.hear(frame(FRAME_MS, index < frames))
         with suppress(TimeoutError):  # The server takes the words of held audio from `heard` too.
             await asyncio.wait_for(self.network.up.wait(), RECONNECTED_S)
 
@@ -76,14 +87,13 @@ class _Realtime(Kind):
         self.server.refuse(self.random.choice((0, 0, 2)))
         self.server.drop()
 
-    def holds_audio(self) -> bool:
-        return not self.network.up.is_set()
-
     def restart(self) -> None:
         self.server.refuse(0)  # A first connection that fails is not tried again.
 
 
 class GeminiCall(_Realtime):
+    # The server answers whatever it takes for speech, and no client can stop it.
+    meanings = Kind.meanings - {"missed", "echo", "knock"}
     _COMPLETIONS: tuple[Completion, ...] = ("late", "prompt", "early", "doubled", "missing")
 
     @staticmethod
@@ -104,6 +114,9 @@ class GeminiCall(_Realtime):
         self._connect(Faults(repeated=('"toolCall"',), lagging=("inputTranscription",)))
 
     def _reply(self, asked: str) -> gemini.Reply:
+        self._model.is_given([asked])
+        if recital := self._model.recite(asked):
+            return self._say(*recital)
         speech = self._model.answer(asked)
         spoken = speech.prompt is not None and speech.prompt.spoken
         self.truth.limits.follows_ignored, self._ignored = spoken and self._ignored, False
@@ -112,12 +125,17 @@ class GeminiCall(_Realtime):
             return gemini.Reply(
                 first_audio_ms=self.random.randint(300, 1800),
                 tool=use,
-                then=lambda it: self._say(speech, self._model.words_after(speech, number, it)),
+                then=lambda result: self._after_tool(speech, number, result),
             )
         if self.truth.chance(0.05):
             speech.words, self._ignored = 0, True
             return gemini.Reply(ignore=True)
         return self._say(speech, speech.text)
+
+    def _after_tool(self, speech: Speech, number: int, result: str) -> gemini.Reply:
+        self._model.is_given([result])
+        speech.decided = self.truth.now()
+        return self._say(speech, self._model.words_after(speech, number, result))
 
     def _say(self, speech: Speech, text: str) -> gemini.Reply:
         random = self.random
@@ -152,6 +170,9 @@ class GeminiCall(_Realtime):
 
 
 class OpenAICall(_Realtime):
+    # Its transcripts come word by word, and the first words that it invents do fit in a knock.
+    meanings = Kind.meanings - {"knock"}
+
     @staticmethod
     def policy(random: Random) -> Policy:
         # A reply may have to wait for one whose cancel was lost, so no deadline is short.
@@ -175,10 +196,16 @@ class OpenAICall(_Realtime):
         return [item.text for item in self.server.conversation.items if item.role == "user"]
 
     def _read(self) -> None:
+        assert isinstance(self.server, openai_realtime.SimulatedRealtime)
+        items = self.server.conversation.items
+        self._model.is_given([item.text for item in items if item.role != "assistant"])
         self._model.has_read(self._prompts())
         self.truth.conversations.append((self.truth.now(), " ".join(self._prompts())))
 
     def _reply(self, asked: str) -> openai_realtime.Reply:
+        if recital := self._model.recite(asked):
+            self._read()
+            return self._say(*recital)
         speech = self._model.answer(asked)
         self._read()
         if use := self._model.tool_for(speech):
@@ -204,7 +231,7 @@ class OpenAICall(_Realtime):
     def _say(self, speech: Speech, text: str) -> openai_realtime.Reply:
         random = self.random
         fails, late = self.truth.chance(0.04), self.truth.chance(0.05)
-        speech.broken = fails or late
+        speech.broken = speech.broken or fails or late
         return openai_realtime.Reply(
             text,
             speech.ms,

@@ -1,6 +1,6 @@
 """Notices the faults past which a call is known to go wrong.
 
-After most, no client could tell whose output it has, as it has no ids. The rest are faults of ours.
+After these, no client could tell whose output it has, as it has no ids.
 
 Each is recognised from what the provider, the microphone and the loop did, and never from a
 decision of the core, so that a wrong decision cannot excuse itself.
@@ -12,7 +12,7 @@ from orchestrator.core.policy import Policy
 from turn_events import inputs as i
 from turn_events.base import Input
 
-# All that a limit can excuse. For those not named here: output put down to the wrong turn.
+# All that a limit can excuse. It is output put down to the wrong turn.
 _MISATTRIBUTION = (
     "stale_audio",
     "lost_audio",
@@ -20,12 +20,8 @@ _MISATTRIBUTION = (
     "stale_tool",
     "unheard_text",
     "wrong_report",
+    "dead_air",
 )
-_EXCUSES = {
-    "muted_final": ("never_asked", "stale_audio", "stale_tool"),
-    "muted_offline": ("never_asked", "muted_speech"),
-    "late_yes": ("action_unconfirmed",),
-}
 
 
 class Limits:
@@ -44,7 +40,7 @@ class Limits:
 
     def note(self, limit: str) -> None:
         self.passed = self.passed or limit
-        self.excuses.update(_EXCUSES.get(limit, _MISATTRIBUTION))
+        self.excuses.update(_MISATTRIBUTION)
 
     def reply_begins(self, now: float) -> None:
         """A stall may swallow the gap that is all that parts two replies."""

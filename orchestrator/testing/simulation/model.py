@@ -6,12 +6,23 @@ from collections.abc import AsyncIterator
 from math import inf
 
 from orchestrator.errors import ServiceError
-from orchestrator.testing.simulation.truth import QUESTION, WORD_MS, Prompt, Speech, Truth
+from orchestrator.testing.simulation.truth import (
+    FIRST_NOTICE,
+    QUESTION,
+    SENTENCE_WORDS,
+    SPLIT_BYTES,
+    WORD_MS,
+    Message,
+    Prompt,
+    Speech,
+    Truth,
+)
 from orchestrator.testing.voice import voice
+from orchestrator.text.messages import MESSAGES, SAY_EXACTLY
 from turn_events.inputs import WordTiming
 
-NOTICE = 9000
-"""The mark of the bot's fixed messages."""
+NOTICES = {text: notice for notice, text in MESSAGES["en"].items()}
+SLOWEST_TTS_S = 0.4
 WORD = re.compile(r"R(\d+)w(\d+)")
 
 
@@ -19,8 +30,28 @@ class Model:
     def __init__(self, truth: Truth) -> None:
         self._truth = truth
         self._bookings: list[int] = []
+        self._has_proposed = False
 
     def answer(self, asked: str) -> Speech:
+        truth, speech = self._truth, self._speech_for(asked)
+        wants = speech.prompt.wants if speech.prompt else ""
+        if wants in ("question", "statement"):
+            speech.words = SENTENCE_WORDS * truth.random.randint(3, 4)
+        speech.asks = wants == "question" or (not wants and truth.chance(0.15))
+        if speech.prompt and speech.prompt.meaning != "words" and self._has_proposed:
+            speech.broken = True  # A short question may take its place.
+        return speech
+
+    def recite(self, asked: str) -> tuple[Speech, str] | None:
+        """With no TTS, it is asked to say the bot's fixed words."""
+        truth, (_, told, words) = self._truth, asked.rpartition(f"{SAY_EXACTLY}: ")
+        if not told:
+            return None
+        speech = truth.read_back(words) or truth.speech(truth.now(), truth.now())
+        speech.fixed = speech.broken = True
+        return speech, words
+
+    def _speech_for(self, asked: str) -> Speech:
         truth, now = self._truth, self._truth.now()
         prompt = self.prompt(asked)
         if prompt is None or (prompt.asked and not truth.starts_replies):
@@ -39,6 +70,18 @@ class Model:
             if read.issuperset(prompt.text.split()):
                 prompt.needs_answer, prompt.read = False, True
 
+    def is_given(self, texts: list[str]) -> None:
+        """Note which words and results the model has, now that it is to speak."""
+        truth, text = self._truth, " ".join(texts)
+        words = text.split()
+        truth.requests.append((truth.now(), words))
+        for prompt in truth.prompts:
+            if prompt.given == inf and prompt.is_in(words):
+                prompt.given = truth.now()
+        for run in truth.tool_runs:
+            if run.given == inf and run.result and run.result in text:
+                run.given = truth.now()
+
     def is_new(self, asked: str) -> bool:
         prompt = self.prompt(asked)
         return prompt is not None and not prompt.asked
@@ -48,13 +91,15 @@ class Model:
         return next((prompt for prompt in prompts if asked.endswith(prompt.text)), None)
 
     def tool_for(self, speech: Speech) -> tuple[str, dict[str, int]] | None:
-        """The tool that is called before `speech`, which only a request to book makes certain."""
-        books = speech.prompt is not None and "Book" in speech.prompt.text
-        if not books and not self._truth.chance(0.2):
+        """The tool that is called before `speech`, if any."""
+        wants = speech.prompt.wants if speech.prompt else ""
+        if not (wants in ("book", "look") if wants else self._truth.chance(0.2)):
             return None
+        speech.asks = False
         self._truth.tool_calls[speech.mark] = speech
         speech.broken = speech.broken or speech.round >= self._truth.policy.tool_rounds
-        if books:
+        if wants == "book":
+            self._has_proposed = True
             return "book", {"number": self._table(speech)}
         return "look" if self._truth.chance(0.9) else "missing", {"number": speech.mark}
 
@@ -96,33 +141,33 @@ class Voice:
         marks = self._marks(text)
         fails_at = truth.random.randrange(len(marks)) if truth.chance(0.03) else -1
         ends = [word.end() for word in re.finditer(r"\S+", text)]
+        began = truth.now()
         for index, mark in enumerate(marks):
-            await pause(truth, truth.random.uniform(0.01, 0.1 if index else 0.4))
+            await pause(truth, truth.random.uniform(0.01, 0.1 if index else SLOWEST_TTS_S))
             if index == fails_at:
-                if mark != NOTICE:
+                if mark in truth.speeches:
                     truth.speeches[mark].tts_failed = True
-                if truth.chance(0.25):
-                    await self._hang(holds_speaker=mark == NOTICE and index > 0)
+                try:
+                    if truth.chance(0.25):
+                        await asyncio.sleep(truth.policy.tts_ms / 1000 + 1)
+                finally:
+                    if mark in truth.messages:
+                        truth.failed_messages.append((began, truth.now()))
                 if index or truth.chance(0.5):
                     raise ServiceError("connection", "the simulated TTS failed")
                 return
             if truth.timed_words and WORD.search(text):
                 yield WordTiming(ends[index], (index + 1) * WORD_MS)
             pcm = voice(mark, WORD_MS)
-            split = 1001 if truth.chance(0.1) else 0
+            split = SPLIT_BYTES if truth.chance(0.1) else 0
             yield pcm[:split]
             yield pcm[split:]
-
-    async def _hang(self, *, holds_speaker: bool) -> None:
-        began = self._truth.now()
-        try:
-            await asyncio.sleep(self._truth.policy.tts_ms / 1000 + 1)
-        finally:
-            self._truth.hung_notices += [(began, self._truth.now())] * holds_speaker
 
     def _marks(self, text: str) -> list[int]:
         if speeches := [self._truth.speeches[int(mark)] for mark, _ in WORD.findall(text)]:
             return [(speech.rest or speech).mark for speech in speeches]
         if speech := self._truth.read_back(text):
             return [speech.mark] * speech.words
-        return [NOTICE] * 2
+        mark = FIRST_NOTICE + len(self._truth.messages)
+        self._truth.messages[mark] = Message(NOTICES.get(text, ""), self._truth.now())
+        return [mark] * 2

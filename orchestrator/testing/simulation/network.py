@@ -32,6 +32,8 @@ class Network:
         self.name = getattr(provider, "name", "")
         self.latency = truth.random.choice((0, 0.01, MAX_LATENCY_S))
         self.up = asyncio.Event()
+        self.filters = False
+        """The microphone's sound is noise, which the server's detector does not report."""
         self.hold = 0.0
         """The next frame of audio is held up for this long, and all that follows it."""
 
@@ -61,6 +63,8 @@ class _BadSocket:
         self._main, self._lagging = _Lane(self._arrived), _Lane(self._arrived)
 
     async def send(self, frame: str | bytes, /) -> None:
+        if self._network.filters and self._hits(frame, ('"audio"',), 1):
+            return
         if not self._hits(frame, self._network.faults.lost, 0.3):
             await self._inner.send(frame)
 

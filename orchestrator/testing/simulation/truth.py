@@ -18,24 +18,35 @@ from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.simulation.limits import Limits
 from orchestrator.testing.voice import RATE, voices_in
+from orchestrator.text.messages import MESSAGES
 from turn_events.base import Admission, Event, Input
 from turn_events.decisions import Decision, Notify
 from turn_events.inputs import (
     AudioChunk,
     Disconnected,
-    Mute,
     Say,
-    SpeechEnded,
     UserControl,
     UserText,
 )
 
+TICK_S = 0.001
 WORD_MS = 200
+# Where a TTS may cut its audio, in the middle of a sample.
+SPLIT_BYTES = 1001
 SENTENCE_WORDS = 3
 QUESTION = "Book table {number}?"
+YESES = ("Yeah.", "Yes.", "Okay.", "Sure.", "Yep.", "Alright.", "Yup.", "OK.", "Of course.")
+SHORT_QUESTIONS = (MESSAGES["en"]["go_ahead"], MESSAGES["en"]["yes_or_no"])
+FILLER = "Oh oh"
+FIRST_NOTICE = 9000
+"""The marks of the bot's fixed messages begin here."""
 
 T = TypeVar("T")
 Form = Literal["voice", "text"]
+# An `answer` is one short word that the bot must take up, and a `reply` is longer and to a
+# read-back. `missed` is clear speech for which the ASR returns nothing.
+Meaning = Literal["words", "answer", "reply", "murmur", "missed", "echo", "knock", "noise"]
+Want = Literal["", "question", "statement", "look", "book"]
 
 
 class Timeline(Generic[T]):
@@ -66,8 +77,6 @@ class Prompt(Struct, eq=False):
     """Its words must stop the bot."""
     may_interrupt: bool = False
     needs_answer: bool = True
-    fell_silent: float = inf
-    """When the session was told that its sound had ended."""
     read: bool = False
     """It was in a conversation that the model was given."""
     muted: bool = False
@@ -79,6 +88,27 @@ class Prompt(Struct, eq=False):
     owed_tries: int = 0
     """How many requests a cascade made for it, and how many its failures called for."""
     turn: int = 0
+    meaning: Meaning = "words"
+    wants: Want = ""
+    """What the model is sure to answer it with."""
+    sound_s: float = 0
+    over: "Speech | None" = None
+    """What the bot was saying, where that matters."""
+    typed: bool = False
+    stalled: bool = False
+    """The microphone stopped in the middle of it."""
+    finals: int = 0
+    """How often its last final was reported."""
+    given: float = inf
+    """When a model that was to speak first had all of its words."""
+
+    def is_in(self, words: list[str]) -> bool:
+        return bool(self.text) and all(word in words for word in self.text.split())
+
+    @property
+    def is_meant(self) -> bool:
+        """It has words for the bot."""
+        return self.meaning in ("words", "answer", "reply")
 
 
 class Speech(Struct, eq=False):
@@ -96,6 +126,7 @@ class Speech(Struct, eq=False):
     """Its service fails part of the way through."""
     tts_failed: bool = False
     reads_back: int = 0
+    """The table that it asks about, or -1 for a short question that names none."""
     began: float = inf
     arrived: float = 0
     """When its first audio, and its latest, reached the session."""
@@ -111,6 +142,14 @@ class Speech(Struct, eq=False):
     round: int = 0
     rest: "Speech | None" = None
     """What `Session.resume` is to say of it, in the same words but under another mark."""
+    asks: bool = False
+    """Its last sentence is a question."""
+    fixed: bool = False
+    """The application wrote it."""
+    aside: bool = False
+    """A tool says it."""
+    decided: float = 0
+    """When the model had all that it knew in saying it."""
 
     @property
     def ms(self) -> int:
@@ -119,10 +158,11 @@ class Speech(Struct, eq=False):
     @property
     def text(self) -> str:
         ends = ((n + 1) % SENTENCE_WORDS == 0 or n == self.words - 1 for n in range(self.words))
-        return " ".join(f"R{self.mark}w{n}{'.' * end}" for n, end in enumerate(ends))
+        text = " ".join(f"R{self.mark}w{n}{'.' * end}" for n, end in enumerate(ends))
+        return text[:-1] + "?" if self.asks and text else text
 
 
-class Sound(Struct):
+class Sound(Struct, eq=False):
     """A stretch of one voice at the speaker. A mark of 0 is noise."""
 
     mark: int
@@ -135,6 +175,18 @@ class ToolRun(Struct):
     number: int
     at: float
     failed: bool = False
+    ended: float = inf
+    result: str = ""
+    """Empty unless it returned."""
+    given: float = inf
+    """When a model that was to speak first had the result."""
+
+
+class Message(Struct):
+    """A fixed message that the TTS was asked for."""
+
+    notice: str
+    at: float
 
 
 class Asked(Struct):
@@ -193,8 +245,19 @@ class Truth:
         self.reports: list[tuple[int, int]] = []
         """The turn that was being heard at a report, and the one that the log names."""
         self.reported = 0
-        self.hung_notices: list[tuple[float, float]] = []
-        """When a notice had the speaker, and its TTS sent nothing."""
+        self.messages: dict[int, Message] = {}
+        self.failed_messages: list[tuple[float, float]] = []
+        """When the TTS was at work on one that it failed to say."""
+        self.requests: list[tuple[float, list[str]]] = []
+        """When a model was to speak, and the words that it had of the caller and the tools."""
+        self.has_tts = self.hears = False
+        """The model `hears` the caller's audio itself."""
+        self.ends: list[float] = []
+        """When each session ended."""
+        self.dead_lines: list[tuple[float, float]] = []
+        """From when its provider was lost for good or it began to hang up, to then."""
+        self.say: Callable[[str], object]
+        """That of the session."""
         self.asr_failures: list[float] = []
         self.mic_stalls: list[tuple[float, float]] = []
         """When the microphone stopped in mid-speech, and when the ASR was asked for its final."""
@@ -214,6 +277,8 @@ class Truth:
         for event in events:
             if type(event) is Notify:
                 self.notices.append((self.now(), event))
+                if event.notice == "goodbye":
+                    self.hung_up = min(self.hung_up, self.now())
                 if event.route == "text":
                     self.in_text.set(self.now(), True)
 
@@ -224,23 +289,46 @@ class Truth:
     def chance(self, share: float) -> bool:
         return self.random.random() < share
 
+    async def wait(self, longest_s: float) -> None:
+        await asyncio.sleep(TICK_S + longest_s * self.random.random() ** 2)
+
     def speech(self, since: float, owed: float, prompt: Prompt | None = None) -> Speech:
         mark = len(self.speeches) + 1
         speech = self.speeches[mark] = Speech(mark, self.random.randint(1, 7), since, owed, prompt)
-        speech.made, speech.turn = self.now(), [speech]
+        speech.made = speech.decided = self.now()
+        speech.turn = [speech]
         return speech
+
+    def fixed_speech(self) -> Speech:
+        speech = self.speech(self.now(), self.now())
+        speech.forms, speech.synthesized, speech.fixed = self.forms(self.now()), True, True
+        return speech
+
+    def fill_in_echo(self, utterance: Prompt) -> None:
+        """An echo begins with what was just played, and has what was on its way down the line."""
+        if (speech := utterance.over) is None or utterance.meaning != "echo":
+            return
+        began = utterance.start - self.random.uniform(0.05, 0.25)
+        first = round(self.speaker.heard_s(speech.mark, until=began) * 1000 / WORD_MS)
+        words = speech.text.lower().replace(".", "").split()[first:][: self.random.randint(3, 4)]
+        if len(words) > 3 and self.chance(0.4):
+            words[2] = "mumble"
+        # Fewer words cannot be told from the caller's own, so the ASR is taken to miss them.
+        utterance.text = " ".join(words) if len(words) > 2 else ""
 
     def read_back(self, text: str) -> Speech | None:
         """It may be withdrawn for many reasons, so only its being heard whole is judged."""
-        if not (asked := re.search(QUESTION.format(number=r"(\d+)"), text)):
+        asked = re.search(QUESTION.format(number=r"(\d+)"), text)
+        if not (asked or text in SHORT_QUESTIONS):
             return None
         speech = self.speech(self.now(), self.now())
-        speech.reads_back, speech.broken = int(asked[1]), True
+        speech.reads_back, speech.broken = int(asked[1]) if asked else -1, True
         return speech
 
     def _arrived(self, event: Input, samples: bytes) -> None:
         now = self.now()
-        if type(event) is AudioChunk and (speech := self.speeches.get(mark_of(samples[:2]))):
+        whole = samples[:2] if len(samples) == SPLIT_BYTES else samples[-2:]
+        if type(event) is AudioChunk and (speech := self.speeches.get(mark_of(whole))):
             if speech.began == inf and self.starts_replies:
                 self.limits.reply_begins(now)
             speech.began, speech.arrived = min(speech.began, now), now
@@ -254,22 +342,11 @@ class Truth:
         elif type(event) is UserText and event.text:
             said = (it for it in reversed(self.prompts) if it.spoken and event.text in it.text)
             if (utterance := next(said, None)) and not utterance.muted:
-                utterance.known, utterance.end = min(utterance.known, now), max(utterance.end, now)
-                if event.final and not (self.starts_replies or event.typed):
-                    self._note_lateness(utterance, event.text)
-        elif type(event) is SpeechEnded or (type(event) is Mute and event.muted):
-            for utterance in [it for it in self.prompts if it.spoken][-1:]:
-                utterance.fell_silent = min(utterance.fell_silent, now)
+                utterance.end = max(utterance.end, now)
+                if not FILLER.startswith(event.text.strip()):
+                    utterance.known = min(utterance.known, now)
         if self.starts_replies:
             self.limits.arrived(event, now)
-
-    def _note_lateness(self, utterance: Prompt, final: str) -> None:
-        now = self.now()
-        late = now > utterance.fell_silent + self.policy.no_words_ms / 1000
-        if late and final == "Yes.":
-            self.limits.note("late_yes")
-        if (late or not utterance.text.startswith(final)) and any(self.muted.during(now, now)):
-            self.limits.note("muted_final")
 
 
 class _Tap(MemoryCall):
@@ -295,6 +372,7 @@ class TimedSpeaker(ClockSpeaker):
         super().__init__(RATE)
         self.sounds: list[Sound] = []
         self.longest_queue_s = 0.0
+        self.fed = asyncio.Event()
         self._time = asyncio.get_running_loop().time
 
     def play(self, pcm: bytes) -> None:
@@ -303,10 +381,14 @@ class TimedSpeaker(ClockSpeaker):
         mark = 0 if len(pcm) & 1 else mark_of(pcm)
         self.sounds.append(Sound(mark, start, start + len(pcm) / 2 / RATE))
         self.longest_queue_s = max(self.longest_queue_s, self.sounds[-1].end - self._time())
+        self.fed.set()
 
     def heard_s(self, mark: int, after: float = 0, until: float = inf) -> float:
         sounds = (sound for sound in self.sounds if sound.mark == mark)
         return sum(max(0, min(sound.end, until) - max(sound.start, after)) for sound in sounds)
+
+    def first_heard(self, mark: int) -> float:
+        return next((sound.start for sound in self.sounds if sound.mark == mark), inf)
 
     def clear(self) -> None:
         super().clear()

@@ -1,0 +1,157 @@
+"""A cascade's ASR, and the ways in which it gets the caller wrong."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from math import inf
+
+from orchestrator.errors import ServiceError
+from orchestrator.runtime.ports import Microphone
+from orchestrator.runtime.session import Session
+from orchestrator.testing.simulation.kinds import FRAME_MS, frame
+from orchestrator.testing.simulation.truth import Prompt, Truth
+from orchestrator.testing.voice import BYTES_PER_MS
+from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
+
+Heard = SpeechStarted | SpeechEnded | UserText
+
+# The session gives an ASR up at this many failures with no words between them.
+LAST_FAILURE = 4
+# Longer than the session waits before it restarts an ASR, or asks a stalled one for its final.
+PATIENCE_S = 12
+
+
+class Transcriber:
+    """It reports through an `Asr` that is given the microphone, or straight to the session."""
+
+    def __init__(self, truth: Truth) -> None:
+        self._truth = truth
+        self.stream = Stream(truth) if truth.chance(0.55) else None
+        self.detects = not (self.stream and truth.chance(0.3))
+        """It has a voice detector."""
+        self._times = self.detects or truth.chance(0.5)
+
+    async def hear(self, session: Session, utterance: Prompt) -> None:
+        """Finals may be split, late, repeated or lost, and a partial may follow its final."""
+        truth, stream = self._truth, self.stream
+        self._session = session
+        can_type = utterance.is_meant and truth.chance(0.15)
+        if can_type or (stream and stream.failures == LAST_FAILURE):
+            utterance.typed = True
+            if utterance.is_meant and not utterance.muted:
+                session.user_said(utterance.text)
+            return
+        if utterance.muted and not self.detects:  # It is given no audio, and has nothing to go on.
+            return
+        began_ms = stream.heard_ms if stream and self._times else None
+        if self.detects:
+            self._report(SpeechStarted())
+        await self._pass(utterance.sound_s / 2, loud=True)
+        head, _, tail = utterance.text.rpartition(" ")
+        has_partial = bool(utterance.text) and utterance.meaning != "knock" and truth.chance(0.5)
+        split = bool(head) and utterance.is_meant and not has_partial and truth.chance(0.4)
+        if has_partial or split:
+            self._report(UserText(head if split else utterance.text, split, audio_ms=began_ms))
+        await self._pass(utterance.sound_s / 2, loud=True)
+        if not await self._end(utterance):
+            utterance.lost, utterance.needs_answer = True, has_partial and utterance.interrupts
+            await asyncio.sleep(truth.floor_held_s)
+            return
+        truth.fill_in_echo(utterance)
+        if not utterance.text:
+            if utterance.meaning == "missed" or (self.detects and truth.chance(0.3)):
+                await self._pass(0.3 * truth.random.random())
+                self._report(UserText("", audio_ms=began_ms))
+            return
+        # With no detector, a longer gap between two finals is the end of the turn.
+        await self._pass((1.5 if self.detects else 0.5) * truth.random.random() ** 3)
+        if has_partial and utterance.meaning == "words" and truth.chance(0.15):
+            await self._pass(0 if self._times else 0.3)  # Only a pause tells it from what follows.
+            return
+        for _ in range(1 + (utterance.interrupts and not split and truth.chance(0.1))):
+            text, ends = tail if split else utterance.text, truth.chance(0.6)
+            self._report(UserText(text, end_of_turn=ends, audio_ms=began_ms))
+            utterance.finals += 1
+        if utterance.interrupts and not split and truth.chance(0.15):
+            await self._pass(truth.random.random())
+            self._report(UserText(utterance.text, final=False, audio_ms=began_ms))
+
+    async def _end(self, utterance: Prompt) -> bool:
+        """The sound is over. False if the ASR has failed."""
+        truth, stream = self._truth, self.stream
+        may_fail = bool(utterance.text) and not utterance.muted
+        if stream and may_fail and truth.chance(0.06):
+            await stream.fail()
+            return False
+        if stream and may_fail and self.detects and truth.chance(0.08):
+            utterance.stalled = True
+            await stream.wait_to_be_asked()
+        elif self.detects:
+            self._report(SpeechEnded(stream.heard_ms if stream else None))
+        return True
+
+    def _report(self, heard: Heard) -> None:
+        (self.stream.report if self.stream else self._session.append)(heard)
+
+    async def _pass(self, seconds: float, *, loud: bool = False) -> None:
+        """The microphone runs only around speech: all of a call's frames would cost too much."""
+        if not self.stream:
+            await asyncio.sleep(seconds)
+            return
+        for left_ms in range(round(seconds * 100) * 10, 0, -FRAME_MS):
+            await asyncio.sleep(min(left_ms, FRAME_MS) / 1000)
+            self._session.hear(frame(min(left_ms, FRAME_MS), loud))
+
+
+class Stream:
+    """An `Asr`. It reports what it is told to, with the times of the audio that it has had."""
+
+    def __init__(self, truth: Truth) -> None:
+        self._truth = truth
+        self._running, self._asked = asyncio.Event(), asyncio.Event()
+        self.reset()
+
+    def reset(self) -> None:
+        self.failures = self.heard_ms = 0
+        self._reports: asyncio.Queue[Heard | ServiceError] = asyncio.Queue()
+
+    async def __call__(self, microphone: Microphone) -> AsyncIterator[Heard]:
+        self.heard_ms = 0
+        microphone.pipe(self._hear)
+        self._running.set()
+        while not isinstance(report := await self._reports.get(), ServiceError):
+            yield report
+        self._truth.asr_failures.append(self._truth.now())
+        if self.failures in (1, LAST_FAILURE):
+            self._truth.owed_notices.append((self._truth.now(), "connection"))
+        raise report
+
+    def _hear(self, pcm: bytes) -> None:
+        self.heard_ms += len(pcm) // BYTES_PER_MS
+        if not pcm:
+            self._asked.set()
+
+    def report(self, heard: Heard) -> None:
+        if isinstance(heard, UserText):
+            self.failures = 0
+        elif isinstance(heard, SpeechStarted):
+            self._asked.clear()
+        self._reports.put_nowait(heard)
+
+    async def fail(self) -> None:
+        """Fail once, or several times in a row, and return once restarted or given up."""
+        for _ in range(self._truth.random.choice((1, 1, 2, LAST_FAILURE))):
+            self.failures += 1
+            self._running.clear()
+            self._reports.put_nowait(ServiceError("connection", "the simulated ASR failed"))
+            if self.failures == LAST_FAILURE:
+                return
+            await asyncio.wait_for(self._running.wait(), PATIENCE_S)
+
+    async def wait_to_be_asked(self) -> None:
+        """The microphone has stalled, so the ASR cannot hear the speech end."""
+        stalled, asked = self._truth.now(), inf
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._asked.wait(), PATIENCE_S)
+            asked = self._truth.now()
+        self._truth.mic_stalls.append((stalled, asked))

@@ -191,3 +191,15 @@ async def test_a_yes_in_a_frame_that_spans_the_end_of_the_read_back_books_nothin
         call.append(UserText("Yes.", end_of_turn=True))
         await call.at(6000)
     assert not booked
+
+
+async def test_a_yes_waits_for_the_detector_to_report_a_sound_that_has_just_begun():
+    booked = []
+    async with calling(booking_bot(booked)) as call:
+        call.user_said("A table, please")
+        await call.speak("Yes.", 1200, 1500)
+        await call.at(2350)
+        call.hear(voice(1, 20, 16_000))
+        await call.speak("No, wait.", 2500, 3000)
+        await call.at(6000)
+    assert not booked

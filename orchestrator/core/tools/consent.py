@@ -27,6 +27,9 @@ from turn_events.decisions import CheckReadBack, JudgeAnswer
 if TYPE_CHECKING:
     from orchestrator.core.state import State
 
+# A voice detector may take this long to report a sound that the microphone has already had.
+DETECTOR_LAG_MS = 350
+
 QuestionPhase = Literal["reading", "checking", "heard"]
 QUESTION = Table[QuestionPhase](
     "An action's read-back",
@@ -172,7 +175,10 @@ class Question(Struct):
             return None
         state, floor, policy = self.state, self.state.floor, self.state.policy
         quiet = max(self.answered_at, floor.ended_at) + policy.confirm_ms * MS
+        latest = self.answered_at + policy.sound_ms * MS
+        if state.microphone.sound_began > self.answered_at:
+            quiet = max(quiet, min(state.microphone.sound_began, latest) + DETECTOR_LAG_MS * MS)
         if floor.joined_at < floor.last_sound_at:  # They spoke on after their last final.
-            noise_from = max(self.answered_at + policy.sound_ms * MS, floor.ended_at)
+            noise_from = max(latest, floor.ended_at)
             quiet = max(quiet, min(floor.last_sound_at, noise_from) + policy.final_wait_ms * MS)
         return max(quiet, state.attribution.transcript_due)

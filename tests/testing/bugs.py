@@ -144,11 +144,11 @@ def hang_up_at_once(patch):
 
 
 def take_an_answer_for_a_backchannel(patch):
-    patch.setattr(verdicts, "_near_question_end", lambda playing, ahead_ms: False)
+    patch.setattr(verdicts, "_near_question_end", lambda *_: False)
 
 
-def drop_an_ok_as_the_bot_finishes(patch):
-    patch.setattr(Floor, "_outlasts_bot", lambda self: False)
+def drop_an_ok_after_the_bot_has_finished(patch):
+    patch.setattr(Floor, "_bot_has_turn", lambda self: True)
 
 
 def judge_each_final_by_itself(patch):

@@ -3,11 +3,14 @@
 import json
 import pickle
 from collections import Counter
+from functools import partial
 
 import pytest
 
 from orchestrator import Bot, Session
 from orchestrator.testing.simulation import cascade, model, simulate_call, simulate_one
+from orchestrator.testing.simulation.caller import Caller
+from orchestrator.testing.simulation.driver import Driver
 from tests.testing import bugs
 from turn_events import Admitted, Decision, WordTiming, type_name
 
@@ -27,30 +30,33 @@ CAUGHT = {
     bugs.never_truncate: {"history_not_truncated"},
     bugs.wait_for_ever_for_turn_complete: {"stuck", "endless_wait"},
     bugs.hang_up_at_once: {"hung_up_early"},
-    bugs.take_an_answer_for_a_backchannel: {"lost_words"},
-    bugs.drop_an_ok_as_the_bot_finishes: {"lost_words"},
-    bugs.judge_each_final_by_itself: {"lost_words"},
-    bugs.let_new_speech_replace_a_lost_final: {"lost_words"},
-    bugs.take_any_of_the_bots_words_for_an_echo: {"lost_words"},
-    bugs.take_an_echo_for_words: {"false_words", "lost_audio"},
-    bugs.believe_a_stale_partial: {"repeated_words"},
-    bugs.believe_words_that_cannot_fit: {"false_words", "lost_audio"},
-    bugs.talk_over_speech_with_no_transcript: {"talked_over"},
-    bugs.ask_to_wait_only_once: {"dead_air"},
-    bugs.owe_nothing_for_a_users_turn: {"dead_air"},
-    bugs.keep_a_late_result_quiet: {"lost_result"},
-    bugs.ask_to_wait_after_the_result: {"late_waiting"},
-    bugs.say_a_tools_words_after_its_turn: {"held_back"},
-    bugs.keep_the_history_in_the_order_asked: {"wrong_order"},
-    bugs.renew_the_budget_at_every_sound: {"dead_air", "held_back"},
-    bugs.never_end_an_unbroken_sound: {"dead_air"},
-    bugs.take_noise_for_activity: {"held_back"},
+}
+# Invariants 14 to 16. The caller keeps to the one habit that shows the bug, which saves time.
+CAUGHT_BY_THE_CALLER = {
+    bugs.take_an_answer_for_a_backchannel: (Caller.answer_early, {"lost_words"}),
+    bugs.drop_an_ok_after_the_bot_has_finished: (Caller.acknowledge, {"lost_words"}),
+    bugs.judge_each_final_by_itself: (Caller.dictate, {"lost_words"}),
+    bugs.let_new_speech_replace_a_lost_final: (Caller.correct, {"lost_words"}),
+    bugs.take_any_of_the_bots_words_for_an_echo: (Caller.repeat_the_bot, {"lost_words"}),
+    bugs.take_an_echo_for_words: (Caller.echo, {"false_words", "lost_audio"}),
+    bugs.believe_a_stale_partial: (Caller.ask, {"repeated_words"}),
+    bugs.believe_words_that_cannot_fit: (Caller.knock, {"false_words", "lost_audio"}),
+    bugs.talk_over_speech_with_no_transcript: (Caller.go_unheard, {"talked_over"}),
+    bugs.ask_to_wait_only_once: (Caller.speak_during_a_tool, {"dead_air"}),
+    bugs.owe_nothing_for_a_users_turn: (Caller.ask, {"dead_air"}),
+    bugs.keep_a_late_result_quiet: (Caller.speak_during_a_tool, {"lost_result"}),
+    bugs.ask_to_wait_after_the_result: (Caller.speak_during_a_tool, {"late_waiting"}),
+    bugs.say_a_tools_words_after_its_turn: (Caller.speak_during_a_tool, {"held_back"}),
+    bugs.keep_the_history_in_the_order_asked: (Caller.speak_during_a_tool, {"wrong_order"}),
+    bugs.renew_the_budget_at_every_sound: (Caller.sit_in_noise, {"dead_air", "held_back"}),
+    bugs.never_end_an_unbroken_sound: (Caller.sit_in_noise, {"dead_air"}),
+    bugs.take_noise_for_activity: (Caller.ask, {"held_back"}),
 }
 
 
-def assert_caught(*kinds, seeds=range(3000)):
+def assert_caught(*kinds):
     missing = set(kinds)
-    for seed in seeds:
+    for seed in range(2000):
         missing -= {problem.kind for problem in simulate_one(seed).problems}
         if not missing:
             break
@@ -60,8 +66,15 @@ def assert_caught(*kinds, seeds=range(3000)):
 @pytest.mark.parametrize("bug", CAUGHT, ids=lambda bug: bug.__name__)
 def test_each_deliberate_bug_is_caught(bug, monkeypatch):
     bug(monkeypatch)
-    only_cascades = bug in (bugs.take_noise_for_activity, bugs.believe_words_that_cannot_fit)
-    assert_caught(*CAUGHT[bug], seeds=range(2, 3000, 3) if only_cascades else range(3000))
+    assert_caught(*CAUGHT[bug])
+
+
+@pytest.mark.parametrize("bug", CAUGHT_BY_THE_CALLER, ids=lambda bug: bug.__name__)
+def test_each_bug_that_fails_the_caller_is_caught(bug, monkeypatch):
+    habit, kinds = CAUGHT_BY_THE_CALLER[bug]
+    monkeypatch.setattr(Driver, "_acts", lambda self: [partial(habit, self._caller)])
+    bug(monkeypatch)
+    assert_caught(*kinds)
 
 
 def says_it_all_again(session, cut):

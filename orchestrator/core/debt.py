@@ -85,10 +85,10 @@ class Debt(Machine):
         return any(map(self._has_more_to_say, state.turns.current))
 
     def _has_more_to_say(self, turn: Turn) -> bool:
-        if not (turn.for_user and turn.voiced) or turn.abandoned or turn.delivery == "settled":
+        if not turn.for_user or turn.abandoned or turn.delivery == "settled":
             return False
         # Without ids, a turn that has said everything is still a while in settling.
-        return turn.owes_result or not self.state.attribution.holds(turn)
+        return turn.owes_result or (turn.voiced and not self.state.attribution.holds(turn))
 
     def deadlines(self) -> Iterator[Deadline]:
         state = self.state

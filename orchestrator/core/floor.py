@@ -455,10 +455,11 @@ class Floor(Machine):
     def deadlines(self) -> Iterator[Deadline]:
         """When the user counts as having finished. Of several, the earliest holds."""
         policy, utterance = self.state.policy, self.utterance
+        last_frame_at = self.state.microphone.last_frame_at
+        if last_frame_at is not None and (self.speaking or self.state.noise.ignored):
+            due = max(last_frame_at, self.started_at) + policy.mic_stall_ms * MS
+            yield Deadline(due, "mic_stalled", partial(self.force_end, "mic_stalled"))
         if self.speaking:
-            if (last_frame_at := self.state.microphone.last_frame_at) is not None:
-                due = max(last_frame_at, self.started_at) + policy.mic_stall_ms * MS
-                yield Deadline(due, "mic_stalled", partial(self.force_end, "mic_stalled"))
             due = max(self.started_at, self.text_at) + policy.max_speech_ms * MS
             yield Deadline(due, "deadline", partial(self.force_end, "deadline"))
         elif utterance and (utterance.partial or self.final_owed):

@@ -69,14 +69,18 @@ class History:
     def go_on_speaking(self, turn: int, heard: str, *, has_rounds: bool) -> None:
         """A turn has got the speaker. What follows `heard` comes after all that was said before.
 
-        `has_rounds`: its next request must end with its tools' results, so its words stay put.
+        `has_rounds`: its next request must end with its tools' results, so its words stay ahead.
         """
         if turn not in self._places:
             self.keep_place(turn)
         message, start = self._places[turn][-1]
-        if message is self._messages[-1] or (has_rounds and turn in self._callers):
+        if message is self._messages[-1]:
             return
-        if start < len(heard):
+        if has_rounds and (caller := self._callers.get(turn)):
+            if start >= len(heard):
+                self._messages.pop(self._index(message))
+                self._messages.insert(self._index(caller), message)
+        elif start < len(heard):
             self.keep_place(turn, heard)
         elif heard or len(self._places[turn]) == 1:
             self._messages.append(self._messages.pop(self._index(message)))

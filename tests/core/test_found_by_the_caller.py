@@ -1,9 +1,10 @@
 """Faults that the simulated caller met, each cut down to its cause."""
 
-from tests.core.harness import CASCADE, GEMINI, Call, audio
+from tests.core.harness import CASCADE, GEMINI, OPENAI, Call, audio
 from tests.core.scenes import asked, speaking
 from turn_events import (
     ActionControl,
+    Admitted,
     Claimed,
     Consent,
     Cue,
@@ -12,6 +13,8 @@ from turn_events import (
     MicAudio,
     Played,
     ProviderInterrupted,
+    ReadBackChecked,
+    ReplyStarted,
     Say,
     SpeechChunk,
     SpeechEnded,
@@ -179,3 +182,33 @@ def test_a_user_who_is_owed_an_answer_gets_an_apology_and_no_idle_prompt():
 def test_what_an_action_says_does_not_wait_for_a_model_that_has_said_nothing():
     call = asked()
     call.at(100, Say(("Booking it now.",), aside=True), "turn_opened", "synthesize")
+
+
+def test_a_microphone_that_stalls_in_an_ignored_sound_is_finalised():
+    call = asked(noise_ms=100)
+    call.given(0, SpeechStarted())
+    call.given(200, SpeechEnded(), UserText("", verdict="empty"))
+    call.at(300, SpeechStarted(), "ignore (noise)")
+    call.given(400, LOUD)
+    call.at(1400, Timer("mic_stalled"), "finalize_speech (mic_stalled)")
+
+
+def test_a_reply_in_text_still_owes_its_tools_result():
+    call = Call(CASCADE)
+    call.given(0, Admitted("TEXT_ONLY"), UserText("Any slots?", end_of_turn=True))
+    call.given(0, TextChunk("Let me see.", 1), ToolCall("a", "look", "{}", 1))
+    call.given(0, TurnComplete(1), ToolResult("a", "1"))
+    call.at(3000, Timer("late_reply"), "notify notice=waiting")
+
+
+def test_the_short_question_does_not_wait_for_a_reply_that_waits_for_it():
+    call = Call(OPENAI, barge_in=False)
+    call.given(0, UserText("A table", end_of_turn=True, typed=True), ReplyStarted(1))
+    call.given(0, UserText("For two", end_of_turn=True, typed=True))
+    call.given(0, ToolCall("a", "book", "{}", 1, binding=1), TurnComplete(1), ReplyStarted(2))
+    call.given(0, TextChunk("Book it?", 2), audio(400, 2), TurnComplete(2))
+    call.given(100, SpeechStarted())
+    call.given(400, Played(1, 19_200), ReadBackChecked(1, True))
+    call.given(500, SpeechEnded(), UserText("Yes", verdict="answer"))
+    superseded = ("turn_cut (superseded)", "turn_settled") * 2
+    call.at(500, Consent(1, "yes"), *superseded, "read_back (unsure_yes)", *["turn_ended"] * 2)

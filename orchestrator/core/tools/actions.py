@@ -263,7 +263,7 @@ class Actions(Machine):
             reason: Reason = "answer_first" if asked_something else "needs_confirmation"
             state.tool_calls.answer(call, reason, silent=not asked_something, action=action.id)
         for turn in state.turns.current:
-            held = turn.origin == "tool_outcome" and turn.delivery == "queued"  # It opens again.
+            held = turn.for_user and turn.delivery == "queued"  # It would wait for the answer.
             if (held or turn.answers >= question.user_turn) and not asked_something:
                 state.turns.cut(turn, "superseded")
         others = (it for it in state.turns.current if it.for_user and it.playable)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from orchestrator.analysis.stats_turns import LATENCIES, TurnMeasures, measure_call
+from orchestrator.analysis.stats_turns import LATENCIES, TurnMeasures, measure_with_start
 from turn_events.log.store import StoredSession
 
 
@@ -52,7 +52,8 @@ def gather(sessions: Iterable[StoredSession]) -> Stats:
 
 
 def measured(session: StoredSession) -> Measured:
-    return Measured(session.start.estimated_times, measure_call(session))
+    start, turns = measure_with_start(session)
+    return Measured(start.estimated_times, turns)
 
 
 def combine(parts: Iterable[Measured]) -> Stats:
@@ -66,8 +67,10 @@ def combine(parts: Iterable[Measured]) -> Stats:
             for name, latency in () if part.untimed else turn.latencies.items():
                 latencies[name].append(latency)
             outcomes[turn.outcome or "open"] += 1
-            admissions.update([turn.admission] if turn.admission else [])
-            late.update(turn.late_stages)
+            if turn.admission:
+                admissions[turn.admission] += 1
+            for stage in turn.late_stages:
+                late[stage] += 1
             input_tokens += turn.input_tokens
             output_tokens += turn.output_tokens
     turns = outcomes.total()

@@ -28,6 +28,7 @@ from orchestrator.providers.openai.completion import Completion
 from orchestrator.testing.clock import run_virtual
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.text.chunker import Chunker
+from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Line
 from orchestrator.transports.sheet import read_sheet
 from orchestrator.transports.talk.page import PageCall
@@ -151,7 +152,7 @@ async def cartesia(random, cli):
 @target()
 async def page(random, cli):
     line, log = Line(Caller(mutated(random, traffic.PAGE))), MemoryLog()
-    await line.run(PageCall(scripted("Hello"), line, log).run(None))
+    await line.run(PageCall(scripted("Hello"), line, log, "").run(None, Drain()))
     assert_kept(log)
 
 

@@ -34,7 +34,8 @@ _FILLER = (
     r"\b(?:u+[hm]+|e+r+m*|[ae]+h+|h*m+|like|sorry|okay|yeah|then|dash|hyphen|space)\b|"
     + fold("えー*っ?と|えー+|あの|うーん|はいふん")
 )
-_GAP = rf"{_PAUSE}(?:(?:{_FILLER}|(?<=hundred )and|and then){_PAUSE}){{0,3}}"
+_ASIDE = r"(?:let me|let'?s) (?:see|think|check)|(?:hang|hold) on|i mean|it'?s|wait|so"
+_GAP = rf"{_PAUSE}(?:(?:{_FILLER}|{_ASIDE}|(?<=hundred )and|and then){_PAUSE}){{0,3}}"
 _NUMBER = rf"(?:\+|\bplus )?\(?(?:{_DIGITS})(?:{_GAP}(?:{_DIGITS}))*+"
 _AMOUNT = r"[1-9]\d{0,2}(?:,\d{3}){2,}+(?:(?<=000)|(?= ?(?:円|yen|dollars)))(?![,-]?\d)"
 _KEPT = rf"{_DATE}|{_AMOUNT}|\d\d?:\d\d(?![-.]?\d)"

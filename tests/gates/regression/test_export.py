@@ -25,6 +25,7 @@ from tests.runtime.harness import Llm, cascade
         ("five five five... uh, er, zero one, and then nine nine", "[phone]"),
         ("Forty-one eleven, eleven eleven, twenty twenty, nineteen sixty-two", "[card]"),
         ("plus four four, seven seven double o, nine hundred, one two three", "[phone]"),
+        ("five five five. Um, let me see, it's one two three four", "[phone]"),
         ("five five five dash one thousand", "[phone]"),
         ("ゼロキューゼロ、えーと、いちにーさんよんの5678です", "[phone]です"),
         (

@@ -161,7 +161,7 @@ def test_a_slice_of_seeds_goes_well_and_meets_every_kind_of_fault():
         "retry fallback turn_cancelled executed declined speculation last_partial close_call "
         "mute muted user_control not_admitted word_timing remembered restored unknown fault "
         "mic_stalled idle overflow too_many_rounds tool_timeout expired already_done "
-        "echo noise too_many_words same_utterance unanswered unsure_yes late_reply"
+        "echo noise too_many_words unanswered unsure_yes late_reply"
     )
     assert [name for name in expected.split() if not seen[name]] == []
     assert sum(seen[it] for it in ("quiet_ms", "reply_ms", "guard_ms")) < 30

@@ -277,6 +277,8 @@ class Caller:
         utterance.end = max(utterance.end, self._truth.now())
         if utterance.meaning == "murmur" and not utterance.muted:
             utterance.may_interrupt |= self._may_answer(utterance)
+        elif not utterance.muted and utterance.text:  # Over a silent bot, any words count.
+            utterance.may_interrupt |= any(at >= utterance.start for at in self._truth.stops)
         await asyncio.sleep(BREATH_S)
 
     def _may_answer(self, murmur: Prompt) -> bool:

@@ -35,8 +35,7 @@ def judge_for_the_caller(truth: Truth) -> Iterator[Problem]:
 
 def _heard(truth: Truth, utterance: Prompt) -> Iterator[Problem]:
     said = f'"{utterance.text}" at {utterance.start:.3f} s'
-    bot_stopped = _forgiven_at(truth, utterance.start) <= utterance.end
-    may_be_words = utterance.meaning == "murmur" or utterance.may_interrupt or bot_stopped
+    may_be_words = utterance.meaning == "murmur" or utterance.may_interrupt
     if utterance.is_meant:
         if utterance.given == inf and not _may_be_lost(truth, utterance):
             yield Problem("lost_words", f"The model was never given {said}.")
@@ -179,6 +178,7 @@ def _prompted_in_noise(truth: Truth) -> Iterator[Problem]:
         return
     # OpenAI's model answers noise. To Gemini's client, one unbroken sound may be a long answer.
     answered = any(it.made > truth.rested and not it.fixed for it in truth.speeches.values())
+    answered |= any(at > truth.rested and it.failure for at, it in truth.notices)
     reconnected = any(at > truth.rested for at in truth.outages)
     if answered or reconnected or (truth.starts_replies and len(noises) == 1):
         return

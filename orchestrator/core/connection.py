@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal
 
 from orchestrator.core.machine import MS, Deadline, Machine, Table
+from orchestrator.core.microphone import BREATH_MS
 from turn_events import inputs
 from turn_events.base import Failure
 from turn_events.decisions import Notify, Reason, Reconnect
@@ -69,7 +70,8 @@ class Connection(Machine):
     def _lose_and_tell(self, trigger: Literal["retry", "fail"], failure: Failure) -> None:
         state = self.state
         spoke = state.floor.speech != "quiet" or state.now < state.attribution.transcript_due
-        swallowed = self.is_up and state.traits.hears and spoke
+        loud = state.traits.starts_replies and state.now < state.microphone.loud_at + BREATH_MS * MS
+        swallowed = self.is_up and state.traits.hears and (spoke or loud)
         self._lose(trigger, failure)
         told = any(isinstance(decision, Notify) for decision in state.decisions)
         if (self.phase == "lost" or swallowed) and not told:

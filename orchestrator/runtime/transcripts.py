@@ -109,5 +109,5 @@ class TranscriptContexts:
         by_level = not self._state.floor.has_detector and microphone.sound_began > partial.t
         later = self._started_since_text or by_level or said.typed
         if said.audio_ms is not None and partial.audio_ms is not None:
-            later = said.audio_ms > partial.audio_ms + LATER_SPEECH_MS
+            later = said.audio_ms > partial.audio_ms + (0 if later else LATER_SPEECH_MS)
         return partial.text if later else ""

@@ -212,3 +212,10 @@ def test_the_short_question_does_not_wait_for_a_reply_that_waits_for_it():
     call.given(500, SpeechEnded(), UserText("Yes", verdict="answer"))
     superseded = ("turn_cut (superseded)", "turn_settled") * 2
     call.at(500, Consent(1, "yes"), *superseded, "read_back (unsure_yes)", *["turn_ended"] * 2)
+
+
+def test_a_sound_that_a_change_of_connection_cuts_gets_a_notice_after_long_noise_too():
+    call = Call(GEMINI)
+    for ms in range(3000, 9901, 100):
+        call.given(ms, LOUD)
+    call.at(10_000, GoAway(0), "notify (disconnected)", "reconnect (deadline)")

@@ -203,3 +203,13 @@ async def test_a_yes_waits_for_the_detector_to_report_a_sound_that_has_just_begu
         await call.speak("No, wait.", 2500, 3000)
         await call.at(6000)
     assert not booked
+
+
+async def test_speech_that_follows_at_once_keeps_the_words_of_a_lost_final():
+    async with calling(cascade(Llm("Fine."))) as call:
+        call.append(SpeechStarted())
+        call.append(UserText("Parking", final=False, audio_ms=0))
+        call.append(SpeechEnded())
+        await speak(call, until_ms=1000)
+        call.append(UserText("And a table", end_of_turn=True, audio_ms=400))
+    assert said_by("user", call) == "Parking And a table"

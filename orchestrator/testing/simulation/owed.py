@@ -52,7 +52,7 @@ def _heard(truth: Truth, utterance: Prompt) -> Iterator[Problem]:
 def _may_be_lost(truth: Truth, utterance: Prompt) -> bool:
     floor_free = utterance.end + truth.floor_held_s
     start, settled = utterance.start, Line(truth).silent_for(SLACK_S, floor_free)
-    if utterance.lost or truth.hung_up <= settled or _is_dead(truth, start):
+    if utterance.lost or truth.hung_up <= settled or _is_dead(truth, utterance.end):
         return True
     if any(start <= at for at in truth.deletions):
         return True

@@ -43,7 +43,8 @@ def test_commands_work_on_a_server(cli, url, tmp_path):
     empty = ["show", "stats", "tune", "replay --all", "actions --stop a-1", "forget --session a"]
     for command in empty:
         results.append(cli(*command.split(), url))
-        assert results[-1].code == 1 and url.replace(f":{PASSWORD}", "") in results[-1].err
+        assert results[-1].code == (1 if command.startswith("forget") else 2)
+        assert url.replace(f":{PASSWORD}", "") in results[-1].err
     assert sorted(file.name for file in tmp_path.iterdir()) == ["call.html", "call.jsonl"]
     assert PASSWORD not in repr(results) + (tmp_path / "call.html").read_text()
 

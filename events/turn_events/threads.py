@@ -1,8 +1,9 @@
-"""The project's one kind of thread: for blocking work that may never return.
+"""Threads for blocking work that may never return.
 
 The process waits at its end for a `ThreadPoolExecutor`, and anyio's threads outlive their work.
 """
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable
@@ -14,19 +15,29 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class DaemonThread(Executor):
-    """Runs jobs in order. One that takes over `patience_s` of real time counts as hung."""
+class Watched:
+    """Does one job at a time. One that takes over `patience_s` of real time counts as hung."""
 
-    def __init__(self, name: str, patience_s: float) -> None:
+    def __init__(self, patience_s: float) -> None:
         self.patience_s = patience_s
-        self._jobs = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]()
         self._began: float | None = None
-        self._thread = threading.Thread(target=self._work, name=name, daemon=True)
 
     @property
     def is_hung(self) -> bool:
         began = self._began
         return began is not None and time.monotonic() - began > self.patience_s
+
+    def announce(self, job: asyncio.Future[Any]) -> None:
+        """A virtual clock must stand still for work that takes real time."""
+        if stand_still := getattr(job.get_loop(), "stand_still_for", None):
+            stand_still(job, self)
+
+
+class DaemonThread(Watched, Executor):
+    def __init__(self, name: str, patience_s: float) -> None:
+        super().__init__(patience_s)
+        self._jobs = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]()
+        self._thread = threading.Thread(target=self._work, name=name, daemon=True)
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         if self._thread.ident is None:

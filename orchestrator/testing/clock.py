@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor
 from typing import Any, TypeVar, TypeVarTuple
 
-from turn_events.threads import DaemonThread
+from turn_events.threads import Watched
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -20,7 +20,7 @@ class _JumpingSelector(selectors.DefaultSelector):
     def __init__(self) -> None:
         super().__init__()
         self.now = 0.0
-        self.jobs: dict[asyncio.Future[Any], DaemonThread] = {}
+        self.jobs: dict[asyncio.Future[Any], Watched] = {}
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         if not timeout:
@@ -52,10 +52,13 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self, executor: Executor | None, func: Callable[[*Args], T], *args: *Args
     ) -> asyncio.Future[T]:
         job = super().run_in_executor(executor, func, *args)
-        if isinstance(executor, DaemonThread):
-            self._virtual.jobs[job] = executor
-            job.add_done_callback(self._virtual.jobs.pop)
+        if isinstance(executor, Watched):
+            executor.announce(job)
         return job
+
+    def stand_still_for(self, job: asyncio.Future[Any], worker: Watched) -> None:
+        self._virtual.jobs[job] = worker
+        job.add_done_callback(self._virtual.jobs.pop)
 
     async def shutdown_default_executor(self, timeout: float | None = None) -> None:
         """From Python 3.12 a runner gives a timeout, which this clock would jump straight past."""

@@ -145,6 +145,11 @@ def hang(monkeypatch):
         thread.join()
 
 
+# A thread that was left behind finds the loop closed when its disk comes back.
+left_behind = pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+
+
+@left_behind
 async def test_a_hung_disk_holds_neither_a_session_nor_its_log(path, hang):
     hang("INSERT INTO blocks")
     with pytest.raises(LogError, match="recording stopped: the store has not answered"):
@@ -152,6 +157,7 @@ async def test_a_hung_disk_holds_neither_a_session_nor_its_log(path, hang):
             pass
 
 
+@left_behind
 async def test_a_disk_that_hangs_on_opening_is_named(path, hang):
     hang("BEGIN")
     with pytest.raises(LogError, match=r"calls\.db: the store has not answered"):

@@ -2,12 +2,15 @@
 
 import os
 import sqlite3
+import threading
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+import aiosqlite
 
 from turn_events.base import FORMAT, Claim
 from turn_events.inputs import SessionStarted
@@ -25,7 +28,8 @@ from turn_events.log.sqlite.file import (
 )
 from turn_events.log.sqlite.forgetting import KEPT
 from turn_events.log.store import LogError
-from turn_events.log.waiting import Hung, StoreThread, in_thread
+from turn_events.log.waiting import Hung, StoreQueue, in_thread
+from turn_events.threads import DaemonThread
 
 T = TypeVar("T")
 
@@ -37,17 +41,27 @@ PRIVATE = 0o600
 
 
 class SqliteSink:
-    """Each write is one hop to the thread, and no lock is held while the loop runs."""
+    """Each write is one statement, so no lock is held while the loop runs.
+
+    A write that hung may yet succeed, and its rows are then offered again.
+    """
 
     def __init__(self, path: Path, erase: Callable[[list[str]], None]) -> None:
         self._path = path
+        self._absolute = path.absolute()
         self._erase = erase
-        self._writer = _Writer(path)
-        self._thread = StoreThread(HUNG_S)
+        self._queue = StoreQueue(HUNG_S)
+        self._thread: threading.Thread | None = None
+        self._syncs = False
+        self._unconfirmed_keys: dict[str, int] = {}
+        self._last_written: dict[str, set[tuple[int, int]]] = {table: set() for table in KEPT}
+        # A thread is a daemon if its maker is, and aiosqlite's must not keep the process alive.
+        with DaemonThread("turn_events", HUNG_S) as maker:
+            self._db = maker.submit(aiosqlite.Connection, self._connect, 1).result()
 
     async def open(self) -> None:
         try:
-            await self._thread.run(self._writer.open)
+            await self._queue.run(lambda: self._db)
         except OSError as error:
             raise LogError(f"{self._path}: cannot be written ({error.strerror})") from None
         except sqlite3.Error as error:
@@ -56,99 +70,89 @@ class SqliteSink:
             raise LogError(f"{self._path}: {error}") from None
 
     async def close(self) -> None:
-        with suppress(Hung):  # What was not committed has been reported.
-            await self._thread.close(self._writer.close)
+        with suppress(LogError):  # Closing checkpoints too, but not beside a reader.
+            await self._run(self._db.execute_fetchall, "PRAGMA wal_checkpoint(PASSIVE)")
+        try:
+            await self._queue.run(self._db.close)
+        except Hung:  # What was not committed has been reported.
+            self._db.stop()
+            self._queue.abandon()
+            return
+        if self._thread is not None:
+            self._thread.join()
+            if not reserve.is_needed(self._absolute):
+                reserve.release(self._absolute)
 
     async def add_sessions(self, starts: dict[str, SessionStarted]) -> dict[str, int]:
-        keys = await self._run(self._writer.add_sessions, starts)
-        self._writer.unconfirmed_keys = {}
+        await self._run(self._add_sessions, starts)
+        keys, self._unconfirmed_keys = self._unconfirmed_keys, {}
         return keys
 
     async def add_blocks(self, blocks: Sequence[Block]) -> Collection[int]:
-        if await self._run(self._writer.insert, "blocks", blocks) < len(blocks):
+        if await self._run(self._insert, "blocks", blocks) < len(blocks):
+            keys = {block[0].key for block in blocks}
+            kept = f"SELECT key FROM sessions WHERE key IN ({_values(len(keys), 1)})"
             with suppress(LogError):  # The rows are in, so the write need not be tried again.
-                return await self._run(self._writer.forgotten, {it[0].key for it in blocks})
+                rows = await self._run(self._db.execute_fetchall, kept, list(keys))
+                return keys - {row[0] for row in rows}
         return ()
 
     async def add_audio(self, pieces: Sequence[Piece]) -> None:
-        await self._run(self._writer.insert, "audio", pieces)
+        await self._run(self._insert, "audio", pieces)
 
     async def sync(self) -> None:
         # SQLite syncs the WAL only in a commit that writes.
-        await self._run(self._writer.synced, f"PRAGMA user_version = {FORMAT}")
+        await self._run(self._write, f"PRAGMA user_version = {FORMAT}", (), True)
 
     async def claim(self, key: str, session: int) -> Claim:
         take = f"SELECT ?, 'run' WHERE EXISTS ({KEPT['blocks'].format('?')})"
-        if await self._run(
-            self._writer.synced, f"INSERT OR IGNORE INTO claims {take}", key, session
-        ):
+        sql = f"INSERT OR IGNORE INTO claims {take}"
+        if (await self._run(self._write, sql, (key, session), True)).rowcount:
             return "ours"
-        if claim := await self._run(self._writer.claim_of, key):
+        if claim := await self._claim_of(key):
             return "stopped" if claim == "stop" else "taken"
         return "failed"
 
     async def is_stopped(self, key: str) -> bool:
-        return await self._run(self._writer.claim_of, key) == "stop"
+        return await self._claim_of(key) == "stop"
 
     async def erase(self, ids: list[str]) -> None:
         await in_thread(partial(self._erase, ids))
 
-    async def _run(self, work: Callable[..., T], *args: object) -> T:
+    async def _claim_of(self, key: str) -> str:
+        rows = await self._run(self._db.execute_fetchall, CLAIM_OF, (key,))
+        return "".join(row[0] for row in rows)
+
+    async def _run(self, work: Callable[..., Awaitable[T]], *args: object) -> T:
         try:
-            return await self._thread.run(partial(work, *args))
-        except (sqlite3.Error, ValueError) as error:  # ValueError: text that is not Unicode.
+            return await self._queue.run(partial(work, *args))
+        except (sqlite3.Error, ValueError) as error:  # ValueError: it is closed, or bad text.
             raise LogError(str(error)) from None
 
+    # Jobs of the queue
 
-class _Writer:
-    """The thread's side. A write that hung may yet succeed, and its rows are then offered again."""
+    async def _write(
+        self, sql: str, values: Sequence[object], syncs: bool = False
+    ) -> aiosqlite.Cursor:
+        if syncs != self._syncs:
+            await self._db.execute(f"PRAGMA synchronous = {'FULL' if syncs else 'NORMAL'}")
+            self._syncs = syncs
+        return await self._db.execute(sql, values)
 
-    _db: sqlite3.Connection
-
-    def __init__(self, path: Path) -> None:
-        self.unconfirmed_keys: dict[str, int] = {}
-        self._path = path
-        self._absolute = path.absolute()
-        self._last_written: dict[str, set[tuple[int, int]]] = {table: set() for table in KEPT}
-        self._closing = ExitStack()
-
-    def open(self) -> None:
-        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-            found = sqlite3.sqlite_version
-            raise sqlite3.NotSupportedError(f"this Python has SQLite {found}; 3.32 is needed")
-        with OPENING:
-            is_new = _take(self._path)
-            self._db = sqlite3.connect(
-                self._absolute, timeout=BUSY_TIMEOUT_S, isolation_level=None, cached_statements=32
-            )
-            self._closing.callback(self._release_reserve)
-            self._closing.callback(self._db.close)
-            _prepare(self._db, SCHEMA if is_new else "SELECT count(*) FROM sqlite_master")
-        # Closing checkpoints too, but not beside a reader.
-        self._closing.callback(self._db.execute, "PRAGMA wal_checkpoint(PASSIVE)")
-        reserve.set_aside(self._absolute)
-
-    def close(self) -> None:
-        with suppress(sqlite3.Error):
-            self._closing.close()
-
-    def add_sessions(self, starts: dict[str, SessionStarted]) -> dict[str, int]:
+    async def _add_sessions(self, starts: dict[str, SessionStarted]) -> None:
         values = [
             str(value)
             for session, start in starts.items()
             for value in (session, start.started_at, start.provider, start.model)
         ]
         into = "INSERT OR IGNORE INTO sessions (id, started_at, provider, model)"
-        with self._db as db:  # RETURNING would do, but it needs SQLite 3.35.
-            db.execute("BEGIN IMMEDIATE")
-            added = db.execute(f"{into} {_values(len(starts), 4)}", values).rowcount
-            keys = dict(
-                db.execute("SELECT id, key FROM sessions ORDER BY key DESC LIMIT ?", [added])
-            )
-        self.unconfirmed_keys |= keys
-        return dict(self.unconfirmed_keys)
+        added = await self._write(f"{into} {_values(len(starts), 4)}", values)
+        # RETURNING would do, but it needs SQLite 3.35.
+        newest = "SELECT id, key FROM sessions WHERE key <= ? ORDER BY key DESC LIMIT ?"
+        rows = await self._db.execute_fetchall(newest, (added.lastrowid, added.rowcount))
+        self._unconfirmed_keys |= {row[0]: row[1] for row in rows if row[0] in starts}
 
-    def insert(self, table: str, rows: Sequence[Block] | Sequence[Piece]) -> int:
+    async def _insert(self, table: str, rows: Sequence[Block] | Sequence[Piece]) -> int:
         """How many rows went in. Those of a forgotten session do not."""
         width, written, count = len(rows[0]), self._last_written[table], 0
         values: list[object] = []
@@ -158,27 +162,27 @@ class _Writer:
         if values:
             new, kept = _values(len(values) // width, width), KEPT[table].format("column1")
             sql = f"INSERT INTO {table} SELECT * FROM ({new}) WHERE EXISTS ({kept})"
-            count = self._db.execute(sql, values).rowcount
+            count = (await self._write(sql, values)).rowcount
         self._last_written[table] = {(row[0].key, row[1]) for row in rows}
         return count
 
-    def forgotten(self, keys: set[int]) -> set[int]:
-        kept = f"SELECT key FROM sessions WHERE key IN ({_values(len(keys), 1)})"
-        return keys - {key for (key,) in self._db.execute(kept, list(keys))}
-
-    def synced(self, sql: str, *values: object) -> int:
-        self._db.execute("PRAGMA synchronous = FULL")
-        try:
-            return self._db.execute(sql, values).rowcount
-        finally:
-            self._db.execute("PRAGMA synchronous = NORMAL")
-
-    def claim_of(self, key: str) -> str:
-        return "".join(claim for (claim,) in self._db.execute(CLAIM_OF, (key,)))
-
-    def _release_reserve(self) -> None:
-        if not reserve.is_needed(self._absolute):
-            reserve.release(self._absolute)
+    def _connect(self) -> sqlite3.Connection:
+        self._thread = threading.current_thread()
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            found = sqlite3.sqlite_version
+            raise sqlite3.NotSupportedError(f"this Python has SQLite {found}; 3.32 is needed")
+        with OPENING:
+            is_new = _take(self._path)
+            db = sqlite3.connect(
+                self._absolute, timeout=BUSY_TIMEOUT_S, isolation_level=None, cached_statements=32
+            )
+            try:
+                _prepare(db, SCHEMA if is_new else "SELECT count(*) FROM sqlite_master")
+            except sqlite3.Error:
+                db.close()
+                raise
+        reserve.set_aside(self._absolute)
+        return db
 
 
 def _values(rows: int, width: int) -> str:

@@ -63,6 +63,8 @@ class Output(Machine):
             state.decide(DropAudio(size, turn=turn.id, reason=fault))
             return None
         turn.received.bytes += size
+        if turn.voice == "tts":
+            state.synthesis.note_audio(turn)
         playback = state.playback
         if playback.turn is not turn or playback.phase != "playing":
             state.decide(QueueAudio(size, owner.guess, turn=turn.id, reason=_match(chunk.request)))

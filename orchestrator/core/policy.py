@@ -37,9 +37,9 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     waiting_ms: PositiveMs = 3000
     """The longest silence while the user is owed something. Then they are asked to wait."""
     stalled_ms: PositiveMs = 6000
-    """How long a reply that has begun may send nothing."""
+    """How long a reply that has begun may send nothing. Reasoning extends it up to `action_ms`."""
     tts_ms: PositiveMs = 6000
-    """How long a TTS may send nothing."""
+    """How long a TTS may take over its next 100 ms of audio."""
     tool_ms: PositiveMs = 30_000
     """Deadline of a tool's result."""
     hang_up_ms: PositiveMs = 30_000

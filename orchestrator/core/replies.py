@@ -31,6 +31,7 @@ class Progress(Struct):
     output_at: int = 0
     has_speech: bool = False
     """It has given something to say, or called a tool. To ask again could repeat that."""
+    speech_at: int = 0
     has_audio: bool = False
     generated: bool = False
 
@@ -46,7 +47,8 @@ class Reply(Struct):
 
     def note_output(self, now: int, *, speech: bool = False) -> None:
         self.progress.output_at = now
-        self.progress.has_speech |= speech
+        if speech:
+            self.progress.has_speech, self.progress.speech_at = True, now
 
     def note_audio(self, now: int) -> None:
         self.note_output(now, speech=True)
@@ -191,7 +193,10 @@ class Replies(Machine):
             if reply.attempt.request:
                 reason: Reason
                 if progress.has_speech:
-                    due, reason = progress.output_at + policy.stalled_ms * MS, "no_turn_complete"
+                    # Reasoning, or text that makes no sentence, must not hold the turn for ever.
+                    limit = progress.speech_at + max(policy.action_ms, policy.stalled_ms) * MS
+                    due = min(progress.output_at + policy.stalled_ms * MS, limit)
+                    reason = "no_turn_complete"
                 else:
                     due = progress.sent_at + policy.first_output_ms(reply.purpose) * MS
                     reason = "no_output"

@@ -21,6 +21,9 @@ from turn_events.reasons import SendReason
 if TYPE_CHECKING:
     from orchestrator.core.turns import Turn
 
+# Less audio than this is no sign that a TTS is getting anywhere.
+PROGRESS_MS = 100
+
 
 class Chunk(Struct):
     """A stretch of speech: its length, and the bytes at which it lies in its turn's audio."""
@@ -41,6 +44,8 @@ class Script(Struct):
     """The one that is being synthesised, or will be."""
     attempt: Attempt = field(default_factory=Attempt)
     progress_at: int = 0
+    progress_bytes: int = 0
+    """How much audio the turn had by then."""
 
     @property
     def is_done(self) -> bool:
@@ -48,9 +53,6 @@ class Script(Struct):
 
     def add_chunk(self, text: str) -> None:
         self.chunks.append(Chunk(len(text), len(text.encode())))
-
-    def note_audio(self, now: int) -> None:
-        self.progress_at = now
 
 
 class Synthesis(Machine):
@@ -65,9 +67,14 @@ class Synthesis(Machine):
     def _send(self, turn: Turn, reason: SendReason) -> None:
         state, script = self.state, turn.script
         request = state.requests.open(turn, script.attempt)
-        script.progress_at = state.now
+        script.progress_at, script.progress_bytes = state.now, turn.received.bytes
         service = script.attempt.service
         state.decide(Synthesize(request, script.next_chunk, service, turn=turn.id, reason=reason))
+
+    def note_audio(self, turn: Turn) -> None:
+        state, script = self.state, turn.script
+        if turn.received.bytes - script.progress_bytes >= state.audio_bytes(PROGRESS_MS):
+            script.progress_at, script.progress_bytes = state.now, turn.received.bytes
 
     def on_word_timing(self, timing: WordTiming) -> Change:
         state = self.state

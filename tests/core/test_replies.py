@@ -11,6 +11,7 @@ from turn_events import (
     Played,
     ReplyStarted,
     RequestFailed,
+    SpeechChunk,
     TextChunk,
     Thinking,
     Timer,
@@ -75,6 +76,15 @@ def test_the_deadline_of_a_reply_depends_on_its_purpose(purpose, ms):
 def test_a_reply_that_stalls_is_given_up():
     call = streaming(stalled_ms=500)
     call.at(500, Timer("no_turn_complete"), "cancel_request", "notify", "turn_settled (deadline)")
+
+
+@pytest.mark.parametrize("trickle", [lambda: Thinking(request=1), lambda: TextChunk(" ", 1)])
+def test_output_with_nothing_to_say_extends_a_reply_only_up_to_action_ms(trickle):
+    call = asked(stalled_ms=1000, action_ms=2500)
+    call.given(0, TextChunk("Let me see.", 1), SpeechChunk("Let me see.", 1))
+    for ms in (800, 1600, 2400):
+        call.given(ms, trickle())
+    call.at(2500, Timer("no_turn_complete"), "cancel_request request=1", "notify")
 
 
 def test_a_user_who_has_heard_nothing_is_asked_to_wait_again_and_again():

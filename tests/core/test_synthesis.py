@@ -68,6 +68,21 @@ def test_a_silent_tts_is_given_up():
     call.at(6000, Timer("no_audio"), "cancel_request request=1", *failed)
 
 
+def test_a_tts_that_drips_audio_is_given_up():
+    call = synthesizing(tts_ms=1000)
+    call.given(400, audio(10, request=1))
+    call.given(410, Played(1, 480))
+    call.at(1000, Timer("no_audio"), "cancel_request", "notify", "turn_settled", "turn_ended")
+
+
+def test_small_pieces_of_audio_add_up_to_progress():
+    call = synthesizing(tts_ms=1000)
+    call.given(400, audio(50, request=1))
+    call.given(800, audio(50, request=1))
+    call.given(900, Played(1, 4800))
+    call.at(1800, Timer("no_audio"), "cancel_request", "notify", "turn_settled", "turn_ended")
+
+
 def test_word_timings_say_how_much_of_a_cut_chunk_was_heard():
     call = synthesizing()
     call.given(0, WordTiming(4, 200, 1), WordTiming(9, 1000, 1), audio(1000, request=1))

@@ -25,12 +25,8 @@ class ByRequest(Attribution):
 
     def owner_of_audio(self, chunk: inputs.AudioChunk) -> Owner:
         owner = self.owner(chunk.request)
-        if (turn := owner.turn) is None:
-            return owner
-        if turn.voice == "tts":
-            turn.script.note_audio(self.state.now)
-        else:
-            turn.reply.note_audio(self.state.now)
+        if owner.turn is not None and owner.turn.voice != "tts":
+            owner.turn.reply.note_audio(self.state.now)
         return owner
 
     def on_generation_complete(self, signal: inputs.GenerationComplete) -> None:

@@ -77,6 +77,17 @@ def test_each_bug_that_fails_the_caller_is_caught(bug, monkeypatch):
     assert_caught(*kinds)
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(22899, id="a dry turn ends after an aside was heard"),
+        pytest.param(53417, id="the microphone stalls on a closing call"),
+    ],
+)
+def test_a_sound_call_is_not_blamed(seed):
+    assert not simulate_one(seed).problems
+
+
 def says_it_all_again(session, cut):
     return session.say("".join(cut.record.chunks))
 

@@ -167,11 +167,17 @@ def _sounds(call: Call, turn: Turn, until: int) -> None:
     turn.plays_until = call.sound_at = until
 
 
+def _falls_silent(call: Call, turn: Turn, now: int) -> None:
+    """Another turn may have been heard since this one ran dry."""
+    turn.flowing = False
+    turn.plays_until = min(turn.plays_until, now)
+    call.sound_at = min(call.sound_at, now)
+
+
 @facts.on_turn(d.ClearSpeaker)
 def _silenced(call: Call, event: d.Decision, turn: Turn) -> None:
     if turn.flowing:
-        turn.flowing = False
-        turn.plays_until = call.sound_at = min(turn.plays_until, event.t)
+        _falls_silent(call, turn, event.t)
 
 
 @facts.on(i.Played)
@@ -181,8 +187,7 @@ def _position(call: Call, event: i.Played) -> None:
         return
     turn.reported = max(turn.reported or 0, min(event.bytes, turn.accepted) & ~1)
     if event.cleared:
-        turn.flowing = False
-        turn.plays_until = call.sound_at = min(turn.plays_until, event.t)
+        _falls_silent(call, turn, event.t)
     elif turn.flowing and turn.reported < turn.accepted & ~1:
         _sounds(call, turn, event.t + call.duration(turn.accepted - turn.reported))
 

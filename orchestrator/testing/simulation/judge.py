@@ -237,6 +237,7 @@ def _controls(truth: Truth) -> Iterator[Problem]:
         due = stalled + truth.policy.mic_stall_ms / 1000 + _stalled_s(truth, stalled, asked)
         since = max(it.start for it in truth.prompts if it.spoken and it.start <= stalled)
         ended = any(since <= at <= due for at in truth.releases)
+        ended |= truth.hung_up <= since  # Speech on a closing call never takes the floor.
         if asked > due + SLACK_S and not (ended or any(truth.muted.during(since, due))):
             yield Problem("floor_held", f"No final was asked for after a stall at {stalled:.3f} s.")
 

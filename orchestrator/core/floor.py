@@ -8,9 +8,11 @@ says, later, what the words were, which is the `utterance`. The floor is taken w
           pause the bot cut it      |<-------- endpoint_ms -------->| ask for the reply
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -25,6 +27,9 @@ from turn_events.decisions import (
 )
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 from turn_events.reasons import SpeechReason
+
+if TYPE_CHECKING:
+    from orchestrator.core.turns import Turn
 
 REMEMBERED_SPANS = 8
 # An "OK" or a "yes, yes" takes no longer than this.
@@ -304,8 +309,7 @@ class Floor(Machine):
             return "muted"
         if self.utterance or state.actions.has_yes:  # Even a small word may change what was said.
             return None
-        over_bot = self._bot_has_turn() and state.turns.busy_since <= self._began_at(text)
-        if text.verdict == "backchannel" and over_bot:
+        if text.verdict == "backchannel" and self._nods_along(self._began_at(text)):
             return None if text.final and self._outlasts_bot() else "backchannel"
         if text.verdict == "too_many_words" and self._bot_has_turn():
             return "too_many_words"
@@ -355,7 +359,20 @@ class Floor(Machine):
             self.murmurs = 0
 
     def _bot_has_turn(self) -> bool:
-        return any(turn.playable and turn.notice != "idle" for turn in self.state.turns.current)
+        return bool(self._bot_turns())
+
+    def _bot_turns(self) -> list[Turn]:
+        return [it for it in self.state.turns.current if it.playable and it.notice != "idle"]
+
+    def _nods_along(self, began_at: int) -> bool:
+        """Whether the user knew, as they began, that the bot had more to say."""
+        state, turns = self.state, self._bot_turns()
+        proposal = state.actions.proposal
+        if proposal and proposal.question.read_back in turns:  # It stands in for their answer.
+            return True
+        over_speech = state.playback.was_audible_since(began_at)
+        earlier = (turn for turn in turns if turn.opened_at <= began_at)
+        return any(over_speech or turn.has_spoken or turn.for_user for turn in earlier)
 
     def _bot_was_audible(self) -> bool:
         state = self.state

@@ -73,6 +73,9 @@ class Playback(Machine):
         unreported = self.state.now - self.checked_at if self.phase == "playing" else 0
         return self.state.duration(turn.unplayed) - unreported
 
+    def was_audible_since(self, at: int) -> bool:
+        return self.phase in ("playing", "clearing") or self.last_audible >= at
+
     def advance(self) -> bool:
         """True if a turn has begun to play, or gone on."""
         state, turn = self.state, self.turn
@@ -99,11 +102,13 @@ class Playback(Machine):
         return listening or state.actions.is_judging(turn)
 
     def _makes_way(self, turn: Turn) -> bool:
-        """A turn that is making no sound lets an aside be heard, and goes on afterwards."""
+        """A turn that makes no sound lets an aside or a notice be heard, and then goes on."""
         silent = self._is_held(turn) if self.phase == "paused" else not turn.unplayed
         if not silent or self.phase == "clearing":
             return False
-        return any(it.aside and it.playable and it.unplayed for it in self.state.turns.current)
+        ready = (it for it in self.state.turns.current if it.playable and it.unplayed)
+        rests = self.phase == "playing" and self.state.queue.rests(turn)
+        return any(it.aside or (it.notice and rests) for it in ready)
 
     def _hand_over(self) -> bool:
         """The oldest turn with audio gets the speaker."""
@@ -176,6 +181,17 @@ class Playback(Machine):
         elif self.phase == "playing" and turn is not None and turn.unplayed:
             wait = max(SHORTEST_CHECK, min(longest, self.state.duration(turn.unplayed) + 1))
             yield Deadline(self.checked_at + wait, "playing", partial(self._check, turn))
+        elif self.phase == "playing" and turn is not None and turn.aside:
+            yield from self._stalled_aside(turn)
+
+    def _stalled_aside(self, aside: Turn) -> Iterator[Deadline]:
+        """Its TTS has stopped part way, which must not keep the user from the answer."""
+        state = self.state
+        if any(it.for_user and it.playable and it.unplayed for it in state.turns.current):
+            due = self.progress_at + state.policy.waiting_ms * MS
+            yield Deadline(
+                due, "no_audio", partial(state.turns.cut, aside, "deadline", "timed_out")
+            )
 
     def _check(self, turn: Turn) -> None:
         self.checked_at = self.state.now

@@ -66,7 +66,7 @@ class Queue(Machine):
     def _readiness(self, turn: Turn) -> Readiness:
         state = self.state
         under_way = (it for it in state.turns.current if it.started_at is not None)
-        if any(it.fate != "ended" and not (turn.aside and self._rests(it)) for it in under_way):
+        if any(it.fate != "ended" and not (turn.aside and self.rests(it)) for it in under_way):
             return "earlier_turn"
         if state.floor.taken and not turn.speculative:
             return "user_has_floor"
@@ -78,7 +78,7 @@ class Queue(Machine):
             return "not_connected"
         return state.attribution.may_send()
 
-    def _rests(self, turn: Turn) -> bool:
+    def rests(self, turn: Turn) -> bool:
         """All that it has to say for now has come, as when it waits for a tool."""
         reply, has_ids = turn.reply, not self.state.attribution.holds(turn)
         speaking = reply.attempt.request and reply.progress.has_speech and has_ids

@@ -63,6 +63,7 @@ class Turn(Struct, eq=False):
 
     delivery: Delivery = "queued"
     waits_for: WaitReason | None = None
+    opened_at: int = 0
     started_at: int | None = None
     settled_by: SettleReason | CutReason | None = None
     whole: bool = False
@@ -139,8 +140,6 @@ class Turns(Machine):
     backlog: deque[Turn] = field(default_factory=deque)
     """Turns that wait behind a waiting one of `current`. Kept apart, so no input visits them."""
     last_id: int = 0
-    busy_since: int = 0
-    """When a turn last opened with no other before it."""
 
     @property
     def pending(self) -> int:
@@ -168,8 +167,7 @@ class Turns(Machine):
         turn = Turn(self.last_id, origin, answers, notice, speculative, aside, Reply(purpose))
         if turn.fixed or not state.traits.speaks:
             turn.voice = "tts" if state.recovery.has_tts else "none"
-        if not any(it.playable for it in self.current):
-            self.busy_since = state.now
+        turn.opened_at = state.now
         self.current.append(turn)
         state.decide(TurnOpened(self.pending, answers, continues, turn=turn.id, reason=origin))
         if state.call.phase != "open":

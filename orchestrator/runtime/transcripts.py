@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from orchestrator.core.heard import heard
 from orchestrator.core.machine import MS
 from orchestrator.core.state import State
@@ -68,23 +70,29 @@ class TranscriptContexts:
         late_ms = 0 if ago is None else (noticed_at - self._now() + ago) // MS
         if late_ms <= DETECTOR_LAG_MS:
             return playing
-        return Playing(playing.heard, playing.unheard, playing.silent_ms - late_ms, DETECTOR_LAG_MS)
+        silent_ms = playing.silent_ms - late_ms
+        return replace(playing, silent_ms=silent_ms, noticed_after_ms=DETECTOR_LAG_MS)
 
     def _playing(self, lag_ms: int) -> Callable[[], Playing]:
         """The place in the audio is fixed now. Its words are read later, when more have come."""
         playback = self._state.playback
         turn, playing = playback.turn, playback.phase == "playing"
         silent_ms = (self._now() - playback.last_audible) // MS
+        last_words = self._ledger.last_heard[-NEARBY_CHARS:]
         if turn is None or turn.id not in self._ledger.turns:
-            last_words = self._ledger.last_heard[-NEARBY_CHARS:]
             return lambda: Playing(last_words, "", silent_ms, lag_ms)
         played = self._played() if playing else turn.position.played
         record, silent_ms = self._ledger.turns[turn.id], 0 if turn.unplayed else silent_ms
+        just_begun = self._state.duration(played) < lag_ms * MS
+        turn_before = last_words if just_begun and not (turn.for_user or turn.aside) else ""
 
         def read() -> Playing:
             at, speech = heard(self._state, turn, played).chars, record.speech
             before, after = speech[max(0, at - NEARBY_CHARS) : at], speech[at : at + NEARBY_CHARS]
-            return Playing(before, after, silent_ms, lag_ms)
+            left_ms = self._state.duration(turn.received.bytes - played) // MS if turn.whole else 0
+            # Only a fast voice is allowed for: to miss an answer costs more than to answer a nod.
+            pace = max(1, duration_ms(speech[at:]) / left_ms) if left_ms > 0 else 1
+            return Playing(before, after, silent_ms, lag_ms, pace, turn_before)
 
         return read
 

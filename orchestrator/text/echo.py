@@ -24,6 +24,10 @@ class Playing(Struct, frozen=True):
     """How long it had been silent by then."""
     noticed_after_ms: int = 0
     """How much earlier the speech may really have begun."""
+    pace: float = 1
+    """How many times faster than a usual voice `unheard` is spoken."""
+    turn_before: str = ""
+    """The end of the bot's turn before, if the speech may have begun between the two."""
 
     def spoken_between(self, from_ms: int, to_ms: int) -> tuple[int, int]:
         """Which characters of `heard + unheard` fall in this time, counted from that moment."""
@@ -32,7 +36,7 @@ class Playing(Struct, frozen=True):
     def _place(self, ms: int) -> int:
         ms += self.silent_ms
         away = self.unheard if ms > 0 else reversed(self.heard)
-        chars, left = 0, abs(ms)
+        chars, left = 0, ms * self.pace if ms > 0 else -ms
         for char in away:
             if (left := left - duration_ms(char)) < 0:
                 break

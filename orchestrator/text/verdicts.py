@@ -84,7 +84,8 @@ class Listener:
             ahead_ms = max(EARLY_ANSWER_MS, context.held_floor_ms + POSITION_ERROR_MS)
             slack_ms = PLAIN_YES_MS * ("yes" in words)
             answers = _near_question_end(context.playing, ahead_ms, slack_ms)
-            return "answer" if answers else "backchannel"
+            asked_before = _near_question_end(Playing(context.playing.turn_before), 0)
+            return "answer" if answers or asked_before else "backchannel"
         if context.sound_ms is not None and not _fits(words, context.sound_ms):
             return "too_many_words"
         if is_echo(words, context.playing, said.final) and not _follows_question(context.playing):

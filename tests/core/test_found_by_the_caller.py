@@ -42,6 +42,40 @@ def test_a_late_final_takes_back_the_backchannel_that_began_its_utterance():
     call.at(1200, UserText("seven"), *joins, *COMMITTED)
 
 
+def test_a_short_word_is_no_backchannel_to_a_cue_that_has_made_no_sound():
+    call = asked()
+    call.given(100, SpeechStarted())
+    call.given(300, SpeechEnded())
+    call.at(400, UserText("Yeah.", verdict="backchannel"), "user_joined")
+
+
+def running_a_tool():
+    """Turn 1 answers the user. It has said 200 ms, has the speaker, and waits for its tool."""
+    call = Call(CASCADE)
+    call.given(0, UserText("My parcel?", end_of_turn=True))
+    call.given(0, TextChunk("Hm.", 1), SpeechChunk("Hm.", 1), audio(200, request=2))
+    call.given(0, TurnComplete(2), ToolCall("c", "look", "{}", request=1), TurnComplete(1))
+    call.given(200, Played(1, 9600))
+    return call
+
+
+def test_a_turn_that_waits_for_its_tool_makes_way_for_a_notice():
+    call = running_a_tool()
+    call.given(300, Say(("There is a problem.",), notice="trouble"))
+    call.at(400, audio(500, request=3), "queue_audio", "start_playback turn=2")
+
+
+def test_a_tools_words_that_stall_do_not_hold_the_answer_past_waiting_ms():
+    call = running_a_tool()
+    call.given(300, Say(("Found it.",), aside=True), audio(200, request=3))
+    call.given(500, Played(2, 9600), ToolResult("c", '"here"'))
+    call.given(600, TextChunk("Here.", 4), SpeechChunk("Here.", 4), audio(500, request=5))
+    cut = ("clear_speaker", "turn_cut (deadline) turn=2", "cancel_request", "turn_settled")
+    call.at(3500, Timer("no_audio"), *cut)
+    ended = "turn_ended outcome=timed_out"
+    call.at(3500, Played(2, 9600, cleared=True), ended, "start_playback turn=1")
+
+
 def test_a_short_word_is_no_backchannel_to_a_turn_that_opened_after_it_began():
     call = Call(CASCADE)
     call.given(0, SpeechStarted())

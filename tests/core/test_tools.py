@@ -144,6 +144,12 @@ def test_a_correction_over_the_read_back_cuts_it_and_goes_to_the_model():
     spoken_over().at(800, Consent(1, "other"), *cut, "send_request turn=3")
 
 
+def test_a_nod_as_the_read_back_is_being_prepared_is_set_aside():
+    call = asked()
+    call.given(0, BOOK, Say(("Book it?",), action=1), TurnComplete(1))
+    call.at(100, UserText("Yeah.", verdict="backchannel"), "set_aside (backchannel)")
+
+
 def test_a_proposal_expires():
     call = reading_back(action_expiry_ms=5000)
     call.given(1000, Played(2, 48_000))

@@ -53,6 +53,30 @@ async def test_a_yes_around_the_end_of_a_question_is_its_answer(early_ms, then):
     assert (user_said(llm), call.said[-1][1]) == (["Ask", "Yes."], REPLY)
 
 
+async def test_a_short_answer_is_placed_by_the_pace_of_a_fast_voice():
+    question = "Would uncharacteristically straightforward Wednesday appointments suit?"
+
+    async def fast(text):
+        yield bytes(72_000)  # 1.5 s
+
+    llm = Llm(question, REPLY)
+    async with calling(cascade(llm, fast)) as call:
+        call.cue("Ask")
+        await call.speak("Yeah.", 800, 1000)
+        await call.idle()
+    assert user_said(llm) == ["Ask", "Yeah."]
+
+
+async def test_an_answer_that_begins_as_the_next_cue_does_is_not_lost():
+    llm = Llm(ASKS, TELLS, REPLY)
+    async with calling(cascade(llm)) as call:
+        call.cue("Ask")
+        call.cue("Tell")
+        await call.speak("Yeah.", 2300, 2600)
+        await call.idle()
+    assert user_said(llm)[-1] == "Yeah."
+
+
 async def test_speech_in_the_last_moment_of_a_turn_lets_it_be_heard_whole():
     async with calling(cascade(Llm(ASKS, REPLY))) as call:
         call.cue("Ask")

@@ -81,6 +81,7 @@ def test_each_bug_that_fails_the_caller_is_caught(bug, monkeypatch):
     "seed",
     [
         pytest.param(22899, id="a dry turn ends after an aside was heard"),
+        pytest.param(64321, id="a murmur follows the answer to a question"),
         pytest.param(53417, id="the microphone stalls on a closing call"),
     ],
 )

@@ -50,6 +50,8 @@ class Utterance(Struct):
     replaced: tuple[i.UserText, i.UserText] | None = None
     answer: tuple[Transcript, Passage] | None = None
     """Set aside at the end of what the bot had said so far."""
+    committed: int = 0
+    """The `seq` of the commit of the last user turn."""
 
 
 @rules.on(d.SetAside)
@@ -71,6 +73,8 @@ def _set_aside(call: Call, event: d.SetAside) -> None:
 
 
 def _may_be_an_answer(call: Call, said: Transcript, place: Place) -> None:
+    if place.turn.ended and call.state(Utterance).committed > place.turn.ended.seq:
+        return  # They have answered it already, and are waiting for the reply.
     before = BEFORE_THE_END if said.began is not None else BEFORE_THE_END // 2
     for passage in passages(call, place):
         near = max(passage.start, passage.end - before) < place.at <= passage.end + AFTER_THE_END
@@ -204,6 +208,7 @@ def _turn_has_all_its_words(call: Call, event: d.UserCommitted) -> None:
     utterance = call.state(Utterance)
     split, replaced = utterance.split, utterance.replaced
     utterance.split = utterance.replaced = None
+    utterance.committed = event.seq
     if call.start.traits.hears:  # The model has the audio.
         return
     if split:

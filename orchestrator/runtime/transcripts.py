@@ -89,9 +89,9 @@ class TranscriptContexts:
         def read() -> Playing:
             at, speech = heard(self._state, turn, played).chars, record.speech
             before, after = speech[max(0, at - NEARBY_CHARS) : at], speech[at : at + NEARBY_CHARS]
-            left_ms = self._state.duration(turn.received.bytes - played) // MS if turn.whole else 0
+            length_ms = self._state.duration(turn.received.bytes) // MS if turn.whole else 0
             # Only a fast voice is allowed for: to miss an answer costs more than to answer a nod.
-            pace = max(1, duration_ms(speech[at:]) / left_ms) if left_ms > 0 else 1
+            pace = max(1, duration_ms(speech) / length_ms) if length_ms else 1
             return Playing(before, after, silent_ms, lag_ms, pace, turn_before)
 
         return read

@@ -25,7 +25,7 @@ class Playing(Struct, frozen=True):
     noticed_after_ms: int = 0
     """How much earlier the speech may really have begun."""
     pace: float = 1
-    """How many times faster than a usual voice `unheard` is spoken."""
+    """How many times faster than a usual voice it speaks."""
     turn_before: str = ""
     """The end of the bot's turn before, if the speech may have begun between the two."""
 
@@ -36,7 +36,7 @@ class Playing(Struct, frozen=True):
     def _place(self, ms: int) -> int:
         ms += self.silent_ms
         away = self.unheard if ms > 0 else reversed(self.heard)
-        chars, left = 0, ms * self.pace if ms > 0 else -ms
+        chars, left = 0, abs(ms) * self.pace
         for char in away:
             if (left := left - duration_ms(char)) < 0:
                 break

@@ -124,6 +124,8 @@ class Replies(Machine):
         self.cancel(turn, reason)
         untouched = not (reply.progress.has_speech or turn.tools.open or reply.wants_round)
         services = state.admissions.services(turn)
+        if state.admissions.verdicts and reply.attempt.service not in services:
+            state.requests.forbid_retry(reply.attempt)  # The gate has changed its verdict.
         if untouched and (again := state.requests.next_try(reply.attempt, failure, services)):
             self._send(turn, again)
         else:

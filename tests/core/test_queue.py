@@ -8,6 +8,7 @@ from turn_events import (
     Admitted,
     Cue,
     Played,
+    RequestFailed,
     Say,
     Timer,
     TurnComplete,
@@ -70,6 +71,12 @@ def test_an_llm_that_the_gate_blocks_is_passed_over():
     call = Call(WITH_FALLBACKS)
     call.at(0, Admitted("BLOCKED"))
     call.at(100, Cue("Hello."), "turn_opened", "send_request service=1")
+
+
+def test_an_llm_that_the_gate_has_since_blocked_is_not_retried():
+    call = Call(WITH_FALLBACKS)
+    call.given(0, Cue("Hello."), Admitted("BLOCKED"))
+    call.at(100, RequestFailed("service", "500", 1), "send_request (fallback) service=1")
 
 
 def test_a_turn_fails_if_the_gate_blocks_every_llm():

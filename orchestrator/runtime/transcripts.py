@@ -83,7 +83,7 @@ class TranscriptContexts:
             return lambda: Playing(last_words, "", silent_ms, lag_ms)
         played = self._played() if playing else turn.position.played
         record, silent_ms = self._ledger.turns[turn.id], 0 if turn.unplayed else silent_ms
-        just_begun = self._state.duration(played) < lag_ms * MS
+        just_begun = self._now() - (record.timings.first_played or 0) < lag_ms * MS
         turn_before = last_words if just_begun and not (turn.for_user or turn.aside) else ""
 
         def read() -> Playing:

@@ -82,6 +82,7 @@ def test_each_bug_that_fails_the_caller_is_caught(bug, monkeypatch):
     [
         pytest.param(22899, id="a dry turn ends after an aside was heard"),
         pytest.param(64321, id="a murmur follows the answer to a question"),
+        pytest.param(9857, id="a waiting message stalls and is cut for the answer"),
         pytest.param(53417, id="the microphone stalls on a closing call"),
     ],
 )

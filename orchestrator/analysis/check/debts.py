@@ -224,7 +224,8 @@ def _notice_moves_on(call: Call, event: d.Decision, turn: Turn) -> None:
         debt = call.state(Debt)
         debt.notice = turn
         never_came = not turn.accepted and event.t - turn.opened.t > LEEWAY
-        if _waits_for_its_tts(turn) or never_came:
+        stalled = turn.started and event.reason == "deadline"  # It waited for its TTS until now.
+        if _waits_for_its_tts(turn) or never_came or stalled:
             debt.quiet_since = event.t
 
 

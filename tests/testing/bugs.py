@@ -148,7 +148,7 @@ def take_an_answer_for_a_backchannel(patch):
 
 
 def drop_an_ok_after_the_bot_has_finished(patch):
-    patch.setattr(Floor, "_bot_has_turn", lambda self: True)
+    patch.setattr(Floor, "_nods_along", lambda self, began_at: True)
 
 
 def judge_each_final_by_itself(patch):

@@ -18,9 +18,10 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.cascade import Cascade
 from orchestrator.runtime.dispatcher import Dispatcher
 from orchestrator.runtime.loggable import storable
-from orchestrator.runtime.microphone import MicInput, Recognizer
+from orchestrator.runtime.microphone import MicInput
 from orchestrator.runtime.player import Player
 from orchestrator.runtime.realtime import RealtimeConnection
+from orchestrator.runtime.recognizer import Recognizer
 from orchestrator.runtime.subscriptions import Subscribers
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner

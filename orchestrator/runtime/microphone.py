@@ -1,21 +1,14 @@
-"""The microphone's way to the log, the provider and the ASR, which is restarted when it fails."""
+"""The microphone's way to the log, the provider and the ASR."""
 
 import asyncio
-from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
-import anyio
-
-from orchestrator.runtime.loggable import accepted, countable, diagnose
-from orchestrator.runtime.ports import Asr, Samples
+from orchestrator.runtime.ports import Samples
 from orchestrator.runtime.realtime import RealtimeConnection
-from orchestrator.runtime.tasks import close_stream
+from orchestrator.runtime.recognizer import Recognizer
 from turn_events.base import Input
-from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, UserText
+from turn_events.inputs import MicAudio
 
-# A minute of 20 ms frames. Past that the oldest are lost.
-MAX_UNREAD_FRAMES = 3000
-RESTART_WAITS_S = (0.1, 0.5, 2.0)
 # With the log's commits 100 ms apart, a killed call still lacks under 250 ms.
 PIECE_MS = 140
 # Where the level says whose output is coming, the core needs to hear of it sooner.
@@ -37,7 +30,7 @@ class MicInput:
         self,
         append: Callable[[Input, bytes], None],
         realtime: RealtimeConnection | None,
-        recognizer: "Recognizer | None",
+        recognizer: Recognizer | None,
         has_ids: bool,
     ) -> None:
         self.open = True
@@ -79,76 +72,3 @@ class MicInput:
         pcm = b"".join(self._held)
         self._held, self._held_bytes = [], 0
         self._append(MicAudio(len(pcm), self._rate, is_loud(pcm), ago_ms), pcm)
-
-
-class Recognizer:
-    """Runs the ASR, and is the `Microphone` that it is given."""
-
-    def __init__(self, asr: Asr, rate: int, append: Callable[[Input], None]) -> None:
-        self.rate = rate
-        self._asr = asr
-        self._append = append
-        self._consume: Callable[[bytes], object] = self._keep
-        self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD_FRAMES)
-        self._arrived = asyncio.Event()
-        self._fed_bytes = self._offset_ms = self._failures = 0
-
-    def feed(self, pcm: bytes) -> None:
-        """An empty frame asks for a final."""
-        self._fed_bytes += len(pcm)
-        try:
-            self._consume(pcm)
-        except Exception as error:
-            self._consume = self._keep
-            failure, detail = diagnose(error, "ASR")
-            self._append(Fault("asr", detail, failure))
-
-    def _keep(self, pcm: bytes) -> None:
-        self._unread.append(pcm)
-        self._arrived.set()
-
-    def pipe(self, consume: Callable[[bytes], object]) -> None:
-        while self._unread:
-            consume(self._unread.popleft())
-        self._consume = consume
-
-    def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
-        event = accepted(heard, "an ASR", (SpeechStarted, SpeechEnded, UserText))
-        if isinstance(event, UserText):  # A log that held `None` or 1 there could not be read.
-            event.final, event.end_of_turn = bool(event.final), bool(event.end_of_turn)
-        if not isinstance(event, SpeechStarted) and event.audio_ms is not None:
-            # Times count from the call's first frame, and not from the stream's.
-            event.audio_ms = countable(event.audio_ms + self._offset_ms)
-        self._append(event)
-        if isinstance(event, UserText):
-            self._failures = 0
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        while True:
-            while self._unread:
-                yield self._unread.popleft()
-            self._arrived.clear()
-            await self._arrived.wait()
-
-    async def run(self) -> None:
-        while True:
-            read = self._fed_bytes - sum(map(len, self._unread))
-            self._offset_ms = read * 500 // self.rate
-            try:
-                stream = self._asr(self)
-                try:
-                    async for heard in stream:
-                        self.emit(heard)
-                    return
-                finally:
-                    self._consume = self._keep
-                    await close_stream(stream)
-            except Exception as error:
-                failure, detail = diagnose(error, "ASR")
-            last = failure == "auth" or self._failures == len(RESTART_WAITS_S)
-            # The user is told that words may be lost, and again only if the ASR stays down.
-            self._append(Fault("asr", detail, failure if last or not self._failures else None))
-            if last:
-                return
-            await anyio.sleep(RESTART_WAITS_S[self._failures])
-            self._failures += 1

@@ -13,6 +13,7 @@ MAX_COUNT = 2**53
 """Past this, a reader that holds JSON's numbers as floats would lose digits."""
 
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
 Rate = Annotated[int, Meta(ge=1000, le=384_000)]
 
 Purpose = Literal["chat", "search", "action"]

@@ -18,6 +18,7 @@ from turn_events.base import (
     Failure,
     Input,
     Notice,
+    Probability,
     Purpose,
     Rate,
     Words,
@@ -196,9 +197,13 @@ class SpeechStarted(Input, tag="speech_started"):
 
 
 class SpeechEnded(Input, tag="speech_ended"):
-    """A voice detector heard the user stop, `audio_ms` into the microphone's audio."""
+    """A voice detector heard the user stop, `audio_ms` into the microphone's audio.
+
+    `ago_ms`: their last sound was this long before the report.
+    """
 
     audio_ms: Count | None = None
+    ago_ms: Count = 0
 
 
 class UserText(Input, tag="user_text"):
@@ -207,6 +212,7 @@ class UserText(Input, tag="user_text"):
     A partial replaces the one before it; finals add up. `typed` is a whole utterance that did not
     come through the microphone. So that the core need not read words, the session sets `verdict`,
     and `anew` if this is later speech than the last partial, whose final has then been lost.
+    `finished` is how likely it is, by the words so far, that the user's turn is over.
     """
 
     text: Words
@@ -216,6 +222,13 @@ class UserText(Input, tag="user_text"):
     typed: bool = False
     verdict: Verdict = "words"
     anew: bool = False
+    finished: Probability | None = None
+
+
+class TurnEstimate(Input, tag="turn_estimate"):
+    """How likely a detector finds it that the user's latest pause is the end of their turn."""
+
+    finished: Probability
 
 
 # The provider

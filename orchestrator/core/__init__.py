@@ -16,6 +16,7 @@ The state is a set of small *machines*, each with one job:
 
     the user        microphone    whether it runs, and when it was loud
                     floor         their speech, from its first sound to a committed turn
+                    endpointing   when a pause ends their turn
                     noise         how long sound with no words may keep the bot waiting
                     debt          what they are owed, and that they are not left in silence
     the bot's turns turns         a turn's life: opened, settled, cut, ended
@@ -46,7 +47,7 @@ One plain exchange:
     input                      machine      decisions
     SpeechStarted              floor
     SpeechEnded, UserText      floor        UserJoined
-    Timer (endpoint_ms later)  floor, queue UserCommitted, TurnOpened, SendRequest
+    Timer (the pause is over)  floor, queue UserCommitted, TurnOpened, SendRequest
     TextChunk, SpeechChunk     output       PassText, QueueSpeech, Synthesize
     AudioChunk                 output       QueueAudio, StartPlayback
     TurnComplete (LLM, TTS)    replies      Note, TurnSettled

@@ -5,7 +5,7 @@ says, later, what the words were, which is the `utterance`. The floor is taken w
 
     speech_started   partial   speech_ended   final               commit
           |-------------|-----------|-----------|-------------------|
-          pause the bot cut it      |<-------- endpoint_ms -------->| ask for the reply
+          pause the bot cut it      |<----- see `endpointing` ----->| ask for the reply
 """
 
 from __future__ import annotations
@@ -136,6 +136,11 @@ class Floor(Machine):
         return self.utterance.user_turn if self.utterance else 0
 
     @property
+    def has_all_words(self) -> bool:
+        """The user has paused in an open turn, and no transcript is still to come."""
+        return self.speech == "quiet" and self.utterance is not None and not self.utterance.partial
+
+    @property
     def has_detector(self) -> bool:
         return self.started_at != LONG_AGO
 
@@ -170,6 +175,7 @@ class Floor(Machine):
     def _begin_speech(self) -> None:
         if self.speech == "final_owed":
             self.overtaken_until = self.ended_at + self.state.policy.final_wait_ms * MS
+        self.state.endpointing.on_sound_began()
         self.speech = SPEECH.after(self.speech, "begin")
         self.note_sign(self.started_at)
 
@@ -182,18 +188,19 @@ class Floor(Machine):
         state.noise.on_sound_ended()
         if not self.speaking:
             return
-        self._end_speech()
+        self._end_speech(ended.ago_ms)
         # A provider that has the audio needs no transcript, unless the words decide something.
         has_audio = state.traits.hears and not state.traits.starts_replies
         if has_audio and state.actions.current is None and not self._bot_has_turn():
-            self._commit("end_of_turn")
+            self.commit("end_of_turn")
             state.noise.on_words()
         elif not self.taken:
             self.release()
 
-    def _end_speech(self) -> None:
+    def _end_speech(self, ago_ms: int = 0) -> None:
         self.speech = SPEECH.after(self.speech, "end")
         self.ended_at = self.state.now
+        self.state.endpointing.on_sound_ended(ago_ms)
 
     def force_end(self, reason: Reason) -> None:
         self.state.decide(FinalizeSpeech(reason=reason))
@@ -347,7 +354,7 @@ class Floor(Machine):
         if ends_turn:
             self.speech = SPEECH.after(self.speech, "end")
             if self.utterance:
-                self._commit("end_of_turn")
+                self.commit("end_of_turn")
         if not self.taken:
             self.release()
 
@@ -391,17 +398,15 @@ class Floor(Machine):
             utterance.stopped_bot = True
             state.turns.cut_all("barge_in", keep=(state.actions.being_read,))
         state.turns.cut_speculation("superseded")
+        state.endpointing.on_words(text)
         if self.murmurs and not text.typed:
             self._join_utterance(utterance, "same_utterance", self.murmurs)
         self.murmurs = 0
         if not text.final:
             return
         self._join_utterance(utterance, "late_final" if late_turn else "words")
-        can_speculate = state.start.voices and not (state.traits.speaks or state.actions.current)
         if ends_turn or (state.traits.hears and self.speech == "quiet"):
-            self._commit("end_of_turn")
-        elif state.policy.speculate and can_speculate:
-            state.turns.open("speculation", answers=utterance.user_turn)
+            self.commit("end_of_turn")
 
     def _first_words(self, text: UserText, late_turn: int) -> Utterance:
         """An utterance amends the user's last turn, if its reply has said and done nothing."""
@@ -446,7 +451,7 @@ class Floor(Machine):
             self.note_final()
             self.state.turns.cut_all("barge_in")
 
-    def _commit(self, reason: SpeechReason) -> None:
+    def commit(self, reason: SpeechReason) -> None:
         """The user's turn is over, and is owed an answer."""
         state = self.state
         if self.utterance and self.utterance.partial:
@@ -468,9 +473,10 @@ class Floor(Machine):
     def release(self) -> None:
         self.speech = SPEECH.after(self.speech, "release")
         self.utterance = self.first_sign_at = None
+        self.state.endpointing.on_floor_released()
 
     def deadlines(self) -> Iterator[Deadline]:
-        """When the user counts as having finished. Of several, the earliest holds."""
+        """When a sound, or the wait for its words, is given up."""
         policy, utterance = self.state.policy, self.utterance
         last_frame_at = self.state.microphone.last_frame_at
         if last_frame_at is not None and (self.speaking or self.state.noise.ignored):
@@ -481,11 +487,7 @@ class Floor(Machine):
             yield Deadline(due, "deadline", partial(self.force_end, "deadline"))
         elif utterance and (utterance.partial or self.final_owed):
             due = max(self.ended_at, self.text_at) + policy.final_wait_ms * MS
-            yield Deadline(due, "last_partial", partial(self._commit, "endpoint"))
-        elif utterance:
-            quiet_since = self.ended_at if self.spoke_since_commit else self.text_at
-            due = quiet_since + policy.endpoint_ms * MS
-            yield Deadline(due, "endpoint", partial(self._commit, "endpoint"))
+            yield Deadline(due, "last_partial", partial(self.commit, "endpoint"))
         elif self.final_owed:
             yield Deadline(self.ended_at + policy.no_words_ms * MS, "no_words", self._no_words)
 

@@ -52,10 +52,10 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The user's turns
     barge_in: bool = True
     """Whether the user's speech pauses and cuts the bot."""
-    speculate: bool = False
-    """Whether a cascade starts a reply before the user's turn is committed."""
+    speculate: bool | None = False
+    """Whether a reply is begun before the user's turn is over. None: if no LLM can act alone."""
     endpoint_ms: Ms = 500
-    """Silence that ends the user's turn."""
+    """Silence that ends the user's turn, at even odds that they have finished."""
     final_wait_ms: Ms = 2000
     """How long a final is waited for before the last partial stands in."""
     no_words_ms: Ms = 2000

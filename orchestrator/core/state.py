@@ -11,6 +11,7 @@ from orchestrator.core.attribution.transcripts import WithTranscripts
 from orchestrator.core.call import Call
 from orchestrator.core.connection import Connection
 from orchestrator.core.debt import Debt
+from orchestrator.core.endpointing import Endpointing
 from orchestrator.core.floor import Floor
 from orchestrator.core.machine import NEVER, ONLY_COUNTS, Change, Machine
 from orchestrator.core.microphone import Microphone
@@ -55,6 +56,7 @@ class State:
         self.actions = Actions(self)
         self.connection = Connection(self)
         self.floor = Floor(self)
+        self.endpointing = Endpointing(self)
         self.noise = Noise(self)
         self.debt = Debt(self)
         self.queue = Queue(self)
@@ -86,6 +88,7 @@ class State:
             inputs.SpeechStarted: self.floor.on_speech_started,
             inputs.SpeechEnded: self.floor.on_speech_ended,
             inputs.UserText: self.floor.on_text,
+            inputs.TurnEstimate: self.endpointing.on_estimate,
             inputs.Connected: self.connection.on_connected,
             inputs.Disconnected: self.connection.on_disconnected,
             inputs.GoAway: self.connection.on_go_away,

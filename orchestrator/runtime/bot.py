@@ -129,6 +129,14 @@ class Bot:
     def llms(self) -> list[Llm]:
         return [llm for llm in (self.llm, self.fallback_llm) if llm]
 
+    @property
+    def _asks_early(self) -> bool:
+        """A guess at the user's words must not reach an LLM that might act on it."""
+        acts_alone = {getattr(llm, "acts_alone", None) for llm in self.llms}
+        if self.policy.speculate is None:
+            return acts_alone == {False}
+        return self.policy.speculate and True not in acts_alone
+
     @cached_property
     def voices(self) -> list[Tts]:
         return [tts for tts in (self.tts, self.fallback_tts) if tts]
@@ -195,7 +203,7 @@ class Bot:
             session=session or uuid.uuid4().hex,
             started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
             version=VERSION,
-            policy=msgspec.structs.asdict(self.policy),
+            policy=msgspec.structs.asdict(self.policy) | {"speculate": self._asks_early},
             traits=traits,
             sample_rate=self.sample_rate,
             llms=len(self.llms),

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from orchestrator.core.heard import heard
-from orchestrator.core.machine import NEVER
+from orchestrator.core.machine import MS, NEVER
 from orchestrator.errors import SessionClosed
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
@@ -159,6 +159,9 @@ class Call:
             self.bot.listener.judge(event, self._contexts.of(event))
         elif type(event) is i.SpeechStarted:
             self._contexts.speech_started()
+        elif type(event) is i.SpeechEnded and event.audio_ms is not None and not event.ago_ms:
+            self.mic.flush()
+            event.ago_ms = max(0, self.state.microphone.time_since(event.audio_ms) or 0) // MS
         elif type(event) is i.UserControl and event.control == "delete_history":
             self._tools.take_notes()
         elif type(event) is i.Mute:

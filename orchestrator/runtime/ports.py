@@ -3,6 +3,9 @@
 One service object may serve many sessions. If it is also an async context manager, each session
 enters it at its start and leaves it at its end. Its `name` and `model`, if any, go into the log.
 
+An LLM with `acts_alone = False` only ever answers, so it may be asked before the user has finished.
+One with `acts_alone = True`, such as an agent with tools of its own, never is.
+
 A service fails by raising `ServiceError`, whose message is logged. Any other exception counts as a
 failure too, and only its type is logged. Neither reaches the application: it becomes an event.
 

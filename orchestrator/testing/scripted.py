@@ -23,6 +23,8 @@ class ScriptedLlm:
     request. A `stubborn` service ignores its cancellation.
     """
 
+    acts_alone = False
+
     def __init__(
         self, *answers: str | Sequence[Piece], first_ms: int = 100, stubborn: bool = False
     ) -> None:

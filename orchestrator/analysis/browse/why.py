@@ -39,6 +39,7 @@ _WAITS_FROM: dict[str, tuple[type[Event], ...]] = {
     "unsure_yes": (d.TurnEnded,),
     "tool_timeout": (d.RunTool,),
     "endpoint": _SPEECH,
+    "speculation": _SPEECH,
     "last_partial": _SPEECH,
     "no_words": (i.SpeechEnded, d.FinalizeSpeech),
     "mic_stalled": (i.MicAudio, i.SpeechStarted),

@@ -35,6 +35,8 @@ class A2AAgent(Gate):
     task, in the background; the last session to leave waits for that.
     """
 
+    acts_alone = True
+
     def __init__(
         self,
         url: str,

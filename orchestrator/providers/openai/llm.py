@@ -44,6 +44,7 @@ class OpenAILlm(OpenAIEndpoint):
     So a request is changed only once a refusal names a quirk, which is kept if that helped.
     """
 
+    acts_alone = False
     quirks: ClassVar[Mapping[str, str]]
     """A pattern for the refusal that shows each quirk."""
 

@@ -85,7 +85,7 @@ class CascadeCall(Kind):
             yield Tagged("R0w0 is for another call.", "another-request")
         use = self._model.tool_for(speech)
         # A reply that is made ahead is given up when it calls a tool.
-        speech.broken = speech.broken or (use is not None and truth.policy.speculate)
+        speech.broken = speech.broken or bool(use and truth.policy.speculate)
         if use and truth.chance(0.7):
             speech.words = 0
         for index, word in enumerate(speech.text.split()):

@@ -19,15 +19,13 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.microphone import is_loud
+from orchestrator.runtime.probes import PHRASES, PROMPT
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.text.boundaries import is_speakable
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Failure, Notice
-
-PROMPT = "This is a connection test. Use no tools and take no action. Say only: ready."
-PHRASES = {"en": "Good morning, can you hear me?", "ja": "おはようございます、聞こえますか。"}
 
 # A model that has spoken for this long works, however much more it has to say.
 ENOUGH_AUDIO_MS = 2000

@@ -1,5 +1,6 @@
 """A bot: its instructions, services and policy. One bot serves any number of sessions."""
 
+import asyncio
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -7,13 +8,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import msgspec
 
 from orchestrator.core.policy import Policy, read_policy
 from orchestrator.errors import ConfigError
+from orchestrator.runtime.health import Health
 from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts
-from orchestrator.runtime.rate_limits import WAIT_BEFORE_FALLBACK_MS, RateLimit
+from orchestrator.runtime.probes import health_of
 from orchestrator.runtime.tools import Tool
 from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.messages import MESSAGES
@@ -54,8 +57,8 @@ class Bot:
     With neither, the application runs its own connection, which `traits` describes: it appends
     the provider's output and acts on the decisions.
 
-    It holds nothing of a call, so it serves any number of sessions at once. A setting that is
-    wrong, or that does not go with the others, raises `ConfigError`.
+    Calls share only what is known of the services' health, so it serves any number at once. A
+    setting that is wrong, or that does not go with the others, raises `ConfigError`.
     """
 
     instructions: str = ""
@@ -141,20 +144,19 @@ class Bot:
     def voices(self) -> list[Tts]:
         return [tts for tts in (self.tts, self.fallback_tts) if tts]
 
-    @cached_property
-    def rate_limits(self) -> dict[tuple[str, int], RateLimit]:
-        """By kind of service and its number. A wait may take half of a request's deadline."""
-        kinds = (
-            ("LLM", len(self.llms), self.policy.chat_ms),
-            ("TTS", len(self.voices), self.policy.tts_ms),
-        )
-        return {
-            (kind, number): RateLimit(
-                deadline_ms // 2 if number == count - 1 else WAIT_BEFORE_FALLBACK_MS
+    @property
+    def health(self) -> dict[str, list[Health]]:
+        """By kind of service and its number. Each event loop has its own, as it has a clock."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._health:
+            self._health[loop] = health_of(
+                self.llms, self.voices, self.policy, self.spoken_language
             )
-            for kind, count, deadline_ms in kinds
-            for number in range(count)
-        }
+        return self._health[loop]
+
+    @cached_property
+    def _health(self) -> WeakKeyDictionary[object, dict[str, list[Health]]]:
+        return WeakKeyDictionary()
 
     @property
     def services(self) -> list[object]:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -88,7 +89,9 @@ class Call:
         self._tools = ToolRunner(
             bot, self.config, self.ledger, self.recording, self._supervisor, self.append, self._tell
         )
-        self._cascade = Cascade(bot, self.config, self.ledger, self._supervisor, self.submit)
+        self._cascade = Cascade(
+            bot, self.config, self.ledger, self._supervisor, self.submit, self.state.admissions
+        )
         self._realtime = None
         if bot.realtime:
             self._realtime = RealtimeConnection(
@@ -102,6 +105,8 @@ class Call:
         for event in past:
             self.submit(event)
         self._check_admissions()
+        for health in chain.from_iterable(self.bot.health.values()):
+            health.tend(self._supervisor)
         if self._recognizer:
             self._supervisor.spawn(self._recognizer.run())
         if self._realtime:
@@ -294,7 +299,7 @@ class Call:
         self._cascade.synthesize(decision)
 
     def _cancel(self, decision: d.CancelRequest, cause: Input) -> None:
-        if not self._cascade.cancel(decision.request):
+        if not self._cascade.cancel(decision.request, decision.reason):
             self._tell(ports.Cancel(decision.request))
 
     def _truncate(self, decision: d.Truncate, cause: Input) -> None:

@@ -4,13 +4,18 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Protocol, TypeVar
 
+from orchestrator.core.admission import Admissions
+from orchestrator.core.synthesis import PROGRESS_MS
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot, CallConfig
 from orchestrator.runtime.context_window import ContextWindow
+from orchestrator.runtime.failover import Watch
+from orchestrator.runtime.health import as_service_error
 from orchestrator.runtime.loggable import accepted, as_bytes, countable, diagnose, storable
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
 from orchestrator.runtime.tasks import Supervisor, close_stream
@@ -18,7 +23,7 @@ from orchestrator.text.chunker import Chunker
 from orchestrator.text.reasoning import ReasoningFilter
 from turn_events import inputs as i
 from turn_events.base import Input
-from turn_events.decisions import SendRequest, Synthesize
+from turn_events.decisions import Reason, SendRequest, Synthesize
 
 Asked = TypeVar("Asked")
 Piece = TypeVar("Piece", contravariant=True)
@@ -33,11 +38,14 @@ class Cascade:
     _ledger: Ledger
     _supervisor: Supervisor
     _submit: Callable[..., None]
+    _admissions: Admissions
+    _watches: dict[int, Watch] = field(default_factory=dict)
     _wanted: dict[int, asyncio.Task[None]] = field(default_factory=dict)
     _opening: list[Message] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._llms = [ContextWindow(llm) for llm in self._bot.llms]
+        self._health = self._bot.health
 
     def ask(self, decision: SendRequest, notes: list[str]) -> None:
         ledger, bot = self._ledger, self._bot
@@ -80,8 +88,11 @@ class Cascade:
         work = self._run(decision, "TTS", self._bot.voices[decision.service], chunk.strip(), voice)
         self._wanted[number] = self._supervisor.spawn(work)
 
-    def cancel(self, request: int) -> bool:
+    def cancel(self, request: int, reason: Reason) -> bool:
         """False if the request is not one of the cascade's."""
+        if watch := self._watches.pop(request, None):
+            watch.cancelled(reason)
+            watch.health.tend(self._supervisor)
         task = self._wanted.pop(request, None)
         return task is not None and task.cancel()
 
@@ -93,26 +104,58 @@ class Cascade:
         asked: Asked,
         reader: "_Reader[Piece]",
     ) -> None:
-        request, limit = decision.request, self._bot.rate_limits[name, decision.service]
+        request = decision.request
+        watch = self._watches[request] = self._watch(decision, name)
         try:
-            await limit.wait()
+            await watch.begin(
+                retry=decision.reason == "retry", has_fallback=self._has_fallback(decision, name)
+            )
             stream = service(asked)
             try:
                 async for piece in stream:
+                    watch.awaits_service = False
                     await reader.take(piece)
                     if request not in self._wanted:
                         return
+                    watch.took_piece()
                 if request in self._wanted:
+                    watch.awaits_service = False
                     await reader.finish()
+                    watch.finished()
             finally:
                 await close_stream(stream)
-        except Exception as error:
-            if isinstance(error, ServiceError):
-                limit.note(error)
-            final = isinstance(error, ServiceError) and error.final
-            self._submit(i.RequestFailed(*diagnose(error, name), request, final))
+        except Exception as raised:
+            error = as_service_error(raised, name)
+            if request in self._wanted:
+                watch.failed(error)
+            self._submit(i.RequestFailed(error.failure, str(error), request, error.final))
         finally:
             self._wanted.pop(request, None)
+            self._watches.pop(request, None)
+        watch.health.tend(self._supervisor)
+
+    def _watch(self, decision: SendRequest | Synthesize, name: str) -> Watch:
+        bot, turn = self._bot, self._ledger.turns[decision.turn]
+        health, subject = (
+            self._health[name][decision.service],
+            (self._ledger.start.session, turn.id),
+        )
+        if isinstance(decision, SendRequest):
+            deadline_ms = bot.policy.first_output_ms(turn.purpose)
+            return Watch(health, subject, deadline_ms, lambda: len(turn.chunks) + len(turn.tools))
+        start, step = turn.received_bytes, PROGRESS_MS * bot.sample_rate // 500
+        return Watch(
+            health, subject, bot.policy.tts_ms, lambda: ceil((turn.received_bytes - start) / step)
+        )
+
+    def _has_fallback(self, decision: SendRequest | Synthesize, name: str) -> bool:
+        """One that is well, and that the core would turn to."""
+        return any(
+            health.available
+            and (name == "TTS" or self._admissions.verdicts.get(number) in (None, "VOICE_READY"))
+            for number, health in enumerate(self._health[name])
+            if number > decision.service
+        )
 
 
 def _without(messages: list[Message], others: list[Message]) -> list[Message]:

@@ -17,7 +17,7 @@ from orchestrator.errors import ConfigError, blaming
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.providers.network.settings import Settings
-from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.bot import Bot, DefaultRate
 from orchestrator.runtime.files import read_text
 from orchestrator.text.verdicts import BACKCHANNELS, Listener
 from turn_events.base import Notice
@@ -42,8 +42,8 @@ _Table = dict[str, Any] | None
 class _BotFile(Struct, forbid_unknown_fields=True):
     instructions: str = ""
     language: str | None = None
-    sample_rate: int = 24_000
-    mic_rate: int = 16_000
+    sample_rate: int = DefaultRate.VOICE
+    mic_rate: int = DefaultRate.MICROPHONE
     backchannels: frozenset[str] = BACKCHANNELS
     messages: dict[Notice, str] = {}
     policy: Policy = field(default_factory=Policy)

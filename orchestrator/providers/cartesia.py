@@ -20,6 +20,7 @@ from orchestrator.providers.network.messages import Json, decoded, merged, to_js
 from orchestrator.providers.network.secrets import Scrub
 from orchestrator.providers.network.settings import Settings
 from orchestrator.providers.network.websocket_service import WebSocketService
+from orchestrator.runtime.bot import DefaultRate
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.ports import Socket
@@ -202,6 +203,7 @@ class Cartesia(WebSocketService, Shared):
     default_env = "CARTESIA_API_KEY"
     reserved = ("model_id", "context_id", "transcript", "continue", "output_format", "flush")
     headers = {"Cartesia-Version": VERSION}  # noqa: RUF012
+    sample_rates = RATES
 
     def __init__(
         self,
@@ -209,7 +211,7 @@ class Cartesia(WebSocketService, Shared):
         *,
         voice: str,
         language: str = "en",
-        sample_rate: int = 24_000,
+        sample_rate: int = DefaultRate.VOICE,
         max_contexts: int | None = None,
         **settings: Unpack[Settings],
     ) -> None:
@@ -222,12 +224,10 @@ class Cartesia(WebSocketService, Shared):
             raise ConfigError("max_contexts must be a whole number, 1 or more")
         self.sample_rate = sample_rate
         self._max_contexts = max_contexts or inf
-        audio = {"container": "raw", "encoding": "pcm_s16le", "sample_rate": sample_rate}
         fields = {
             "model_id": self.model,
             "voice": {"mode": "id", "id": voice.strip()},
             "language": language,
-            "output_format": audio,
             "continue": False,
             "max_buffer_delay_ms": 0,
             "add_timestamps": True,
@@ -242,13 +242,15 @@ class Cartesia(WebSocketService, Shared):
         self._connected()
         return await super().__aenter__()
 
-    async def __call__(self, text: str) -> AsyncGenerator[bytes | WordTiming]:
+    async def __call__(self, text: str, sample_rate: int = 0) -> AsyncGenerator[bytes | WordTiming]:
         """Speak `text` as mono PCM16, with the time at which each word ends.
 
         Raises `ServiceError` if Cartesia reports an error or the connection fails. Closing or
         cancelling the stream cancels this chunk at Cartesia, and disturbs no other.
         """
-        request = {**self._fields, "transcript": storable(text)}
+        rate = int(sample_rate or self.sample_rate)
+        audio = {"container": "raw", "encoding": "pcm_s16le", "sample_rate": rate}
+        request = {**self._fields, "output_format": audio, "transcript": storable(text)}
         places = _Places(text)
         async with self, aclosing(self._connected().answers(request)) as messages:
             async for message in messages:

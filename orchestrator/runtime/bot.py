@@ -4,10 +4,11 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Any, Literal
+from enum import IntEnum
+from functools import cached_property, partial
+from typing import Any, Literal, Self
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -36,6 +37,15 @@ _SETTINGS: dict[str, type] = {
     "listener": Listener,
     "consent": ConsentJudge,
 }
+
+
+class DefaultRate(IntEnum):
+    """A sample rate that nobody chose, so a call may use one that suits it better."""
+
+    VOICE = 24_000
+    MICROPHONE = 16_000
+
+    __repr__ = int.__repr__
 
 
 @dataclass
@@ -72,8 +82,8 @@ class Bot:
     tools: Sequence[Callable[..., Any]] = ()
     moderate: Moderator | None = None
     policy: Policy = field(default_factory=Policy)
-    sample_rate: int = 24_000
-    mic_rate: int = 16_000
+    sample_rate: int = DefaultRate.VOICE
+    mic_rate: int = DefaultRate.MICROPHONE
     language: str = "en"
     messages: Mapping[Notice, str] = field(default_factory=dict)
     listener: Listener = _LISTENER
@@ -99,10 +109,11 @@ class Bot:
             raise ConfigError("a bot has either `realtime`, or `llm` and `asr`, not both")
         if (self.fallback_llm and not self.llm) or (self.fallback_tts and not self.tts):
             raise ConfigError("a fallback needs the service that it stands in for")
-        if self.sample_rate not in RATES or self.mic_rate not in RATES:
+        if int(self.sample_rate) not in RATES or int(self.mic_rate) not in RATES:
             raise ConfigError(f"a sample rate must be from {RATES[0]} to {RATES[-1]}")
         for service in (self.realtime, *self.voices):
-            if (spoken := getattr(service, "sample_rate", self.sample_rate)) != self.sample_rate:
+            spoken = getattr(service, "sample_rate", self.sample_rate)
+            if spoken != self.sample_rate and not _can_speak_at(service, self.sample_rate):
                 raise ConfigError(
                     f"sample_rate is {self.sample_rate}, but a service speaks at {spoken}"
                 )
@@ -143,6 +154,27 @@ class Bot:
     @cached_property
     def voices(self) -> list[Tts]:
         return [tts for tts in (self.tts, self.fallback_tts) if tts]
+
+    def voice(self, number: int) -> Tts:
+        """One of `voices`, speaking at the bot's rate."""
+        tts: Any = self.voices[number]
+        if getattr(tts, "sample_rate", self.sample_rate) != self.sample_rate:
+            return partial(tts, sample_rate=int(self.sample_rate))
+        return self.voices[number]
+
+    def at_rate(self, rate: int) -> Self:
+        """This bot, speaking and listening at `rate` if its services can and none was chosen."""
+        speaks = isinstance(self.sample_rate, DefaultRate) and all(
+            _can_speak_at(it, rate) for it in (self.realtime, *self.voices) if it
+        )
+        listens = isinstance(self.mic_rate, DefaultRate) and all(
+            rate in getattr(it, "mic_rates", ()) for it in (self.realtime, self.asr) if it
+        )
+        return replace(
+            self,
+            sample_rate=rate if speaks else self.sample_rate,
+            mic_rate=rate if listens else self.mic_rate,
+        )
 
     @property
     def health(self) -> dict[str, list[Health]]:
@@ -207,7 +239,7 @@ class Bot:
             version=VERSION,
             policy=msgspec.structs.asdict(self.policy) | {"speculate": self._asks_early},
             traits=traits,
-            sample_rate=self.sample_rate,
+            sample_rate=int(self.sample_rate),
             llms=len(self.llms),
             voices=len(self.voices),
             tools=config.declarations,
@@ -216,6 +248,11 @@ class Bot:
             model=str(getattr(service, "model", "")),
             user=user,
         )
+
+
+def _can_speak_at(service: object, rate: int) -> bool:
+    unchosen = isinstance(getattr(service, "sample_rate", None), DefaultRate)
+    return unchosen and int(rate) in getattr(service, "sample_rates", ())
 
 
 def _check_type(setting: str, value: object, kind: Any) -> None:

@@ -85,7 +85,7 @@ class Cascade:
         chunk = self._ledger.turns[decision.turn].chunks[decision.chunk]
         number = decision.request
         voice = _Voice(number, chunk, self._bot.sample_rate, self._submit)
-        work = self._run(decision, "TTS", self._bot.voices[decision.service], chunk.strip(), voice)
+        work = self._run(decision, "TTS", self._bot.voice(decision.service), chunk.strip(), voice)
         self._wanted[number] = self._supervisor.spawn(work)
 
     def cancel(self, request: int, reason: Reason) -> bool:

@@ -19,7 +19,7 @@ from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import json_lines
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Image, Samples, Speaker
-from orchestrator.runtime.resampling import resampler
+from orchestrator.runtime.resampling import recording_resampler
 from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
 from orchestrator.transports.wav import read_wav
 from turn_events.base import Purpose
@@ -105,7 +105,9 @@ def _fitted(audio: Samples, path: Path, bot: Bot) -> Samples:
     if not bot.needs_mic_rate or audio.rate == bot.input_rate:
         return audio
     need_extra("audio", f"resampling {path} from {audio.rate} to {bot.input_rate} Hz", "soxr")
-    return Samples(resampler(audio.rate, bot.input_rate)(audio.pcm, last=True), bot.input_rate)
+    return Samples(
+        recording_resampler(audio.rate, bot.input_rate)(audio.pcm, last=True), bot.input_rate
+    )
 
 
 def _image(path: Path) -> Image:

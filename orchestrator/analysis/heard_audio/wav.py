@@ -9,7 +9,7 @@ from typing import BinaryIO
 from orchestrator.analysis.heard_audio import Channel, Clip, clips
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.resampling import resampler
+from orchestrator.runtime.resampling import recording_resampler
 from turn_events.log.store import StoredSession
 
 MAX_FRAMES = (2**32 - 45) // 4
@@ -73,7 +73,7 @@ class _Stretch:
 
 
 def _converted(stretch: Iterable[Clip], from_rate: int, to_rate: int) -> Iterator[bytes]:
-    resample = resampler(from_rate, to_rate)
+    resample = recording_resampler(from_rate, to_rate)
     yield from (resample(clip.pcm) for clip in stretch)
     yield resample(b"", last=True)
 

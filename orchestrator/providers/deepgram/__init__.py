@@ -16,6 +16,7 @@ from orchestrator.providers.network.settings import Settings, flat_fields
 from orchestrator.providers.network.websocket import CLOSE_TIMEOUT_S
 from orchestrator.providers.network.websocket_service import WebSocketService
 from orchestrator.providers.segmenter import SILENCE_MS, Heard, checked_silence
+from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Microphone, Socket
 
@@ -35,6 +36,7 @@ class Deepgram(WebSocketService):
     name = "deepgram"
     default_url = "wss://api.deepgram.com/v1/listen"
     default_env = "DEEPGRAM_API_KEY"
+    mic_rates = RATES
     key_prefix = "Token "
     reserved = ("model", *_STREAM_FORMAT)
 

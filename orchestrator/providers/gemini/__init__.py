@@ -9,6 +9,7 @@ from orchestrator.providers.gemini.frames import REPLY_RATE, camel_keys, parse_c
 from orchestrator.providers.network.messages import UNREADABLE, Cause, merged
 from orchestrator.providers.network.settings import Settings, checked_language
 from orchestrator.providers.network.websocket_service import WebSocketService, closed_by
+from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.ports import Setup
 from turn_events.inputs import Traits
 
@@ -52,6 +53,7 @@ class Gemini(WebSocketService):
     name = "gemini"
     traits = TRAITS
     sample_rate = REPLY_RATE
+    mic_rates = RATES
     default_env = "GEMINI_API_KEY"
     key_header = "x-goog-api-key"
     key_prefix = ""

@@ -1,10 +1,11 @@
 """A TTS on this machine. Piper, which it imports, is licensed under the GPL, version 3 or later."""
 
 from collections.abc import AsyncGenerator
+from functools import partial
 
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.local.loading import Worker
-from orchestrator.runtime.bot import RATES
+from orchestrator.runtime.bot import RATES, DefaultRate
 from orchestrator.runtime.extras import need_extra
 from turn_events.inputs import WordTiming
 
@@ -21,22 +22,23 @@ class Piper:
     """
 
     name = "piper"
+    sample_rates = RATES
 
-    def __init__(self, voice: str = DEFAULT_VOICE, *, sample_rate: int = 24_000) -> None:
-        if sample_rate not in RATES:
+    def __init__(self, voice: str = DEFAULT_VOICE, *, sample_rate: int = DefaultRate.VOICE) -> None:
+        if int(sample_rate) not in RATES:
             raise ConfigError(f"sample_rate must be from {RATES[0]} to {RATES[-1]}")
         need_extra("local", "local speech", "piper", "onnx", "huggingface_hub", "soxr")
         from orchestrator.providers.local.piper_model import Synthesizer
 
         self.model = voice.strip()
         self.sample_rate = sample_rate
-        self._synthesizer = Synthesizer(self.model, sample_rate)
+        self._synthesizer = Synthesizer(self.model)
         self._worker = Worker()  # A turn has one chunk at a time here, which bounds its queue.
 
     def __repr__(self) -> str:
         return f"Piper({self.model!r})"
 
-    async def __call__(self, text: str) -> AsyncGenerator[bytes | WordTiming]:
+    async def __call__(self, text: str, sample_rate: int = 0) -> AsyncGenerator[bytes | WordTiming]:
         """Speak `text` as mono PCM16, after the time at which each word ends.
 
         Raises `ServiceError` for over 1,000 characters. If it is cancelled, a synthesis that has
@@ -44,7 +46,8 @@ class Piper:
         """
         if len(text) > MAX_CHARS:
             raise ServiceError("service", f"Piper speaks at most {MAX_CHARS} characters at once")
-        timings, pcm = await self._worker.run(self._synthesizer, text)
+        speak = partial(self._synthesizer, rate=int(sample_rate or self.sample_rate))
+        timings, pcm = await self._worker.run(speak, text)
         for timing in timings:
             yield timing
         yield pcm

@@ -25,20 +25,20 @@ _SETTINGS = SynthesisConfig(volume=0.8)
 
 
 class Synthesizer:
-    def __init__(self, voice: str, rate: int) -> None:
+    def __init__(self, voice: str) -> None:
         path = _find(voice)
-        self._rate = rate
         with loading(voice, "Piper voice"):
             self._voice = PiperVoice.load(path, include_alignments=True)
-            self("1")  # The first run is slow, and shows whether the language's phonemizer works.
+            # The first run is slow, and shows whether the language's phonemizer works.
+            self("1", 8000)
 
-    def __call__(self, text: str) -> tuple[list[WordTiming], bytes]:
+    def __call__(self, text: str, rate: int) -> tuple[list[WordTiming], bytes]:
         text = text.translate(_NOT_TEXT)
         sentences = list(self._voice.synthesize(text, _SETTINGS, include_alignments=True))
         if not sentences:  # Marks alone are a pause. No audio at all would be a failure.
-            return [], bytes(2 * (self._rate // 10))
+            return [], bytes(2 * (rate // 10))
         samples = np.concatenate([sentence.audio_int16_array for sentence in sentences])
-        pcm = soxr.resample(samples, self._voice.config.sample_rate, self._rate).tobytes()
+        pcm = soxr.resample(samples, self._voice.config.sample_rate, rate).tobytes()
         return self._timings(text, sentences), pcm
 
     def _timings(self, text: str, sentences: list[Any]) -> list[WordTiming]:

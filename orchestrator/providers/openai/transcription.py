@@ -22,6 +22,7 @@ from orchestrator.providers.segmenter import (
     checked_silence,
     transcribed,
 )
+from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.ports import Microphone
 
 UPLOAD_TIMEOUT_S = 20
@@ -42,6 +43,7 @@ class OpenAITranscription(OpenAIEndpoint):
     """
 
     path = "/audio/transcriptions"
+    mic_rates = RATES
     reserved = ("file", "response_format")
 
     def __init__(

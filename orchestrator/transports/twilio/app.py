@@ -20,6 +20,7 @@ from starlette.websockets import WebSocket
 
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import Session
 from orchestrator.transports.calls.call import (
     MAX_CALLS,
@@ -32,7 +33,7 @@ from orchestrator.transports.calls.call import (
 from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Dropped, Line
 from orchestrator.transports.serving import BodyTooLarge, read_body
-from orchestrator.transports.twilio.stream import Start, TwilioSpeaker, listen, read_start
+from orchestrator.transports.twilio.stream import RATE, Start, TwilioSpeaker, listen, read_start
 from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
@@ -93,6 +94,9 @@ def twilio_app(
     if idle_ms:
         policy = replace(bot.policy, idle_ms=bot.policy.idle_ms or idle_ms, idle_hang_up=True)
         bot = dataclasses.replace(bot, policy=policy)
+    bot = bot.at_rate(RATE)
+    for rates in ((RATE, bot.input_rate), (bot.sample_rate, RATE)):
+        resampler(*rates)  # The first one imports numpy, which would stall the first call.
     url = checked_url(public_url)
     stream_url = f"wss{url.removeprefix('https')}/media"
     signatures, tickets = _Signatures(auth_token.strip()), _Tickets()

@@ -1,6 +1,5 @@
 """One phone call, as a two-way Twilio Media Stream: base64 mu-law at 8 kHz, in JSON frames."""
 
-import asyncio
 import warnings
 from typing import Annotated, Literal
 
@@ -9,7 +8,7 @@ from msgspec import Meta, Struct
 
 from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import Session
-from orchestrator.transports.calls.audio import PIECE_MS, RemoteMicrophone, RemoteSpeaker
+from orchestrator.transports.calls.audio import RemoteMicrophone, RemoteSpeaker
 from orchestrator.transports.calls.line import Dropped, Line, decode
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -18,9 +17,7 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
 __all__ = ["RATE", "Start", "TwilioSpeaker", "audioop", "listen", "read_start"]
 
 RATE = 8000
-# The resampler's last samples wait for more audio until Twilio has only this much left to play.
-TAIL_MARGIN_S = 0.3
-TAIL_WAIT_S = 0.05
+MARK_MS = 150
 
 
 class MediaFormat(Struct, rename="camel"):
@@ -63,49 +60,30 @@ class TwilioSpeaker(RemoteSpeaker):
         super().__init__(rate)
         self._line = line
         self._stream = stream
-        # A speaker's methods are plain functions, for which anyio has no timer.
-        self._tail_timer: asyncio.TimerHandle | None = None
-        self._restart_filter(0)
+        self._resample = resampler(rate, RATE)
+        self._marked = 0
 
     def on_mark(self, mark: Mark) -> None:
         self.report(*map(int, mark.name.split(":")))
-
-    def _restart_filter(self, position: int) -> None:
-        if self._tail_timer is not None:
-            self._tail_timer.cancel()
-        self._resample = resampler(self.rate, RATE)
-        self._filter_began = self._marked = position
-        self._filtered = 0
+        self._mark_if_due()
 
     def _send_audio(self, pcm: bytes, end: int) -> None:
-        self._send_media(self._resample(pcm))
-        position = self._filter_began + self._filtered * self.rate // RATE * 2
-        if position - self._marked >= self._bytes(PIECE_MS / 2):
-            self._send_mark(position)
-        if self._tail_timer is not None:
-            self._tail_timer.cancel()
-        queued_s = (end - self._with_no_delay.position()) / 2 / self.rate
-        wait = max(TAIL_WAIT_S, queued_s - TAIL_MARGIN_S)
-        self._tail_timer = asyncio.get_running_loop().call_later(wait, self._send_tail, end)
+        if audio := audioop.lin2ulaw(self._resample(pcm), 2):
+            self._line.send(Frame("media", self._stream, media=Media(audio)))
+        self._mark_if_due()
 
-    def _send_tail(self, end: int) -> None:
-        self._send_media(self._resample(b"", last=True))
-        if self._marked < end:
-            self._send_mark(end)
-        self._restart_filter(end)
+    def _mark_if_due(self) -> None:
+        """Marks are `MARK_MS` apart. The audio's end gets one when no other is still to return."""
+        unmarked = self._sent - self._marked
+        if unmarked >= self._bytes(MARK_MS) or (unmarked and self._reported >= self._marked):
+            self._marked = self._sent
+            name = f"{self.stretch}:{self._sent}"
+            self._line.send(Frame("mark", self._stream, mark=Mark(name)))
 
     def _send_clear(self) -> None:
-        self._restart_filter(0)
+        self._resample = resampler(self.rate, RATE)
+        self._marked = 0
         self._line.send(Frame("clear", self._stream))
-
-    def _send_media(self, pcm: bytes) -> None:
-        if pcm:
-            self._filtered += len(pcm) // 2
-            self._line.send(Frame("media", self._stream, media=Media(audioop.lin2ulaw(pcm, 2))))
-
-    def _send_mark(self, position: int) -> None:
-        self._marked = position
-        self._line.send(Frame("mark", self._stream, mark=Mark(f"{self.stretch}:{position}")))
 
 
 async def read_start(line: Line) -> Start:

@@ -177,8 +177,8 @@ def note_threads(monkeypatch, threads):
 
     for model in (silero._Detector, whisper_model.Transcriber, piper_model.Synthesizer):
 
-        def noting(self, given, model=model, work=model.__call__):
+        def noting(self, given, model=model, work=model.__call__, **more):
             threads.setdefault(model, set()).add(threading.current_thread())
-            return work(self, given)
+            return work(self, given, **more)
 
         monkeypatch.setattr(model, "__call__", noting)

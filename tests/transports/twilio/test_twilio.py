@@ -14,7 +14,10 @@ from websockets.exceptions import InvalidStatus
 
 from orchestrator import Bot, ConfigError, ServiceError
 from orchestrator.analysis.summary import summarize
+from orchestrator.testing.cartesia import SimulatedCartesia
+from orchestrator.testing.deepgram import SimulatedDeepgram
 from orchestrator.testing.memory_log import MemoryLog
+from orchestrator.testing.scripted import ScriptedLlm
 from orchestrator.testing.twilio import SimulatedTwilio
 from orchestrator.testing.voice import voice
 from orchestrator.transports.twilio import twilio_app
@@ -23,6 +26,7 @@ from orchestrator.transports.twilio.stream import audioop
 from tests.runtime.harness import Tts, assert_sound
 from tests.transports.talk.bots import STORY, answer, scripted
 from tests.transports.talk.serving import on_loopback
+from turn_events.inputs import MicAudio
 
 KEY = "test-token"
 PUBLIC = "https://voice.example.test/phone"
@@ -63,7 +67,7 @@ async def test_a_call_with_a_barge_in_and_a_goodbye():
         await asyncio.sleep(0.3)
         heard_of_first = ms(call.heard)
         assert call.clears == 1
-        assert call.marks_cleared >= 10
+        assert call.marks_cleared >= 7
         await call.socket.wait_closed()
         assert ms(call.heard) == pytest.approx(heard_of_first + 1200 + 600, abs=1)
         assert call.socket.close_code == 1000
@@ -108,6 +112,32 @@ async def test_every_sample_is_played_before_the_hang_up(rate, piece_ms, gap_ms)
         await call.socket.wait_closed()
         assert ms(call.heard) == pytest.approx(7 * piece_ms, abs=1)
     assert turns(calls)[0].played_bytes == 7 * len(piece)
+
+
+@pytest.mark.parametrize(
+    ("of_bot", "of_tts", "rates"),
+    [
+        ({}, {}, (8000, 8000)),
+        ({"mic_rate": 16_000}, {}, (16_000, 8000)),
+        ({"sample_rate": 24_000}, {}, (8000, 24_000)),
+        ({}, {"sample_rate": 24_000}, (8000, 24_000)),
+        ({"sample_rate": 16_000}, {}, (8000, 16_000)),
+        ({"fallback_tts": Tts()}, {}, (8000, 24_000)),
+    ],
+)
+async def test_a_call_runs_at_8_khz_where_it_can_and_no_rate_was_chosen(of_bot, of_tts, rates):
+    asr, tts = SimulatedDeepgram(["The ferry?"]), SimulatedCartesia()
+    bot = Bot(
+        asr=asr.provider(), llm=ScriptedLlm(["At noon."]), tts=tts.provider(**of_tts), **of_bot
+    )
+    async with exchange(bot) as (twilio, calls), twilio.dial() as call:
+        call.speak(SPEECH)
+        await asyncio.sleep(9)
+    (stored,) = calls.values()
+    heard_at = {it.rate for block in stored.blocks() for it in block if type(it) is MicAudio}
+    assert (*heard_at, stored.start.sample_rate) == rates
+    assert turns(calls)[0].audio_played_ms == pytest.approx(ms(call.heard), abs=2)
+    assert turns(calls)[0].outcome == "completed"
 
 
 async def test_the_caller_hangs_up_after_keys_and_events_that_are_passed_over():

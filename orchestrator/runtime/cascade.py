@@ -67,7 +67,7 @@ class Cascade:
             tools=self._config.declarations,
             purpose=turn.purpose,
         )
-        reply = _Reply(number, request.id, self._submit, bot.moderate)
+        reply = _Reply(number, request.id, self._submit, bot.moderate, Chunker(eager=bool(bot.tts)))
         work = self._run(decision, "LLM", self._llms[decision.service], request, reply)
         self._wanted[number] = self._supervisor.spawn(work)
 
@@ -178,8 +178,8 @@ class _Reply:
     _id: str
     _submit: Callable[[Input], None]
     _moderate: Moderator | None
+    _chunker: Chunker
     _reasoning: ReasoningFilter = field(default_factory=ReasoningFilter)
-    _chunker: Chunker = field(default_factory=Chunker)
 
     async def take(self, piece: LlmOutput) -> None:
         if isinstance(piece, str):

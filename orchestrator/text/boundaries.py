@@ -37,6 +37,15 @@ _GERMAN_QUOTATION = re.compile("„[^“”]*+[“”]")
 
 _QUOTES = {"「": "」", "『": "』", "“": "”", "｢": "｣", "„": "“"}
 _PARTICLES = "とっのをがはもにや"
+_BRACKETS = ("()", "[]", "{}", "（）", "【】", "《》", "〈〉", "［］", "«»")
+_OPEN_SINGLE_QUOTE = re.compile(r"(?<!\S)['‘](?:[^'’]|['’](?=\w))*+\Z")
+_PLAIN_WORD = re.compile(r"[^\W\d_](?:[^\W\d_]|['’-])++")
+# After these, "shop." may go on as "shop.example".
+_ADDRESS_AHEAD = re.compile(
+    r"[@/]|\b(?:e-?mail|mail|address|(?:web)?site|url|link|domain|file|visit|www)\b"
+    r"|\b(?:at|on|to|unter|en) \S+\Z",
+    re.IGNORECASE,
+)
 
 Boundary = Literal["sentence", "clause"]
 
@@ -51,6 +60,32 @@ def in_quotation(head: str) -> bool:
     return any(
         head.rfind(left) > head.rfind(right) or head.count(left) > head.count(right)
         for left, right in _QUOTES.items()
+    )
+
+
+def is_enclosed(text: str) -> bool:
+    """Whether a closing quote or bracket is still to come."""
+    return bool(
+        in_quotation(text)
+        or text.count('"') % 2
+        or _OPEN_SINGLE_QUOTE.search(text)
+        or any(text.count(pair[0]) > text.count(pair[1]) for pair in _BRACKETS)
+    )
+
+
+def ends_plainly(text: str) -> bool:
+    """Whether the last mark can be taken for a sentence's end without seeing what follows."""
+    head, mark = text[:-1], text[-1:]
+    if not mark or mark not in STOPS or mark == "…" or "<" in head or not is_speakable(head):
+        return False
+    word = head.split()[-1]
+    if mark not in ".．":
+        return "/" not in word and word[-1] not in STOPS
+    return bool(
+        _PLAIN_WORD.fullmatch(word)
+        and (len(word) > 2 or word.islower())  # "Ph.D."
+        and not is_shortened(head, "a")
+        and not _ADDRESS_AHEAD.search(head)
     )
 
 

@@ -3,8 +3,10 @@
 from orchestrator.text.boundaries import (
     CANDIDATE,
     classify,
+    ends_plainly,
     forced_cut,
     in_quotation,
+    is_enclosed,
     is_finished,
     is_speakable,
     last_space,
@@ -21,9 +23,14 @@ class Chunker:
 
     A chunk is released by the first letter or digit of the next one, or by `finish`.
     Whitespace between two chunks leads the second.
+
+    If `eager`, a piece that plainly ends a sentence releases it at once. Marks or an emoji that
+    come after all then lead the next chunk, so the split can show in the result.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, eager: bool = False) -> None:
+        self._eager = eager
+        self._enclosed = ""  # What was released within a quote or bracket that is still open.
         self._markdown = MarkdownFilter()
         self._text = ""
         self._first = True
@@ -35,7 +42,11 @@ class Chunker:
 
     def feed(self, text: str) -> list[str]:
         """The chunks that this piece of the reply releases."""
-        return self._take(self._markdown.feed(text))
+        chunks = self._take(self._markdown.feed(text))
+        head = self._text.rstrip()
+        if self._eager and ends_plainly(head) and not is_enclosed(self._enclosed + head):
+            self._cut(len(head), chunks)
+        return chunks
 
     def finish(self) -> list[str]:
         """The chunks that remain at the end of the reply."""
@@ -101,6 +112,9 @@ class Chunker:
         chunk, self._text = self._text[:cut], self._text[cut:]
         if is_speakable(chunk):
             chunks.append(chunk)
+        if self._eager:
+            said = (self._enclosed + chunk)[-2 * MAX_CHARS :]
+            self._enclosed = said if is_enclosed(said) else ""
         self._first = False
         self._scanned = self._clause = self._quoted = 0
         self._horizon = LONG_CHARS if len(self._text) < LONG_CHARS else MAX_CHARS

@@ -73,6 +73,8 @@ class MarkdownFilter:
             self._line_start, self._in_row = True, False
             self._emphasis &= {"**"}  # Only bold is sure enough to outlast its line.
             return "\n", at + 1
+        if text[at] == "!" and self._before.isalnum():  # An exclamation, even before a link.
+            return "!", at + 1
         if text[at] in "![":
             return _link(text, at, final)
         return self._inline(text, at, final)

@@ -158,7 +158,7 @@ async def test_replies_that_return_in_reverse_order_speak_only_the_new_one():
         await call.at(5000)
     assert call.voices == [(2, 1200)]
     assert call.turns[1].timings.first_played == 300_000
-    assert call.reasons(Ignore) == ["barge_in"]
+    assert call.reasons(Ignore) == ["barge_in"] * 2  # Its text, and the sentence.
 
 
 @pytest.mark.parametrize(
@@ -319,7 +319,7 @@ async def test_cases_29_and_31_tags_stay_whole_and_markup_is_not_spoken(tokens, 
 async def test_case_30_chinese_is_spoken_from_its_first_sentence():
     tokens = [1000, "今天天气", 600, "很好。", 30, "明天", *[1000, "会下雨"] * 14]
     async with calling(cascade(Llm(tokens))) as call:
-        assert (await call.cue("go").finished()).timings.first_played == 1_730_000
+        assert (await call.cue("go").finished()).timings.first_played == 1_700_000
 
 
 async def test_synthesis_overlaps_playback_but_runs_only_so_far_ahead():

@@ -124,6 +124,42 @@ def test_the_next_letter_releases_a_sentence():
     assert chunker.feed(" A") == ["Answer 7 is that your order will arrive on Tuesday."]
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["Sure, I can help.", "It's done.", "Hello!", "For 3?", "**Got it.**", "はい。", "मैं यहाँ हूँ।"],
+)
+def test_an_eager_chunker_releases_a_plain_sentence_with_its_last_mark(text):
+    chunker = Chunker(eager=True)
+    assert chunker.feed(text) == [text.strip("*")]
+    assert chunker.feed(" Next") + chunker.finish() == [" Next"]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Ask Dr.| Lee about No.| 5, tape etc.| and plan B.| first",
+        "It is 3.|5 km, at 9 a.|m.| with a Ph.|D.| student",
+        "Write to jo.|smith@shop.|example or see https://a.example/?|q=1",
+        "We are at shop.|example",
+        "The file is called notes.|txt",
+        "He said \"Go.| Now.|\" Then (he left.|) She said 'it's fine.|' Good",
+        "彼は「はい。|」と言った（本当。|）次",
+        "<say>Right now.|</say> Go",
+    ],
+)
+def test_an_eager_chunker_waits_where_the_next_token_matters(marked):
+    chunker, pieces = Chunker(eager=True), marked.split("|")
+    assert [it for piece in pieces for it in chunker.feed(piece)] + chunker.finish() == chunk(
+        pieces
+    )
+
+
+def test_marks_after_an_eager_release_are_never_a_chunk_of_their_own():
+    chunker = Chunker(eager=True)
+    released = [chunker.feed(piece) for piece in ("Great!", "! 😀", " Bye.", '"')]
+    assert [*released, chunker.finish()] == [["Great!"], [], ["! 😀 Bye."], [], []]
+
+
 def test_a_key_with_an_asterisk_does_not_hold_its_sentence_back():
     assert Chunker().feed("Dial *67 first. T") == ["Dial *67 first."]
 
@@ -225,6 +261,14 @@ def test_chunks_are_bounded_speakable_and_independent_of_the_split(text, cuts):
     assert chunk(text) == whole
     assert chunk(text[start:end] for start, end in pairwise(edges)) == whole
     assert all(len(found) <= MAX_CHARS and any(map(str.isalnum, found)) for found in whole)
+
+
+@given(anything)
+def test_an_eager_chunker_loses_no_letter(text):
+    chunker = Chunker(eager=True)
+    chunks = [it for char in text for it in chunker.feed(char)] + chunker.finish()
+    letters = [[*filter(str.isalnum, "".join(it))] for it in (chunks, chunk([text]))]
+    assert letters[0] == letters[1]
 
 
 @given(plain)

@@ -1,9 +1,10 @@
 """HTTP for services: pooled connections, bounded bodies, and every failure a `ServiceError`."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any
+from typing import Any, Self
 
 import anyio
 import httpx2
@@ -19,6 +20,7 @@ from orchestrator.providers.network import (
 )
 from orchestrator.providers.network.messages import Cause
 from orchestrator.providers.network.secrets import safe_url, scrubber
+from orchestrator.runtime.tasks import Supervisor
 from turn_events.base import Failure
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -47,9 +49,33 @@ class HttpService(Shared):
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
         self._transport = _open_transport(self.url)
+        self._tasks = Supervisor()
+        self._connecting: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        self._connect_ahead()
+        return await super().__aenter__()
+
+    def _connect_ahead(self) -> None:
+        """Spare the next request a TLS handshake. Without TLS there is little to gain."""
+        if self.url.scheme == "https" and (self._connecting is None or self._connecting.done()):
+            self._connecting = self._tasks.spawn(self._ask_for_options())
+
+    async def _ask_for_options(self) -> None:
+        """A pool connects only for a request. This one does nothing, and any answer will do."""
+        request = self._prepare("OPTIONS", self.url)
+        with (
+            suppress(ServiceError, httpx2.RequestError, OSError),
+            anyio.move_on_after(CONNECT_TIMEOUT_S),
+        ):
+            async with aclosing(await self._transport.handle_async_request(request)) as reply:
+                await read_body(reply, _MAX_ERROR_BYTES)
 
     async def _close(self) -> None:
-        await self._transport.aclose()
+        closing, self._tasks, self._connecting = self._tasks, Supervisor(), None
+        await closing.stop()
+        if not self._users:  # A session may have entered meanwhile.
+            await self._transport.aclose()
 
     def explain(self, body: bytes) -> str:
         """The cause that the body of an error status gives."""
@@ -63,20 +89,32 @@ class HttpService(Shared):
 
         A `ServiceError` raised inside gains the URL and is scrubbed. Leaving early hangs up.
         """
-        all_headers = {**self._headers, **(headers or {})}
-        request = httpx2.Request(
-            method, url, headers=all_headers, extensions={"timeout": _TIMEOUT}, **body
-        )
-        if url.userinfo:
-            request = next(httpx2.BasicAuth(url.username, url.password).auth_flow(request))
+        request = self._prepare(method, url, headers, **body)
+        await super().__aenter__()
         try:
-            async with self, aclosing(await self._transport.handle_async_request(request)) as reply:
+            async with aclosing(await self._transport.handle_async_request(request)) as reply:
                 if not reply.is_success:
                     raise await self._refusal(reply)
                 yield reply
         except (ServiceError, httpx2.RequestError, OSError) as error:
             known = error if isinstance(error, ServiceError) else ServiceError(*_classify(error))
             raise known.reworded(self.scrub(f"{safe_url(str(url))}: {known}")) from None
+        except (asyncio.CancelledError, GeneratorExit):
+            self._connect_ahead()  # Hanging up has cost the pool a connection.
+            raise
+        finally:
+            await super().__aexit__()
+
+    def _prepare(
+        self, method: str, url: httpx2.URL, headers: Mapping[str, str] | None = None, **body: Any
+    ) -> httpx2.Request:
+        all_headers = {**self._headers, **(headers or {})}
+        request = httpx2.Request(
+            method, url, headers=all_headers, extensions={"timeout": _TIMEOUT}, **body
+        )
+        if url.userinfo:
+            request = next(httpx2.BasicAuth(url.username, url.password).auth_flow(request))
+        return request
 
     async def _refusal(self, response: httpx2.Response) -> ServiceError:
         status = response.status_code

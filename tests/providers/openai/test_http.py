@@ -1,11 +1,14 @@
 import asyncio
 import logging
+import ssl
 import subprocess
 import sys
 import time
 from email.utils import formatdate
+from functools import partial
 
 import pytest
+import trustme
 
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.network.http import MAX_BODY_BYTES, HttpService, read_documents
@@ -201,3 +204,40 @@ def test_the_realtime_codec_needs_no_network_library():
     code = "import sys, orchestrator.providers.openai.realtime; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"httpx2", "websockets"} & set(modules)
+
+
+def test_a_tls_connection_is_ready_for_the_first_request_and_after_a_hang_up(tmp_path, monkeypatch):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    monkeypatch.setattr(asyncio, "start_server", partial(asyncio.start_server, ssl=tls))
+    seen = []
+
+    async def handle(exchange):
+        seen.append((exchange.method, exchange.client_port))
+        if exchange.method == "POST":
+            await exchange.client_left.wait()
+        exchange.respond(405, "text/plain", b"no")
+
+    async def until_seen(count):
+        while len(seen) < count:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.2)  # For the answer to be read.
+
+    async def run():
+        async with (
+            asyncio.timeout(20),
+            serve_http(handle) as url,
+            HttpService(url.replace("http", "https"), KEY) as service,
+        ):
+            for count in (1, 3):
+                await until_seen(count)
+                asking = asyncio.create_task(fetch(service))
+                await until_seen(count + 1)
+                asking.cancel()
+
+    asyncio.run(run())
+    methods, ports = zip(*seen[:4], strict=True)
+    assert methods == ("OPTIONS", "POST", "OPTIONS", "POST")
+    assert ports[0] == ports[1] != ports[2] == ports[3]

@@ -235,3 +235,27 @@ async def test_what_a_client_leaves_unread_is_bounded(text_chars):
         async with dial(url) as socket:
             assert "ready" in await socket.recv()
             socket.transport.abort()
+
+
+async def test_frames_that_the_application_has_not_read_stay_in_the_network():
+    reading, sizes = asyncio.Event(), []
+
+    async def app(scope, receive, send):
+        await receive()
+        await send({"type": "websocket.accept"})
+        await reading.wait()
+        while data := (await receive()).get("bytes"):
+            sizes.append(len(data))
+
+    async def send_all():
+        for _ in range(1000):
+            await socket.send(bytes(30_000))
+
+    async with on_loopback(app) as url, dial(url) as socket:
+        sending = asyncio.create_task(send_all())
+        await asyncio.sleep(5)
+        assert not sending.done()
+        reading.set()
+        await sending
+        await asyncio.sleep(1)
+    assert sizes == [30_000] * 1000

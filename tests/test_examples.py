@@ -1,12 +1,15 @@
 import asyncio
+import os
 import runpy
 import sys
 from datetime import date
 from pathlib import Path
 
 import pytest
+from twilio.request_validator import RequestValidator
 
-from orchestrator import Bot, Session
+from orchestrator import Bot, Session, open_session
+from orchestrator.analysis.summary import summarize
 from orchestrator.providers.cartesia import Cartesia
 from orchestrator.providers.deepgram import Deepgram
 from orchestrator.testing.cartesia import SimulatedCartesia, Speech
@@ -14,12 +17,14 @@ from orchestrator.testing.deepgram import SimulatedDeepgram
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.openai import ChatReply, SimulatedOpenAI
-from orchestrator.testing.voice import voices_in
+from orchestrator.testing.twilio import SimulatedTwilio
+from orchestrator.testing.voice import voice, voices_in
 from orchestrator.transports.wav import read_wav
 from tests.providers.microphone import quiet, sound, speak
 from tests.runtime.harness import assert_sound, calling
 
 COMMENTATOR = str(Path(__file__).parents[1] / "examples" / "commentator.py")
+PHONE = str(Path(__file__).parents[1] / "examples" / "phone.py")
 RESERVATION = str(Path(__file__).parents[1] / "examples" / "reservation.py")
 
 
@@ -102,3 +107,41 @@ async def test_a_table_is_booked_only_after_a_plain_yes(answer, booked, monkeypa
         answer,
         "承知しました。",
     ]
+
+
+def test_the_phone_bot_finishes_an_open_call_after_sigterm(tmp_path):
+    asr = SimulatedDeepgram(["Are you open today?"], api_key="key")
+    llm = SimulatedOpenAI([ChatReply("We are.")], api_key="key")
+    tts = SimulatedCartesia([Speech(word_ms=100)], api_key="key")
+    public = "https://voice.example.test"
+
+    async def call(process):
+        url = (await process.stdout.readline()).split()[-1].decode()
+        twilio = SimulatedTwilio(url, public, RequestValidator("key").compute_signature)
+        async with twilio.dial() as phone:
+            phone.speak(voice(1, 600, 8000))
+            process.terminate()
+            while len(phone.heard) < 200 * 16:
+                await asyncio.sleep(0.05)
+        assert await process.wait() == 0
+
+    async def run():
+        async with asr.serve() as asr_url, llm.serve() as llm_url, tts.serve() as tts_url:
+            keys = ("DEEPGRAM_API_KEY", "OPENAI_API_KEY", "CARTESIA_API_KEY", "TWILIO_AUTH_TOKEN")
+            env = os.environ | dict.fromkeys(keys, "key") | {"CARTESIA_VOICE": "any"}
+            env |= {"DEEPGRAM_URL": asr_url, "OPENAI_BASE_URL": llm_url, "CARTESIA_URL": tts_url}
+            env |= {"PUBLIC_URL": public, "HOST": "127.0.0.1", "PORT": "0"}
+            process = await asyncio.create_subprocess_exec(
+                sys.executable, PHONE, cwd=tmp_path, env=env, stdout=asyncio.subprocess.PIPE
+            )
+            try:
+                await asyncio.wait_for(call(process), 60)
+            finally:
+                if process.returncode is None:
+                    process.kill()
+
+    asyncio.run(run())
+    stored = open_session(tmp_path / "calls.db")
+    assert_sound(stored)
+    assert stored.start.sample_rate == 8000
+    assert [turn.text for turn in summarize(stored).turns.values()][-1] == "We are."

@@ -19,6 +19,7 @@ from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.providers.network.settings import Settings
 from orchestrator.runtime.bot import Bot, DefaultRate
 from orchestrator.runtime.files import read_text
+from orchestrator.runtime.vad.silero import Silero
 from orchestrator.text.verdicts import BACKCHANNELS, Listener
 from turn_events.base import Notice
 
@@ -49,6 +50,7 @@ class _BotFile(Struct, forbid_unknown_fields=True):
     policy: Policy = field(default_factory=Policy)
     realtime: _Table = None
     asr: _Table = None
+    vad: dict[str, Any] | bool = True
     llm: _Table = None
     tts: _Table = None
     fallback_llm: _Table = None
@@ -73,9 +75,12 @@ def _build(file: _BotFile) -> Bot:
     shared: dict[str, Any] = {"sample_rate": file.sample_rate}
     if file.language is not None:
         shared["language"] = file.language.strip().lower()
+    with blaming("[vad]", msgspec.ValidationError):
+        vad = file.vad if isinstance(file.vad, bool) else _made(Silero, file.vad, {})
     return Bot(
         instructions=file.instructions,
         mic_rate=file.mic_rate,
+        vad=vad,
         listener=Listener(file.backchannels),
         messages=file.messages,
         policy=file.policy,

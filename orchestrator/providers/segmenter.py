@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
-from math import ceil, hypot, sqrt
-from typing import Protocol
+from inspect import isawaitable
+from math import ceil
 
 import anyio
 from msgspec import Struct
@@ -11,12 +11,12 @@ from msgspec import Struct
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.lifetimes import Report, relayed
 from orchestrator.runtime.groups import task_group
-from orchestrator.runtime.ports import Microphone
+from orchestrator.runtime.ports import Microphone, Vad
+from orchestrator.runtime.vad.stretches import MIN_SPEECH_MS, Stretches, level
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
 WINDOW_MS = 20
 PRE_ROLL_MS = 300
-MIN_SPEECH_MS = 80
 SILENCE_MS = 500
 MAX_SPEECH_MS = 30_000
 MAX_WAITING = 32
@@ -41,15 +41,9 @@ class Utterance(Struct, frozen=True):
 Found = SpeechStarted | Utterance
 
 
-class Detector(Protocol):
-    """Says of each window of one stream, in order, whether it holds speech."""
-
-    window_ms: int
-
-    def __call__(self, window: bytes, /) -> bool: ...
-
-
 class LevelDetector:
+    """A `Vad` that needs no model."""
+
     window_ms = WINDOW_MS
 
     def __init__(self, rate: int) -> None:
@@ -57,13 +51,10 @@ class LevelDetector:
         self._levels: deque[float] = deque(maxlen=_NOISE_MEMORY_MS // WINDOW_MS)
 
     def __call__(self, window: bytes) -> bool:
-        samples = memoryview(window).cast("h")[:: self._stride].tolist()
-        offset = sum(samples) / len(samples)
-        level = sqrt(max(0, hypot(*samples) ** 2 / len(samples) - offset**2))
-        self._levels.append(level)
-        if level < _NEVER_SPEECH:
+        self._levels.append(loudness := level(window, self._stride))
+        if loudness < _NEVER_SPEECH:
             return False
-        return level >= _ALWAYS_SPEECH or level > _OVER_NOISE * min(self._levels)
+        return loudness >= _ALWAYS_SPEECH or loudness > _OVER_NOISE * min(self._levels)
 
 
 def checked_silence(silence_ms: int) -> int:
@@ -75,66 +66,44 @@ def checked_silence(silence_ms: int) -> int:
 class Segmenter:
     """Its cuts do not depend on how the audio is split into frames."""
 
-    def __init__(
-        self, rate: int, silence_ms: int = SILENCE_MS, detector: Detector | None = None
-    ) -> None:
-        self._rate = rate
-        self._silence_ms = silence_ms
-        self._is_speech = detector or LevelDetector(rate)
-        window_ms = self._is_speech.window_ms
-        self._window_samples = rate * window_ms // 1000
-        self._rest = b""
-        self._windows = 0
-        self._recent: deque[bytes] = deque(maxlen=ceil((PRE_ROLL_MS + MIN_SPEECH_MS) / window_ms))
+    def __init__(self, rate: int, silence_ms: int = SILENCE_MS, vad: Vad | None = None) -> None:
+        vad = vad or LevelDetector
+        self._detector = vad(rate)
+        self._stretches = Stretches(rate, vad, silence_ms)
+        windows = ceil((PRE_ROLL_MS + MIN_SPEECH_MS) / self._stretches.window_ms)
+        self._recent: deque[bytes] = deque(maxlen=windows)
         self._speech: list[bytes] = []
-        self._loud_run = 0
-        self._start_ms = self._end_ms = 0
 
-    def feed(self, frame: bytes) -> list[Found]:
+    async def feed(self, frame: bytes) -> list[Found]:
         """What this frame of mono PCM16 begins and ends. An empty one ends any speech now."""
         if not frame:
             return [self._cut()] if self._speech else []
-        audio = self._rest + frame
-        size = 2 * self._window_samples
-        whole = len(audio) - len(audio) % size
-        self._rest = audio[whole:]
-        found = (self._take(audio[at : at + size]) for at in range(0, whole, size))
+        found = [await self._take(window) for window in self._stretches.windows(frame)]
         return [event for event in found if event is not None]
 
-    def _take(self, window: bytes) -> Found | None:
-        self._windows += 1
-        loud = self._is_speech(window)
-        if not self._speech:
-            return self._await_speech(window, loud)
-        self._speech.append(window)
-        now = self._ms(self._windows)
-        if loud:
-            self._end_ms = now
-        is_over = now - self._end_ms >= self._silence_ms or now - self._start_ms >= MAX_SPEECH_MS
-        return self._cut() if is_over else None
-
-    def _await_speech(self, window: bytes, loud: bool) -> SpeechStarted | None:
+    async def _take(self, window: bytes) -> Found | None:
+        stretches, verdict = self._stretches, self._detector(window)
+        found = stretches.take(window, await verdict if isawaitable(verdict) else verdict)
+        if self._speech:
+            self._speech.append(window)
+            is_over = found or stretches.now_ms - stretches.start_ms >= MAX_SPEECH_MS
+            return self._cut() if is_over else None
         self._recent.append(window)
-        self._loud_run = self._loud_run + 1 if loud else 0
-        if self._loud_run * self._is_speech.window_ms < MIN_SPEECH_MS:
+        if not found:
             return None
-        self._start_ms = self._ms(self._windows - self._loud_run)
-        self._end_ms = self._ms(self._windows)
-        self._speech, self._loud_run = list(self._recent), 0
+        self._speech = list(self._recent)
         self._recent.clear()
         return SpeechStarted()
 
     def _cut(self) -> Utterance:
+        self._stretches.end()
         pcm, self._speech = b"".join(self._speech), []
-        return Utterance(pcm, self._start_ms, self._end_ms)
-
-    def _ms(self, windows: int) -> int:
-        return windows * self._window_samples * 1000 // self._rate
+        return Utterance(pcm, self._stretches.start_ms, self._stretches.end_ms)
 
 
 def transcribed(
     microphone: Microphone,
-    segment: Callable[[bytes], Awaitable[list[Found]]],
+    segmenter: Segmenter,
     transcribe: Callable[[bytes], Awaitable[str]],
     timeout_s: int,
 ) -> AsyncGenerator[Heard]:
@@ -154,7 +123,7 @@ def transcribed(
         async with queue, waiting, task_group() as group:
             group.start_soon(write_down, waiting, report)
             async for frame in microphone:
-                for found in await segment(frame):
+                for found in await segmenter.feed(frame):
                     if queue.statistics().current_buffer_used == MAX_WAITING:
                         raise ServiceError("timeout", f"over {MAX_WAITING} utterances are waiting")
                     if isinstance(found, Utterance):

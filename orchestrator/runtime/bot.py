@@ -16,9 +16,10 @@ import msgspec
 from orchestrator.core.policy import Policy, read_policy
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.health import Health
-from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts
+from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts, Vad
 from orchestrator.runtime.probes import health_of
 from orchestrator.runtime.tools import Tool
+from orchestrator.runtime.vad.silero import default_vad
 from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.messages import MESSAGES
 from orchestrator.text.verdicts import Listener
@@ -74,6 +75,7 @@ class Bot:
     instructions: str = ""
     realtime: Realtime | None = None
     asr: Asr | None = None
+    vad: Vad | bool = True
     llm: Llm | None = None
     tts: Tts | None = None
     fallback_llm: Llm | None = None
@@ -104,6 +106,8 @@ class Bot:
                 raise ConfigError(
                     f"{setting} must be a function or a provider, not {type(value).__name__}"
                 )
+        if not (isinstance(self.vad, bool) or (callable(self.vad) and self.asr)):
+            raise ConfigError("vad must be True, False, or a voice detector for the bot's `asr`")
         _check_type("messages", dict(self.messages), dict[Notice, str])
         if self.realtime and (self.llm or self.asr):
             raise ConfigError("a bot has either `realtime`, or `llm` and `asr`, not both")
@@ -155,6 +159,13 @@ class Bot:
     def voices(self) -> list[Tts]:
         return [tts for tts in (self.tts, self.fallback_tts) if tts]
 
+    @cached_property
+    def voice_detector(self) -> Vad | None:
+        """What stands in front of the ASR: by default Silero, where that is installed."""
+        if self.vad is True:
+            return default_vad() if self.asr else None
+        return self.vad or None
+
     def voice(self, number: int) -> Tts:
         """One of `voices`, speaking at the bot's rate."""
         tts: Any = self.voices[number]
@@ -204,7 +215,7 @@ class Bot:
         service raises, or entering is cancelled, those already entered are left first.
         """
         async with AsyncExitStack() as stack:
-            for service in self.services:
+            for service in (*self.services, self.voice_detector):
                 if isinstance(service, AbstractAsyncContextManager):
                     await stack.enter_async_context(service)
             yield

@@ -27,6 +27,8 @@ from orchestrator.runtime.subscriptions import Subscribers
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.transcripts import TranscriptContexts
+from orchestrator.runtime.vad.front import PAUSE_MS, VadFront
+from orchestrator.runtime.vad.reports import SpeechReports
 from orchestrator.runtime.waiting import Changes, TurnHandle
 from orchestrator.text.heard import heard_prefix
 from orchestrator.text.messages import SAY_EXACTLY
@@ -97,8 +99,16 @@ class Call:
             self._realtime = RealtimeConnection(
                 bot.realtime, self._setup, bot.policy.reconnects, self.submit
             )
-        self._recognizer = Recognizer(bot.asr, bot.mic_rate, self.submit) if bot.asr else None
-        self.mic = MicInput(self.append, self._realtime, self._recognizer, start.traits.has_ids)
+        reports = SpeechReports(self.submit)
+        from_asr = reports.from_asr if bot.voice_detector else self.submit
+        self._recognizer = Recognizer(bot.asr, bot.mic_rate, from_asr) if bot.asr else None
+        to_asr = self._recognizer.feed if self._recognizer else None
+        self._vad = None
+        if to_asr and bot.voice_detector:
+            pause_ms = getattr(bot.asr, "pause_ms", PAUSE_MS)
+            self._vad = VadFront(bot.voice_detector, bot.mic_rate, pause_ms, reports, to_asr)
+            to_asr = self._vad.feed
+        self.mic = MicInput(self.append, self._realtime, to_asr, start.traits.has_ids)
 
     def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
@@ -109,6 +119,8 @@ class Call:
             health.tend(self._supervisor)
         if self._recognizer:
             self._supervisor.spawn(self._recognizer.run())
+        if self._vad:
+            self._supervisor.spawn(self._vad.run())
         if self._realtime:
             self._supervisor.spawn(self._realtime.run())
         else:
@@ -194,8 +206,7 @@ class Call:
         """No more of this speech is coming: have it transcribed and answered now."""
         self.mic.flush()
         self._tell(ports.AudioEnd())
-        if self._recognizer:
-            self._recognizer.feed(b"")
+        self.mic.ask_for_final()
 
     def status(self) -> Status:
         state = self.state

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from orchestrator.runtime.ports import Samples
 from orchestrator.runtime.realtime import RealtimeConnection
-from orchestrator.runtime.recognizer import Recognizer
 from turn_events.base import Input
 from turn_events.inputs import MicAudio
 
@@ -30,13 +29,13 @@ class MicInput:
         self,
         append: Callable[[Input, bytes], None],
         realtime: RealtimeConnection | None,
-        recognizer: Recognizer | None,
+        to_asr: Callable[[bytes], None] | None,
         has_ids: bool,
     ) -> None:
         self.open = True
         self._append = append
         self._realtime = realtime
-        self._recognizer = recognizer
+        self._to_asr = to_asr
         self._piece_ms = PIECE_MS if has_ids else LEVEL_PIECE_MS
         self._held: list[bytes] = []
         self._rate = self._held_bytes = self._piece_bytes = 0
@@ -58,8 +57,12 @@ class MicInput:
         if self._held_bytes >= self._piece_bytes:
             self._log_piece(0)
             self._piece_bytes = rate * self._piece_ms // 500
-        if self._recognizer:
-            self._recognizer.feed(pcm)
+        if self._to_asr:
+            self._to_asr(pcm)
+
+    def ask_for_final(self) -> None:
+        if self._to_asr:
+            self._to_asr(b"")
 
     def flush(self) -> None:
         """Log what is held. The next frame is logged at once, so a start is never late."""

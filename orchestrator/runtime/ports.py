@@ -101,6 +101,10 @@ LlmOutput = str | Tagged | Thinking | ToolCall | Usage
 Llm = Callable[[Request], AsyncIterator[LlmOutput]]
 Moderator = Callable[[str], bool | Awaitable[bool]]
 Tts = Callable[[str], AsyncIterator[bytes | WordTiming]]
+Detector = Callable[[bytes], bool | Awaitable[bool]]
+"""Says of each window of one microphone, in order, whether it holds speech."""
+Vad = Callable[[int], Detector]
+"""Makes a `Detector` for a sample rate. Windows are 32 ms, unless it has a `window_ms`."""
 Asr = Callable[[Microphone], AsyncIterator[SpeechStarted | SpeechEnded | UserText]]
 
 

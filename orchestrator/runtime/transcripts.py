@@ -21,6 +21,8 @@ TRANSCRIPT_LAG_MS = 700
 KNOCK_MS = range(40, 201)
 # A partial that begins this much later than the one before is of other speech.
 LATER_SPEECH_MS = 500
+# Speech that goes on this soon, with no final between, is judged by how it first began.
+DIP_MS = 400
 
 
 @dataclass
@@ -36,10 +38,12 @@ class TranscriptContexts:
     _started_since_text: bool = False
 
     def speech_started(self) -> None:
-        self._at_start = self._playing(DETECTOR_LAG_MS)
         floor, wait = self._state.floor, self._state.policy.final_wait_ms * MS
         if not floor.taken and self._now() > floor.ended_at + wait:
             self._starts = 0  # No final is to come for the speech before.
+        dip = floor.final_owed and self._now() < floor.ended_at + DIP_MS * MS
+        if not (dip and self._at_start):
+            self._at_start = self._playing(DETECTOR_LAG_MS)
         self._starts += 1
         self._started_since_text = True
 

@@ -1,4 +1,7 @@
-"""Turns Deepgram's results into speech that begins, has words and ends, each of them once."""
+"""Turns Deepgram's results into speech that begins, has words and ends, each of them once.
+
+Its `speech_final` is only a silence timer, so it ends the speech and not the user's turn.
+"""
 
 from msgspec import Struct, json
 
@@ -91,29 +94,29 @@ class DeepgramCodec:
         if text:
             words = best.words or [_Word(result.start, end)]
             out += self._start(_ms(words[-1].end))
-            heard = self._after_held(UserText(text, final, ends, _ms(words[0].start)))
+            heard = self._after_held(UserText(text, final, audio_ms=_ms(words[0].start)), ends)
             out += [*self.close(), heard] if ends else [heard]
-        elif ends and self._finalizing:
-            out.append(self._last_final())
+        elif ends and (self._finalizing or result.from_finalize):
+            out += [*self.close(), self._last_final()]
         if ends or _ms(end) - self._latest_ms >= STALE_MS:
             out += self._end()
         self._finalizing &= not final
         return out
 
-    def _after_held(self, heard: UserText) -> UserText:
+    def _after_held(self, heard: UserText, ends: bool) -> UserText:
         """Deepgram may cut a final anywhere, and the "Yes" of "Yes, but" is no backchannel."""
         if self._held:
             heard.text = join_finals(self._held.text, heard.text) if heard.text else self._held.text
             heard.audio_ms = self._held.audio_ms
         if heard.final:
             self._held = None
-            if not heard.end_of_turn and len(heard.text) <= HELD_CHARS:
+            if not ends and len(heard.text) <= HELD_CHARS:
                 self._held, heard.final = heard, False
         return heard
 
     def _last_final(self) -> UserText:
         """Even an empty one says that no more words are due."""
-        return self._after_held(UserText("", end_of_turn=True))
+        return self._after_held(UserText(""), ends=True)
 
     def _start(self, at_ms: int) -> list[Output]:
         self._latest_ms = max(self._latest_ms, at_ms)

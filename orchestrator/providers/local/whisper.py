@@ -4,9 +4,17 @@ from collections.abc import AsyncGenerator
 from functools import partial
 
 from orchestrator.providers.local.loading import Worker
-from orchestrator.providers.segmenter import SILENCE_MS, Heard, checked_silence, transcribed
+from orchestrator.providers.segmenter import (
+    SILENCE_MS,
+    Heard,
+    Segmenter,
+    checked_silence,
+    transcribed,
+)
+from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import Microphone
+from orchestrator.runtime.vad.silero import default_vad
 
 DEFAULT_MODEL = "openai/whisper-base"
 TRANSCRIBE_TIMEOUT_S = 120
@@ -22,6 +30,7 @@ class Whisper:
     """
 
     name = "whisper"
+    mic_rates = RATES
 
     def __init__(
         self,
@@ -31,18 +40,13 @@ class Whisper:
         silence_ms: int = SILENCE_MS,
         device: str = "cpu",
     ) -> None:
-        self._silence_ms = checked_silence(silence_ms)
+        self.pause_ms = checked_silence(silence_ms)
         need_extra("local", "local speech", "faster_whisper", "safetensors", "soxr")
-        from orchestrator.providers.local.silero import Silero
         from orchestrator.providers.local.whisper_model import Transcriber
 
         self.model = model.strip()
         self._transcriber = Transcriber(self.model, language, device)
-        self._silero = Silero()
-        # A call has one job at a time in each, which bounds their queues. They are apart so that
-        # a barge-in is not held up by a transcription.
-        self._detecting = Worker()
-        self._transcribing = Worker()
+        self._worker = Worker()  # A call has one job at a time here, which bounds its queue.
 
     def __repr__(self) -> str:
         return f"Whisper({self.model!r})"
@@ -53,7 +57,6 @@ class Whisper:
         Each utterance gets one final, in spoken order. Raises `ServiceError` if one takes over
         120 s, or if over 32 are waiting.
         """
-        feed = self._silero.stream(microphone.rate, self._silence_ms)
-        segment = partial(self._detecting.run, feed)
-        transcribe = partial(self._transcribing.run, self._transcriber)
-        return transcribed(microphone, segment, transcribe, TRANSCRIBE_TIMEOUT_S)
+        segmenter = Segmenter(microphone.rate, self.pause_ms, default_vad())
+        transcribe = partial(self._worker.run, partial(self._transcriber, microphone.rate))
+        return transcribed(microphone, segmenter, transcribe, TRANSCRIBE_TIMEOUT_S)

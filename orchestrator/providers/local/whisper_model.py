@@ -5,9 +5,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import soxr
 from faster_whisper import WhisperModel, download_model
 from huggingface_hub import snapshot_download
-from numpy.typing import NDArray
 
 from orchestrator.errors import ConfigError
 from orchestrator.providers.local.loading import fetching, loading
@@ -21,10 +21,6 @@ _SPARE_TOKENS = 16
 _FILES = ["*config.json", "tokenizer.json", "vocabulary.*", "model.bin", "model.safetensors"]
 
 
-def as_floats(pcm: bytes) -> NDArray[np.float32]:
-    return np.frombuffer(pcm, np.int16).astype(np.float32) / np.float32(32768)
-
-
 class Transcriber:
     def __init__(self, model: str, language: str | None, device: str) -> None:
         folder = _find(model)
@@ -34,15 +30,16 @@ class Transcriber:
         if self._language not in (None, *self._model.supported_languages):
             raise ConfigError(f"{model} has no language {language!r}: give a code such as en")
 
-    def __call__(self, pcm: bytes) -> str:
+    def __call__(self, rate: int, pcm: bytes) -> str:
+        samples = soxr.resample(np.frombuffer(pcm, np.int16) / np.float32(32768), rate, RATE)
         segments, _ = self._model.transcribe(
-            as_floats(pcm),
+            samples,
             language=self._language,
             beam_size=1,
             temperature=0,
             without_timestamps=True,
             condition_on_previous_text=False,
-            max_new_tokens=_SPARE_TOKENS + _TOKENS_A_SECOND * min(30, len(pcm) // (2 * RATE) + 1),
+            max_new_tokens=_SPARE_TOKENS + _TOKENS_A_SECOND * min(30, len(samples) // RATE + 1),
         )
         return "".join(segment.text for segment in segments)
 

@@ -16,7 +16,6 @@ from orchestrator.providers.openai.endpoint import DONE, Answer, OpenAIEndpoint,
 from orchestrator.providers.openai.protocol import takes_languages
 from orchestrator.providers.segmenter import (
     SILENCE_MS,
-    Found,
     Heard,
     Segmenter,
     checked_silence,
@@ -55,7 +54,7 @@ class OpenAITranscription(OpenAIEndpoint):
         **settings: Unpack[Settings],
     ) -> None:
         super().__init__(model, **settings)
-        self._silence_ms = checked_silence(silence_ms)
+        self.pause_ms = checked_silence(silence_ms)
         key = "languages[]" if takes_languages(self.model) else "language"
         named = {key: language} if language else {}
         self._fields = flat_fields(self.with_options(response_format="json", **named))
@@ -66,13 +65,9 @@ class OpenAITranscription(OpenAIEndpoint):
         Each utterance gets one final, in spoken order. Raises `ServiceError` if an upload fails or
         takes over 20 s, or if over 32 utterances are waiting.
         """
-        segmenter = Segmenter(microphone.rate, self._silence_ms)
-
-        async def segment(frame: bytes) -> list[Found]:
-            return segmenter.feed(frame)
-
+        segmenter = Segmenter(microphone.rate, self.pause_ms)
         transcribe = partial(self._transcribe, microphone.rate)
-        return transcribed(microphone, segment, transcribe, UPLOAD_TIMEOUT_S)
+        return transcribed(microphone, segmenter, transcribe, UPLOAD_TIMEOUT_S)
 
     async def _transcribe(self, rate: int, pcm: bytes) -> str:
         files = {"file": ("speech.wav", _as_wav(pcm, rate), "audio/wav")}

@@ -16,7 +16,7 @@ from tests.runtime.harness import Llm, calling, cascade
 from turn_events import Fault, SpeechEnded, SpeechStarted, UserText
 
 LONG = "Reply 1 goes on for a good many words before it comes to an end."
-NO_MORE = UserText("", end_of_turn=True)
+NO_MORE = UserText("")
 
 
 def result(text, start, end, heard_to=None, **flags):
@@ -49,21 +49,21 @@ def test_an_utterance_with_several_finals_begins_and_ends_once():
         [SpeechStarted(), UserText("a", final=False, audio_ms=1000)],
         [UserText("a table", final=False, audio_ms=1000)],
         [UserText(f"a table {LONG}", audio_ms=1000)],
-        [SpeechEnded(3000), UserText("for two", end_of_turn=True, audio_ms=2000)],
+        [SpeechEnded(3000), UserText("for two", audio_ms=2000)],
         *[[]] * 3,
     ]
 
 
 def test_only_the_utterance_end_of_the_latest_words_ends_speech():
     outputs = decoded(result("yes", 4, 5, is_final=True), *map(utterance_end, (-1, 3, 5, 5)))
-    ending = [SpeechEnded(5000), UserText("yes", end_of_turn=True, audio_ms=4000)]
+    ending = [SpeechEnded(5000), UserText("yes", audio_ms=4000)]
     assert outputs[1:] == [[], [], ending, []]
 
 
 def test_a_short_final_is_judged_with_the_words_that_follow():
     ending = result("違います", 2, 3, is_final=True, speech_final=True)
     outputs = decoded(result("はい、", 1, 2, is_final=True), ending)
-    assert outputs[1][1] == UserText("はい、違います", end_of_turn=True, audio_ms=1000)
+    assert outputs[1][1] == UserText("はい、違います", audio_ms=1000)
 
 
 def test_a_partial_that_is_left_hanging_is_finalized():
@@ -76,7 +76,7 @@ def test_a_partial_that_is_left_hanging_is_finalized():
     )[1:] == [
         [UserText("yes", final=False, audio_ms=1000), SpeechEnded(2000), FINALIZE],
         [UserText("yes", final=False, audio_ms=1000)],
-        [UserText("Yes.", end_of_turn=True, audio_ms=1000)],
+        [UserText("Yes.", audio_ms=1000)],
         [SpeechStarted(), UserText("no", final=False, audio_ms=6000)],
     ]
 

@@ -173,12 +173,18 @@ def test_the_default_bot_answers_speech_with_no_model_on_the_loop(user_voice, mo
 
 
 def note_threads(monkeypatch, threads):
-    from orchestrator.providers.local import piper_model, silero, whisper_model
+    from orchestrator.providers.local import piper_model, whisper_model
+    from orchestrator.runtime.vad import silero_model
 
-    for model in (silero._Detector, whisper_model.Transcriber, piper_model.Synthesizer):
+    for model, method in (
+        (silero_model.Model, "run"),
+        (whisper_model.Transcriber, "__call__"),
+        (piper_model.Synthesizer, "__call__"),
+    ):
+        work = getattr(model, method)
 
-        def noting(self, given, model=model, work=model.__call__, **more):
+        def noting(self, *given, model=model, work=work, **more):
             threads.setdefault(model, set()).add(threading.current_thread())
-            return work(self, given, **more)
+            return work(self, *given, **more)
 
-        monkeypatch.setattr(model, "__call__", noting)
+        monkeypatch.setattr(model, method, noting)

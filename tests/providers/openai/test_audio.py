@@ -35,8 +35,15 @@ def noise(ms, level, offset=0):
     return array("h", [int(draw(offset, level)) for _ in range(ms * RATE // 1000)]).tobytes()
 
 
+def segmented(*frames, rate=RATE):
+    async def feed(segmenter):
+        return [found for frame in frames for found in await segmenter.feed(frame)]
+
+    return asyncio.run(feed(Segmenter(rate)))
+
+
 def spans(pcm, rate=RATE):
-    found = Segmenter(rate).feed(pcm)
+    found = segmented(pcm, rate=rate)
     return [(each.start_ms, each.end_ms) for each in found if isinstance(each, Utterance)]
 
 
@@ -126,14 +133,14 @@ def test_noise_that_sets_in_is_soon_taken_for_noise():
 
 
 def test_endless_speech_is_cut_with_nothing_lost():
-    found = Segmenter(RATE).feed(said(40_000) + quiet(500))
+    found = segmented(said(40_000) + quiet(500))
     assert [voices_in(each.pcm, RATE) for each in found[1::2]] == [[(1, 30_000)], [(1, 10_000)]]
 
 
 @given(st.integers(7, 5000))
 def test_cuts_do_not_depend_on_the_frames(size):
-    pcm, segmenter = quiet(400) + said(200) + quiet(600), Segmenter(RATE)
-    found = [e for at in range(0, len(pcm), size) for e in segmenter.feed(pcm[at : at + size])]
+    pcm = quiet(400) + said(200) + quiet(600)
+    found = segmented(*(pcm[at : at + size] for at in range(0, len(pcm), size)))
     assert found == [SpeechStarted(), Utterance(quiet(300) + said(200) + quiet(500), 400, 600)]
 
 

@@ -1,0 +1,145 @@
+"""Makes one account of the user's speech from two: the voice detector's and the ASR's.
+
+The detector is quicker, so its start and end stand in for the ASR's. Those pass only for speech
+that it missed. It also finds more pauses than the ASR, and the core expects a final after each.
+
+    detector   |--------| |------|  |-|
+    ASR             |------------------------| final        this settles all three
+"""
+
+import asyncio
+from collections.abc import Callable
+from math import inf
+
+from turn_events.base import Input
+from turn_events.inputs import Fault, SpeechEnded, SpeechStarted, UserText
+
+# A final that comes this soon after it was asked for is the answer. A later one is the ASR's own.
+ANSWER_S = 0.4
+# An ASR that reports speech as it comes, and is still silent this long after a pause, heard none.
+SILENT_S = 0.8
+# The longest that an ASR takes to report the start of speech that has ended.
+LAG_S = 2.0
+# Speech that an ASR heard this far past the detector's end went on without it.
+MISSED_MS = 400
+
+
+class _Account:
+    def __init__(self) -> None:
+        self.speaking = False
+        self.owed = False
+        """Its latest speech has had no final."""
+        self.ended_ms = self._earlier_ended_ms = 0
+
+    def note(self, event: SpeechStarted | SpeechEnded) -> None:
+        self.speaking = isinstance(event, SpeechStarted)
+        if isinstance(event, SpeechStarted):
+            self.owed, self._earlier_ended_ms = True, self.ended_ms
+        else:
+            self.ended_ms = event.audio_ms or 0
+
+    def began_earlier(self, text: UserText) -> bool:
+        """Whether a transcript begins before the latest speech."""
+        return text.audio_ms is not None and text.audio_ms < self._earlier_ended_ms
+
+
+class SpeechReports:
+    def __init__(self, submit: Callable[[Input], None]) -> None:
+        self._submit = submit
+        self._loop = asyncio.get_running_loop()
+        self._vad, self._asr = _Account(), _Account()
+        self._stands_in = False
+        """The detector has reported the speech that the ASR is on."""
+        self._asr_is_prompt = False
+        self._paused_at = -inf
+        self._unanswered = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def from_vad(self, event: SpeechStarted | SpeechEnded) -> None:
+        self.close()
+        self._vad.note(event)
+        self._stands_in = True
+        if isinstance(event, SpeechEnded):
+            self._paused_at = self._loop.time()
+            self._timer = self._loop.call_later(SILENT_S, self._settle)
+        elif self._paused_for > ANSWER_S:
+            self._unanswered = 0
+        self._submit(event)
+
+    def note_asked(self) -> None:
+        self._unanswered += 1
+
+    def on_vad_failed(self, fault: Fault) -> None:
+        """An ASR that is in mid-speech will report the end itself."""
+        self._submit(fault)
+        if self._vad.speaking and not self._asr.speaking:
+            self.from_vad(SpeechEnded())
+        self._vad, self._stands_in = _Account(), False
+
+    def from_asr(self, event: Input) -> None:
+        if isinstance(event, UserText):
+            passes = self._on_final(event) if event.final else self._on_partial()
+        elif isinstance(event, SpeechStarted):
+            passes = self._on_started(event)
+        elif isinstance(event, SpeechEnded):
+            passes = self._on_ended(event)
+        else:
+            passes = True
+            if isinstance(event, Fault):
+                self._asr = _Account()
+                self.close()  # Its silence no longer means that nothing was said.
+        if passes:
+            self._submit(event)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    @property
+    def _paused_for(self) -> float:
+        return self._loop.time() - self._paused_at
+
+    def _on_started(self, started: SpeechStarted) -> bool:
+        self._asr.note(started)
+        self._asr_is_prompt = True
+        self._stands_in = self._vad.speaking or (self._vad.owed and self._paused_for < LAG_S)
+        return not self._stands_in
+
+    def _on_ended(self, ended: SpeechEnded) -> bool:
+        self._asr.note(ended)
+        if not self._stands_in:
+            return True
+        went_on = not self._vad.speaking and self._asr.ended_ms > self._vad.ended_ms + MISSED_MS
+        if went_on:
+            for event in (SpeechStarted(), ended):
+                self._vad.note(event)
+            self._submit(SpeechStarted())
+        return went_on
+
+    def _on_partial(self) -> bool:
+        self._asr.owed = self._asr_is_prompt = True
+        return True
+
+    def _on_final(self, final: UserText) -> bool:
+        vad, asr = self._vad, self._asr
+        more_to_come = asr.began_earlier(final)
+        asr.owed &= more_to_come
+        if not self._stands_in:
+            return True
+        if self._unanswered and self._paused_for < ANSWER_S:
+            final.end_of_turn = False  # So short a pause says nothing about the turn.
+            self._unanswered -= 1
+            more_to_come |= self._unanswered > 0
+        if vad.speaking or more_to_come:
+            if not final.text.strip():
+                return False  # It would be taken for the final of the later speech.
+        elif vad.began_earlier(final):
+            final.audio_ms = None  # By its start, it would settle only the first stretch.
+        vad.owed &= vad.began_earlier(final)
+        return True
+
+    def _settle(self) -> None:
+        """Say for the ASR that there were no words, so that they are not waited for."""
+        if self._vad.owed and self._asr_is_prompt and not (self._asr.owed or self._asr.speaking):
+            self._vad.owed = False
+            self._submit(UserText(""))

@@ -1,0 +1,159 @@
+"""Tells how far a dictated number, spelling, e-mail address or street address has got."""
+
+import re
+from itertools import pairwise, takewhile
+from typing import Literal
+
+from orchestrator.text.ending_words import DIGITS, HESITATIONS
+
+Progress = Literal["dictating", "maybe_dictated", "dictated"]
+
+_COUNTS = {"three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
+_STATED_LENGTH = re.compile(
+    rf"\b(\d\d?|{'|'.join(_COUNTS)})[ -]digit|(?<!\d)(\d\d?)桁|\blast (four|4)\b"
+)
+# What a number is called, and how many digits it then has. The first that is named counts.
+_LENGTHS = {
+    re.compile(r"\bzip\b"): (5, 9),
+    re.compile(r"郵便番号"): (7,),
+    re.compile(r"\b(?:cvv|cvc|security code)\b"): (3, 4),
+    re.compile(r"\bcard number|かーど番号"): (15, 16),
+    re.compile(r"\bsocial security"): (9,),
+    re.compile(r"(?:phone|mobile|cell|callback|contact) number|reach (?:you|me)|電話"): (
+        10,
+        11,
+        12,
+    ),
+}
+_ANY_NUMBER = re.compile(r"\b(?:number(?! of)|code|postcode|pin|id|reference|account)\b|番号")
+_COUNTING = re.compile(r"\bhow (?:many|much|old|long)\b|\bwhat (?:time|day|date|year)\b")
+_FEWEST_OF_A_CODE = 4
+_USUAL_PHONE_DIGITS = (10, 11)
+_TENS = re.compile(r"(?:twen|thir|for|fif|six|seven|eigh|nine)ty")
+_TEENS = re.compile(r"ten|eleven|twelve|\w+teen|hundred")
+_JA_DIGIT = re.compile(
+    r"ぜろ|れい|いち|にー|さん|よん|ごー|ろく|なな|はち|きゅ[うー]|[〇一二三四五六七八九]"
+)
+_JA_DIGITS = re.compile(rf"(?:{_JA_DIGIT.pattern}|[\dの、 ー-]){{3,}}$")
+_AMOUNT = re.compile(r"(?:[$£€¥]\d[\d,.]*|\d[:/]\d+|\d\.\d\d?|\d,\d{3})\W*$")
+
+_ABBREVIATIONS = {"am", "pm", "ok", "tv", "id", "uk", "us", "usa", "gp", "dc", "la"}
+_SPELLING_ALPHABET = re.compile(r"\b[a-z],? (?:as in|for|like) \w+$")
+
+_EMAIL = re.compile(r"\be-?mail\b|めーる")
+_EMAIL_BEGUN = re.compile(r"@|\b(?:dot|underscore)\b|\be-?mail(?: address)?(?: is|'s)\b|あっと")
+_DOMAIN_END = re.compile(
+    r"(?:\w\.|\bdot |どっと)(?:com|org|net|edu|gov|io|ai|info|uk|ca|au|de|fr|in|jp|こむ)$"
+)
+_ADDRESS = re.compile(r"\baddress\b|\b(?:live|located) at\b|住所")
+_ADDRESS_BEGUN = re.compile(
+    r"\b(?:north|south|east|west|apartment|apt|suite|unit|flat)$|(?:[都道府県市区町]|丁目)$"
+)
+_STREET = re.compile(r"\b(?:street|st|road|rd|avenue|ave|drive|lane|boulevard|way|court|place)\b")
+_POSTCODE = re.compile(r"\b[a-z]{1,2}\d\w? ?\d[a-z]{2}$")
+
+
+def progress(text: str, words: list[str], asked: str) -> Progress | None:
+    """`text` is the turn, folded and without its last mark. None if it ends in no dictation."""
+    words = [word for word in words if word not in HESITATIONS]
+    return (
+        _email(text, asked)
+        or _address(text, words, asked)
+        or _number(text, words, asked)
+        or _spelling(text, words)
+    )
+
+
+def _email(text: str, asked: str) -> Progress | None:
+    if _DOMAIN_END.search(text):
+        return "dictated"
+    if _EMAIL_BEGUN.search(text[-40:]) and not re.search(r"\.\w\w|\bdot (?:com|org|net)", text):
+        return "dictating"
+    return "dictating" if _EMAIL.search(asked) and _is_bare_value(text) else None
+
+
+def _address(text: str, words: list[str], asked: str) -> Progress | None:
+    about = f"{asked} {text}"
+    if not words or not _ADDRESS.search(about) or _EMAIL.search(about):
+        return None
+    digits, street = _trailing_digits(text, words), _STREET.search(text)
+    if _POSTCODE.search(text) or (street and digits in (5, 9)):
+        return "dictated"
+    if _ADDRESS_BEGUN.search(text) or (digits and not street and text.isascii()):
+        return "dictating"
+    has_number = any(_digits_in(word) for word in words[-4:])
+    if street and street.end() == len(text):
+        return "maybe_dictated"  # The town may follow.
+    return None if not has_number else "maybe_dictated" if street or digits else "dictating"
+
+
+def _number(text: str, words: list[str], asked: str) -> Progress | None:
+    digits = _trailing_digits(text, words)
+    if not digits or _AMOUNT.search(text) or _COUNTING.search(asked):
+        return None
+    if words[-1] in ("double", "triple"):
+        return "dictating"
+    about = f"{asked} {text}"
+    if lengths := _lengths(about):
+        return "dictated" if digits in lengths or digits > max(lengths) else "dictating"
+    if digits in _USUAL_PHONE_DIGITS:
+        return "dictated"
+    one_by_one = sum(1 for _ in takewhile(_is_one_digit, reversed(words))) > 2
+    if one_by_one or _ANY_NUMBER.search(about) or re.search(r"\d{3}[ -]\d+$", text):
+        return "dictating" if digits < _FEWEST_OF_A_CODE or one_by_one else "maybe_dictated"
+    return "maybe_dictated" if digits == 3 and words[-1].isdecimal() else None
+
+
+def _lengths(about: str) -> tuple[int, ...]:
+    if stated := _STATED_LENGTH.search(about):
+        count = stated[stated.lastindex or 0]
+        return (_COUNTS.get(count) or int(count),)
+    return next((lengths for name, lengths in _LENGTHS.items() if name.search(about)), ())
+
+
+def _trailing_digits(text: str, words: list[str]) -> int:
+    if not text[-1:].isascii() or re.search(r"\dの", text):
+        run = _JA_DIGITS.search(text)
+        return sum(map(str.isdecimal, _JA_DIGIT.sub("0", run[0]))) if run else 0
+    run_of_words = list(takewhile(lambda it: _digits_in(it) or it == "dash", reversed(words)))
+    if run_of_words == ["one"] and len(words) > 1:  # As in "the blue one".
+        return 0
+    # "Forty two" is two digits, as "forty" is.
+    shared = sum(
+        bool(_TENS.fullmatch(before)) and word in DIGITS for word, before in pairwise(run_of_words)
+    )
+    return sum(map(_digits_in, run_of_words)) - shared
+
+
+def _digits_in(word: str) -> int:
+    if word.isdecimal():
+        return len(word)
+    if word == "triple" or _TENS.fullmatch(word) or _TEENS.fullmatch(word):
+        return 2
+    return int(word in DIGITS)
+
+
+def _is_one_digit(word: str) -> bool:
+    return _digits_in(word) == 1
+
+
+def is_letter(word: str) -> bool:
+    return len(word) == 1 and "a" <= word <= "z"
+
+
+def _spelling(text: str, words: list[str]) -> Progress | None:
+    if _SPELLING_ALPHABET.search(text):
+        return "dictating"
+    letters = list(takewhile(is_letter, reversed(words)))
+    spelt = "".join(reversed(letters))
+    if len(set(spelt) - {"a", "i"}) == 0 or len(spelt) < 2 or spelt in _ABBREVIATIONS:
+        return None
+    if spelt in words:
+        return "dictated"
+    is_begun = len(spelt) < _FEWEST_OF_A_CODE or any(it.startswith(spelt) for it in words)
+    return "dictating" if is_begun else "maybe_dictated"
+
+
+def _is_bare_value(text: str) -> bool:
+    """Whether it could be the start of what was asked for, and is no remark about it."""
+    return not re.search(r"\b(?:i|you|no|not|don't|yes|com|org|net)\b|です|ません", text)

@@ -1,0 +1,130 @@
+"""The words that say whether a speaker has finished, in English and Japanese."""
+
+from orchestrator.text.consent_words import phrases
+
+# English
+
+SUBJECTS = phrases("i, we, you, he, she, it, they, that, this, there")
+AUXILIARIES = phrases(
+    "am, {is|are|was|were|do|does|did|have|has|had|could|would|should}{|n't}",
+    "can, can't, cannot, will, won't, shall, may, might, must",
+)
+QUESTION_WORDS = phrases("{what|where|when|who|how}{|'s}, which, why, whose")
+DETERMINERS = phrases("a, an, the, my, your, our, their, his, its, every")
+CONJUNCTIONS = phrases("and, but, or, so, because, cause, cos, plus, then")
+SUBORDINATORS = phrases("if, when, whenever, since, although, unless, whether, while, whereas")
+PREPOSITIONS = phrases(
+    "to, of, for, with, at, from, about, in, on, by, into, onto, as, than, like, between, under",
+    "until, till, during, towards, toward, near, via, per, within, without, regarding, after",
+)
+HESITATIONS = phrases("um, umm, uh, uhh, uhm, er, erm, eh, ah, hm, hmm, mm")
+FILLERS = HESITATIONS | phrases("you know, i mean, y'know, well, {kind|sort} of, let's say")
+NEVER_LAST = (
+    DETERMINERS
+    | SUBORDINATORS
+    | (CONJUNCTIONS - {"then"})
+    | phrases(
+        "i, we, he, she, they, {i|we|you|they}{'ve|'d|'ll}, i'm, {we|you|they}'re",
+        "{he|she|it|that|there}{'s|'ll|'d}, {what|where|who|how|here|let|name|number}'s",
+        "thank, very, quite, such, which, whose, just, gonna, wanna, gotta, mr, mrs, dr, however",
+        "{and|but|so|or} {then|also|now|it|that|this|you|there|what|how|maybe|actually}",
+        "{if|when|because|whether} {it|that|this|you|there}",
+        "{can|could|would|will|do|did|are|have} you {|please}, {is|are} there, {|what} time is",
+        "{wondering|wonder|thinking|said|hoping|noticed|saying|is} that {it|you|there}",
+        "{wondering|wonder|hoping|saying} that, {what|how} about",
+    )
+)
+# These usually have more after them, but can end a sentence.
+SELDOM_LAST = phrases(
+    "{want|need|book|order|check|cancel|change|reserve|schedule|add|start|ask}{|s|ed|ing}",
+    "get, gets, got, getting, make, makes, making, take, takes, taking, took, give, gave, put",
+    "be, been, being, having, go, going, went, say, says, said, find, found, buy, bought, use",
+    "try, trying, tried, look, looking, wondering, hoping, thinking, calling, called, prefer",
+    "feel, feels, felt, feeling, seem, seems, seemed, keep, keeps, send, bring, play, set, tell",
+    "{tell|give|send|get|show|find|let} {me|us}, {that|it} {sounds|looks}, suits",
+    "pick up, noticed, {i|i just} {think|thought|guess}",
+    "some, any, another, other, each, these, those, next, last, most, only, also, even, still",
+    "pretty, not, around, over, {want|wanted|like|need|trying|looking|hoping} to {know|see|do}",
+    "{a|an|the|my|some} {new|old|little|small|big|large|good|bad|first|second|same|few|couple}",
+    "how {much|many|long|often|far|soon|late}, what {time|kind|type|sort}, what, how, where, who",
+)
+# As often an afterthought as the start of more.
+ADVERBS = phrases("really, probably, maybe, actually, usually, mostly, mainly, basically")
+# These end as the ones above do, and yet are whole.
+WHOLE = phrases(
+    "{think|hope|guess|suppose|believe} {so|not}, or so, as well, {very|quite|not|me|pretty} well",
+    "{not|don't|didn't} really, {or|course|probably|definitely|absolutely|maybe|afraid} not",
+    "{i'd|i would|we'd} {like|love} to, {log|logged|sign|signed|check|checked|come} in",
+    "{what|all|everything} {i|we} {want|wanted|need|needed|said|have}, go on, and so on",
+    "a while, {that|it} {will|would|should} do, that'll do, please do, know of, do it",
+    "how are you, {you|and} go, to go, {not|don't|didn't} have any",
+)
+CLOSINGS = phrases(
+    "please, thanks, thank you {|very much|so much}, thanks a lot, cheers, bye, goodbye",
+    "{that's|that is|that'll be|that will be|that would be} {all|it|everything}, nothing else",
+    "{good|nice|great} {day|one|night}, you too",
+)
+HOLDS = phrases(
+    "let me {think|see|check|look}, let's see, {hold|hang} on, bear with me, wait",
+    "{one|just a|give me a|wait a|hold on a|hang on a} {second|sec|moment|minute}",
+)
+GREETINGS = phrases("hi, hello, hey, hiya, good {morning|afternoon|evening}, excuse me, sorry")
+OPENERS = phrases(
+    "{a|one|another|quick|two|few|some|of|more} {question|questions}, {a|an} {problem|issue}",
+    "{one|two} more {thing|things}, here's the thing, {need|like|use} {|some|your} help",
+    "first of all, {ask|tell} you something",
+)
+YES = phrases(
+    "yes, yeah, yep, yup, yea, sure, correct, right, exactly, absolutely, definitely, of course",
+    "ok, okay, alright, all right, fine, perfect, great, good, uh huh, mm hmm, mhm, aye",
+)
+NO = phrases("no, nope, nah, not really, never")
+PADDING = HESITATIONS | phrases("oh, well, there, so")
+DIGITS = phrases("zero, oh, one, two, three, four, five, six, seven, eight, nine, double, triple")
+OPEN_QUESTIONS = phrases(
+    "how {can|may|could} {i|we} {help|assist|be of}, what {can|may} {i|we} {do for|help}",
+    "what {brings|brought}, what {happened|seems}, {what's|what is|what has} {|been} going on",
+    "{what's|what is} {wrong|the problem|the matter|the issue|the reason|on your mind}",
+    "tell {me|us} {|a bit|a little|a little bit} {more|about|what|why|how}, describe, explain",
+    "{walk|talk} me through, what do you {think|mean}, how {do|did} you feel, why {do|did|are}",
+    "how {has|have} {it|you|things|that}, what are you {looking|hoping|calling}",
+)
+# Enough of any English speech is these words to tell it from another language.
+COMMON = phrases("dot, com, email, address, phone, code") | frozenset(
+    word
+    for listed in (SUBJECTS, AUXILIARIES, PREPOSITIONS, NEVER_LAST, SELDOM_LAST, CLOSINGS, HOLDS)
+    for phrase in listed | FILLERS | GREETINGS | YES | NO | DIGITS | QUESTION_WORDS
+    for word in phrase.split()
+    if word not in ("an", "in", "also", "was", "per", "via")  # As common in other languages.
+)
+
+# Japanese, as `fold` leaves it: katakana has become hiragana.
+
+JA_FILLERS = phrases(
+    "あの{|ー|う}, その{|ー}, え{ー|っ|ーっ|え}と{|ー|ですね}, えー, あー, {う|}んー, うーん",
+    "まあ, なんか, {実|じつ}は{|ですね}, ちょっと",
+)
+JA_NEVER_LAST = phrases(
+    "けど{|も}, けれど{|も}, {です|ます|した|ん}が, ので, のに, たら, れば, なら, ながら, を",
+    "そして, それで, それから, それと, でも, だから, あと, または, とか, って",
+)
+JA_PARTICLES = phrases("は, が, に, で, と, も, の, へ, や, て, し, から, まで, より")
+JA_WHOLE = phrases(
+    "{です|ます|でした|ました|ません|ない|たい|だ|った|いい}{|ね|よ|よね}, ましょう, でしょう"
+)
+JA_QUESTIONS = phrases("{です|ます|ません|でした|ました|でしょう|ましょう}か, かな, かしら, っけ")
+JA_CLOSINGS = phrases(
+    "ください, 下さい, {お願い|おねがい}{|いた|致}します, ありがとう{|ございます|ございました}",
+    "以上です, さようなら, 失礼します",
+)
+JA_HOLDS = phrases("{待って|まって|お待ち}{|ください|下さい}{|ね}, そうですね{ー|え}")
+JA_OPENERS = phrases(
+    "もしもし, こんにちは, こんばんは, おはようございます, すみません, すいません",
+    "お世話になって{い|おり}ます, {質問|相談|お願い}があります",
+)
+JA_YES = phrases("はい, ええ, うん, {|はい}{そうです|大丈夫です}")
+JA_NO = phrases("いいえ, いえ, いや, ううん, 違います")
+JA_OPEN_QUESTIONS = phrases(
+    "ご用件, どう{され|なさい|し}ました, いかが{され|なさい}ました, 詳しく, どのような, なぜ"
+)
+JA_QUESTION_WORDS = phrases("何, なに, いつ, どこ, どちら, どれ, どの, どなた, 誰, いくつ, いくら")

@@ -46,6 +46,7 @@ class _BotFile(Struct, forbid_unknown_fields=True):
     sample_rate: int = DefaultRate.VOICE
     mic_rate: int = DefaultRate.MICROPHONE
     backchannels: frozenset[str] = BACKCHANNELS
+    endings: bool = True
     messages: dict[Notice, str] = {}
     policy: Policy = field(default_factory=Policy)
     realtime: _Table = None
@@ -81,7 +82,7 @@ def _build(file: _BotFile) -> Bot:
         instructions=file.instructions,
         mic_rate=file.mic_rate,
         vad=vad,
-        listener=Listener(file.backchannels),
+        listener=Listener(file.backchannels, endings=file.endings),
         messages=file.messages,
         policy=file.policy,
         **shared,

@@ -52,9 +52,9 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The user's turns
     barge_in: bool = True
     """Whether the user's speech pauses and cuts the bot."""
-    speculate: bool | None = False
+    speculate: bool | None = None
     """Whether a reply is begun before the user's turn is over. None: if no LLM can act alone."""
-    endpoint_ms: Ms = 500
+    endpoint_ms: Ms = 1200
     """Silence that ends the user's turn, at even odds that they have finished."""
     final_wait_ms: Ms = 2000
     """How long a final is waited for before the last partial stands in."""

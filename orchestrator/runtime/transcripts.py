@@ -15,6 +15,8 @@ from turn_events.inputs import UserText
 
 # More of the bot's words than any transcript is compared with.
 NEARBY_CHARS = 600
+# About a second and a half of speech.
+LAST_CHARS = 25
 # With no voice detector, speech is noticed only when an ASR has written it down.
 TRANSCRIPT_LAG_MS = 700
 # A network can bunch a detector's reports, so only such a knock is timed by their arrival.
@@ -36,6 +38,19 @@ class TranscriptContexts:
     _starts: int = 0
     """How often speech has begun since the last final."""
     _started_since_text: bool = False
+    _bot_said: str = ""
+    """Kept here, since the ledger forgets it at the user's first words."""
+
+    @property
+    def turn_so_far(self) -> str:
+        """The user's words since the bot's last: a turn that was committed may yet be amended."""
+        goes_on = self._state.floor.open_turn or not self._bot_spoke_last
+        return self._ledger.users.last_text if goes_on else ""
+
+    @property
+    def _bot_spoke_last(self) -> bool:
+        turn = self._state.playback.turn
+        return bool(self._ledger.last_heard or (turn and turn.has_spoken))
 
     def speech_started(self) -> None:
         floor, wait = self._state.floor, self._state.policy.final_wait_ms * MS
@@ -51,12 +66,17 @@ class TranscriptContexts:
         """Ask once for each transcript, before it is appended."""
         if said.typed:
             return Context(earlier_partial=self._earlier_partial(said))
+        playing = self._playing_as_it_began(said)
+        if playing.heard:  # An answer may begin over the question's last words.
+            self._bot_said = playing.heard + playing.unheard * (len(playing.unheard) < LAST_CHARS)
         context = Context(
-            self._playing_as_it_began(said),
+            playing,
             self._sound_ms(said),
             self._held_floor_ms,
             self._ledger.users.last_text if said.final or not self._starts else "",
             self._earlier_partial(said),
+            self.turn_so_far,
+            self._bot_said,
         )
         if said.text.strip():
             self._started_since_text = False

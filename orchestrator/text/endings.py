@@ -43,9 +43,9 @@ ODDS = {
     "question_mark": 4,
     # The turn as a whole
     "open_question": 0.35,
-    "long_turn": 0.6,
+    "long_turn": 0.5,
 }
-LONG_TURN_WORDS = 15
+LONG_TURN_WORDS = 10
 _READ_CHARS = 300
 _LONGEST_PHRASE = 5
 _LEAST_ENGLISH = 0.3

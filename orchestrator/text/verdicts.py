@@ -7,7 +7,8 @@ from difflib import SequenceMatcher
 from msgspec import Struct
 
 from orchestrator.text.echo import DETECTOR_LAG_MS, POSITION_ERROR_MS, Playing, duration_ms, is_echo
-from orchestrator.text.script import Phrases, fold, fold_each, is_unspaced, units
+from orchestrator.text.endings import chance_finished
+from orchestrator.text.script import Phrases, fold, fold_each, is_unspaced, join_finals, units
 from turn_events.inputs import UserText, Verdict
 
 _ENGLISH = (
@@ -59,12 +60,20 @@ class Context(Struct, frozen=True):
     """The user's last words, if it could be no more than a repeat of their transcript."""
     earlier_partial: str = ""
     """A partial of earlier speech that has had no final."""
+    turn_so_far: str = ""
+    """The earlier finals of the user's turn."""
+    bot_said: str = ""
+    """The bot's last words before that turn."""
 
 
 class Listener:
-    """Holds no state of a call, so one can serve every session."""
+    """Holds no state of a call, so one can serve every session.
 
-    def __init__(self, backchannels: Iterable[str] = BACKCHANNELS) -> None:
+    Without `endings`, the words have no say in how long a pause must be to end the user's turn.
+    """
+
+    def __init__(self, backchannels: Iterable[str] = BACKCHANNELS, *, endings: bool = True) -> None:
+        self._endings = endings
         self._backchannels = Phrases(map(_sounds, fold_each(backchannels)))
 
     def judge(self, said: UserText, context: Context) -> None:
@@ -72,6 +81,10 @@ class Listener:
         said.verdict = self._verdict(said, context)
         earlier = context.earlier_partial
         said.anew = bool(earlier) and said.verdict != "empty" and not _revises(said.text, earlier)
+        said.finished = None
+        if self._endings and said.final and not said.typed and said.verdict != "empty":
+            turn = join_finals(context.turn_so_far, _NOISE.sub(" ", said.text))
+            said.finished = chance_finished(turn, context.bot_said)
 
     def _verdict(self, said: UserText, context: Context) -> Verdict:
         text = _spoken(said.text)

@@ -60,10 +60,13 @@ def audio(ms: int, request: int = 0) -> AudioChunk:
 
 
 class Call:
-    """A call of one kind of bot, connected at 0 ms. `policy` has the fields to change."""
+    """A call of one kind of bot, connected at 0 ms. `policy` has the fields to change.
+
+    Unless it is one of them, `endpoint_ms` is 500, which keeps the timelines short.
+    """
 
     def __init__(self, kind: SessionStarted, **policy: object) -> None:
-        start = replace(kind, policy=policy)
+        start = replace(kind, policy={"endpoint_ms": 500, **policy})
         self._state = State(start)
         self._seq = self._now = 0
         self.given(0, start, Connected())

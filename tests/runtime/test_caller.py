@@ -119,7 +119,7 @@ async def test_typed_text_is_never_set_aside(text):
     [
         ([], "Oh oh seven"),
         ([SpeechEnded(), 1700, SpeechStarted()], "Oh oh seven"),
-        ([SpeechEnded(), 2100, SpeechStarted()], "seven"),
+        ([SpeechEnded(), 2700, SpeechStarted()], "seven"),
     ],
 )
 async def test_a_backchannel_that_words_follow_in_one_breath_is_kept(between, asked):
@@ -127,7 +127,7 @@ async def test_a_backchannel_that_words_follow_in_one_breath_is_kept(between, as
     async with calling(cascade(llm)) as call:
         call.cue("Tell")
         await report(call, 1000, SpeechStarted(), 1400, UserText("Oh"), UserText("oh"), *between)
-        await report(call, 2500, SpeechEnded(), last("seven"), 9000)
+        await report(call, 3100, SpeechEnded(), last("seven"), 9000)
     assert user_said(llm)[-1] == asked
 
 
@@ -239,7 +239,7 @@ async def test_words_in_a_noisy_place_still_stop_the_bot_and_are_waited_for():
 async def test_one_unbroken_sound_is_ended_so_that_the_answer_can_go():
     async with calling(cascade(Llm(REPLY))) as call:
         await report(call, SpeechStarted(), 1000, UserText("When do you open?"), 30_000)
-    assert call.turns[0].timings.first_played // 1000 == 4700
+    assert call.turns[0].timings.first_played // 1000 == 4360
 
 
 QUIET_LINE = Policy(idle_ms=10_000, idle_hang_up=True)

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from orchestrator import ServiceError, Tagged, tool
+from orchestrator import Listener, ServiceError, Tagged, tool
 from orchestrator.testing.voice import voice
 from tests.runtime.harness import Llm, Tts, calling, cascade
 from turn_events import (
@@ -170,7 +170,8 @@ async def test_replies_that_return_in_reverse_order_speak_only_the_new_one():
 )
 async def test_case_17_a_late_final_amends_its_turn_or_continues_it(first_ms, asked, continues):
     llm = Llm(ONE, TWO, first_ms=first_ms)
-    async with calling(cascade(llm)) as call:
+    policy = {"endpoint_ms": 500, "speculate": False}
+    async with calling(cascade(llm, policy=policy, listener=Listener(endings=False))) as call:
         call.append(SpeechStarted())
         await call.at(600)
         call.append(UserText("大阪、", audio_ms=0))
@@ -189,7 +190,7 @@ async def test_case_17_a_late_final_amends_its_turn_or_continues_it(first_ms, as
 
 async def test_split_finals_make_one_user_turn():
     llm = Llm(ONE)
-    async with calling(cascade(llm)) as call:
+    async with calling(cascade(llm, policy={"speculate": False})) as call:
         call.append(UserText("a table"))
         await call.at(300)
         call.append(UserText("yeah"))
@@ -240,9 +241,9 @@ async def test_without_barge_in_the_bot_finishes_and_then_answers():
     assert call.voices == [(1, 1200), (2, 1200)]
 
 
-@pytest.mark.parametrize(("more", "voice_heard", "at_ms"), [("", 1, 500), ("for four", 2, 800)])
+@pytest.mark.parametrize(("more", "voice_heard", "at_ms"), [("", 1, 860), ("for four", 2, 1160)])
 async def test_a_reply_made_ahead_is_held_until_the_turn_is_confirmed(more, voice_heard, at_ms):
-    async with calling(cascade(Llm(ONE, TWO), policy={"speculate": True})) as call:
+    async with calling(cascade(Llm(ONE, TWO))) as call:
         call.append(UserText("a table"))
         await call.at(300)
         if more:

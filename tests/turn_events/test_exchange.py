@@ -42,6 +42,8 @@ def example(kind):
             return example(kind.types[0])
         case inspect.LiteralType():
             return kind.values[0]
+        case inspect.FloatType():
+            return 0.5
         case inspect.IntType():
             return kind.ge or 1
     return {inspect.StrType: "name", inspect.BoolType: True, inspect.DictType: {}}[type(kind)]

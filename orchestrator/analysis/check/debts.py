@@ -48,12 +48,15 @@ class Debt(Struct):
     on_screen: bool = False
     """A waiting message was shown as text, and unlike speech that stays."""
     closing: bool = False
+    graded: bool = False
+    """The log has estimates of whether the user had finished, which can lengthen the wait."""
 
 
 def words_wait(call: Call) -> int:
     """How long after a sound its words may be waited for."""
-    names = "no_words_ms", "final_wait_ms", "endpoint_ms"
-    return max(call.threshold(name) or 0 for name in names)
+    endpoint = call.threshold("endpoint_ms") or 0
+    longest = endpoint * 25 // 12 if call.state(Debt).graded else endpoint
+    return max(longest, *(call.threshold(name) or 0 for name in ("no_words_ms", "final_wait_ms")))
 
 
 def _is_text_only(call: Call) -> bool:
@@ -124,9 +127,10 @@ def _owe(call: Call, event: Event) -> None:
     debt.on_screen &= not isinstance(event, d.UserCommitted)
 
 
-@rules.on(i.SpeechStarted, i.SpeechEnded, i.UserText, d.FinalizeSpeech)
+@rules.on(i.SpeechStarted, i.SpeechEnded, i.UserText, i.TurnEstimate, d.FinalizeSpeech)
 def _user_makes_a_sound(call: Call, event: Event) -> None:
     line_is_not_silent(call, event)
+    call.state(Debt).graded |= getattr(event, "finished", None) is not None
     call.state(Debt).floor_until = event.t + words_wait(call)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from orchestrator.core.endpointing import wait_ms
+from orchestrator.core.policy import DAY_MS
 from orchestrator.testing.simulation.network import MAX_LATENCY_S
 from orchestrator.testing.simulation.truth import Prompt, Truth
 
@@ -29,7 +31,8 @@ def _held_s(truth: Truth, utterance: Prompt) -> float:
     if utterance.stalled:
         return noise_allowance_s(truth)  # It may pass for unbroken sound.
     if utterance.finals and utterance.is_meant:
-        return truth.policy.endpoint_ms / 1000 + MAX_LATENCY_S
+        most_ms = wait_ms(truth.policy.endpoint_ms, utterance.finished, longest_pause_ms=DAY_MS)
+        return most_ms / 1000 + MAX_LATENCY_S
     return truth.floor_held_s
 
 

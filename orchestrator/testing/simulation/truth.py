@@ -99,6 +99,8 @@ class Prompt(Struct, eq=False):
     """The microphone stopped in the middle of it."""
     finals: int = 0
     """How often its last final was reported."""
+    finished: float | None = None
+    """How finished the session found that final, which sets the wait after it."""
     given: float = inf
     """When a model that was to speak first had all of its words."""
 
@@ -343,6 +345,7 @@ class Truth:
             said = (it for it in reversed(self.prompts) if it.spoken and event.text in it.text)
             if (utterance := next(said, None)) and not utterance.muted:
                 utterance.end = max(utterance.end, now)
+                utterance.finished = event.finished if event.final else utterance.finished
                 if not FILLER.startswith(event.text.strip()):
                     utterance.known = min(utterance.known, now)
         if self.starts_replies:

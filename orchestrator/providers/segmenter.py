@@ -11,7 +11,7 @@ from msgspec import Struct
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.lifetimes import Report, relayed
 from orchestrator.runtime.groups import task_group
-from orchestrator.runtime.ports import Microphone, Vad
+from orchestrator.runtime.ports import Heard, Microphone, Vad
 from orchestrator.runtime.vad.stretches import MIN_SPEECH_MS, Stretches, level
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
@@ -26,8 +26,6 @@ _NOISE_MEMORY_MS = 2000
 _OVER_NOISE = 2.5
 _NEVER_SPEECH = 300
 _ALWAYS_SPEECH = 1800
-
-Heard = SpeechStarted | SpeechEnded | UserText
 
 
 class Utterance(Struct, frozen=True):

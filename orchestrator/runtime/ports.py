@@ -31,6 +31,7 @@ from turn_events.inputs import (
     ToolCall,
     ToolDeclaration,
     Traits,
+    TurnEstimate,
     Usage,
     UserText,
     WordTiming,
@@ -74,6 +75,9 @@ class Tagged(Struct, frozen=True):
     request_id: str
 
 
+Heard = SpeechStarted | SpeechEnded | UserText | TurnEstimate
+
+
 class Microphone(Protocol):
     """The user's audio, as mono PCM16 frames. An empty frame asks for a final now."""
 
@@ -85,7 +89,7 @@ class Microphone(Protocol):
     def pipe(self, consume: Callable[[bytes], object]) -> None:
         """Have each frame handed to `consume` as it comes, which costs less than iterating."""
 
-    def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
+    def emit(self, heard: Heard) -> None:
         """Report at once, from a callback on the loop, what would otherwise be yielded."""
 
 
@@ -105,7 +109,7 @@ Detector = Callable[[bytes], bool | Awaitable[bool]]
 """Says of each window of one microphone, in order, whether it holds speech."""
 Vad = Callable[[int], Detector]
 """Makes a `Detector` for a sample rate. Windows are 32 ms, unless it has a `window_ms`."""
-Asr = Callable[[Microphone], AsyncIterator[SpeechStarted | SpeechEnded | UserText]]
+Asr = Callable[[Microphone], AsyncIterator[Heard]]
 
 
 # Speech to speech

@@ -3,14 +3,16 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
+from typing import get_args
 
 import anyio
+from msgspec import convert
 
 from orchestrator.runtime.loggable import accepted, countable, diagnose
-from orchestrator.runtime.ports import Asr
+from orchestrator.runtime.ports import Asr, Heard
 from orchestrator.runtime.tasks import close_stream
-from turn_events.base import Input
-from turn_events.inputs import Fault, SpeechEnded, SpeechStarted, UserText
+from turn_events.base import Input, Probability
+from turn_events.inputs import Fault, SpeechStarted, TurnEstimate, UserText
 
 # A minute of 20 ms frames. Past that the oldest are lost.
 MAX_UNREAD_FRAMES = 3000
@@ -48,11 +50,13 @@ class Recognizer:
             consume(self._unread.popleft())
         self._consume = consume
 
-    def emit(self, heard: SpeechStarted | SpeechEnded | UserText) -> None:
-        event = accepted(heard, "an ASR", (SpeechStarted, SpeechEnded, UserText))
+    def emit(self, heard: Heard) -> None:
+        event = accepted(heard, "an ASR", get_args(Heard))
         if isinstance(event, UserText):  # A log that held `None` or 1 there could not be read.
             event.final, event.end_of_turn = bool(event.final), bool(event.end_of_turn)
-        if not isinstance(event, SpeechStarted) and event.audio_ms is not None:
+        if isinstance(event, TurnEstimate):
+            event.finished = convert(float(event.finished), Probability)
+        elif not isinstance(event, SpeechStarted) and event.audio_ms is not None:
             # Times count from the call's first frame, and not from the stream's.
             event.audio_ms = countable(event.audio_ms + self._offset_ms)
         self._append(event)

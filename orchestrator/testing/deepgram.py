@@ -7,8 +7,10 @@ import anyio
 import msgspec
 
 from orchestrator.providers.deepgram import Deepgram
+from orchestrator.providers.deepgram.codec import CLOSE_STREAM
 from orchestrator.providers.network.messages import UNREADABLE, Json, to_json
 from orchestrator.providers.network.settings import Query
+from orchestrator.testing.flux import WORD_MS, FluxStream
 from orchestrator.testing.script import HEARD, tokens, transcript
 from orchestrator.testing.servers.websocket import (
     NORMAL_CLOSE,
@@ -20,7 +22,6 @@ from orchestrator.testing.servers.websocket import (
 
 __all__ = ["SimulatedDeepgram"]
 
-WORD_MS = 250
 INTERIM_MS = 500
 SEGMENT_MS = 2000
 IDLE_S = 10
@@ -35,7 +36,8 @@ class SimulatedDeepgram(SimulatedServer[Deepgram]):
     """Takes loud audio for speech. Utterance n is heard as `heard[n - 1]`, or as the last entry.
 
     `ending` is how it ends one: with `speech_final`; with a plain final and `UtteranceEnd`, as in
-    noise; or only on `Finalize`. What arrived is kept in `queries`, `controls` and `mic_bytes`.
+    noise; or only on `Finalize`. A Flux model has its own protocol, and goes by punctuation.
+    What arrived is kept in `queries`, `controls` and `mic_bytes`.
     """
 
     provider_type = Deepgram
@@ -57,25 +59,42 @@ class SimulatedDeepgram(SimulatedServer[Deepgram]):
 
     async def _converse(self, peer: Peer) -> Close:
         self.queries.append(peer.handshake.query)
-        stream = _Stream(self, {name: values[-1] for name, values in self.queries[-1].items()})
-        while not stream.closed:
-            try:
-                with anyio.fail_after(IDLE_S):
-                    answers = list(stream.take(await peer.recv()))
-            except TimeoutError:
-                return 1011, "NET-0001"
-            except UNREADABLE:
-                return 1008, "DATA-0000"
-            for answer in answers:
-                await peer.send(to_json(answer))
-        return NORMAL_CLOSE
+        query = {name: values[-1] for name, values in self.queries[-1].items()}
+        is_flux = query.get("model", "").startswith("flux")
+        stream = FluxStream(query, self._next_utterance) if is_flux else _Stream(self, query)
+        answers, kind = stream.open(), ""
+        try:
+            while True:
+                for answer in list(answers):
+                    await peer.send(to_json(answer))
+                if kind == "CloseStream":
+                    return NORMAL_CLOSE
+                with anyio.fail_after(None if is_flux else IDLE_S):
+                    frame = await peer.recv()
+                if isinstance(frame, bytes) and frame:
+                    self.mic_bytes += len(frame)
+                    answers = stream.hear(frame)
+                    continue
+                self.controls.append(msgspec.json.decode(frame or CLOSE_STREAM, type=Json))
+                if (kind := self.controls[-1].get("type", "")) not in stream.controls:
+                    raise ValueError(kind)
+                answers = stream.control(kind)
+        except TimeoutError:
+            return 1011, "NET-0001"
+        except UNREADABLE:
+            return 1008, "DATA-0000"
+
+    def _next_utterance(self) -> str:
+        self.utterances += 1
+        return transcript(self.heard, self.utterances) or ""
 
 
 class _Stream:
     """Its clock is the audio's, in milliseconds."""
 
+    controls = ("KeepAlive", "Finalize", "CloseStream")
+
     def __init__(self, server: SimulatedDeepgram, query: dict[str, str]) -> None:
-        self.closed = False
         self._server = server
         self._query = query
         self._bytes = self._now = self._segment_at = self._reported_at = self._loud_at = 0
@@ -85,25 +104,18 @@ class _Stream:
         self._word_at = 0
         self._gap_from: int | None = None
 
-    def take(self, frame: str | bytes) -> Iterator[Json]:
-        if isinstance(frame, bytes) and frame:
-            yield from self._hear(frame)
-            return
-        control = msgspec.json.decode(frame, type=Json) if frame else {"type": "CloseStream"}
-        self._server.controls.append(control)
-        kind = control.get("type")
-        if kind not in ("KeepAlive", "Finalize", "CloseStream"):
-            raise ValueError(kind)
+    def open(self) -> Iterator[Json]:
+        yield from ()
+
+    def control(self, kind: str) -> Iterator[Json]:
         if kind != "KeepAlive" and (self._speaking or self._words):
             self._finish()
             yield self._result(final=True) | {"from_finalize": kind == "Finalize"}
         if kind == "CloseStream":
-            self.closed = True
             names = dict.fromkeys(("transaction_key", "request_id", "sha256", "created"), "none")
             yield {"type": "Metadata", **names, "duration": self._now / 1000, "channels": 1}
 
-    def _hear(self, pcm: bytes) -> Iterator[Json]:
-        self._server.mic_bytes += len(pcm)
+    def hear(self, pcm: bytes) -> Iterator[Json]:
         self._bytes += len(pcm)
         began, self._now = self._now, self._bytes * 500 // int(self._query["sample_rate"])
         if holds_speech(pcm):
@@ -127,8 +139,7 @@ class _Stream:
 
     def _speech(self, began: int) -> Iterator[Json]:
         if not self._speaking:
-            self._server.utterances += 1
-            self._unsaid = tokens(transcript(self._server.heard, self._server.utterances) or "")
+            self._unsaid = tokens(self._server._next_utterance())
             self._speaking, self._word_at, self._gap_from = True, began, None
             if self._is_on("vad_events"):
                 yield {"type": "SpeechStarted", "channel": [0, 1], "timestamp": began / 1000}

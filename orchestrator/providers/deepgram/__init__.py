@@ -7,21 +7,27 @@ from typing import Unpack
 from urllib.parse import parse_qs
 
 import anyio
+from anyio.abc import TaskGroup
 
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.deepgram.codec import CLOSE_STREAM, FINALIZE, KEEP_ALIVE, DeepgramCodec
+from orchestrator.providers.deepgram.flux import FORCE_END_TURN, FluxCodec
 from orchestrator.providers.lifetimes import Report, relayed
-from orchestrator.providers.network.messages import merged
+from orchestrator.providers.network.messages import Json, merged
 from orchestrator.providers.network.settings import Settings, flat_fields
 from orchestrator.providers.network.websocket import CLOSE_TIMEOUT_S
 from orchestrator.providers.network.websocket_service import WebSocketService
-from orchestrator.providers.segmenter import SILENCE_MS, Heard, checked_silence
+from orchestrator.providers.segmenter import SILENCE_MS, checked_silence
 from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.groups import task_group
-from orchestrator.runtime.ports import Microphone, Socket
+from orchestrator.runtime.ports import Heard, Microphone, Socket
 
 # Deepgram hangs up after 10 s with no frame, as while the user is muted.
 KEEP_ALIVE_S = 4
+# A microphone that has sent nothing for this long has stopped.
+STOPPED_S = 0.3
+# From these odds on, Flux gives the words before a pause, so that a reply can be begun.
+EAGER_THRESHOLD = 0.4
 
 _STREAM_FORMAT = ("encoding", "sample_rate", "channels", "multichannel", "interim_results")
 
@@ -48,20 +54,20 @@ class Deepgram(WebSocketService):
         silence_ms: int = SILENCE_MS,
         **settings: Unpack[Settings],
     ) -> None:
+        self._is_flux = str(model).strip().startswith("flux")
+        if self._is_flux:
+            self.default_url = self.default_url.replace("/v1/", "/v2/")
         super().__init__(model, **settings)
-        if self.model.startswith("flux"):
-            raise ConfigError("Flux models speak another protocol: use one such as nova-3")
         if taken := parse_qs(self._url.query).keys() & _STREAM_FORMAT:
             raise ConfigError(f"url cannot set {min(taken)}: the provider sets it")
-        query = {
-            "model": self.model,
-            "language": language,
-            "encoding": "linear16",
-            "interim_results": True,
-            "punctuate": True,
-            "endpointing": checked_silence(silence_ms),
-            "utterance_end_ms": max(1000, silence_ms),
-        }
+        give_up_ms = max(1000, checked_silence(silence_ms))
+        query: Json = {"model": self.model, "encoding": "linear16"}
+        if self._is_flux:
+            query |= {"eager_eot_threshold": EAGER_THRESHOLD, "eot_timeout_ms": give_up_ms}
+            query |= _flux_language(self.model, language)
+        else:
+            query |= {"language": language, "interim_results": True, "punctuate": True}
+            query |= {"endpointing": silence_ms, "utterance_end_ms": give_up_ms}
         self._query = flat_fields(merged(query, self._options, drop_none=True))
 
     def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
@@ -73,13 +79,16 @@ class Deepgram(WebSocketService):
         return relayed(partial(self._listen, microphone))
 
     async def _listen(self, microphone: Microphone, report: Report[Heard]) -> None:
-        codec = DeepgramCodec()
+        codec = FluxCodec() if self._is_flux else DeepgramCodec()
         async with self.connect({**self._query, "sample_rate": [str(microphone.rate)]}) as socket:
             uplink = _Uplink(socket)
             try:
                 async with task_group() as group:
-                    group.start_soon(uplink.stream, microphone)
-                    group.start_soon(uplink.keep_alive)
+                    if self._is_flux:
+                        group.start_soon(uplink.stream_to_flux, microphone, group)
+                    else:
+                        group.start_soon(uplink.stream, microphone)
+                        group.start_soon(uplink.keep_alive)
                     while True:
                         for output in codec.decode(await socket.recv()):
                             if isinstance(output, str):
@@ -93,6 +102,14 @@ class Deepgram(WebSocketService):
             finally:
                 with anyio.move_on_after(CLOSE_TIMEOUT_S):
                     await uplink.send(CLOSE_STREAM)
+
+
+def _flux_language(model: str, language: str) -> Json:
+    if "-multi" in model:
+        return {} if language == "multi" else {"language_hint": language}
+    if not language.startswith("en"):
+        raise ConfigError(f"{model} hears only English: for {language}, use flux-general-multi")
+    return {}
 
 
 class _Uplink:
@@ -110,6 +127,20 @@ class _Uplink:
         """An empty frame asks for a final. Sent as it is, it would end the stream."""
         async for frame in microphone:
             await self.send(frame or FINALIZE)
+
+    async def stream_to_flux(self, microphone: Microphone, group: TaskGroup) -> None:
+        """Flux needs to hear a pause to judge it. It is asked for a final only if audio stops."""
+        async for frame in microphone:
+            if frame:
+                await self.send(frame)
+            else:
+                self._idle = True
+                group.start_soon(self._end_turn_if_idle)
+
+    async def _end_turn_if_idle(self) -> None:
+        await anyio.sleep(STOPPED_S)
+        if self._idle:
+            await self.send(FORCE_END_TURN)
 
     async def keep_alive(self) -> None:
         while True:

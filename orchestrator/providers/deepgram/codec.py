@@ -7,6 +7,7 @@ from msgspec import Struct, json
 
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network.messages import decoded
+from orchestrator.runtime.ports import Heard
 from orchestrator.text.script import join_finals
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
@@ -20,7 +21,7 @@ STALE_MS = 2000
 HELD_CHARS = 40
 _LONGEST_S = 10**8
 
-Output = SpeechStarted | SpeechEnded | UserText | str
+Output = Heard | str
 
 
 class _Word(Struct):
@@ -72,7 +73,7 @@ class DeepgramCodec:
             case "Results", _Channel([best, *_]):
                 return self._result(message, best)
             case "SpeechStarted", _:
-                return self._start(_ms(message.timestamp))
+                return self._start(to_ms(message.timestamp))
             # One may trail the first words of the next utterance.
             case "UtteranceEnd", _ if message.last_word_end >= (self._latest_ms - 1) / 1000:
                 return self._end()
@@ -93,12 +94,12 @@ class DeepgramCodec:
         self._has_partial = not final and (self._has_partial or bool(text))
         if text:
             words = best.words or [_Word(result.start, end)]
-            out += self._start(_ms(words[-1].end))
-            heard = self._after_held(UserText(text, final, audio_ms=_ms(words[0].start)), ends)
+            out += self._start(to_ms(words[-1].end))
+            heard = self._after_held(UserText(text, final, audio_ms=to_ms(words[0].start)), ends)
             out += [*self.close(), heard] if ends else [heard]
         elif ends and (self._finalizing or result.from_finalize):
             out += [*self.close(), self._last_final()]
-        if ends or _ms(end) - self._latest_ms >= STALE_MS:
+        if ends or to_ms(end) - self._latest_ms >= STALE_MS:
             out += self._end()
         self._finalizing &= not final
         return out
@@ -133,5 +134,5 @@ class DeepgramCodec:
         return [*self.close(), FINALIZE if self._has_partial else self._last_final()]
 
 
-def _ms(seconds: float) -> int:
+def to_ms(seconds: float) -> int:
     return round(min(max(seconds, 0), _LONGEST_S) * 1000)

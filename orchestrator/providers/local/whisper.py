@@ -6,14 +6,13 @@ from functools import partial
 from orchestrator.providers.local.loading import Worker
 from orchestrator.providers.segmenter import (
     SILENCE_MS,
-    Heard,
     Segmenter,
     checked_silence,
     transcribed,
 )
 from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.extras import need_extra
-from orchestrator.runtime.ports import Microphone
+from orchestrator.runtime.ports import Heard, Microphone
 from orchestrator.runtime.vad.silero import default_vad
 
 DEFAULT_MODEL = "openai/whisper-base"

@@ -16,13 +16,12 @@ from orchestrator.providers.openai.endpoint import DONE, Answer, OpenAIEndpoint,
 from orchestrator.providers.openai.protocol import takes_languages
 from orchestrator.providers.segmenter import (
     SILENCE_MS,
-    Heard,
     Segmenter,
     checked_silence,
     transcribed,
 )
 from orchestrator.runtime.bot import RATES
-from orchestrator.runtime.ports import Microphone
+from orchestrator.runtime.ports import Heard, Microphone
 
 UPLOAD_TIMEOUT_S = 20
 

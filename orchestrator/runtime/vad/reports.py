@@ -8,6 +8,7 @@ that it missed. It also finds more pauses than the ASR, and the core expects a f
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from math import inf
 
@@ -52,7 +53,8 @@ class SpeechReports:
         """The detector has reported the speech that the ASR is on."""
         self._asr_is_prompt = False
         self._paused_at = -inf
-        self._unanswered = 0
+        self._asked_at: deque[float] = deque(maxlen=8)
+        """When each final was asked for that has not come."""
         self._timer: asyncio.TimerHandle | None = None
 
     def from_vad(self, event: SpeechStarted | SpeechEnded) -> None:
@@ -62,12 +64,10 @@ class SpeechReports:
         if isinstance(event, SpeechEnded):
             self._paused_at = self._loop.time()
             self._timer = self._loop.call_later(SILENT_S, self._settle)
-        elif self._paused_for > ANSWER_S:
-            self._unanswered = 0
         self._submit(event)
 
     def note_asked(self) -> None:
-        self._unanswered += 1
+        self._asked_at.append(self._loop.time())
 
     def on_vad_failed(self, fault: Fault) -> None:
         """An ASR that is in mid-speech will report the end itself."""
@@ -95,14 +95,11 @@ class SpeechReports:
         if self._timer:
             self._timer.cancel()
 
-    @property
-    def _paused_for(self) -> float:
-        return self._loop.time() - self._paused_at
-
     def _on_started(self, started: SpeechStarted) -> bool:
         self._asr.note(started)
         self._asr_is_prompt = True
-        self._stands_in = self._vad.speaking or (self._vad.owed and self._paused_for < LAG_S)
+        just_paused = self._vad.owed and self._loop.time() < self._paused_at + LAG_S
+        self._stands_in = self._vad.speaking or just_paused
         return not self._stands_in
 
     def _on_ended(self, ended: SpeechEnded) -> bool:
@@ -126,12 +123,16 @@ class SpeechReports:
         asr.owed &= more_to_come
         if not self._stands_in:
             return True
-        if self._unanswered and self._paused_for < ANSWER_S:
+        asked, is_empty = self._asked_at, not final.text.strip()
+        # To take an empty answer for that of a later pause would lose the words that are to come.
+        while asked and self._loop.time() - asked[0] >= (SILENT_S if is_empty else ANSWER_S):
+            asked.popleft()
+        if asked:
             final.end_of_turn = False  # So short a pause says nothing about the turn.
-            self._unanswered -= 1
-            more_to_come |= self._unanswered > 0
+            asked.popleft()
+            more_to_come |= bool(asked)
         if vad.speaking or more_to_come:
-            if not final.text.strip():
+            if is_empty:
                 return False  # It would be taken for the final of the later speech.
         elif vad.began_earlier(final):
             final.audio_ms = None  # By its start, it would settle only the first stretch.

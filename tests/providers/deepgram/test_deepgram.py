@@ -114,7 +114,7 @@ async def test_a_long_question_is_one_turn_however_it_is_ended(ending):
 async def test_only_real_words_interrupt(said, outcomes, options):
     asr = SimulatedDeepgram(["Tell me", said]).provider(options=options)
     async with calling(cascade(Llm(LONG, "Reply 2."), asr=asr)) as call:
-        await speak(call, sound(600), quiet(2000), sound(800), quiet(8000))
+        await speak(call, sound(600), quiet(2000), sound(800), quiet(12_000))
     assert [turn.outcome for turn in call.turns if turn.notice != "unheard"] == outcomes
 
 
@@ -210,7 +210,7 @@ async def test_a_wrong_key_is_named_and_never_shown():
     [
         ("", "set the environment variable DEEPGRAM_API_KEY"),
         ('url = "https://example.invalid"', "url must look like wss://"),
-        ('url = "ws://a.invalid"\nmodel = "flux-general-en"', "another protocol"),
+        ('url = "ws://a.invalid"\nmodel = "flux-general-en"\nlanguage = "ja"', "only English"),
         ('url = "ws://a.invalid"\noptions = {encoding = "mulaw"}', "cannot set encoding"),
     ],
 )

@@ -1,10 +1,10 @@
 """OpenAI Realtime, as a speech-to-speech provider."""
 
 from contextlib import AbstractAsyncContextManager
-from typing import Unpack
+from typing import Literal, Unpack, get_args
 
-from orchestrator.errors import ServiceError
-from orchestrator.providers.network.messages import Cause
+from orchestrator.errors import ConfigError, ServiceError
+from orchestrator.providers.network.messages import Cause, Json, merged
 from orchestrator.providers.network.settings import Query, Settings, checked_language
 from orchestrator.providers.network.websocket_service import WebSocketService, closed_by
 from orchestrator.providers.openai.protocol import KEY_ENV, SAMPLE_RATE, hide_keys
@@ -17,6 +17,8 @@ __all__ = ["TRAITS", "OpenAIRealtime", "OpenAIRealtimeCodec", "explain_close"]
 
 TRAITS = Traits(has_ids=True, hears=True, can_cancel=True, can_truncate=True)
 
+Eagerness = Literal["low", "medium", "high", "auto"]
+
 _AZURE = (".azure.com", ".azure.us", ".azure.cn")
 _CODES: dict[int, Cause] = {
     1001: ("connection", "the service is going away, as it does after 60 minutes"),
@@ -28,6 +30,14 @@ def explain_close(code: int, reason: str) -> ServiceError:
     if "api key" in reason.lower().replace("_", " "):
         return closed_by("OpenAI", code, "", ("auth", "check the API key"))
     return closed_by("OpenAI", code, hide_keys(reason), _CODES.get(code))
+
+
+def _semantic_vad(setting: bool | Eagerness) -> Json:
+    eagerness = "auto" if setting is True else setting
+    if eagerness not in get_args(Eagerness):
+        raise ConfigError(f"semantic_vad must be true, low, medium or high, not {setting!r}")
+    detection = {"type": "semantic_vad", "eagerness": eagerness}
+    return {"audio": {"input": {"turn_detection": detection}}}
 
 
 class OpenAIRealtime(WebSocketService):
@@ -53,6 +63,7 @@ class OpenAIRealtime(WebSocketService):
         voice: str | None = None,
         language: str | None = None,
         transcription_model: str = DEFAULT_TRANSCRIPTION_MODEL,
+        semantic_vad: bool | Eagerness = False,
         **settings: Unpack[Settings],
     ) -> None:
         super().__init__(model, **settings)
@@ -62,6 +73,8 @@ class OpenAIRealtime(WebSocketService):
             key = self._headers.get(self.key_header, "").removeprefix(self.key_prefix)
             if key and not key.startswith("eyJ"):  # An Entra token is a JWT, and stays a bearer.
                 self._headers = {"api-key": key}
+        if semantic_vad:
+            self._options = merged(_semantic_vad(semantic_vad), self._options)
         self._voice = voice
         self._language = checked_language(language)
         self._transcription_model = transcription_model

@@ -6,9 +6,10 @@ import pytest
 from openai import AsyncOpenAI, AuthenticationError
 from openai.types.chat import ChatCompletionChunk
 from openai.types.realtime import RealtimeClientEvent, RealtimeServerEvent
+from openai.types.realtime.realtime_audio_input_turn_detection import SemanticVad
 from pydantic import TypeAdapter
 
-from orchestrator.errors import ServiceError
+from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.openai.realtime import OpenAIRealtime
 from orchestrator.providers.openai.realtime.replies import BUSY
 from orchestrator.runtime import ports as p
@@ -79,6 +80,17 @@ async def calling(provider, **setup):
 
 def history(server):
     return [(item.role, item.text, item.audio_ms) for item in server.conversation.items]
+
+
+@pytest.mark.parametrize(("setting", "eagerness"), [(True, "auto"), ("low", "low")])
+def test_semantic_vad_is_one_setting(setting, eagerness):
+    [setup] = OpenAIRealtime(api_key="k", semantic_vad=setting).codec().encode(p.Setup())
+    detection = json.loads(setup)["session"]["audio"]["input"]["turn_detection"]
+    assert SemanticVad.model_validate(detection) == SemanticVad(
+        type="semantic_vad", eagerness=eagerness, create_response=False, interrupt_response=False
+    )
+    with pytest.raises(ConfigError, match="semantic_vad must be true, low, medium or high"):
+        OpenAIRealtime(api_key="k", semantic_vad="quick")
 
 
 async def test_a_tool_round_over_a_real_socket():

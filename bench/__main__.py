@@ -25,6 +25,7 @@ from bench.sections import (
     log,
     long_calls,
     memory,
+    phone,
     recorders,
     sockets,
     transports,
@@ -32,6 +33,8 @@ from bench.sections import (
 from bench.trial import Row, Trial
 
 SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
+    "phone.replies": phone.replies,
+    "phone.pauses": phone.pauses,
     "log": log.measure,
     "cli": cli.measure,
     "gate": gate.measure,
@@ -49,7 +52,7 @@ SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
     "calls.ladder": ladder.measure,
 }
 DEFAULT = ("log", "calls")
-"""The sections that give ratios."""
+"""The sections that give ratios and need no data."""
 
 
 def main() -> int:
@@ -79,7 +82,7 @@ def _measure(name: str, trial: Trial) -> list[Row]:
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tools/bench", description=__doc__)
-    known = f"{', '.join(SECTIONS)}, calls or paths for all of those, or all"
+    known = f"{', '.join(SECTIONS)}, phone, calls or paths for all of those, or all"
     by_default = f"default: {' '.join(DEFAULT)}"
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{known} ({by_default})")
     parser.add_argument("--json", action="store_true", help="print one JSON object")

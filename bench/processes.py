@@ -98,15 +98,25 @@ def result(kind: type[T], worker: Finished) -> T:
 @cache
 def peer_python(peer: str) -> Path:
     """A framework is installed as this project's extra, so that it can be recorded."""
-    package, venv = PACKAGES[peer], ROOT / ".bench" / peer
-    python, installed = venv / "bin" / "python", venv / "installed"
+    package = PACKAGES[peer]
     wanted = ["--editable", f"{ROOT}[{peer}]"] if peer in RECORDED else [package]
+    note_version(python := venv_python(peer, *wanted), package)
+    return python
+
+
+def venv_python(name: str, *wanted: str) -> Path:
+    """`wanted` is given to pip, unless its last word is the one that was installed before."""
+    venv = ROOT / ".bench" / name
+    python, installed = venv / "bin" / "python", venv / "installed"
     if not python.exists():
         execute(sys.executable, "-m", "venv", "--clear", venv)
     if not installed.exists() or installed.read_text() != wanted[-1]:
-        progress(f"Installing {package} in {venv}")
+        progress(f"Installing {wanted[-1]} in {venv}")
         execute(python, "-m", "pip", "install", "--quiet", *wanted)
         installed.write_text(wanted[-1])
+    return python
+
+
+def note_version(python: Path, package: str) -> None:
     asking = f"from importlib.metadata import version; print(version({package!r}))"
     versions[package] = execute(python, "-c", asking).output.decode().strip()
-    return python

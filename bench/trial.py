@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
 from bench.harness.run import Outcome
 from bench.harness.workload import CYCLE_S
 from bench.processes import progress, result, run_worker
+
+T = TypeVar("T")
 
 FRAMEWORKS = ("ours", "pipecat", "livekit")
 
@@ -101,9 +103,9 @@ class Trial:
 
 
 def across(
-    outcomes: dict[str, Outcome],
+    outcomes: dict[str, T],
     title: str,
-    figure: Callable[[Outcome], float | None],
+    figure: Callable[[T], float | None],
     key: str = "",
 ) -> Row:
     return Row(title, {peer: figure(outcome) for peer, outcome in outcomes.items()}, key)

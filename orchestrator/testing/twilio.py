@@ -29,6 +29,7 @@ ACCOUNT = "AC" + "0" * 32
 
 Sign = Callable[[str, dict[str, str]], str]
 """Signs a URL and its form fields, as `RequestValidator(auth_token).compute_signature` does."""
+MakeCall = Callable[[ClientConnection, str], "PhoneCall"]
 
 _FRAME_BYTES = RATE * FRAME_MS // 1000 * 2
 
@@ -52,7 +53,9 @@ class SimulatedTwilio:
         return fromstring(response.content)
 
     @asynccontextmanager
-    async def stream(self, twiml: Element, call_sid: str) -> AsyncIterator["PhoneCall"]:
+    async def stream(
+        self, twiml: Element, call_sid: str, caller: MakeCall | None = None
+    ) -> AsyncIterator["PhoneCall"]:
         """Open the stream that `twiml` asks for. Leaving hangs up."""
         stream = twiml.find("Connect/Stream")
         if stream is None:
@@ -62,7 +65,7 @@ class SimulatedTwilio:
         address = self.local_url.replace("http", "ws", 1) + path
         headers = {"X-Twilio-Signature": self.sign(url, {})}
         async with connect(address, additional_headers=headers, proxy=None) as socket:
-            call = PhoneCall(socket, call_sid)
+            call = (caller or PhoneCall)(socket, call_sid)
             await call.start({it.attrib["name"]: it.attrib["value"] for it in stream})
             running = Supervisor()
             running.spawn(call.run())
@@ -74,20 +77,23 @@ class SimulatedTwilio:
                     await call.send("stop", {"accountSid": ACCOUNT, "callSid": call_sid})
 
     @asynccontextmanager
-    async def dial(self) -> AsyncIterator["PhoneCall"]:
+    async def dial(self, caller: MakeCall | None = None) -> AsyncIterator["PhoneCall"]:
         """Ring, and open the stream. Leaving, by cancellation too, hangs up.
 
+        `caller` makes the call's object, such as a subclass of `PhoneCall`.
         It raises `ServiceError` if the webhook refuses the call or connects no stream.
         """
         call_sid = f"CA{uuid.uuid4().hex}"
-        async with self.stream(await self.ring(call_sid), call_sid) as call:
+        async with self.stream(await self.ring(call_sid), call_sid, caller) as call:
             yield call
 
 
 class PhoneCall:
     """Sends the caller's audio and plays the bot's, both in real time, as PCM16 at 8 kHz."""
 
-    def __init__(self, socket: ClientConnection, call_sid: str) -> None:
+    def __init__(
+        self, socket: ClientConnection, call_sid: str, speaker: TapeSpeaker | None = None
+    ) -> None:
         self.socket = socket
         self.clears = 0
         self.marks_cleared = 0
@@ -95,7 +101,7 @@ class PhoneCall:
         self._stream_sid = f"MZ{uuid.uuid4().hex}"
         self._numbers = count(1)
         self._to_say = bytearray()
-        self._speaker = TapeSpeaker(RATE)
+        self._speaker = speaker or TapeSpeaker(RATE)
         self._marks: deque[tuple[int, str]] = deque()
         self._changed = anyio.Event()
 
@@ -106,6 +112,12 @@ class PhoneCall:
 
     def speak(self, pcm: bytes) -> None:
         self._to_say += pcm
+
+    def next_frame(self) -> bytes:
+        """The 20 ms that are due to be sent."""
+        pcm = bytes(self._to_say[:_FRAME_BYTES]).ljust(_FRAME_BYTES, b"\0")
+        del self._to_say[:_FRAME_BYTES]
+        return pcm
 
     async def send(self, event: str, body: dict[str, Any]) -> None:
         frame = {"event": event, "sequenceNumber": str(next(self._numbers)), event: body}
@@ -132,9 +144,7 @@ class PhoneCall:
         began = anyio.current_time()
         for chunk in count(1):
             await anyio.sleep_until(began + chunk * FRAME_MS / 1000)
-            pcm = bytes(self._to_say[:_FRAME_BYTES]).ljust(_FRAME_BYTES, b"\0")
-            del self._to_say[:_FRAME_BYTES]
-            payload = b64encode(audioop.lin2ulaw(pcm, 2)).decode()
+            payload = b64encode(audioop.lin2ulaw(self.next_frame(), 2)).decode()
             place = {"chunk": str(chunk), "timestamp": str((chunk - 1) * FRAME_MS)}
             await self.send("media", {"track": "inbound", "payload": payload, **place})
 

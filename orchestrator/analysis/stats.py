@@ -1,12 +1,16 @@
-"""Latencies, outcomes and tokens over many calls."""
+"""Waits, talk-overs, latencies, outcomes and tokens over many calls."""
 
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from orchestrator.analysis.stats_turns import LATENCIES, TurnMeasures, measure_with_start
+from orchestrator.analysis.stats_skim import skim
+from orchestrator.analysis.stats_turns import LATENCIES, TurnMeasures, measure_turns
+from orchestrator.analysis.stats_waits import PARTS, Wait, early_requests, is_wasted, waits
+from orchestrator.ledger.ledger import Ledger
 from turn_events.log.store import StoredSession
 
 
@@ -18,6 +22,12 @@ class Spread(Struct, frozen=True):
     p95: float | None = None
     p99: float | None = None
     max: float | None = None
+
+
+class Part(Spread, frozen=True):
+    """The means of a wait's parts add up to the mean of the whole. Percentiles do not."""
+
+    mean: float | None = None
 
 
 class Share(Struct, frozen=True):
@@ -38,6 +48,13 @@ class Stats(Struct, frozen=True):
     missed_deadlines: dict[str, Share]
     input_tokens: int
     output_tokens: int
+    wait_ms: dict[str, Part]
+    """From the user's last sound to the reply's first: the `whole`, and its parts."""
+    talk_overs: Share
+    """Of the replies that `wait_ms` covers."""
+    early_requests: int
+    wasted_requests: Share
+    """Of the early ones."""
 
 
 class Measured(Struct, frozen=True):
@@ -45,6 +62,9 @@ class Measured(Struct, frozen=True):
 
     untimed: bool
     turns: list[TurnMeasures]
+    waits: list[Wait]
+    early: int
+    wasted: int
 
 
 def gather(sessions: Iterable[StoredSession]) -> Stats:
@@ -52,17 +72,28 @@ def gather(sessions: Iterable[StoredSession]) -> Stats:
 
 
 def measured(session: StoredSession) -> Measured:
-    start, turns = measure_with_start(session)
-    return Measured(start.estimated_times, turns)
+    return measure_ledger(skim(session))
+
+
+def measure_ledger(ledger: Ledger) -> Measured:
+    untimed, early = ledger.start.estimated_times, early_requests(ledger)
+    timed = [] if untimed else waits(ledger)
+    return Measured(untimed, measure_turns(ledger), timed, len(early), sum(map(is_wasted, early)))
 
 
 def combine(parts: Iterable[Measured]) -> Stats:
     latencies = {name: array("q") for name in LATENCIES}
     outcomes, admissions, late = Counter[str](), Counter[str](), Counter[str]()
-    calls = untimed = input_tokens = output_tokens = 0
+    calls = untimed = input_tokens = output_tokens = talk_overs = early = wasted = 0
+    waited = array("q")
     for part in parts:
         calls += 1
         untimed += part.untimed
+        early += part.early
+        wasted += part.wasted
+        for wait in part.waits:
+            waited.extend([sum(wait.parts), *wait.parts])
+            talk_overs += wait.talked_over
         for turn in part.turns:
             for name, latency in () if part.untimed else turn.latencies.items():
                 latencies[name].append(latency)
@@ -73,7 +104,8 @@ def combine(parts: Iterable[Measured]) -> Stats:
                 late[stage] += 1
             input_tokens += turn.input_tokens
             output_tokens += turn.output_tokens
-    turns = outcomes.total()
+    turns, columns = outcomes.total(), ("whole", *PARTS)
+    wait_ms = {name: _part(waited[at :: len(columns)]) for at, name in enumerate(columns)}
     return Stats(
         calls,
         untimed,
@@ -84,6 +116,10 @@ def combine(parts: Iterable[Measured]) -> Stats:
         _shares(late, turns),
         input_tokens,
         output_tokens,
+        wait_ms,
+        _share(talk_overs, wait_ms["whole"].count),
+        early,
+        _share(wasted, early),
     )
 
 
@@ -95,5 +131,14 @@ def _spread(values: Sequence[int]) -> Spread:
     return Spread(len(ordered), *(ordered[rank] / 1000 for rank in ranks))
 
 
+def _part(values: Sequence[int]) -> Part:
+    mean = round(sum(values) / len(values) / 1000, 3) if values else None
+    return Part(**asdict(_spread(values)), mean=mean)
+
+
+def _share(count: int, whole: int) -> Share:
+    return Share(count, round(count / whole, 6) if whole else 0)
+
+
 def _shares(counts: Counter[str], whole: int) -> dict[str, Share]:
-    return {name: Share(count, round(count / whole, 6)) for name, count in counts.most_common()}
+    return {name: _share(count, whole) for name, count in counts.most_common()}

@@ -1,17 +1,13 @@
 """What is measured of each turn. It does without any events that the log lacks."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
-
 from msgspec import Struct
 
-from orchestrator.analysis.summary import events_of
+from orchestrator.analysis.stats_skim import skim
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from turn_events import decisions as d
 from turn_events import inputs as i
-from turn_events.base import Admission, Event, Outcome
+from turn_events.base import Admission, Outcome
 from turn_events.log.store import StoredSession
 
 LATENCIES = (
@@ -42,43 +38,11 @@ class TurnMeasures(Struct, frozen=True):
 
 def measure_call(session: StoredSession) -> list[TurnMeasures]:
     """Each turn's measures, in order. Raises `LogError` if the call cannot be read."""
-    return measure_with_start(session)[1]
+    return measure_turns(skim(session))
 
 
-def measure_with_start(session: StoredSession) -> tuple[i.SessionStarted, list[TurnMeasures]]:
-    """It reads the call once, since a store needs another query to give the start alone."""
-    events = events_of(session)
-    first = list(islice(events, 1))
-    start = first[0] if first and type(first[0]) is i.SessionStarted else session.start
-    ledger = Ledger(start, measure=True)
-    ledger.feed(_without_routine(chain(first, events)))
-    return start, [measure(turn, moments(turn, start.traits)) for turn in ledger.turns.values()]
-
-
-def _without_routine(events: Iterable[Event]) -> Iterator[Event]:
-    """Most of a call is quiet frames, positions and the middle of replies. No `moments` lie there.
-
-    Such an input is still given to the ledger if it has a decision that is.
-    """
-    chunk, position, frame = i.AudioChunk, i.Played, i.MicAudio
-    played, queued = d.PlayAudio, d.QueueAudio
-    taken = dict[int, int]()
-    held: Event | None = None
-    event: Any
-    for event in events:
-        kind = type(event)
-        if kind is chunk or kind is position or (kind is frame and not event.loud):
-            held = event
-            continue
-        if held is not None:
-            if (kind is played or kind is queued) and type(held) is chunk:
-                if (count := taken.get(event.turn, 0)) == 2:  # Only a turn's first two are timed.
-                    continue
-                taken[event.turn] = count + 1
-            if isinstance(event, d.Decision):
-                yield held
-            held = None
-        yield event
+def measure_turns(ledger: Ledger) -> list[TurnMeasures]:
+    return [measure(turn, moments(turn, ledger.start.traits)) for turn in ledger.turns.values()]
 
 
 def moments(turn: TurnRecord, traits: i.Traits) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
     events ──▶ Ledger ──▶ turns     a TurnRecord for each turn of the bot, with its tool calls
                           users     when the user spoke, and the words of their turns
+                          sounds    each end of their speech, and the reply to it
                           history   the conversation as it was heard
                           tools     open tool calls, and actions
                           marks     rare events, such as flushes and faults, as they are
@@ -13,7 +14,7 @@ them for itself, so that it can catch the ledger out.
 The ledger reads the decisions that were made and never makes one, so an old log, or another
 framework's, tells what happened then. Decisions hold no words: a handler takes those from `_cause`,
 the input before them. A session's own ledger is fed every input, so the handlers of frequent events
-stay short, and what only measurements need is apart, in `rounds.py`.
+stay short, and what only measurements need is apart, in `rounds.py` and `sounds.py`.
 """
 
 from collections import deque
@@ -23,6 +24,7 @@ from typing import Any
 from orchestrator.ledger.history import History, Message
 from orchestrator.ledger.records import Timings, TurnRecord
 from orchestrator.ledger.rounds import Rounds
+from orchestrator.ledger.sounds import OF_SOUNDS, Sounds
 from orchestrator.ledger.tools import ToolBook
 from orchestrator.ledger.users import UserTurns
 from orchestrator.text.heard import heard_prefix
@@ -37,7 +39,8 @@ class Ledger:
 
     With `forget`, memory grows only with the history and the actions: there are no marks, no
     stretches of speech and no `syntheses`, and the owner drops the turns that are `finished`.
-    With `measure`, each turn also keeps its rounds, at some bytes for every piece of output.
+    With `measure`, each turn also keeps its rounds, at some bytes for every piece of output,
+    and a ledger that does not forget has `sounds`.
     With `strict`, a decision that does not fit its input raises, and is not just `unreadable`.
     """
 
@@ -53,6 +56,7 @@ class Ledger:
         self.turns: dict[int, TurnRecord] = {}
         self.history = History()
         self.users = UserTurns(self.history, start.traits, forget)
+        self.sounds = Sounds(self.turns, start.traits)
         self.tools = ToolBook(start.session, self.history)
         self.marks: deque[Event] = deque(maxlen=0 if forget else None)
         self.syntheses: dict[int, int] = {}
@@ -72,6 +76,7 @@ class Ledger:
         """With `forget`, the turns that have both settled and ended."""
         self._forget, self._strict = forget, strict
         self._rounds = Rounds(self.turns) if measure else None
+        self._has_sounds = measure and not forget
         self._cause: Any = start
         self._paused_at = 0
 
@@ -95,7 +100,7 @@ class Ledger:
         for event in events:
             self.events += 1
             self.last = event
-            is_input, of_call, of_turn = _HANDLERS[type(event)]
+            is_input, of_call, of_turn, of_sounds = _HANDLERS[type(event)]
             try:
                 if is_input:
                     self._cause = event
@@ -103,6 +108,8 @@ class Ledger:
                     of_call(self, event)
                 if of_turn is not None and (turn := self.turns.get(event.turn)) is not None:
                     of_turn(self, event, turn)
+                if of_sounds is not None and self._has_sounds:
+                    of_sounds(self.sounds, event, self._cause)
                 if self._rounds is not None and isinstance(event, d.Decision):
                     self._rounds.follow(event, self._cause)
             except (AttributeError, LookupError, StopIteration):
@@ -389,6 +396,6 @@ _OF_TURN: dict[type[Event], Callable[[Ledger, Any, TurnRecord], None]] = {
 }
 
 _HANDLERS = {
-    kind: (issubclass(kind, Input), _OF_CALL.get(kind), _OF_TURN.get(kind))
+    kind: (issubclass(kind, Input), _OF_CALL.get(kind), _OF_TURN.get(kind), OF_SOUNDS.get(kind))
     for kind in EVENT_TYPES.values()
 }

@@ -9,7 +9,8 @@ _AUDIO_FATES = (d.PlayAudio, d.QueueAudio, d.DropAudio)
 FATES = (*_AUDIO_FATES, d.PassText, d.QueueSpeech, d.Note, d.Ignore, d.RunTool)
 """What becomes of a piece of output. Its input's other decisions may be about other turns."""
 
-_OUTPUT = (i.AudioChunk, i.TextChunk, i.Thinking, i.ToolCall, i.TurnComplete)
+_ARRIVES = {*FATES, d.AnswerTool}
+_OUTPUT = {i.AudioChunk, i.TextChunk, i.Thinking, i.ToolCall, i.TurnComplete}
 # The stage that was late, by the reason of a timer's decision.
 _LATE_STAGES: dict[d.Reason, str] = {
     "late_reply": "first_output",
@@ -40,7 +41,7 @@ class Rounds:
         else:
             if stage := _late_stage(decision, cause, turn):
                 turn.late_stages.add(stage)
-            if isinstance(cause, _OUTPUT) and isinstance(decision, (*FATES, d.AnswerTool)):
+            if type(cause) in _OUTPUT and type(decision) in _ARRIVES:
                 self._arrived(turn, _arrival(decision, cause))
             if turn.rounds:
                 self._advance(turn, turn.rounds[-1], decision)

@@ -1,20 +1,23 @@
 """One call in a database, read a page at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from turn_events.base import Event
-from turn_events.codec import decode_block
+from turn_events.codec import UNREADABLE, decode_block
 from turn_events.inputs import SessionStarted
 from turn_events.log.store import LogError
 
 PAGE_BYTES = 1 << 20
+PAGE_EVENTS = 10_000
 FORGOTTEN = "the session has been forgotten"
 
 Table = Literal["blocks", "audio"]
 Page = tuple[list[Any], bool]
 """Rows of `(last_seq, first_seq, events)` or `(seq, samples)`, and whether there may be more."""
+Joined = tuple[bytes | None, int, int, bool]
+"""Blocks, one a line; their last `seq`; how many events they have; and whether there are more."""
 
 
 class Pages(Protocol):
@@ -22,6 +25,9 @@ class Pages(Protocol):
 
     def page(self, table: Table, key: int, after: int, room: int) -> Page:
         """About `room` bytes of a session's rows, from those that end above `after`."""
+
+    def joined(self, key: int, after: int, until: int) -> Joined:
+        """The blocks that end above `after`, and no later than `until`."""
 
 
 class PagedSession:
@@ -41,6 +47,26 @@ class PagedSession:
 
     def blocks(self, after: int = -1) -> Iterator[list[Event]]:
         return self._blocks(max(after, -1), PAGE_BYTES)
+
+    def thinned(self, thin: Callable[[bytes], bytes]) -> Iterator[list[Event]]:
+        """The events that `thin` leaves in each page of JSON. Damage to the rest may go unseen.
+
+        A call has a block for every tenth of a second, so the store joins them, one a line.
+        """
+        after, more = -1, True
+        while more:
+            data, last, count, more = self._pages.joined(self._key, after, after + PAGE_EVENTS)
+            if not data or not data.startswith(b"[") or last != after + count:
+                break
+            try:
+                events = decode_block(thin(data).replace(b"]\n[", b","))
+            except (LogError, *UNREADABLE):
+                break
+            yield events
+            after = last
+        else:
+            return
+        yield from self.blocks(after)  # It says what is wrong, and where.
 
     def samples(self) -> Iterator[tuple[int, bytes]]:
         return self._rows("audio", -1, PAGE_BYTES)

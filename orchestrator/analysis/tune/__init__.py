@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from msgspec import Struct, field
 
+from orchestrator.analysis.tune.endpoint import Point, Tradeoff, tradeoff
 from orchestrator.analysis.tune.waits import Stake, Wait, waits
 from orchestrator.core.policy import Policy
 from turn_events.log.store import StoredSession
@@ -14,7 +15,9 @@ from turn_events.log.store import StoredSession
 Values = Mapping[str, Sequence[int]]
 """The milliseconds to try for each setting, in rising order."""
 
+ENDPOINT = "endpoint_ms"
 DEFAULT_VALUES: Values = {
+    ENDPOINT: range(200, 3001, 100),
     "quiet_ms": range(100, 6001, 100),
     "silent_ms": range(100, 15_001, 100),
     "reply_ms": range(100, 10_001, 100),
@@ -50,9 +53,10 @@ class Curve(Struct):
 
 
 class Sweep(Struct):
-    """`skipped` calls have output with ids, which needs no wait, or times that are estimates."""
+    """`curves` are the waits for output. `skipped` calls have ids, or times that are estimates."""
 
     curves: dict[str, Curve]
+    endpoint: Tradeoff
     calls: int = 0
     skipped: int = 0
 
@@ -60,6 +64,9 @@ class Sweep(Struct):
 def sweep(session: StoredSession, values: Values) -> Sweep:
     """One call's part, for `combine`."""
     result = combine((), values)
+    result.endpoint = tradeoff(session, values.get(ENDPOINT, ()))
+    if result.endpoint.calls:
+        result.endpoint.recorded = _recorded(session, ENDPOINT)
     if session.start.traits.has_ids or session.start.estimated_times:
         result.skipped = 1
         return result
@@ -69,16 +76,21 @@ def sweep(session: StoredSession, values: Values) -> Sweep:
             _count(wait, curve)
     for setting, curve in result.curves.items():
         curve.calls = min(1, curve.turns)
-        recorded = session.start.policy.get(setting, getattr(Policy(), setting))
-        if isinstance(recorded, int):
-            curve.recorded[recorded] += 1
+        curve.recorded = _recorded(session, setting)
     return result
+
+
+def _recorded(session: StoredSession, setting: str) -> Counter[int]:
+    value = session.start.policy.get(setting, getattr(Policy(), setting))
+    return Counter([value] if isinstance(value, int) else [])
 
 
 def combine(parts: Iterable[Sweep], values: Values) -> Sweep:
     """The sum of sweeps over the same values."""
-    total = Sweep({name: Curve(list(map(Cost, tried))) for name, tried in values.items()})
+    curves = {name: Curve(list(map(Cost, values[name]))) for name in values if name != ENDPOINT}
+    total = Sweep(curves, Tradeoff(list(map(Point, values.get(ENDPOINT, ())))))
     for part in parts:
+        total.endpoint.add(part.endpoint)
         total.calls += part.calls
         total.skipped += part.skipped
         for setting, curve in part.curves.items():

@@ -16,7 +16,7 @@ def stats(
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Report latencies, outcomes, missed deadlines and tokens."""
+    """Report waits, talk-overs, latencies, outcomes and tokens."""
     batch, calls = Batch(workers, dask), chosen_calls(source, session, every=not session)
     found = combine(batch.calls(measured, calls))
     if as_json:

@@ -1,9 +1,19 @@
 """`tune`: which waits recorded calls needed."""
 
 from functools import partial
+from math import isnan
 from typing import Annotated, Any
 
-from orchestrator.analysis.tune import DEFAULT_VALUES, Curve, Sweep, Values, combine, sweep
+from orchestrator.analysis.tune import (
+    DEFAULT_VALUES,
+    ENDPOINT,
+    Curve,
+    Sweep,
+    Values,
+    combine,
+    sweep,
+)
+from orchestrator.analysis.tune.endpoint import Tradeoff
 from orchestrator.cli.arguments import AsJson, argument, option, policy_field
 from orchestrator.cli.batch import Batch, Dask, Workers
 from orchestrator.cli.output import print_json
@@ -25,23 +35,28 @@ def tune(
     settings: Annotated[
         list[str] | None, option("KEY=V1,V2", "Try only these values. Repeatable.", "--set")
     ] = None,
+    talk_overs: Annotated[
+        float, option("PERCENT", "Fit endpoint_ms to this share of replies.", min=0, max=100)
+    ] = 5,
     workers: Workers = None,
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
     """Sweep the waits over recorded calls.
 
-    It shows the audio that each value would miss, and the delay that it would add.
+    It shows the talk-overs or the missed audio of each value, and the delay that it would add.
     """
+    if isnan(talk_overs):
+        raise ConfigError("--talk-overs: give a percentage from 0 to 100")
     values = _values(settings) if settings else DEFAULT_VALUES
     batch, calls = Batch(workers, dask), _calls(sources)
     if not calls:
         raise LogError(f"{', '.join(map(str, sources))}: holds no sessions")
     total = combine(batch.calls(partial(sweep, values=values), calls), values)
     if as_json:
-        print_json(_report(total) | {"failed": batch.failed})
+        print_json(_report(total, talk_overs / 100) | {"failed": batch.failed})
     else:
-        print_sweep(total, every_row=bool(settings))
+        print_sweep(total, talk_overs / 100, every_row=bool(settings))
     batch.exit()
 
 
@@ -70,12 +85,37 @@ def _calls(sources: list[Address]) -> list[ListedSession]:
     return list(found.values())
 
 
-def _report(total: Sweep) -> dict[str, Any]:
+def _report(total: Sweep, rate: float) -> dict[str, Any]:
+    best = {ENDPOINT: total.endpoint.fit(rate)} | {
+        name: curve.best for name, curve in total.curves.items()
+    }
     return {
         "calls": total.calls,
         "skipped_calls": total.skipped,
-        "recommended": {name: it.best.value for name, it in total.curves.items() if it.best},
+        "recommended": {name: it.value for name, it in best.items() if it},
         "settings": {name: _curve_report(curve) for name, curve in total.curves.items()},
+        "endpoint": _endpoint_report(total.endpoint, rate),
+    }
+
+
+def _endpoint_report(found: Tradeoff, rate: float) -> dict[str, Any]:
+    return {
+        "recorded": sorted(found.recorded),
+        "target_rate": round(rate, 6),
+        "calls": found.calls,
+        "finished_turns": found.turns,
+        "pauses": found.pauses,
+        "ended_by_asr": found.marked,
+        "values": [
+            {
+                "value": point.value,
+                "talk_overs": point.talk_overs,
+                "rate": round(found.rate(point), 6),
+                "mean_wait_ms": round(found.mean_wait(point) / 1000) if found.turns else None,
+            }
+            for point in found.points
+            if found.calls
+        ],
     }
 
 

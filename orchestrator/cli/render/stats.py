@@ -1,12 +1,29 @@
-"""The latencies, outcomes and tokens of many calls, for a terminal."""
+"""The waits, latencies, outcomes and tokens of many calls, for a terminal."""
 
 from orchestrator.analysis.stats import Share, Spread, Stats
 from orchestrator.cli.render.screen import Screen, counted
+
+_PARTS = {
+    "whole": "whole wait",
+    "detector": "- voice detector",
+    "transcript": "- final transcript",
+    "end_of_turn": "- end-of-turn wait",
+    "llm": "- LLM",
+    "tts": "- TTS",
+    "playback": "- held before playing",
+}
 
 
 def print_stats(found: Stats) -> None:
     screen = Screen()
     screen.write(f"{counted(found.calls, 'call')}, {counted(found.turns, 'turn')}", "bold")
+    if found.wait_ms["whole"].count:
+        _print_waits(screen, found)
+    if found.early_requests:
+        screen.heading("Early requests")
+        wasted = found.wasted_requests
+        sent = f"{found.early_requests:,} sent, {wasted.turns:,} wasted ({wasted.share:.1%})"
+        screen.write(sent, margin="  ")
     screen.heading("Latency, ms")
     rows = [_latency_row(name, spread) for name, spread in found.latency_ms.items()]
     screen.table(("", "turns", "p50", "p95", "p99", "max"), rows, "<>>>>>")
@@ -20,6 +37,18 @@ def print_stats(found: Stats) -> None:
     screen.heading("Tokens")
     tokens = f"{found.input_tokens:,} in, {found.output_tokens:,} out"
     screen.write(tokens if found.input_tokens + found.output_tokens else "not counted", margin="  ")
+
+
+def _print_waits(screen: Screen, found: Stats) -> None:
+    screen.heading("Wait from the user's last sound to the reply, ms")
+    rows = [
+        (_PARTS[name], *(f"{ms:.0f}" for ms in (it.mean, it.p50, it.p95, it.p99, it.max)))
+        for name, it in found.wait_ms.items()
+    ]
+    screen.table(("", "mean", "p50", "p95", "p99", "max"), rows, "<>>>>>")
+    screen.heading("Talk-overs")
+    overs, turns = found.talk_overs, counted(found.wait_ms["whole"].count, "spoken turn")
+    screen.write(f"{overs.turns:,} in {turns} ({overs.share:.1%})", margin="  ")
 
 
 def _latency_row(name: str, spread: Spread) -> tuple[str, ...]:

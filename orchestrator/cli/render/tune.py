@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 from math import ceil
 
-from orchestrator.analysis.tune import Cost, Curve, Sweep
+from orchestrator.analysis.tune import ENDPOINT, Cost, Curve, Sweep
+from orchestrator.analysis.tune.endpoint import Point, Tradeoff
 from orchestrator.cli.render.screen import Screen, counted, millis
 
 MAX_ROWS = 12
 FEW_TURNS = 30
+BAR_CELLS = 20
 
 # What each setting waits for, and what a turn must have had to be evidence about it.
 _SUBJECTS = {
@@ -23,26 +25,61 @@ _SUBJECTS = {
 _TITLES = ("value", "turns missed", "audio missed", "turns delayed", "delay added")
 
 
-def print_sweep(total: Sweep, every_row: bool) -> None:
-    screen = Screen()
-    screen.write(f"{counted(total.calls, 'call')} swept", "bold")
-    if total.skipped:
-        skipped = counted(total.skipped, "call")
-        screen.write(f"{skipped} left out: the output has ids, or the times are estimates")
-    if not total.calls:
-        return
-    for name, curve in total.curves.items():
+def print_sweep(total: Sweep, rate: float, every_row: bool) -> None:
+    screen, endpoint = Screen(), total.endpoint
+    swept = total.calls if total.curves else 0
+    screen.write(f"{counted(swept + endpoint.calls, 'call')} swept", "bold")
+    if left_out := total.calls + total.skipped - swept - endpoint.calls:
+        screen.write(f"{counted(left_out, 'call')} left out, with no evidence about these waits")
+    chosen: dict[str, tuple[int, int]] = {}
+    if endpoint.calls:
+        _print_tradeoff(screen, endpoint, rate, every_row)
+        if fitted := endpoint.fit(rate):
+            chosen[ENDPOINT] = fitted.value, endpoint.turns
+    for name, curve in total.curves.items() if swept else ():
         screen.heading(f"{name}: {_SUBJECTS[name][0]}")
         if curve.turns or every_row:
             _print_costs(screen, curve, curve.costs if every_row else _telling(curve))
         for sentence in _advice(name, curve):
             screen.write(sentence, margin="  ")
-    if chosen := {name: (it.best, it.turns) for name, it in total.curves.items() if it.best}:
+        if curve.best:
+            chosen[name] = curve.best.value, curve.turns
+    if chosen:
         screen.heading("[policy]")
-        for name, (best, turns) in chosen.items():
-            # Too little evidence is shown, but does nothing when pasted.
-            off, only = ("# ", "only ") if turns < FEW_TURNS else ("", "")
-            screen.line(f"{off}{name} = {best.value}  # from {only}{counted(turns, 'turn')}")
+    for name, (value, turns) in chosen.items():
+        # Too little evidence is shown, but does nothing when pasted.
+        off, only = ("# ", "only ") if turns < FEW_TURNS else ("", "")
+        screen.line(f"{off}{name} = {value}  # from {only}{counted(turns, 'turn')}")
+
+
+def _print_tradeoff(screen: Screen, found: Tradeoff, rate: float, every_row: bool) -> None:
+    screen.heading(f"{ENDPOINT}: talk-overs against the wait for a reply")
+    fitted, points = found.fit(rate), found.points
+    worst = max(map(found.rate, points)) or 1
+    rows = []
+    for at, point in enumerate(points):
+        marks = ["fitted"] * (point is fitted) + ["recorded"] * (point.value in found.recorded)
+        if every_row or marks or at % ceil(len(points) / MAX_ROWS) == 0:
+            share, wait = found.rate(point), millis(found.mean_wait(point))
+            bar = "#" * ceil(BAR_CELLS * share / worst)
+            cells = wait, f"{point.talk_overs:,}", f"{share:.1%}", bar, ", ".join(marks)
+            rows.append((str(point.value), *cells))
+    screen.table(("value", "mean wait", "talk-overs", "rate", "", ""), rows, ">>>><<")
+    for sentence in _endpoint_advice(found, fitted, rate):
+        screen.write(sentence, margin="  ")
+
+
+def _endpoint_advice(found: Tradeoff, fitted: Point | None, rate: float) -> Iterator[str]:
+    turns, pauses = counted(found.turns, "finished turn"), counted(found.pauses, "pause")
+    yield f"From {turns} and {pauses} in mid-turn, in {counted(found.calls, 'call')}."
+    if found.marked:
+        yield f"The ASR ended {found.marked:,} of these itself, which no value changes."
+    if fitted:
+        yield f"Recommended for at most {rate * 100:g}% of talk-overs: {fitted.value}."
+    elif found.has_effect:
+        yield f"No recommendation: every value tried talks over more than {rate * 100:g}%."
+    else:
+        yield "No recommendation."
 
 
 def _telling(curve: Curve) -> list[Cost]:

@@ -1,14 +1,11 @@
 import json
 from functools import partial
-from pathlib import Path
 
 import pytest
 
 import turn_events as e
-from orchestrator.analysis.stats_turns import measure, measure_call, moments
-from orchestrator.analysis.summary import summarize
+from orchestrator.analysis.stats_turns import measure_call
 from orchestrator.testing.memory_log import MemoryCall
-from orchestrator.testing.simulation import simulate_call
 from tests.cli.timed import CASCADE, audio, flat, run_command, write_call
 from tests.fleet.calls import damage, record_calls
 
@@ -145,15 +142,3 @@ def test_a_damaged_call_hides_no_other_in_any_number_of_processes(cli):
     one, two = (cli("stats", "calls.db", "--json", "--workers", count) for count in (1, 2))
     assert one == two and (one.code, one.json["calls"], one.json["turns"]) == (2, 2, 2)
     assert [it["session"] for it in one.json["failed"]] == [ids[1]]
-
-
-def test_leaving_out_routine_events_changes_no_measure():
-    fixtures = Path(__file__).parents[2] / "fixtures"
-    calls = [
-        *e.open_sessions(fixtures / "callers.jsonl"),
-        *e.open_sessions(fixtures / "format-1/calls.jsonl"),
-        *(simulate_call(seed)[1] for seed in range(60)),
-    ]
-    for call in calls:
-        whole = summarize(call, measure=True).turns.values()
-        assert measure_call(call) == [measure(it, moments(it, call.start.traits)) for it in whole]

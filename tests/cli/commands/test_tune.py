@@ -135,7 +135,11 @@ def test_a_call_given_twice_counts_once(tune, log):
 
 @pytest.mark.parametrize(
     ("setting", "said"),
-    [("chat_ms=1", "tune sweeps quiet_ms"), ("quiet_ms=1,x", "quiet_ms"), ("quiet_ms=-1", ">= 0")],
+    [
+        ("chat_ms=1", "tune sweeps endpoint_ms"),
+        ("quiet_ms=1,x", "quiet_ms"),
+        ("quiet_ms=-1", ">= 0"),
+    ],
 )
 def test_a_bad_setting_is_named(tune, log, setting, said):
     error = tune(log, "--set", setting, code=2)

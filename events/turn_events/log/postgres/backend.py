@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from turn_events.log.address import Address, matching_id
 from turn_events.log.lineage import RESUMES, erase_lineage
-from turn_events.log.paging import FORGOTTEN, Page, PagedSession, Table
+from turn_events.log.paging import FORGOTTEN, Joined, Page, PagedSession, Table
 from turn_events.log.postgres.connection import Connection, Server, fetch, storable
 from turn_events.log.postgres.schema import check_log
 from turn_events.log.postgres.sink import CLAIM_OF, PostgresSink
@@ -44,6 +44,12 @@ SELECT {columns} FROM sessions LEFT JOIN LATERAL (
     FROM {table} WHERE session = key AND {seq} > %s ORDER BY {seq} LIMIT %s
 ) AS page ON bytes - length({data}) < %s
 WHERE key = %s ORDER BY {seq}
+"""
+_JOINED = """
+SELECT string_agg(events, decode('0a', 'hex') ORDER BY last_seq), max(last_seq),
+    sum(last_seq - first_seq + 1)::bigint,
+    EXISTS (SELECT FROM blocks WHERE session = %s AND last_seq > %s)
+FROM blocks WHERE session = %s AND last_seq > %s AND last_seq <= %s
 """
 _PAGES = {
     "blocks": _PAGE.format(
@@ -85,6 +91,10 @@ class PostgresBackend:
         if rows[0][0] is None:
             return [], False
         return rows, len(rows) == most or sum([len(row[-1]) for row in rows]) >= room
+
+    def joined(self, key: int, after: int, until: int) -> Joined:
+        found: Joined = self._rows(_JOINED, (key, until, key, after, until))[0]
+        return found
 
     def claims(self) -> Claims:
         return dict(self._rows("SELECT key, claim FROM claims"))

@@ -12,7 +12,7 @@ from msgspec import ValidationError, convert, json
 from turn_events.log import jsonl
 from turn_events.log.address import Address, matching_id
 from turn_events.log.lineage import RESUMES, erase_lineage
-from turn_events.log.paging import FORGOTTEN, Page, PagedSession, Table
+from turn_events.log.paging import FORGOTTEN, Joined, Page, PagedSession, Table
 from turn_events.log.sqlite import forgetting
 from turn_events.log.sqlite.file import CLAIM_OF, NotADatabase, ReadOnlyDatabase, changing
 from turn_events.log.store import Claims, ListedSession, LogError, SessionInfo
@@ -33,6 +33,14 @@ ORDER BY key
 _BLOCKS = """
 SELECT last_seq, first_seq, CAST(events AS BLOB) FROM blocks
 WHERE session = ? AND last_seq > ? ORDER BY last_seq
+"""
+# The index gives the order.
+_JOINED = """
+SELECT CAST(group_concat(events, '\n') AS BLOB), max(last_seq), sum(last_seq - first_seq + 1),
+    EXISTS (SELECT 1 FROM blocks WHERE session = :key AND last_seq > :until)
+FROM blocks INDEXED BY blocks_in_order
+WHERE session = (SELECT key FROM sessions WHERE key = :key)
+    AND last_seq > :after AND last_seq <= :until
 """
 _AUDIO = """
 SELECT seq, samples FROM sessions JOIN audio ON session = key
@@ -87,6 +95,11 @@ class FileBackend:
     def page(self, table: Table, key: int, after: int, room: int) -> Page:
         sql = _BLOCKS if table == "blocks" else _AUDIO
         return self._database.query(partial(_page, sql, (key, after), room))
+
+    def joined(self, key: int, after: int, until: int) -> Joined:
+        place = {"key": key, "after": after, "until": until}
+        found: list[Joined] = self._database.query(lambda db: db.execute(_JOINED, place).fetchall())
+        return found[0]
 
     def claims(self) -> Claims:
         try:

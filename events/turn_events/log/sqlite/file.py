@@ -9,7 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +23,10 @@ APPLICATION_ID = int.from_bytes(b"TURN")
 LOCK_WAIT_S = 5.0
 WAL_HEADER_BYTES = 32
 SMALLEST_PAGE_BYTES = 512
+AT_REST_S = 2.0
+"""A file's time is coarse, so only once it is this old is any later write sure to change it."""
+CACHE_KIB = 32_000
+"""Calls that overlapped share pages, which the next call will need again."""
 
 # Without secure_delete, the first split of a table leaves copies of its rows behind.
 WRITER_SETTINGS = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
@@ -82,14 +86,24 @@ def is_busy(error: sqlite3.Error) -> bool:
 class ReadOnlyDatabase:
     """Connects anew for each query, so that it holds no lock and sees writers come and go.
 
+    A file at rest is read without locks, so its connection is kept until the file changes.
+
     Only SQLite opens the file: closing any other descriptor would drop the POSIX locks of a writer
     in this process.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._kept: dict[tuple[int, ...] | None, sqlite3.Connection] = {}
         self.name = os.fspath(path)
         self._path = Path(os.path.realpath(path))
+        self._wal = Path(f"{self._path}-wal")
         self._copies: dict[tuple[int, ...], Path] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": {}}
+
+    def __del__(self) -> None:
+        self._disconnect()
 
     def query(self, read: Callable[[sqlite3.Connection], T]) -> T:
         """What `read` finds in a consistent state of the log. It may be called more than once."""
@@ -109,15 +123,30 @@ class ReadOnlyDatabase:
     def _try(self, read: Callable[[sqlite3.Connection], T]) -> tuple[T] | None:
         state = self._state()
         try:
-            with closing(sqlite3.connect(self._uri(state), uri=True, timeout=0)) as db:
-                db.execute("BEGIN")
-                self._check(db)
-                found = read(db)
+            with ExitStack() as stack:
+                found = read(self._kept.get(state) or self._connect(state, stack))
         except (sqlite3.Error, LogError, OSError, UnicodeDecodeError) as error:
+            self._disconnect()
             if self._state() != state or (isinstance(error, sqlite3.Error) and is_busy(error)):
                 return None
             raise _explained(error) from None
         return (found,) if state is None or self._state() == state else None
+
+    def _connect(self, state: tuple[int, ...] | None, stack: ExitStack) -> sqlite3.Connection:
+        self._disconnect()
+        db = sqlite3.connect(self._uri(state), uri=True, timeout=0, check_same_thread=False)
+        stack.callback(db.close)
+        db.execute("BEGIN")
+        self._check(db)
+        if state and state[0] <= WAL_HEADER_BYTES and time.time() > state[-1] / 1e9 + AT_REST_S:
+            db.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
+            self._kept[state] = db
+            stack.pop_all()
+        return db
+
+    def _disconnect(self) -> None:
+        while self._kept:
+            self._kept.popitem()[1].close()
 
     def _state(self) -> tuple[int, ...] | None:
         """None if SQLite's locks guard a read. Otherwise a value that any writer would change."""
@@ -125,7 +154,7 @@ class ReadOnlyDatabase:
         if not stat.S_ISREG(file.st_mode):
             raise LogError("is a directory" if stat.S_ISDIR(file.st_mode) else "is not a file")
         try:
-            wal_bytes = Path(f"{self._path}-wal").stat().st_size
+            wal_bytes = self._wal.stat().st_size
         except FileNotFoundError:
             wal_bytes = 0
         if wal_bytes > WAL_HEADER_BYTES and Path(f"{self._path}-shm").exists():

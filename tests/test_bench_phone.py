@@ -18,7 +18,7 @@ from bench.phone.line import ANSWER_MARK, EARLY_MARK, Said, Script, Sound, Timed
 from bench.phone.outcome import Heard, Outcome
 from bench.phone.replies import ANSWER, EARLY, reply
 from bench.phone.run import run
-from bench.phone.voices import AUDIBLE, PER_MS, RATE, Clip, Word, utter
+from bench.phone.voices import AUDIBLE, PER_MS, RATE, Clip, Word, synthesize, utter
 from bench.sections import phone
 from orchestrator.testing.voice import voice
 from turn_events import list_sessions
@@ -97,6 +97,15 @@ def test_the_only_long_silence_is_the_pause_that_was_drawn():
     gaps = np.diff(np.flatnonzero(np.abs(sound) >= AUDIBLE)) / PER_MS
     assert gaps[gaps > 50] == pytest.approx([100, 600, 100], abs=3)
     assert (words[0].start, words[-1].end) == (0, len(sound))
+
+
+@pytest.mark.full
+def test_a_real_voice_is_cut_between_its_words():
+    turn = Turn("pausing", "", "It began in the morning, on the 14th.", {5: 900})
+    sound, words = utter(anyio.run(synthesize, callers.VOICES[0], turn.text), turn)
+    assert words[5].start - words[4].end == 900 * PER_MS
+    assert all(np.abs(sound[it.start : it.end]).max() > 1000 for it in words)
+    assert words[4].end - words[4].start > 2 * (words[3].end - words[3].start)
 
 
 @pytest.mark.parametrize("rate", [8000, 16_000])

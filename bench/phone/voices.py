@@ -6,12 +6,12 @@ turn is synthesised whole, and its pauses are put in afterwards.
 
 import re
 import sys
-from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 
+import anyio
 import msgspec
 import numpy as np
 from msgspec import Struct
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from bench.phone.callers import SEED, Caller, Turn
 from bench.processes import ROOT
-from turn_events.inputs import WordTiming
+from orchestrator.providers import Piper
 
 Samples = NDArray[np.float32]
 
@@ -89,8 +89,8 @@ def cached_clips(caller: Caller) -> list[Clip]:
     return [msgspec.msgpack.decode(file.read_bytes(), type=Clip) for file in files]
 
 
-def synthesize(voice: str, text: str) -> Clip:
-    timings, pcm = _synthesizer(voice)(text)
+async def synthesize(voice: str, text: str) -> Clip:
+    *timings, pcm = [it async for it in _piper(voice)(text)]
     # A word that the voice did not time gets its share by letters.
     known = {0: 0, len(text): len(pcm) // 2 // PER_MS} | {it.chars: it.ms for it in timings}
     chars, times = zip(*sorted(known.items()), strict=True)
@@ -99,13 +99,11 @@ def synthesize(voice: str, text: str) -> Clip:
 
 
 @cache
-def _synthesizer(voice: str) -> Callable[[str], tuple[list[WordTiming], bytes]]:
+def _piper(voice: str) -> Piper:
     import onnxruntime
 
-    from orchestrator.providers.local.piper_model import Synthesizer
-
     onnxruntime.set_seed(SEED)
-    return Synthesizer(voice, RATE)
+    return Piper(voice, sample_rate=RATE)
 
 
 def _file(voice: str, text: str) -> Path:
@@ -127,13 +125,13 @@ def _scaled(sound: NDArray[np.number], rms: float) -> Samples:
     return floats * np.float32(rms / np.sqrt(np.mean(floats**2)))
 
 
-def main(callers: str) -> None:
+async def main(callers: str) -> None:
     CACHE.mkdir(exist_ok=True)
     for caller in msgspec.json.decode(Path(callers).read_bytes(), type=list[Caller]):
         for turn in caller.turns:
             if not (file := _file(caller.voice, turn.text)).exists():
-                file.write_bytes(msgspec.msgpack.encode(synthesize(caller.voice, turn.text)))
+                file.write_bytes(msgspec.msgpack.encode(await synthesize(caller.voice, turn.text)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    anyio.run(main, *sys.argv[1:])

@@ -6,7 +6,7 @@ from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot
-from orchestrator.runtime.ports import Microphone, Request, Speaker, Tagged
+from orchestrator.runtime.ports import Microphone, Pause, Request, Speaker, Tagged
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker, StreamSpeaker
 from orchestrator.runtime.tools import Tool, tool
@@ -28,6 +28,7 @@ __all__ = [
     "LogError",
     "Message",
     "Microphone",
+    "Pause",
     "Policy",
     "Request",
     "ServiceError",

@@ -31,6 +31,7 @@ _VOICES = {"openai": "OpenAISpeech", "cartesia": "Cartesia", "piper": "Piper"}
 _PROVIDERS = {
     "realtime": {"gemini": "Gemini", "openai": "OpenAIRealtime"},
     "asr": {"openai": "OpenAITranscription", "deepgram": "Deepgram", "whisper": "Whisper"},
+    "turn_detector": {"smart_turn": "SmartTurn"},
     "llm": _LLMS,
     "fallback_llm": _LLMS,
     "tts": _VOICES,
@@ -52,6 +53,7 @@ class _BotFile(Struct, forbid_unknown_fields=True):
     realtime: _Table = None
     asr: _Table = None
     vad: dict[str, Any] | bool = True
+    turn_detector: _Table = None
     llm: _Table = None
     tts: _Table = None
     fallback_llm: _Table = None

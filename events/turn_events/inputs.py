@@ -100,7 +100,7 @@ class Stall(Input, tag="stall"):
 class Fault(Input, tag="fault"):
     """Something went wrong that ends no request by itself. With `failure`, the user is told."""
 
-    part: Literal["frame", "provider", "recording", "speaker", "asr", "vad", "app"]
+    part: Literal["frame", "provider", "recording", "speaker", "asr", "vad", "turn_detector", "app"]
     detail: Words
     failure: Failure | None = None
 

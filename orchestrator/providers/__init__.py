@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from orchestrator.providers.deepgram import Deepgram as Deepgram
     from orchestrator.providers.gemini import Gemini as Gemini
     from orchestrator.providers.local.piper import Piper as Piper
+    from orchestrator.providers.local.smart_turn import SmartTurn as SmartTurn
     from orchestrator.providers.local.whisper import Whisper as Whisper
     from orchestrator.providers.openai.chat import OpenAIChat as OpenAIChat
     from orchestrator.providers.openai.realtime import OpenAIRealtime as OpenAIRealtime
@@ -30,6 +31,7 @@ else:
         "OpenAISpeech": "openai.speech",
         "OpenAITranscription": "openai.transcription",
         "Piper": "local.piper",
+        "SmartTurn": "local.smart_turn",
         "Whisper": "local.whisper",
     }
     __all__, __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

@@ -16,9 +16,10 @@ import msgspec
 from orchestrator.core.policy import Policy, read_policy
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.health import Health
-from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts, Vad
+from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts, TurnDetector, Vad
 from orchestrator.runtime.probes import health_of
 from orchestrator.runtime.tools import Tool
+from orchestrator.runtime.turn_detection import SharedDetector
 from orchestrator.runtime.vad.silero import default_vad
 from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.messages import MESSAGES
@@ -76,6 +77,7 @@ class Bot:
     realtime: Realtime | None = None
     asr: Asr | None = None
     vad: Vad | bool = True
+    turn_detector: TurnDetector | None = None
     llm: Llm | None = None
     tts: Tts | None = None
     fallback_llm: Llm | None = None
@@ -108,6 +110,8 @@ class Bot:
                 )
         if not (isinstance(self.vad, bool) or (callable(self.vad) and self.asr)):
             raise ConfigError("vad must be True, False, or a voice detector for the bot's `asr`")
+        if self.turn_detector is not None and (self.realtime or not callable(self.turn_detector)):
+            raise ConfigError("turn_detector must be a function or a provider, with no `realtime`")
         _check_type("messages", dict(self.messages), dict[Notice, str])
         if self.realtime and (self.llm or self.asr):
             raise ConfigError("a bot has either `realtime`, or `llm` and `asr`, not both")
@@ -166,6 +170,10 @@ class Bot:
             return default_vad() if self.asr else None
         return self.vad or None
 
+    @cached_property
+    def shared_detector(self) -> SharedDetector | None:
+        return SharedDetector(self.turn_detector) if self.turn_detector else None
+
     def voice(self, number: int) -> Tts:
         """One of `voices`, speaking at the bot's rate."""
         tts: Any = self.voices[number]
@@ -215,7 +223,7 @@ class Bot:
         service raises, or entering is cancelled, those already entered are left first.
         """
         async with AsyncExitStack() as stack:
-            for service in (*self.services, self.voice_detector):
+            for service in (*self.services, self.voice_detector, self.turn_detector):
                 if isinstance(service, AbstractAsyncContextManager):
                     await stack.enter_async_context(service)
             yield

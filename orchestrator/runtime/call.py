@@ -27,6 +27,7 @@ from orchestrator.runtime.subscriptions import Subscribers
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.transcripts import TranscriptContexts
+from orchestrator.runtime.turn_detection import TurnDetection
 from orchestrator.runtime.vad.front import PAUSE_MS, VadFront
 from orchestrator.runtime.vad.reports import SpeechReports
 from orchestrator.runtime.waiting import Changes, TurnHandle
@@ -109,6 +110,14 @@ class Call:
             self._vad = VadFront(bot.voice_detector, bot.mic_rate, pause_ms, reports, to_asr)
             to_asr = self._vad.feed
         self.mic = MicInput(self.append, self._realtime, to_asr, start.traits.has_ids)
+        self._turn_detection = bot.shared_detector and TurnDetection(
+            bot.shared_detector,
+            self.state.floor,
+            self._supervisor,
+            self.mic.flush,
+            self._contexts.words_so_far,
+            self.append,
+        )
 
     def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
@@ -280,6 +289,8 @@ class Call:
         for decision in decisions:
             if effect := _EFFECTS.get(type(decision)):
                 effect(self, decision, event)
+        if self._turn_detection:
+            self._turn_detection.follow(event, samples)
         self._subscribers.publish(events)
         self.ledger.forget_finished()
 

@@ -101,6 +101,20 @@ class Gated(Protocol):
         """The verdict in force. It is asked before each turn, and must not wait for a probe."""
 
 
+class Pause(Struct, frozen=True, kw_only=True):
+    """What a turn detector is asked about: the user's turn, up to a quarter second into a pause.
+
+    `audio` is its last 8 s or so, as mono PCM16. `words` may lack what the ASR has yet to report.
+    """
+
+    audio: bytes
+    rate: int
+    words: str = ""
+
+
+TurnDetector = Callable[[Pause], float | Awaitable[float]]
+"""Gives the probability that the turn is over. A plain function is run in a thread."""
+
 LlmOutput = str | Tagged | Thinking | ToolCall | Usage
 Llm = Callable[[Request], AsyncIterator[LlmOutput]]
 Moderator = Callable[[str], bool | Awaitable[bool]]

@@ -10,6 +10,7 @@ from orchestrator.core.machine import MS
 from orchestrator.core.state import State
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.text.echo import DETECTOR_LAG_MS, Playing, duration_ms
+from orchestrator.text.script import join_finals
 from orchestrator.text.verdicts import Context
 from turn_events.inputs import UserText
 
@@ -46,6 +47,11 @@ class TranscriptContexts:
         """The user's words since the bot's last: a turn that was committed may yet be amended."""
         goes_on = self._state.floor.open_turn or not self._bot_spoke_last
         return self._ledger.users.last_text if goes_on else ""
+
+    def words_so_far(self) -> str:
+        """With the latest partial, if its final is still to come."""
+        partial = self._ledger.users.partial
+        return join_finals(self.turn_so_far, partial.text if partial else "")
 
     @property
     def _bot_spoke_last(self) -> bool:

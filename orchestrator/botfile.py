@@ -26,12 +26,14 @@ from turn_events.base import Notice
 MAX_BOT_CHARS = 2_000_000
 
 # A table's keys are the keyword arguments of its provider's class.
+_ASRS = {"openai": "OpenAITranscription", "deepgram": "Deepgram", "whisper": "Whisper"}
 _LLMS = {"openai": "OpenAIChat", "openai_responses": "OpenAIResponses", "a2a": "A2AAgent"}
 _VOICES = {"openai": "OpenAISpeech", "cartesia": "Cartesia", "piper": "Piper"}
 _PROVIDERS = {
     "realtime": {"gemini": "Gemini", "openai": "OpenAIRealtime"},
-    "asr": {"openai": "OpenAITranscription", "deepgram": "Deepgram", "whisper": "Whisper"},
     "turn_detector": {"smart_turn": "SmartTurn"},
+    "asr": _ASRS,
+    "fallback_asr": _ASRS,
     "llm": _LLMS,
     "fallback_llm": _LLMS,
     "tts": _VOICES,
@@ -56,6 +58,7 @@ class _BotFile(Struct, forbid_unknown_fields=True):
     turn_detector: _Table = None
     llm: _Table = None
     tts: _Table = None
+    fallback_asr: _Table = None
     fallback_llm: _Table = None
     fallback_tts: _Table = None
 

@@ -19,7 +19,8 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.microphone import is_loud
-from orchestrator.runtime.probes import PHRASES, PROMPT
+from orchestrator.runtime.probes import FRAME_MS, PAUSE_MS, PHRASES, PROMPT
+from orchestrator.runtime.resampling import roughly_resampled
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.text.boundaries import is_speakable
@@ -31,8 +32,6 @@ from turn_events.base import Event, Failure, Notice
 ENOUGH_AUDIO_MS = 2000
 # The share of its time for which an ASR waits for a TTS to give it speech.
 WAIT_FOR_SPEECH = 0.4
-FRAME_MS = 20
-PAUSE_MS = 1000
 TONE_MS = 600
 
 Cause = Literal[Failure, "empty", "config"]
@@ -164,11 +163,16 @@ class _Exam:
             if isinstance(event, i.RequestFailed | i.Disconnected):
                 self.fail("empty" if event.failure == "no_audio" else event.failure, event.detail)
             elif isinstance(event, i.Fault):
-                self.fail(event.failure or "malformed", event.detail)
+                self.fail(event.failure or self._asr_failure() or "malformed", event.detail)
             elif isinstance(event, i.Miscorrelated):
                 self.fail("malformed", "it sent output that belongs to another request")
             elif not self.judged.is_set():
                 self.see(event)
+
+    def _asr_failure(self) -> Failure | None:
+        """A `Fault` names it only once the user is to be told."""
+        asrs = self._session.bot.health["ASR"] if self._session else []
+        return next((it.last_error.failure for it in asrs if it.last_error), None)
 
     async def exchange(self) -> None:
         raise NotImplementedError
@@ -328,7 +332,7 @@ class _AsrExam(_Exam):
         with anyio.move_on_after(self.timeout_s * WAIT_FOR_SPEECH):
             await self.speech.settled.wait()
         rate, self._has_speech = self.bot.mic_rate, bool(self.speech.pcm)
-        sound = _resampled(self.speech.pcm, self.bot.sample_rate, rate) or _tone(rate)
+        sound = roughly_resampled(self.speech.pcm, self.bot.sample_rate, rate) or _tone(rate)
         size = 2 * (rate * FRAME_MS // 1000)
         frames = [sound[at : at + size] for at in range(0, len(sound), size)]
         while len(frames) > 1 and not is_loud(frames[-1]):
@@ -363,13 +367,6 @@ class _AsrExam(_Exam):
 
 
 _EXAMS = {"realtime": _RealtimeExam, "asr": _AsrExam, "llm": _LlmExam, "tts": _TtsExam}
-
-
-def _resampled(pcm: bytes, from_rate: int, to_rate: int) -> bytes:
-    """By the nearest sample, which an ASR forgives. The runtime's resampler needs an extra."""
-    samples = array("h", pcm)
-    count = len(samples) * to_rate // from_rate
-    return array("h", [samples[n * from_rate // to_rate] for n in range(count)]).tobytes()
 
 
 def _tone(rate: int) -> bytes:

@@ -31,6 +31,7 @@ from turn_events.inputs import SessionStarted, ToolDeclaration, Traits
 
 CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
 RATES = range(8000, 192_001)
+_CASCADED = ("asr", "llm", "tts")
 _LISTENER = Listener()
 _CONSENT = ConsentJudge()
 _SETTINGS: dict[str, type] = {
@@ -80,6 +81,7 @@ class Bot:
     turn_detector: TurnDetector | None = None
     llm: Llm | None = None
     tts: Tts | None = None
+    fallback_asr: Asr | None = None
     fallback_llm: Llm | None = None
     fallback_tts: Tts | None = None
     traits: Traits = field(default_factory=Traits)
@@ -103,7 +105,7 @@ class Bot:
                 raise ConfigError(
                     f"{setting} must be a {kind.__name__}, not {type(value).__name__}"
                 )
-        for setting in ("asr", "llm", "tts", "fallback_llm", "fallback_tts", "moderate"):
+        for setting in (*_CASCADED, *(f"fallback_{it}" for it in _CASCADED), "moderate"):
             if (value := getattr(self, setting)) is not None and not callable(value):
                 raise ConfigError(
                     f"{setting} must be a function or a provider, not {type(value).__name__}"
@@ -115,7 +117,7 @@ class Bot:
         _check_type("messages", dict(self.messages), dict[Notice, str])
         if self.realtime and (self.llm or self.asr):
             raise ConfigError("a bot has either `realtime`, or `llm` and `asr`, not both")
-        if (self.fallback_llm and not self.llm) or (self.fallback_tts and not self.tts):
+        if any(getattr(self, f"fallback_{it}") and not getattr(self, it) for it in _CASCADED):
             raise ConfigError("a fallback needs the service that it stands in for")
         if int(self.sample_rate) not in RATES or int(self.mic_rate) not in RATES:
             raise ConfigError(f"a sample rate must be from {RATES[0]} to {RATES[-1]}")
@@ -146,6 +148,10 @@ class Bot:
     @property
     def spoken_language(self) -> Literal["en", "ja"]:
         return "ja" if self.language == "ja" else "en"
+
+    @cached_property
+    def asrs(self) -> list[Asr]:
+        return [asr for asr in (self.asr, self.fallback_asr) if asr]
 
     @cached_property
     def llms(self) -> list[Llm]:
@@ -200,9 +206,7 @@ class Bot:
         """By kind of service and its number. Each event loop has its own, as it has a clock."""
         loop = asyncio.get_running_loop()
         if loop not in self._health:
-            self._health[loop] = health_of(
-                self.llms, self.voices, self.policy, self.spoken_language
-            )
+            self._health[loop] = health_of(self)
         return self._health[loop]
 
     @cached_property
@@ -212,7 +216,7 @@ class Bot:
     @property
     def services(self) -> list[object]:
         return [
-            service for service in (self.realtime, self.asr, *self.llms, *self.voices) if service
+            service for service in (self.realtime, *self.asrs, *self.llms, *self.voices) if service
         ]
 
     @asynccontextmanager

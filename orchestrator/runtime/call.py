@@ -35,7 +35,7 @@ from orchestrator.text.heard import heard_prefix
 from orchestrator.text.messages import SAY_EXACTLY
 from turn_events import decisions as d
 from turn_events import inputs as i
-from turn_events.base import Input
+from turn_events.base import Input, Notice
 from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
@@ -102,11 +102,13 @@ class Call:
             )
         reports = SpeechReports(self.submit)
         from_asr = reports.from_asr if bot.voice_detector else self.submit
-        self._recognizer = Recognizer(bot.asr, bot.mic_rate, from_asr) if bot.asr else None
+        self._recognizer = None
+        if bot.asr:
+            self._recognizer = Recognizer(bot, self._supervisor, from_asr, self._cannot_hear)
         to_asr = self._recognizer.feed if self._recognizer else None
         self._vad = None
         if to_asr and bot.voice_detector:
-            pause_ms = getattr(bot.asr, "pause_ms", PAUSE_MS)
+            pause_ms = max(getattr(asr, "pause_ms", PAUSE_MS) for asr in bot.asrs)
             self._vad = VadFront(bot.voice_detector, bot.mic_rate, pause_ms, reports, to_asr)
             to_asr = self._vad.feed
         self.mic = MicInput(self.append, self._realtime, to_asr, start.traits.has_ids)
@@ -127,7 +129,7 @@ class Call:
         for health in chain.from_iterable(self.bot.health.values()):
             health.tend(self._supervisor)
         if self._recognizer:
-            self._supervisor.spawn(self._recognizer.run())
+            self._recognizer.start()
         if self._vad:
             self._supervisor.spawn(self._vad.run())
         if self._realtime:
@@ -297,6 +299,16 @@ class Call:
     def _recording_failed(self, detail: str) -> None:
         self.append(i.Fault("recording", storable(detail)))
 
+    def _cannot_hear(self) -> None:
+        if not self.state.recovery.text_only:  # There the user can still type.
+            self._say_notice("goodbye")
+
+    def _say_notice(self, notice: Notice) -> None:
+        if self.bot.tts and (message := self.bot.message(notice)):
+            self.append(i.Say((message,), notice))
+        if notice == "goodbye":
+            self.append(i.HangUp())
+
     # Effects
 
     def _turn_opened(self, decision: d.TurnOpened, cause: Input) -> None:
@@ -340,13 +352,11 @@ class Call:
 
     def _notify(self, decision: d.Notify, cause: Input) -> None:
         notice, message = decision.notice, self.bot.message(decision.notice)
-        if self.bot.tts and message:
-            self.append(i.Say((message,), notice))
-        elif self._realtime and message and decision.reason in ("idle", "unanswered"):
-            # Nothing is wrong with the model and it is free, so it can say the words.
+        # Nothing is wrong with the model and it is free, so it can say the words.
+        by_model = self._realtime and not self.bot.tts and decision.reason in ("idle", "unanswered")
+        if by_model and message:
             self.append(i.Cue(f"{SAY_EXACTLY}: {message}", notice=notice))
-        if notice == "goodbye":
-            self.append(i.HangUp())
+        self._say_notice(notice)
 
     def _tool_effect(self, decision: d.Decision, cause: Input) -> None:
         TOOL_EFFECTS[type(decision)](self._tools, decision)

@@ -15,8 +15,14 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot, CallConfig
 from orchestrator.runtime.context_window import ContextWindow
 from orchestrator.runtime.failover import Watch
-from orchestrator.runtime.health import as_service_error
-from orchestrator.runtime.loggable import accepted, as_bytes, countable, diagnose, storable
+from orchestrator.runtime.loggable import (
+    accepted,
+    as_bytes,
+    as_service_error,
+    countable,
+    diagnose,
+    storable,
+)
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
 from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.chunker import Chunker

@@ -14,7 +14,7 @@ from math import inf
 import anyio
 
 from orchestrator.errors import ServiceError
-from orchestrator.runtime.loggable import diagnose
+from orchestrator.runtime.loggable import as_service_error
 from orchestrator.runtime.tasks import Supervisor
 
 logger = logging.getLogger("orchestrator")
@@ -38,19 +38,22 @@ def backoff(waits_s: tuple[float, float], failures: int) -> float:
 
 
 class Health:
-    """`probe` is None if asking the service could have effects, or nothing would come of knowing.
+    """`probe` is None if asking could have effects, or there is nothing to ask with.
 
-    A sick service with no probe is given a user's request now and then, as a trial.
+    Then a sick service is given a user's request now and then, as a trial. One with no fallback is
+    never skipped, so it needs neither.
     """
 
-    def __init__(self, name: str, probe: Probe | None) -> None:
+    def __init__(self, name: str, probe: Probe | None, *, has_fallback: bool) -> None:
+        self._has_fallback = has_fallback
         self.name = name
         self.sickness = ""
         """Why it is sick, if it is."""
         self.failures = 0
         """Since a request last went well."""
+        self.last_error: ServiceError | None = None
         self.limited_until = -inf
-        self._probe = probe
+        self.probe = probe
         self._probing: asyncio.Task[None] | None = None
         self._due = inf
         self._relapses = 0
@@ -64,7 +67,7 @@ class Health:
 
     def takes_request(self) -> bool:
         """Whether to ask it, when another could answer. A yes may use up its trial."""
-        if self.sickness and self._probe is None and self._due <= _now():
+        if self.sickness and self.probe is None and self._due <= _now():
             self._due = _now() + backoff(TRIAL_WAITS_S, self._relapses)
             return True
         return not self.sickness
@@ -76,6 +79,7 @@ class Health:
 
     def note_failure(self, error: ServiceError, began: float, subject: object) -> None:
         """`subject` is what it was asked about. Failing on just one may be that one's fault."""
+        self.last_error = error
         self._note_limit(error)
         if began < self._sick_at:  # It is part of an outage that is already known.
             return
@@ -98,8 +102,8 @@ class Health:
 
     def tend(self, supervisor: Supervisor) -> None:
         """Probe in this call's time, if that is needed and no other call is doing it."""
-        if self._probe and self._due < inf and self._probing is None:
-            self._probing = supervisor.spawn(self._keep_probing(self._probe))
+        if self.probe and self._has_fallback and self._due < inf and self._probing is None:
+            self._probing = supervisor.spawn(self._keep_probing(self.probe))
             self._probing.add_done_callback(lambda _: setattr(self, "_probing", None))
 
     async def _keep_probing(self, probe: Probe) -> None:
@@ -125,25 +129,18 @@ class Health:
             self.limited_until = _now() + error.retry_after_ms / 1000
 
     def _sicken(self, why: str) -> None:
-        if not self.sickness:
-            logger.warning("the %s is sick: %s", self.name, why)
+        if self._has_fallback and not self.sickness:
+            logger.info("the %s is skipped: %s", self.name, why)
         self._relapses += 1
         self.sickness, self._sick_at, self._waited = why or "it failed", _now(), 0
-        waits = PROBE_WAITS_S if self._probe else TRIAL_WAITS_S
+        waits = PROBE_WAITS_S if self.probe else TRIAL_WAITS_S
         self._due = _now() + backoff(waits, self._relapses)
 
     def _recover(self, began: float) -> None:
-        if self.sickness:
-            logger.warning("the %s is back", self.name)
+        if self._has_fallback and self.sickness:
+            logger.info("the %s is back", self.name)
         self.sickness, self._due, self._waited = "", inf, 0
         self._well_at = max(self._well_at, began)
-
-
-def as_service_error(error: Exception, service: str) -> ServiceError:
-    """An error whose message can be logged."""
-    if isinstance(error, ServiceError):
-        return error.reworded(diagnose(error, service)[1])
-    return ServiceError(*diagnose(error, service))
 
 
 def _now() -> float:

@@ -47,6 +47,14 @@ def diagnose(error: Exception, service: str) -> tuple[Failure, str]:
     return failure, f"the {service} raised {type(error).__name__}"
 
 
+def as_service_error(error: Exception, service: str) -> ServiceError:
+    """The same, as an error."""
+    failure, detail = diagnose(error, service)
+    return (
+        error.reworded(detail) if isinstance(error, ServiceError) else ServiceError(failure, detail)
+    )
+
+
 def countable(number: float) -> int:
     """The nearest number that a log can hold as a count."""
     return round(min(max(number, 0), MAX_COUNT))

@@ -1,50 +1,93 @@
 """Short harmless requests that show whether a service works. Each raises if it does not."""
 
+import asyncio
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
-from orchestrator.core.policy import Policy
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
+from orchestrator.runtime.asr.overdue import FINAL_S
+from orchestrator.runtime.asr.stream import AsrStream
 from orchestrator.runtime.health import Health, Probe
 from orchestrator.runtime.loggable import as_bytes
-from orchestrator.runtime.ports import Llm, Request, Tagged, Tts
-from orchestrator.runtime.tasks import close_stream
+from orchestrator.runtime.ports import Asr, Heard, Llm, Request, Tagged, Tts
+from orchestrator.runtime.resampling import roughly_resampled
+from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.boundaries import is_speakable
-from turn_events.inputs import WordTiming
+from turn_events.inputs import UserText, WordTiming
+from turn_events.shield import shielded
+
+if TYPE_CHECKING:
+    from orchestrator.runtime.bot import Bot
 
 T = TypeVar("T")
 
 PROMPT = "This is a connection test. Use no tools and take no action. Say only: ready."
 PHRASES = {"en": "Good morning, can you hear me?", "ja": "おはようございます、聞こえますか。"}
 SESSION = "probe"
+FRAME_MS = 20
+PAUSE_MS = 1000
 
 
-def health_of(
-    llms: Sequence[Llm], voices: Sequence[Tts], policy: Policy, language: str
-) -> dict[str, list[Health]]:
+def health_of(bot: "Bot") -> dict[str, list[Health]]:
     """New records of a bot's services. An LLM is probed only if it says that it just answers."""
+    policy, phrase = bot.policy, PHRASES[bot.spoken_language]
     asks = [
         partial(probe_llm, llm, policy.chat_ms)
         if getattr(llm, "acts_alone", None) is False
         else None
-        for llm in llms
+        for llm in bot.llms
     ]
-    speaks = [partial(probe_tts, tts, PHRASES[language], policy.tts_ms) for tts in voices]
-    return {"LLM": _records("LLM", asks), "TTS": _records("TTS", speaks)}
+    speaks = [partial(probe_tts, tts, phrase, policy.tts_ms) for tts in bot.voices]
+    voices, speech = _records("TTS", speaks), bytearray()
+
+    async def listens(asr: Asr) -> None:
+        if not speech:
+            speak = next(
+                (it for it, voice in zip(speaks, voices, strict=True) if voice.available), speaks[0]
+            )
+            speech[:] = roughly_resampled(await speak(), bot.sample_rate, bot.mic_rate)
+        await probe_asr(asr, bytes(speech), bot.mic_rate)
+
+    hears = [partial(listens, asr) if speaks else None for asr in bot.asrs]
+    return {"ASR": _records("ASR", hears), "LLM": _records("LLM", asks), "TTS": voices}
 
 
 def _records(kind: str, probes: Sequence[Probe | None]) -> list[Health]:
-    """The last of a kind is never skipped, so it needs no probe."""
     return [
-        Health(f"fallback {kind}" if number else kind, probe if number + 1 < len(probes) else None)
+        Health(f"fallback {kind}" if number else kind, probe, has_fallback=number + 1 < len(probes))
         for number, probe in enumerate(probes)
     ]
+
+
+async def probe_asr(asr: Asr, speech: bytes, rate: int) -> None:
+    """It must give a final with words. It is given all of the speech at once."""
+    over = asyncio.Event()
+
+    def report(heard: Heard) -> None:
+        if isinstance(heard, UserText) and heard.final and is_speakable(heard.text):
+            stream.close()
+            over.set()
+
+    stream = AsrStream(rate, 0, report, over)
+    audio, size = speech + bytes(2 * rate * PAUSE_MS // 1000), 2 * (rate * FRAME_MS // 1000)
+    for at in range(0, len(audio) + size, size):  # The last frame is empty.
+        stream.feed(audio[at : at + size])
+    supervisor = Supervisor()
+    supervisor.spawn(stream.run(asr))
+    try:
+        with _within(len(speech) * 500 // rate + round(FINAL_S * 1000)):
+            await over.wait()
+    finally:
+        stream.close()
+        await shielded(supervisor.stop())
+    if stream.error:
+        raise stream.error
 
 
 async def probe_llm(llm: Llm, deadline_ms: int) -> None:

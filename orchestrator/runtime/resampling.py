@@ -1,5 +1,6 @@
 """Sample rate conversion of mono PCM16. Unless the rates are equal, it needs the `audio` extra."""
 
+from array import array
 from collections.abc import Callable
 from functools import lru_cache
 from math import ceil, gcd
@@ -63,3 +64,10 @@ def recording_resampler(from_rate: int, to_rate: int) -> Callable[..., bytes]:
 
     stream = soxr.ResampleStream(from_rate, to_rate, 1, "int16", "LQ")
     return lambda pcm, last=False: stream.resample_chunk(np.frombuffer(pcm, "h"), last).tobytes()
+
+
+def roughly_resampled(pcm: bytes, from_rate: int, to_rate: int) -> bytes:
+    """By the nearest sample, which an ASR forgives. It needs no extra."""
+    samples = array("h", pcm)
+    count = len(samples) * to_rate // from_rate
+    return array("h", [samples[n * from_rate // to_rate] for n in range(count)]).tobytes()

@@ -8,6 +8,7 @@ from orchestrator.testing.voice import voice
 from orchestrator.text.messages import MESSAGES
 from tests.runtime.harness import Llm, Tts, calling, cascade
 from turn_events import (
+    CloseCall,
     Fault,
     Notify,
     QueueSpeech,
@@ -184,20 +185,22 @@ async def test_an_asr_that_fails_is_reported_and_restarted():
 
 
 @pytest.mark.parametrize(
-    ("failure", "starts", "notices"), [("connection", 4, ["trouble"] * 2), ("auth", 1, ["person"])]
+    ("failure", "starts", "notice", "closed_s"),
+    [("connection", 12, "trouble", 36), ("auth", 1, "person", 33)],
 )
-async def test_an_asr_that_stays_down_frees_the_floor_and_is_not_announced_each_time(
-    failure, starts, notices
+async def test_an_asr_that_stays_down_is_announced_once_and_then_ends_the_call(
+    failure, starts, notice, closed_s
 ):
     async def asr(microphone):
         yield SpeechStarted()
         raise ServiceError(failure, "down")
 
     async with calling(cascade(Llm(ONE), asr=asr)) as call:
-        await call.at(15_000)
+        await call.at(60_000)
     assert len(call.all(Fault)) == starts
-    assert [it.notice for it in call.all(Notify)] == notices
-    assert spoken(call) == [EN[notices[0]]]  # The second comes while the first is being said.
+    assert [it.notice for it in call.all(Notify)] == [notice]
+    assert spoken(call) == [EN[notice], EN["goodbye"]]
+    assert [it.t // 10**6 for it in call.all(CloseCall)] == [closed_s]
 
 
 async def test_a_final_failure_goes_to_the_fallback_without_a_retry():
@@ -226,4 +229,5 @@ async def test_a_long_rate_limit_sends_every_call_to_the_fallback_until_it_is_ov
             call.user_said("question")
             await call.at(12_000)
         answers += [(*spoken(call), call.turns[0].timings.first_text // 1000)]
-    assert (answers, len(main.requests)) == ([(ONE, 100), (ONE, 100), ("Main 2.", 100)], 2)
+    assert (answers, len(main.requests)) == ([(ONE, 100), (ONE, 100), ("Main 2.", 100)], 3)
+    assert main.requests[1].session == "probe"

@@ -108,6 +108,7 @@ def _staged(bot: Bot, deadline_ms: int) -> Bot:
         bot,
         asr=None,
         tts=stand_ins.instant_voice,
+        fallback_asr=None,
         fallback_llm=None,
         fallback_tts=None,
         moderate=None,

@@ -6,17 +6,18 @@ from contextlib import suppress
 from math import inf
 
 from orchestrator.errors import ServiceError
+from orchestrator.runtime.microphone import is_loud
 from orchestrator.runtime.ports import Microphone
 from orchestrator.runtime.session import Session
 from orchestrator.testing.simulation.kinds import FRAME_MS, frame
-from orchestrator.testing.simulation.truth import Prompt, Truth
+from orchestrator.testing.simulation.truth import PROBE_MARK, Prompt, Truth, mark_of
 from orchestrator.testing.voice import BYTES_PER_MS
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 
 Heard = SpeechStarted | SpeechEnded | UserText
 
-# The session gives an ASR up at this many failures with no words between them.
-LAST_FAILURE = 4
+# The caller must have been told by this many failures in a row.
+LONG_OUTAGE = 6
 # Longer than the session waits before it restarts an ASR, or asks a stalled one for its final.
 PATIENCE_S = 12
 
@@ -36,7 +37,7 @@ class Transcriber:
         truth, stream = self._truth, self.stream
         self._session = session
         can_type = utterance.is_meant and truth.chance(0.15)
-        if can_type or (stream and stream.failures == LAST_FAILURE):
+        if can_type or (stream and stream.was_down):
             utterance.typed = True
             if utterance.is_meant and not utterance.muted:
                 session.user_said(utterance.text)
@@ -44,6 +45,8 @@ class Transcriber:
         if utterance.muted and not self.detects:  # It is given no audio, and has nothing to go on.
             return
         began_ms = stream.heard_ms if stream and self._times else None
+        if stream:
+            stream.begin_utterance()
         if self.detects:
             self._report(SpeechStarted())
         await self._pass(utterance.sound_s / 2, loud=True)
@@ -53,10 +56,16 @@ class Transcriber:
         if has_partial or split:
             self._report(UserText(head if split else utterance.text, split, audio_ms=began_ms))
         await self._pass(utterance.sound_s / 2, loud=True)
-        if not await self._end(utterance):
-            utterance.lost, utterance.needs_answer = True, has_partial and utterance.interrupts
+        fails = stream and utterance.text and not utterance.muted and truth.chance(0.06)
+        if stream and fails and not await stream.fail():
+            if stream.was_down:  # Otherwise the session has lost the words, and said nothing.
+                utterance.lost = True
+                utterance.needs_answer = has_partial and utterance.interrupts and not utterance.read
             await asyncio.sleep(truth.floor_held_s)
             return
+        if fails and self.detects:
+            self._report(SpeechStarted())
+        await self._end(utterance, may_stall=not fails)
         truth.fill_in_echo(utterance)
         if not utterance.text:
             if utterance.meaning == "missed" or (self.detects and truth.chance(0.3)):
@@ -65,7 +74,7 @@ class Transcriber:
             return
         # With no detector, a longer gap between two finals is the end of the turn.
         await self._pass((1.5 if self.detects else 0.5) * truth.random.random() ** 3)
-        if has_partial and utterance.meaning == "words" and truth.chance(0.15):
+        if has_partial and utterance.meaning == "words" and not fails and truth.chance(0.15):
             await self._pass(0 if self._times else 0.3)  # Only a pause tells it from what follows.
             return
         for _ in range(1 + (utterance.interrupts and not split and truth.chance(0.1))):
@@ -76,19 +85,14 @@ class Transcriber:
             await self._pass(truth.random.random())
             self._report(UserText(utterance.text, final=False, audio_ms=began_ms))
 
-    async def _end(self, utterance: Prompt) -> bool:
-        """The sound is over. False if the ASR has failed."""
+    async def _end(self, utterance: Prompt, *, may_stall: bool) -> None:
         truth, stream = self._truth, self.stream
-        may_fail = bool(utterance.text) and not utterance.muted
-        if stream and may_fail and truth.chance(0.06):
-            await stream.fail()
-            return False
-        if stream and may_fail and self.detects and truth.chance(0.08):
+        may_stall = may_stall and bool(utterance.text) and not utterance.muted
+        if stream and may_stall and self.detects and truth.chance(0.08):
             utterance.stalled = True
             await stream.wait_to_be_asked()
         elif self.detects:
             self._report(SpeechEnded(stream.heard_ms if stream else None))
-        return True
 
     def _report(self, heard: Heard) -> None:
         (self.stream.report if self.stream else self._session.append)(heard)
@@ -112,41 +116,64 @@ class Stream:
         self.reset()
 
     def reset(self) -> None:
-        self.failures = self.heard_ms = 0
+        self.was_down = False
+        """The caller has been told so, and types from then on."""
+        self.heard_ms = 0
+        """Of the call's audio, whichever run it went to."""
+        self._failures = self._latest_sound_ms = self._replayed_sound_ms = 0
         self._reports: asyncio.Queue[Heard | ServiceError] = asyncio.Queue()
 
     async def __call__(self, microphone: Microphone) -> AsyncIterator[Heard]:
-        self.heard_ms = 0
+        given: list[bytes] = []
+        microphone.pipe(given.append)
+        if given and mark_of(given[0]) == PROBE_MARK:
+            yield UserText("Good morning.")
+            return
+        offset_ms = self.heard_ms - sum(map(len, given)) // BYTES_PER_MS
+        self._replayed_sound_ms = sum(map(len, filter(is_loud, given))) // BYTES_PER_MS
         microphone.pipe(self._hear)
         self._running.set()
         while not isinstance(report := await self._reports.get(), ServiceError):
+            if not isinstance(report, SpeechStarted) and report.audio_ms is not None:
+                report.audio_ms = max(0, report.audio_ms - offset_ms)
             yield report
-        self._truth.asr_failures.append(self._truth.now())
-        if self.failures in (1, LAST_FAILURE):
-            self._truth.owed_notices.append((self._truth.now(), "connection"))
+        now, outage = self._truth.now(), self._truth.asr_failures
+        outage.append(now)
+        if self._failures == LONG_OUTAGE and not self._has_told(outage[-LONG_OUTAGE]):
+            self._truth.owed_notices.append((now, "connection"))
         raise report
+
+    def _has_told(self, since: float) -> bool:
+        notices = self._truth.notices
+        return any(at >= since and it.failure and not it.turn for at, it in notices)
 
     def _hear(self, pcm: bytes) -> None:
         self.heard_ms += len(pcm) // BYTES_PER_MS
+        self._latest_sound_ms += is_loud(pcm) * len(pcm) // BYTES_PER_MS
         if not pcm:
             self._asked.set()
 
+    def begin_utterance(self) -> None:
+        self._latest_sound_ms = 0
+
     def report(self, heard: Heard) -> None:
-        if isinstance(heard, UserText):
-            self.failures = 0
+        if isinstance(heard, UserText) and heard.final:
+            self._latest_sound_ms = 0
         elif isinstance(heard, SpeechStarted):
             self._asked.clear()
         self._reports.put_nowait(heard)
 
-    async def fail(self) -> None:
-        """Fail once, or several times in a row, and return once restarted or given up."""
-        for _ in range(self._truth.random.choice((1, 1, 2, LAST_FAILURE))):
-            self.failures += 1
+    async def fail(self) -> bool:
+        """Fail once or several times. True if it then has all of the sound that had no final."""
+        began = self._truth.now()
+        for failures in range(self._truth.random.choice((1, 1, 2, LONG_OUTAGE))):
+            self._failures = failures + 1
             self._running.clear()
             self._reports.put_nowait(ServiceError("connection", "the simulated ASR failed"))
-            if self.failures == LAST_FAILURE:
-                return
-            await asyncio.wait_for(self._running.wait(), PATIENCE_S)
+            if self._failures < LONG_OUTAGE:
+                await asyncio.wait_for(self._running.wait(), PATIENCE_S)
+        self.was_down = self._failures == LONG_OUTAGE or self._has_told(began)
+        return not self.was_down and self._replayed_sound_ms >= self._latest_sound_ms
 
     async def wait_to_be_asked(self) -> None:
         """The microphone has stalled, so the ASR cannot hear the speech end."""

@@ -11,6 +11,7 @@ from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import Llm, LlmOutput, Request, Tagged
+from orchestrator.runtime.probes import SESSION
 from orchestrator.runtime.session import Session
 from orchestrator.testing.simulation.asr import Transcriber
 from orchestrator.testing.simulation.kinds import TOOLS, Kind
@@ -44,6 +45,9 @@ class CascadeCall(Kind):
             llms = [*self._gates]
             for _ in llms:
                 self.change_verdict()
+        if truth.policy.speculate is not None and truth.chance(0.6):
+            for llm in llms:  # These are probed when sick. The others get a turn as a trial.
+                llm.acts_alone = False  # type: ignore[attr-defined]
         self._asr = Transcriber(truth)
         if not self._asr.detects:  # Nothing could tell these from speech, or from silence.
             self.meanings = self.meanings - {"knock", "missed"}
@@ -73,6 +77,12 @@ class CascadeCall(Kind):
 
     async def _llm(self, service: int, request: Request) -> AsyncIterator[LlmOutput]:
         truth = self.truth
+        if request.session == SESSION:  # A probe, which is no part of the call.
+            await pause(truth, self.random.uniform(0.05, 1.2))
+            if truth.chance(0.3):
+                raise ServiceError("connection", "the simulated LLM is still down")
+            yield "Ready."
+            return
         speech = self._read(service, request)
         late = truth.chance(0.06)
         first_s = self.random.uniform(*(3, 9) if late else (0.05, 1.2))

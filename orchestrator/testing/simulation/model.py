@@ -6,8 +6,10 @@ from collections.abc import AsyncIterator
 from math import inf
 
 from orchestrator.errors import ServiceError
+from orchestrator.runtime.probes import PHRASES
 from orchestrator.testing.simulation.truth import (
     FIRST_NOTICE,
+    PROBE_MARK,
     QUESTION,
     SENTENCE_WORDS,
     SPLIT_BYTES,
@@ -164,6 +166,8 @@ class Voice:
             yield pcm[split:]
 
     def _marks(self, text: str) -> list[int]:
+        if text == PHRASES["en"]:
+            return [PROBE_MARK] * 2
         if speeches := [self._truth.speeches[int(mark)] for mark, _ in WORD.findall(text)]:
             return [(speech.rest or speech).mark for speech in speeches]
         if speech := self._truth.read_back(text):

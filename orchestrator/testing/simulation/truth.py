@@ -40,6 +40,8 @@ SHORT_QUESTIONS = (MESSAGES["en"]["go_ahead"], MESSAGES["en"]["yes_or_no"])
 FILLER = "Oh oh"
 FIRST_NOTICE = 9000
 """The marks of the bot's fixed messages begin here."""
+PROBE_MARK = 8999
+"""That of the speech which a probe asks for. It must never be played."""
 
 T = TypeVar("T")
 Form = Literal["voice", "text"]

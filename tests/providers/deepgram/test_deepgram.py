@@ -148,7 +148,7 @@ async def test_words_heard_before_a_lost_connection_are_answered():
         await speak(call, sound(600))
         server.drop()
         await speak(call, quiet(8000))
-    assert llm.asked[0][0] == ("user", "One")
+    assert llm.asked[0][0] == ("user", "One two three")
 
 
 async def test_our_frames_are_those_of_the_sdk():

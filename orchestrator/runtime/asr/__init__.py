@@ -1,0 +1,1 @@
+"""The parts that keep a call's ASR running. `runtime.recognizer` puts them together."""

@@ -40,6 +40,9 @@ _TRAILING_MARKS = re.compile(r"[^\w\s「『（(]*")
 MAX_UNREAD = 10_000
 CANCELLED_S = 1
 """A cancelled context that has been silent for this long is over."""
+DEAD_S = 2.5
+"""A connection that owes an answer for this long is replaced, unless the service is that slow."""
+LONGEST_DEAD_S = 20
 
 _FAILURES: dict[int | None, Failure] = {401: "auth", 403: "auth"}
 
@@ -82,8 +85,12 @@ class Connection:
     Chunks wait in order for a place among the `max_contexts` on which the service works at once.
     """
 
-    def __init__(self, scrub: Scrub, max_contexts: float) -> None:
+    def __init__(self, scrub: Scrub, max_contexts: float, dead_s: float) -> None:
         self.usable = True
+        self.dead_s = dead_s
+        self._has_answered = False
+        self._silent_since = inf
+        """Since when it has owed a frame."""
         self._scrub = scrub
         self._max_contexts = self._places = max_contexts
         self._numbers = count()
@@ -113,33 +120,49 @@ class Connection:
                 # A cancel stops only work that has not begun, so the context keeps its place.
                 context.gone_at = now() + CANCELLED_S
                 self._to_cancel.append(context.name)
+                if now() - self._silent_since < CANCELLED_S and not self._is_wanted():
+                    self._silent_since = inf
                 self._changed.set()
 
     async def run(self, opening: AbstractAsyncContextManager[Socket]) -> None:
         try:
             async with opening as socket, task_group() as group:
-                group.start_soon(self._write, socket)
+                group.start_soon(self._write, socket, group.cancel_scope)
                 try:
                     while True:
                         self._route(await socket.recv())
+                        self._note_frame()
                 except ServiceError as error:
                     self._fail(error)  # Now, as closing takes a while.
                     group.cancel_scope.cancel()
         except ServiceError as error:
             self._fail(error)
 
-    async def _write(self, socket: Socket) -> None:
-        """A send fails only on a closed connection, which the reader reports."""
+    async def _write(self, socket: Socket, reading: anyio.CancelScope) -> None:
+        """It ends a connection that is dead. That one is closed is for the reader to report."""
         with suppress(ServiceError):
-            while True:
-                at = now()
+            while (at := now()) < self._silent_since + self.dead_s:
                 self._active = {name: it for name, it in self._active.items() if it.gone_at > at}
                 self._changed = anyio.Event()
                 while frame := self._next_frame():
                     await socket.send(to_json(frame))
                 soonest = min((it.gone_at for it in self._active.values()), default=inf)
-                with anyio.CancelScope(deadline=soonest):
+                with anyio.CancelScope(
+                    deadline=min(soonest, self._silent_since + self.dead_s + 0.001)
+                ):
                     await self._changed.wait()
+            self.dead_s = min(2 * self.dead_s, LONGEST_DEAD_S)  # In case it is only slow.
+            self._fail(ServiceError("connection", "Cartesia's connection stopped answering"))
+            reading.cancel()
+
+    def _is_wanted(self) -> bool:
+        return any(it.gone_at == inf for it in self._active.values())
+
+    def _note_frame(self) -> None:
+        if (waited := now() - self._silent_since) >= 0:
+            slowest = max(DEAD_S, 2 * waited, self.dead_s * self._has_answered)
+            self.dead_s, self._has_answered = min(slowest, LONGEST_DEAD_S), True
+        self._silent_since = now() if self._is_wanted() else inf
 
     def _next_frame(self) -> Json | None:
         if self._to_cancel:
@@ -150,6 +173,7 @@ class Connection:
             context = self._waiting.pop(0)
             context.name = uuid.uuid4().hex
             self._active[context.name] = context
+            self._silent_since = min(self._silent_since, now())
             return {**context.request, "context_id": context.name}
         return None
 
@@ -262,7 +286,8 @@ class Cartesia(WebSocketService, Shared):
 
     def _connected(self) -> Connection:
         if self._connection is None or not self._connection.usable:
-            self._connection = Connection(self.scrub, self._max_contexts)
+            dead_s = self._connection.dead_s if self._connection else DEAD_S
+            self._connection = Connection(self.scrub, self._max_contexts, dead_s)
             self._tasks.spawn(self._connection.run(self.connect()))
         return self._connection
 

@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.deepgram.codec import CLOSE_STREAM, FINALIZE, KEEP_ALIVE, DeepgramCodec
 from orchestrator.providers.deepgram.flux import FORCE_END_TURN, FluxCodec
-from orchestrator.providers.lifetimes import Report, relayed
+from orchestrator.providers.lifetimes import Report, now, relayed
 from orchestrator.providers.network.messages import Json, merged
 from orchestrator.providers.network.settings import Settings, flat_fields
 from orchestrator.providers.network.websocket import CLOSE_TIMEOUT_S
@@ -20,10 +20,13 @@ from orchestrator.providers.network.websocket_service import WebSocketService
 from orchestrator.providers.segmenter import SILENCE_MS, checked_silence
 from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.groups import task_group
+from orchestrator.runtime.microphone import is_loud
 from orchestrator.runtime.ports import Heard, Microphone, Socket
 
 # Deepgram hangs up after 10 s with no frame, as while the user is muted.
 KEEP_ALIVE_S = 4
+# It answers noise too, with empty results. A connection that takes this much and does not is dead.
+DEAD_S = 5
 # A microphone that has sent nothing for this long has stopped.
 STOPPED_S = 0.3
 # From these odds on, Flux gives the words before a pause, so that a reply can be begun.
@@ -90,7 +93,9 @@ class Deepgram(WebSocketService):
                         group.start_soon(uplink.stream, microphone)
                         group.start_soon(uplink.keep_alive)
                     while True:
-                        for output in codec.decode(await socket.recv()):
+                        frame = await socket.recv()
+                        uplink.note_answer()
+                        for output in codec.decode(frame):
                             if isinstance(output, str):
                                 group.start_soon(uplink.send, output)
                             else:
@@ -116,6 +121,20 @@ class _Uplink:
     def __init__(self, socket: Socket) -> None:
         self._socket = socket
         self._idle = True
+        self._unanswered_bytes = 0
+        """Sent since the first sound that has had no frame after it."""
+        self._unanswered_at = 0.0
+
+    def note_answer(self) -> None:
+        self._unanswered_bytes = 0
+
+    def _check_alive(self, frame: bytes, rate: int) -> None:
+        if self._unanswered_bytes:
+            self._unanswered_bytes += len(frame)
+            if min(self._unanswered_bytes / (2 * rate), now() - self._unanswered_at) > DEAD_S:
+                raise ServiceError("connection", "Deepgram's connection stopped answering")
+        elif is_loud(frame):
+            self._unanswered_bytes, self._unanswered_at = len(frame), now()
 
     async def send(self, frame: str | bytes) -> None:
         """A send fails only on a closed connection, which the reader reports."""
@@ -126,11 +145,13 @@ class _Uplink:
     async def stream(self, microphone: Microphone) -> None:
         """An empty frame asks for a final. Sent as it is, it would end the stream."""
         async for frame in microphone:
+            self._check_alive(frame, microphone.rate)
             await self.send(frame or FINALIZE)
 
     async def stream_to_flux(self, microphone: Microphone, group: TaskGroup) -> None:
         """Flux needs to hear a pause to judge it. It is asked for a final only if audio stops."""
         async for frame in microphone:
+            self._check_alive(frame, microphone.rate)
             if frame:
                 await self.send(frame)
             else:

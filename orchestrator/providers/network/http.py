@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Self
@@ -10,7 +11,7 @@ import anyio
 import httpx2
 
 from orchestrator.errors import ConfigError, ServiceError
-from orchestrator.providers.lifetimes import Shared
+from orchestrator.providers.lifetimes import Shared, now
 from orchestrator.providers.network import (
     BAD_KEY,
     NO_REDIRECTS,
@@ -22,10 +23,13 @@ from orchestrator.providers.network.messages import Cause
 from orchestrator.providers.network.secrets import safe_url, scrubber
 from orchestrator.runtime.tasks import Supervisor
 from turn_events.base import Failure
+from turn_events.shield import shielded
 
 MAX_BODY_BYTES = 4 * 2**20
 CONNECT_TIMEOUT_S = 10
 SILENCE_TIMEOUT_S = 120
+DEAD_S = 2
+"""A request that is given up after this long with no headers may have had a dead connection."""
 _MAX_ERROR_BYTES = 2**16
 _ERROR_BODY_S = 2
 _DRAIN_S = 0.05
@@ -33,7 +37,39 @@ _DRAIN_S = 0.05
 _TIMEOUT = httpx2.Timeout(SILENCE_TIMEOUT_S, connect=CONNECT_TIMEOUT_S).as_dict()
 # Idle connections outlast the pause between two turns, which saves a handshake on each.
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=50)
+_LOST = (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
 _FAILURES: dict[int, Failure] = {401: "auth", 403: "auth", 408: "timeout", 504: "timeout"}
+
+
+class _Pool:
+    """Connections die together, as when a NAT forgets them, so one dead one retires them all."""
+
+    def __init__(self, url: httpx2.URL) -> None:
+        self._url = url
+        self._transport = _open_transport(url)
+        self._in_flight = Counter[httpx2.AsyncHTTPTransport]()
+
+    @asynccontextmanager
+    async def send(self, request: httpx2.Request) -> AsyncIterator[httpx2.Response]:
+        transport, began = self._transport, now()
+        self._in_flight[transport] += 1
+        try:
+            try:
+                reply = await transport.handle_async_request(request)
+            except BaseException as error:
+                lost = isinstance(error, _LOST) or now() - began >= DEAD_S
+                if lost and transport is self._transport:
+                    self._transport = _open_transport(self._url)
+                raise
+            async with aclosing(reply):
+                yield reply
+        finally:
+            self._in_flight -= Counter([transport])
+            if transport is not self._transport and transport not in self._in_flight:
+                await shielded(transport.aclose())
+
+    async def close(self) -> None:
+        await self._transport.aclose()
 
 
 class HttpService(Shared):
@@ -48,7 +84,7 @@ class HttpService(Shared):
         self._headers = {"User-Agent": "turn-orchestrator"}
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
-        self._transport = _open_transport(self.url)
+        self._pool = _Pool(self.url)
         self._tasks = Supervisor()
         self._connecting: asyncio.Task[None] | None = None
 
@@ -68,14 +104,14 @@ class HttpService(Shared):
             suppress(ServiceError, httpx2.RequestError, OSError),
             anyio.move_on_after(CONNECT_TIMEOUT_S),
         ):
-            async with aclosing(await self._transport.handle_async_request(request)) as reply:
+            async with self._pool.send(request) as reply:
                 await read_body(reply, _MAX_ERROR_BYTES)
 
     async def _close(self) -> None:
         closing, self._tasks, self._connecting = self._tasks, Supervisor(), None
         await closing.stop()
         if not self._users:  # A session may have entered meanwhile.
-            await self._transport.aclose()
+            await self._pool.close()
 
     def explain(self, body: bytes) -> str:
         """The cause that the body of an error status gives."""
@@ -92,7 +128,7 @@ class HttpService(Shared):
         request = self._prepare(method, url, headers, **body)
         await super().__aenter__()
         try:
-            async with aclosing(await self._transport.handle_async_request(request)) as reply:
+            async with self._pool.send(request) as reply:
                 if not reply.is_success:
                     raise await self._refusal(reply)
                 yield reply

@@ -51,6 +51,7 @@ class Connection(Struct):
     opened_at: float
     closed_at: float | None = None
     resumed: bool = False
+    hung: bool = False
 
 
 class Handshake(Struct, frozen=True):
@@ -77,8 +78,9 @@ class Peer(Struct, frozen=True):
     """For work that ends with the connection."""
 
     async def send(self, frame: str | bytes) -> None:
-        with suppress(self.closed):
-            await self.socket.send(frame)
+        if not self.connection.hung:
+            with suppress(self.closed):
+                await self.socket.send(frame)
 
     async def recv(self) -> str | bytes:
         return await self.socket.recv()
@@ -146,6 +148,11 @@ class SimulatedServer(ABC, Generic[P]):
         """Cut every open connection, with no close frame."""
         for abort in list(self._aborts):
             abort()
+
+    def hang(self) -> None:
+        """Send nothing more on the connections that are open now, and leave them open."""
+        for connection in self.connections:
+            connection.hung |= connection.closed_at is None
 
     def refuse(
         self, count: int, status: int = 503, error: str = _REFUSED, retry_after_s: int | None = None

@@ -253,3 +253,39 @@ def test_a_bad_setting_is_refused_when_the_bot_is_loaded(setting, cause, tmp_pat
     (path := tmp_path / "bot.toml").write_text(f"{llm}\n{tts}\n{setting}")
     with pytest.raises(ConfigError, match=cause):
         load_bot(str(path))
+
+
+async def test_a_connection_that_stops_answering_is_replaced_within_the_turn():
+    server = SimulatedCartesia()
+    async with calling(cascade(Llm("One two."), server.provider())) as call:
+        await call.cue("go").finished()
+        server.hang()
+        turn = await call.cue("again").finished()
+        await call.at(60_000)
+    assert (turn.outcome, turn.heard_text) == ("completed", "One two.")
+    assert turn.timings.first_played - turn.timings.first_text < 3_000_000
+    assert len(server.connections) == 2
+
+
+async def test_callers_who_do_not_wait_still_show_up_a_dead_connection():
+    server = SimulatedCartesia()
+    async with server.provider() as tts:
+        await spoken(tts, "Hello")
+        server.hang()
+        for _ in range(2):
+            with suppress(TimeoutError, ServiceError):
+                await asyncio.wait_for(spoken(tts, "Hello"), 1.5)
+        assert await asyncio.wait_for(spoken(tts, "Hello"), 1)
+
+
+async def test_neither_a_slow_service_nor_an_unanswered_cancel_costs_a_connection_each_time():
+    server = SimulatedCartesia([Speech(first_ms=3500)])
+    async with server.provider() as tts:
+        with pytest.raises(ServiceError, match="stopped answering"):
+            await spoken(tts, "Hello")
+        for _ in range(3):
+            await spoken(tts, "Hello")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(spoken(tts, "Hello"), 0.05)
+            await asyncio.sleep(30)
+    assert len(server.connections) == 2

@@ -232,3 +232,13 @@ async def test_a_yes_is_placed_by_its_own_time_though_it_is_reported_late(at_ms)
         call.cue("Ask")
         await speak(call, quiet(at_ms), sound(300), quiet(6000))
     assert llm.asked[-1][-1] == ("user", "Yeah")
+
+
+async def test_a_connection_that_stops_answering_is_replaced_and_no_word_is_lost():
+    server = SimulatedDeepgram("Still there?")
+    async with calling(cascade(Llm("Reply 1."), asr=server.provider())) as call:
+        await speak(call, quiet(1000))
+        server.hang()
+        await speak(call, sound(600), quiet(9000))
+    assert call.said == [("user", "Still there?"), ("assistant", "Reply 1.")]
+    assert [it.detail for it in call.all(Fault)] == ["Deepgram's connection stopped answering"]

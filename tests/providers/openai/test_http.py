@@ -241,3 +241,26 @@ def test_a_tls_connection_is_ready_for_the_first_request_and_after_a_hang_up(tmp
     methods, ports = zip(*seen[:4], strict=True)
     assert methods == ("OPTIONS", "POST", "OPTIONS", "POST")
     assert ports[0] == ports[1] != ports[2] == ports[3]
+
+
+async def test_one_dead_connection_retires_the_idle_ones_and_spares_those_in_use():
+    seen, dead = [], set()
+
+    async def handle(exchange):
+        seen.append(exchange.client_port)
+        slow = len(seen) == 5
+        await asyncio.sleep(1000 if exchange.client_port in dead and not slow else 0.1)
+        exchange.start(200, "text/event-stream")
+        await asyncio.sleep(10 * slow)
+        exchange.write(b"data: 1\n\n")
+        exchange.finish()
+
+    async with serve_http(handle) as url, HttpService(url, None) as service:
+        await asyncio.gather(*(fetch(service) for _ in range(4)))
+        dead.update(seen)
+        in_use = asyncio.create_task(fetch(service))
+        await asyncio.sleep(1)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(fetch(service), 3)
+        assert await asyncio.wait_for(fetch(service), 1) == await in_use == [b"1"]
+    assert [port in dead for port in seen[4:]] == [True, True, False]

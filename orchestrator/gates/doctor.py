@@ -148,6 +148,7 @@ class _Exam:
             messages=dict.fromkeys(get_args(Notice), ""),
             **parts,
         )
+        self._asrs = alone.health["ASR"]
         session = Session(alone, speaker=speaker)
         session.subscribe(self._watch)
         async with session:
@@ -171,8 +172,7 @@ class _Exam:
 
     def _asr_failure(self) -> Failure | None:
         """A `Fault` names it only once the user is to be told."""
-        asrs = self._session.bot.health["ASR"] if self._session else []
-        return next((it.last_error.failure for it in asrs if it.last_error), None)
+        return next((it.last_error.failure for it in self._asrs if it.last_error), None)
 
     async def exchange(self) -> None:
         raise NotImplementedError

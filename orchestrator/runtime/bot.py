@@ -193,7 +193,7 @@ class Bot:
             _can_speak_at(it, rate) for it in (self.realtime, *self.voices) if it
         )
         listens = isinstance(self.mic_rate, DefaultRate) and all(
-            rate in getattr(it, "mic_rates", ()) for it in (self.realtime, self.asr) if it
+            rate in getattr(it, "mic_rates", ()) for it in (self.realtime, *self.asrs) if it
         )
         return replace(
             self,

@@ -43,16 +43,19 @@ def health_of(bot: "Bot") -> dict[str, list[Health]]:
         else None
         for llm in bot.llms
     ]
-    speaks = [partial(probe_tts, tts, phrase, policy.tts_ms) for tts in bot.voices]
+    speaks = [
+        partial(probe_tts, bot.voice(n), phrase, policy.tts_ms) for n in range(len(bot.voices))
+    ]
     voices, speech = _records("TTS", speaks), bytearray()
+    spoken_rate, mic_rate = bot.sample_rate, bot.mic_rate
 
     async def listens(asr: Asr) -> None:
         if not speech:
             speak = next(
                 (it for it, voice in zip(speaks, voices, strict=True) if voice.available), speaks[0]
             )
-            speech[:] = roughly_resampled(await speak(), bot.sample_rate, bot.mic_rate)
-        await probe_asr(asr, bytes(speech), bot.mic_rate)
+            speech[:] = roughly_resampled(await speak(), spoken_rate, mic_rate)
+        await probe_asr(asr, bytes(speech), mic_rate)
 
     hears = [partial(listens, asr) if speaks else None for asr in bot.asrs]
     return {"ASR": _records("ASR", hears), "LLM": _records("LLM", asks), "TTS": voices}

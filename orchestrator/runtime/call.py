@@ -28,7 +28,7 @@ from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.transcripts import TranscriptContexts
 from orchestrator.runtime.turn_detection import TurnDetection
-from orchestrator.runtime.vad.front import PAUSE_MS, VadFront
+from orchestrator.runtime.vad.front import VadFront
 from orchestrator.runtime.vad.reports import SpeechReports
 from orchestrator.runtime.waiting import Changes, TurnHandle
 from orchestrator.text.heard import heard_prefix
@@ -107,9 +107,10 @@ class Call:
             self._recognizer = Recognizer(bot, self._supervisor, from_asr, self._cannot_hear)
         to_asr = self._recognizer.feed if self._recognizer else None
         self._vad = None
-        if to_asr and bot.voice_detector:
-            pause_ms = max(getattr(asr, "pause_ms", PAUSE_MS) for asr in bot.asrs)
-            self._vad = VadFront(bot.voice_detector, bot.mic_rate, pause_ms, reports, to_asr)
+        if (recognizer := self._recognizer) and bot.voice_detector:
+            self._vad = VadFront(
+                bot.voice_detector, bot.mic_rate, recognizer.asr, reports, recognizer.feed
+            )
             to_asr = self._vad.feed
         self.mic = MicInput(self.append, self._realtime, to_asr, start.traits.has_ids)
         self._turn_detection = bot.shared_detector and TurnDetection(

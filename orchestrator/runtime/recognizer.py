@@ -21,7 +21,7 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.health import Health, backoff
 from orchestrator.runtime.loggable import as_service_error
 from orchestrator.runtime.microphone import is_loud
-from orchestrator.runtime.ports import Heard
+from orchestrator.runtime.ports import Asr, Heard
 from orchestrator.runtime.tasks import Supervisor
 from turn_events.base import Input
 from turn_events.inputs import Fault, SpeechEnded, SpeechStarted, UserText
@@ -84,6 +84,9 @@ class Recognizer:
         usable = (number for number, health in enumerate(self._health) if _takes_call(health))
         self._listen(next(usable, 0))
         self._supervisor.spawn(self._watch())
+
+    def asr(self) -> Asr:
+        return self._bot.asrs[self._run.number if self._run else 0]
 
     def feed(self, pcm: bytes) -> None:
         """An empty frame asks for a final."""

@@ -156,6 +156,8 @@ async def test_each_service_healthy_and_failing(name, fault, cause):
     check = checks.pop(role)
     if (name, fault) == ("Deepgram", "empty"):
         cause = "timeout"  # A stream in which no word is heard has no final.
+    if (name, fault) == ("Cartesia", "hung"):
+        cause = "connection"  # The provider gives up a silent socket before the deadline.
     assert (check.status, check.cause) == ("failed" if fault else "ok", cause), check
     assert fault or 100 <= check.latency_ms <= 800
     assert "sk-" not in repr(check)

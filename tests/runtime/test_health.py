@@ -1,4 +1,4 @@
-"""A sick LLM or TTS is remembered by all of a bot's calls, and a sound one is not taken for sick."""
+"""All calls of a bot remember a sick LLM or TTS, and none takes a sound one for sick."""
 
 import asyncio
 

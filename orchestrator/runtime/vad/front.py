@@ -29,14 +29,16 @@ class VadFront:
         self,
         vad: Vad,
         rate: int,
-        pause_ms: int,
+        asr: Callable[[], object],
         reports: SpeechReports,
         to_asr: Callable[[bytes], None],
     ) -> None:
         self._vad, self._rate = vad, rate
         self._reports, self._to_asr = reports, to_asr
         self._detector: Detector | None = None
-        self._stretches = Stretches(rate, vad, pause_ms)
+        self._stretches = Stretches(rate, vad, PAUSE_MS)
+        self._asr = asr
+        """The one that is listening now."""
         self._frames: deque[bytes] = deque()
         self._windows: deque[bytes] | None = None
         """Those of the first frame that are still to be judged."""
@@ -105,6 +107,7 @@ class VadFront:
 
     def _report(self, found: SpeechStarted | SpeechEnded | None) -> None:
         if found is not None:
+            self._stretches.pause_ms = getattr(self._asr(), "pause_ms", PAUSE_MS)
             self._paused = isinstance(found, SpeechEnded)
             self._reports.from_vad(found)
 

@@ -32,7 +32,7 @@ class Stretches:
         self.start_ms = self.end_ms = 0
         """Where the latest stretch began, and where its last sound so far ended."""
         self._rate = rate
-        self._pause_ms = pause_ms
+        self.pause_ms = pause_ms
         self._window_bytes = 2 * (rate * self.window_ms // 1000)
         self._rest = b""
         self._windows = self._run = 0
@@ -56,7 +56,7 @@ class Stretches:
             if self._run and self.speaking:
                 self.end_ms = max(self.start_ms, self.end_ms - self._hangover_ms(window))
             self._run = 0
-            paused = self.speaking and self.now_ms - self.end_ms >= self._pause_ms
+            paused = self.speaking and self.now_ms - self.end_ms >= self.pause_ms
             return self.end() if paused else None
         self._run += 1
         self._tail.append(window)

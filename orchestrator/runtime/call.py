@@ -105,6 +105,7 @@ class Call:
         self._recognizer = None
         if bot.asr:
             self._recognizer = Recognizer(bot, self._supervisor, from_asr, self._cannot_hear)
+            reports.ask_another = self._recognizer.ask_another
         to_asr = self._recognizer.feed if self._recognizer else None
         self._vad = None
         if (recognizer := self._recognizer) and bot.voice_detector:

@@ -88,6 +88,14 @@ class Recognizer:
     def asr(self) -> Asr:
         return self._bot.asrs[self._run.number if self._run else 0]
 
+    def ask_another(self) -> bool:
+        """Have the other ASR hear the unanswered sound now. False if there is no such pair."""
+        if len(self._health) == 1 or not self._unanswered.sounds:
+            return False
+        self._unanswered.hurried = True
+        self._changed.set()
+        return True
+
     def feed(self, pcm: bytes) -> None:
         """An empty frame asks for a final."""
         loud, unanswered = is_loud(pcm), self._unanswered

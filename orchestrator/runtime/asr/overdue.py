@@ -22,7 +22,7 @@ class Unanswered:
         self.began = inf
         self.sounds = 0
         """How many were long enough to be speech."""
-        self.noticed = False
+        self.noticed = self.hurried = False
         self.partial = ""
         self.partial_at = -inf
         self._loud_at = -inf
@@ -48,6 +48,7 @@ class Unanswered:
     def start_over(self, now: float) -> None:
         """A new stream has the same sound, and gets its own time for it."""
         self.noticed, self.partial, self.partial_at, self._asked_at = False, "", -inf, inf
+        self.hurried = False
         if self.began < inf:
             self.began = self._loud_at = now
 
@@ -55,6 +56,8 @@ class Unanswered:
     def due(self) -> float:
         if self.began == inf:
             return inf
+        if self.hurried:
+            return self.began
         due = self._loud_at + FINAL_S
         if self.partial:
             latest = max(self._loud_at, self.partial_at)

@@ -19,6 +19,8 @@ from turn_events.inputs import Fault, SpeechEnded, SpeechStarted, UserText
 ANSWER_S = 0.4
 # An ASR that reports speech as it comes, and is still silent this long after a pause, heard none.
 SILENT_S = 0.8
+# Where another ASR can be asked about that silence, it has this long to find words.
+SECOND_OPINION_S = 1.0
 # The longest that an ASR takes to report the start of speech that has ended.
 LAG_S = 2.0
 # Speech that an ASR heard this far past the detector's end went on without it.
@@ -47,6 +49,8 @@ class _Account:
 class SpeechReports:
     def __init__(self, submit: Callable[[Input], None]) -> None:
         self._submit = submit
+        self.ask_another: Callable[[], bool] = lambda: False
+        """Gives speech that the ASR is silent about to its fallback. False if there is none."""
         self._loop = asyncio.get_running_loop()
         self._vad, self._asr = _Account(), _Account()
         self._stands_in = False
@@ -139,8 +143,11 @@ class SpeechReports:
         vad.owed &= vad.began_earlier(final)
         return True
 
-    def _settle(self) -> None:
+    def _settle(self, asked_another: bool = False) -> None:
         """Say for the ASR that there were no words, so that they are not waited for."""
         if self._vad.owed and self._asr_is_prompt and not (self._asr.owed or self._asr.speaking):
+            if not asked_another and self.ask_another():
+                self._timer = self._loop.call_later(SECOND_OPINION_S, self._settle, True)
+                return
             self._vad.owed = False
             self._submit(UserText(""))

@@ -70,11 +70,15 @@ class SendRequest(Decision, tag="send_request"):
 
 
 class Synthesize(Decision, tag="synthesize"):
-    """Ask a TTS for a turn's speech chunk number `chunk`, counted from 0."""
+    """Ask a TTS for a turn's speech chunk number `chunk`, counted from 0.
+
+    `from_char`: so much of it was said before an earlier request broke off.
+    """
 
     request: int
     chunk: int
     service: int = 0
+    from_char: int = 0
 
 
 class CancelRequest(Decision, tag="cancel_request"):

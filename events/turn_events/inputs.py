@@ -41,6 +41,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     can_cancel: bool = False
     can_truncate: bool = False
     can_reconnect: bool = False
+    acts_alone: bool = False
+    """It may act on a request by itself, so it is never asked early, or again once it has begun."""
 
 
 class ToolDeclaration(Struct, frozen=True):

@@ -101,7 +101,8 @@ class Endpointing(Machine):
         state = self.state
         can_hold = state.recovery.has_tts and not (state.traits.speaks or state.actions.current)
         new_words = state.floor.joins != self.drafted_joins and self.drafts < MOST_DRAFTS
-        return bool(state.policy.speculate and can_hold and new_words)
+        wanted = state.policy.speculate and not state.traits.acts_alone
+        return bool(wanted and can_hold and new_words)
 
     def _draft(self) -> None:
         floor = self.state.floor

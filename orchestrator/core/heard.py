@@ -28,19 +28,19 @@ def heard(state: State, turn: Turn, played: int | None = None) -> Heard:
         return Heard(0 if turn.started_at is None else turn.received.chars, False, 0)
     chunks, played = _chunks(turn), turn.position.played if played is None else played
     chars = utf8_bytes = 0
-    for index, chunk in enumerate(chunks):
+    for chunk in chunks:
         if chunk.start is None or played <= chunk.start:
-            return Heard(chars, False, index)
+            return Heard(chars, False, chunk.number)
         if chunk.end is None or played < chunk.end:
             into = played - chunk.start
             if chunk.timings:
                 spoken = max((count for count, at in chunk.timings if at <= into), default=0)
-                return Heard(chars + min(spoken, chunk.chars), False, index)
+                return Heard(chars + min(spoken, chunk.chars), False, chunk.number)
             length = _likely_length(state, turn, chunk, chunk.start, utf8_bytes)
-            return Heard(chars + chunk.chars * into // length, chunk.chars > 0, index)
+            return Heard(chars + chunk.chars * into // length, chunk.chars > 0, chunk.number)
         chars += chunk.chars
         utf8_bytes += chunk.utf8_bytes
-    return Heard(chars, False, len(chunks))
+    return Heard(chars, False, chunks[-1].number + 1 if chunks else 0)
 
 
 def was_heard_whole(state: State, turn: Turn) -> bool:
@@ -54,7 +54,7 @@ def _chunks(turn: Turn) -> list[Chunk]:
         return turn.script.chunks
     received = turn.received  # A model's own speech is one chunk that grows.
     end = received.bytes & ~1 if turn.whole else None
-    return [Chunk(received.chars, received.utf8_bytes, 0, end)]
+    return [Chunk(received.chars, received.utf8_bytes, start=0, end=end)]
 
 
 def _likely_length(state: State, turn: Turn, chunk: Chunk, start: int, earlier_utf8: int) -> int:

@@ -123,13 +123,18 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     # Bounds
     tool_rounds: Few = 5
-    """Rounds of tool calls in one turn."""
+    """Rounds of tool calls in one turn. Then the model must answer from what it has."""
     max_turns: Annotated[int, Meta(ge=1, le=10_000)] = 1000
     """Turns open at once. One more fails."""
     max_queued_ms: PositiveMs = 600_000
     """Unplayed audio of one turn. More fails it."""
     max_reply_chars: Annotated[int, Meta(ge=1)] = 100_000
     """Text of one turn. More fails it."""
+
+    @property
+    def longest_stall_ms(self) -> int:
+        """How long a reply that keeps sending may give next to nothing to say."""
+        return max(self.action_ms, self.stalled_ms)
 
     def first_output_ms(self, purpose: Purpose) -> int:
         """How long a turn may take to have something to say."""

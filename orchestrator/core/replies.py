@@ -22,6 +22,9 @@ from turn_events.reasons import SendReason
 if TYPE_CHECKING:
     from orchestrator.core.turns import Turn
 
+# Longer than any voice takes over a character of text.
+CHAR_MS = 100
+
 
 class Progress(Struct):
     """How far the latest request to the model has come."""
@@ -30,8 +33,10 @@ class Progress(Struct):
     acknowledged: bool = False
     output_at: int = 0
     has_speech: bool = False
-    """It has given something to say, or called a tool. To ask again could repeat that."""
+    """It has given something to say, or called a tool."""
+    first_speech_at: int = 0
     speech_at: int = 0
+    has_call: bool = False
     has_audio: bool = False
     generated: bool = False
 
@@ -48,7 +53,13 @@ class Reply(Struct):
     def note_output(self, now: int, *, speech: bool = False) -> None:
         self.progress.output_at = now
         if speech:
-            self.progress.has_speech, self.progress.speech_at = True, now
+            if not self.progress.has_speech:
+                self.progress.has_speech, self.progress.first_speech_at = True, now
+            self.progress.speech_at = now
+
+    def note_call(self, now: int) -> None:
+        self.note_output(now, speech=True)
+        self.progress.has_call = True
 
     def note_audio(self, now: int) -> None:
         self.note_output(now, speech=True)
@@ -84,7 +95,9 @@ class Replies(Machine):
     def _send(self, turn: Turn, reason: SendReason) -> None:
         state, reply = self.state, turn.reply
         request = state.requests.open(turn, reply.attempt)
-        reply.progress = Progress(state.now)
+        # A retry is more of the same wait for the user, so it keeps its deadline.
+        still_waiting = reason == "retry" and not reply.progress.has_speech
+        reply.progress = Progress(reply.progress.sent_at if still_waiting else state.now)
         reply.audio_starts[request] = turn.received.bytes
         state.decide(SendRequest(request, reply.attempt.service, turn=turn.id, reason=reason))
 
@@ -117,19 +130,28 @@ class Replies(Machine):
         turn.reply.attempt.close()
         turn.reply.progress.generated = True
         self.state.decide(Note(turn=turn.id, reason="turn_complete"))
+        is_empty = not turn.reply.progress.has_speech
+        if is_empty and turn.origin != "provider_started" and not self.state.traits.acts_alone:
+            self.ask_again(turn, "no_audio")
 
     def fail(self, turn: Turn, failure: Failure, reason: Reason) -> None:
-        """Try again only while that can repeat neither speech nor a tool call."""
-        state, reply = self.state, turn.reply
+        """A reply that a TTS speaks can go on from its last whole sentence. No other can."""
+        state, progress = self.state, turn.reply.progress
         self.cancel(turn, reason)
-        untouched = not (reply.progress.has_speech or turn.tools.open or reply.wants_round)
+        can_go_on = turn.voice == "tts" and not (progress.has_call or state.traits.acts_alone)
+        may_repeat = progress.has_speech and not can_go_on
+        if may_repeat or turn.tools.open or not self.ask_again(turn, failure):
+            state.recovery.give_up(turn, failure, reason)
+
+    def ask_again(self, turn: Turn, failure: Failure) -> bool:
+        """False if the turn has no retry or fallback left."""
+        state, reply = self.state, turn.reply
         services = state.admissions.services(turn)
         if state.admissions.verdicts and reply.attempt.service not in services:
             state.requests.forbid_retry(reply.attempt)  # The gate has changed its verdict.
-        if untouched and (again := state.requests.next_try(reply.attempt, failure, services)):
+        if again := state.requests.next_try(reply.attempt, failure, services):
             self._send(turn, again)
-        else:
-            state.recovery.give_up(turn, failure, reason)
+        return again is not None
 
     def cancel(self, turn: Turn, reason: Reason) -> None:
         attempt = turn.reply.attempt
@@ -188,6 +210,12 @@ class Replies(Machine):
             state.recovery.notify(turn.id, "malformed", "no_output")
         state.turns.settle(turn, "end_marked")
 
+    def _length(self, turn: Turn) -> int:
+        """How long it takes to say what has come."""
+        if turn.voice == "model":
+            return self.state.duration(turn.received.bytes)
+        return turn.received.chars * CHAR_MS * MS
+
     def deadlines(self) -> Iterator[Deadline]:
         policy = self.state.policy
         for turn in self._followed():
@@ -195,8 +223,9 @@ class Replies(Machine):
             if reply.attempt.request:
                 reason: Reason
                 if progress.has_speech:
-                    # Reasoning, or text that makes no sentence, must not hold the turn for ever.
-                    limit = progress.speech_at + max(policy.action_ms, policy.stalled_ms) * MS
+                    # Neither reasoning nor a trickle may hold the turn for ever.
+                    paced = progress.first_speech_at + 2 * self._length(turn)
+                    limit = min(progress.speech_at, paced) + policy.longest_stall_ms * MS
                     due = min(progress.output_at + policy.stalled_ms * MS, limit)
                     reason = "no_turn_complete"
                 else:

@@ -33,6 +33,9 @@ class Attempt(Struct):
         """Whatever still comes for the request is old."""
         self.request = 0
 
+    def note_success(self) -> None:
+        self.retries = 0
+
 
 class Requests(Machine):
     turn_of: dict[int, Turn] = {}

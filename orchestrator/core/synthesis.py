@@ -30,6 +30,9 @@ class Chunk(Struct):
 
     chars: int
     utf8_bytes: int
+    number: int = 0
+    from_char: int = 0
+    """Which speech chunk it is, and where in that it begins if it is the rest of a broken one."""
     start: int | None = None
     end: int | None = None
     timings: list[tuple[int, int]] = []
@@ -43,6 +46,7 @@ class Script(Struct):
     next_chunk: int = 0
     """The one that is being synthesised, or will be."""
     attempt: Attempt = field(default_factory=Attempt)
+    sent_at: int = 0
     progress_at: int = 0
     progress_bytes: int = 0
     """How much audio the turn had by then."""
@@ -52,7 +56,23 @@ class Script(Struct):
         return self.next_chunk >= len(self.chunks)
 
     def add_chunk(self, text: str) -> None:
-        self.chunks.append(Chunk(len(text), len(text.encode())))
+        number = self.chunks[-1].number + 1 if self.chunks else 0
+        self.chunks.append(Chunk(len(text), len(text.encode()), number))
+
+    def break_off(self, end: int) -> None:
+        """The current chunk's audio stops at `end`. Its rest becomes a chunk of its own.
+
+        Without word timings that is all of it: a guess at the last word could skip one.
+        """
+        chunk = self.chunks[self.next_chunk]
+        arrived = end - (chunk.start or 0)
+        said = min(chunk.chars, max((n for n, at in chunk.timings if at <= arrived), default=0))
+        said_utf8 = chunk.utf8_bytes * said // max(1, chunk.chars)
+        rest = Chunk(chunk.chars - said, chunk.utf8_bytes - said_utf8, chunk.number, start=end)
+        rest.from_char = chunk.from_char + said
+        chunk.chars, chunk.utf8_bytes, chunk.end = said, said_utf8, end
+        self.next_chunk += 1
+        self.chunks.insert(self.next_chunk, rest)
 
 
 class Synthesis(Machine):
@@ -67,9 +87,13 @@ class Synthesis(Machine):
     def _send(self, turn: Turn, reason: SendReason) -> None:
         state, script = self.state, turn.script
         request = state.requests.open(turn, script.attempt)
-        script.progress_at, script.progress_bytes = state.now, turn.received.bytes
-        service = script.attempt.service
-        state.decide(Synthesize(request, script.next_chunk, service, turn=turn.id, reason=reason))
+        if reason != "retry":  # A retry keeps the deadline.
+            script.sent_at = script.progress_at = state.now
+        script.progress_bytes = turn.received.bytes
+        chunk, service = script.chunks[script.next_chunk], script.attempt.service
+        state.decide(
+            Synthesize(request, chunk.number, service, chunk.from_char, turn=turn.id, reason=reason)
+        )
 
     def note_audio(self, turn: Turn) -> None:
         state, script = self.state, turn.script
@@ -93,19 +117,24 @@ class Synthesis(Machine):
         if chunk.start == turn.received.bytes:
             self.fail(turn, "no_audio", "no_audio")
             return
+        script.attempt.note_success()
         chunk.end = turn.received.bytes & ~1
         script.next_chunk += 1
         self.state.decide(Note(turn=turn.id, reason="end_marked"))
 
     def fail(self, turn: Turn, failure: Failure, reason: Reason) -> None:
-        """A chunk is tried again only if none of its audio came, so that no word is repeated."""
+        """The chunk is asked for again, from the last word whose audio has come."""
         state, script = self.state, turn.script
         self.cancel(turn, reason)
-        chunk = script.chunks[script.next_chunk]
-        untouched = chunk.start == turn.received.bytes
+        chunk, end = script.chunks[script.next_chunk], turn.received.bytes
         voices = range(state.start.voices)
-        if untouched and (again := state.requests.next_try(script.attempt, failure, voices)):
-            chunk.timings.clear()
+        in_step = not end & 1  # Half a sample would turn what follows into noise.
+        if in_step and (again := state.requests.next_try(script.attempt, failure, voices)):
+            if chunk.start == end:
+                chunk.timings.clear()
+            else:
+                script.break_off(end)
+                script.sent_at = script.progress_at = state.now
             self._send(turn, again)
             return
         state.replies.cancel(turn, reason)
@@ -119,6 +148,10 @@ class Synthesis(Machine):
         attempt.close()
 
     def deadlines_of(self, turn: Turn) -> Iterator[Deadline]:
-        if turn.script.attempt.request:
-            due = turn.script.progress_at + self.state.policy.tts_ms * MS
+        """A TTS must keep giving audio, and at no less than half the pace of speech."""
+        state, script = self.state, turn.script
+        if script.attempt.request:
+            arrived = turn.received.bytes - (script.chunks[script.next_chunk].start or 0)
+            paced = script.sent_at + 2 * state.duration(arrived)
+            due = min(script.progress_at, paced) + state.policy.tts_ms * MS
             yield Deadline(due, "no_audio", partial(self.fail, turn, "timeout", "no_audio"))

@@ -214,7 +214,8 @@ class Ledger:
         turn.admission = self.admissions.get(event.service)
         if event.reason in ("retry", "fallback"):
             turn.retries += 1
-            del turn.pieces[turn.seams[-1][0] :]
+            turn.timings.turn_complete = turn.timings.generation_complete = None
+            turn.pieces[turn.seams[-1][0] if turn.seams else 0 :] = turn.said_this_round
             return
         if turn.timings.sent is None:
             turn.timings.sent = event.t

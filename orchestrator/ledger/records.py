@@ -148,6 +148,11 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
         """What it was to say: the text that `heard_chars` counts in."""
         return "".join(self.chunks or self.pieces)
 
+    @property
+    def said_this_round(self) -> list[str]:
+        """The speech chunks since its last tool result, which a retry must not say again."""
+        return self.chunks[self.seams[-1][1] if self.seams else 0 :]
+
     def readable(self, speech: str) -> str:
         """A prefix of `speech`, with a space between what came before and after a tool."""
         parts, side = (self.chunks, 1) if self.chunks else (self.pieces, 0)

@@ -14,7 +14,7 @@ from turn_events.base import ActionState
 _REFUSALS: dict[d.Reason, str] = {
     "unknown_tool": "There is no such tool.",
     "tool_timeout": "The tool did not answer in time.",
-    "too_many_rounds": "Too many tool calls in one turn. This one was not run.",
+    "too_many_rounds": "Not run: too many calls. Answer the user now, from what you have.",
     "turn_cancelled": "The turn was cancelled. The tool was not run.",
     "one_at_a_time": "Not run: another action is open. Call this again once that one is over.",
     "withdrawn": "The call was withdrawn.",

@@ -159,11 +159,10 @@ class Bot:
 
     @property
     def _asks_early(self) -> bool:
-        """A guess at the user's words must not reach an LLM that might act on it."""
-        acts_alone = {getattr(llm, "acts_alone", None) for llm in self.llms}
+        """By default, a guess at the user's words reaches no LLM that might act on it."""
         if self.policy.speculate is None:
-            return acts_alone == {False}
-        return self.policy.speculate and True not in acts_alone
+            return all(getattr(llm, "acts_alone", None) is False for llm in self.llms)
+        return self.policy.speculate
 
     @cached_property
     def voices(self) -> list[Tts]:
@@ -253,6 +252,8 @@ class Bot:
         """The `SessionStarted` of a call that begins now, with a new id unless one is given."""
         service, config = self.realtime or self.llm, self.call_config()
         traits = CASCADE if self.llm else self.traits
+        if any(getattr(llm, "acts_alone", False) for llm in self.llms):
+            traits = msgspec.structs.replace(traits, acts_alone=True)
         if self.realtime:
             traits = msgspec.structs.replace(self.realtime.traits, can_reconnect=True)
         return SessionStarted(

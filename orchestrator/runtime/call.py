@@ -32,7 +32,7 @@ from orchestrator.runtime.vad.front import VadFront
 from orchestrator.runtime.vad.reports import SpeechReports
 from orchestrator.runtime.waiting import Changes, TurnHandle
 from orchestrator.text.heard import heard_prefix
-from orchestrator.text.messages import SAY_EXACTLY
+from orchestrator.text.messages import ANSWER_NOW, SAY_EXACTLY
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Input, Notice
@@ -326,7 +326,9 @@ class Call:
         if self._realtime:
             turn = self.ledger.turns[decision.turn]
             asks = turn.typed and decision.reason not in ("retry", "tool_round")
-            text = "\n".join([*self._tools.take_notes(), *[turn.prompt] * asks])
+            needs_words = decision.reason == "retry" and self.state.traits.starts_replies
+            prompt = [ANSWER_NOW] if needs_words else [turn.prompt] * asks
+            text = "\n".join([*self._tools.take_notes(), *prompt])
             self._realtime.send(ports.Ask(decision.request, text))
         elif self.bot.llm:
             self._cascade.ask(decision, self._tools.take_notes())

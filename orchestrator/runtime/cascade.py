@@ -25,7 +25,9 @@ from orchestrator.runtime.loggable import (
 )
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
 from orchestrator.runtime.tasks import Supervisor, close_stream
+from orchestrator.text.boundaries import is_speakable
 from orchestrator.text.chunker import Chunker
+from orchestrator.text.messages import GO_ON
 from orchestrator.text.reasoning import ReasoningFilter
 from turn_events import inputs as i
 from turn_events.base import Input
@@ -64,16 +66,20 @@ class Cascade:
         # A waiting message may have been spoken since, and some APIs would continue it.
         while len(messages) > 1 and messages[-1].role == "assistant":
             messages.pop()
+        if said := turn.said_this_round:
+            messages += [Message("assistant", "".join(said).strip()), Message("user", GO_ON)]
+        out_of_rounds = bool(turn.tools) and turn.tools[-1].answer == "too_many_rounds"
         number = decision.request
         request = Request(
             id=f"{ledger.start.session}-{number}",
             session=ledger.conversation,
             instructions=self._config.instructions,
             messages=messages,
-            tools=self._config.declarations,
+            tools=() if out_of_rounds else self._config.declarations,
             purpose=turn.purpose,
         )
-        reply = _Reply(number, request.id, self._submit, bot.moderate, Chunker(eager=bool(bot.tts)))
+        chunker = Chunker(eager=bool(bot.tts))
+        reply = _Reply(number, request.id, self._submit, bot.moderate, chunker, said)
         work = self._run(decision, "LLM", self._llms[decision.service], request, reply)
         self._wanted[number] = self._supervisor.spawn(work)
 
@@ -88,10 +94,12 @@ class Cascade:
         return self._opening + [it for it in _without(history, self._opening) if it.role != "user"]
 
     def synthesize(self, decision: Synthesize) -> None:
-        chunk = self._ledger.turns[decision.turn].chunks[decision.chunk]
+        chunk = self._ledger.turns[decision.turn].chunks[decision.chunk][decision.from_char :]
         number = decision.request
         voice = _Voice(number, chunk, self._bot.sample_rate, self._submit)
-        work = self._run(decision, "TTS", self._bot.voice(decision.service), chunk.strip(), voice)
+        has_words = is_speakable(chunk) or not decision.from_char
+        tts = self._bot.voice(decision.service) if has_words else _nothing
+        work = self._run(decision, "TTS", tts, chunk.strip(), voice)
         self._wanted[number] = self._supervisor.spawn(work)
 
     def cancel(self, request: int, reason: Reason) -> bool:
@@ -164,6 +172,11 @@ class Cascade:
         )
 
 
+async def _nothing(text: str) -> AsyncIterator[bytes]:
+    """Stands in for a TTS that broke off after its last word."""
+    yield bytes(2)
+
+
 def _without(messages: list[Message], others: list[Message]) -> list[Message]:
     """By identity, since the same words may be said twice."""
     left_out = set(map(id, others))
@@ -185,6 +198,9 @@ class _Reply:
     _submit: Callable[[Input], None]
     _moderate: Moderator | None
     _chunker: Chunker
+    _said: list[str]
+    """What the turn had said when an earlier request broke off. A model may begin again."""
+    _is_new: bool = False
     _reasoning: ReasoningFilter = field(default_factory=ReasoningFilter)
 
     async def take(self, piece: LlmOutput) -> None:
@@ -214,6 +230,11 @@ class _Reply:
 
     async def _release(self, chunks: list[str]) -> None:
         for chunk in chunks:
+            if self._said and not self._is_new:
+                if chunk.strip() in map(str.strip, self._said):
+                    continue
+                self._is_new = True
+                chunk = " " * self._said[-1][-1].isascii() + chunk.lstrip()
             if self._moderate is not None and not await _allows(self._moderate, chunk.strip()):
                 raise ServiceError("vetoed", "the moderation hook refused a chunk")
             self._submit(i.SpeechChunk(chunk, self._request))
@@ -236,18 +257,21 @@ class _Voice:
     _chunk: str
     _rate: int
     _submit: Callable[..., None]
-    _bytes: int = 0
+    _half_sample: bytes = b""
+    """It is held back, so that another request can go on from wherever this one breaks off."""
 
     async def take(self, piece: bytes | i.WordTiming) -> None:
         if isinstance(piece, i.WordTiming):
             lead = len(self._chunk) - len(self._chunk.lstrip())
             chars = countable(lead + piece.chars)
             self._submit(i.WordTiming(chars, countable(piece.ms), self._request))
-        elif pcm := as_bytes(piece):
-            self._bytes += len(pcm)
+            return
+        pcm = self._half_sample + as_bytes(piece)
+        pcm, self._half_sample = (pcm[:-1], pcm[-1:]) if len(pcm) & 1 else (pcm, b"")
+        if pcm:
             self._submit(i.AudioChunk(len(pcm), self._rate, self._request), pcm)
 
     async def finish(self) -> None:
-        if self._bytes & 1:
-            await self.take(b"\0")  # Half a sample would turn the next chunk into noise.
+        if self._half_sample:
+            await self.take(b"\0")
         self._submit(i.TurnComplete(self._request))

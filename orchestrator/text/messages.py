@@ -38,6 +38,10 @@ MESSAGES: dict[Literal["en", "ja"], dict[Notice, str]] = {
 SAY_EXACTLY = "Say exactly this and nothing after it, then wait for the user's answer"
 """How a model that speaks is asked for fixed words, when there is no TTS."""
 
+GO_ON = "[Your reply was cut off there. Go on from that point, and repeat nothing.]"
+ANSWER_NOW = "[Your last reply had no sound, and the user is waiting. Answer them now.]"
+"""What a model is told when it is asked again."""
+
 DONE_BEFORE: dict[Literal["en", "ja"], str] = {
     "en": "This may already have been done once. ",
     "ja": "すでに一度実行された可能性があります。",

@@ -207,7 +207,7 @@ def test_a_read_back_that_was_spoken_over_does_not_outlive_its_action():
 
 
 def test_a_user_who_is_owed_an_answer_gets_an_apology_and_no_idle_prompt():
-    call = Call(GEMINI, idle_ms=500, silent_ms=1000)
+    call = Call(GEMINI, idle_ms=500, silent_ms=1000, retries=0)
     call.given(0, UserText("The weather?"), TurnComplete())
     call.given(1100)
     call.at(3000, Timer("unanswered"), "notify (unanswered)")

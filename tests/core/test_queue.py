@@ -28,7 +28,7 @@ def test_a_cue_waits_until_the_turn_before_it_has_been_heard():
 
 
 def test_cues_go_in_the_order_in_which_they_came():
-    call = asked()
+    call = asked(retries=0)
     call.given(0, Cue("Second."), Cue("Third."), Cue("Fourth."))
     for turn in (1, 2, 3):
         over = ("note", "turn_settled", f"turn_ended turn={turn}", f"send_request turn={turn + 1}")

@@ -94,11 +94,18 @@ def test_a_user_who_has_heard_nothing_is_asked_to_wait_again_and_again():
     call.at(6000, Timer("late_reply"), "notify (late_reply) notice=waiting")
 
 
-def test_an_empty_answer_asks_the_user_to_rephrase():
+def test_an_empty_answer_is_asked_for_again_before_the_user_is_asked_to_rephrase():
     call = Call(CASCADE)
     call.given(0, UserText("A table", end_of_turn=True))
+    call.at(100, TurnComplete(1), "note", "send_request (retry) request=2")
     silent = ("notify notice=rephrase", "turn_settled", "turn_ended outcome=silent")
-    call.at(100, TurnComplete(1), "note", *silent)
+    call.at(200, TurnComplete(2), "note", *silent)
+
+
+def test_a_retry_keeps_the_deadline_of_the_first_request():
+    call = asked(chat_ms=2000)
+    call.at(1500, RequestFailed("service", "500", 1), "send_request (retry)")
+    call.at(2000, Timer("no_output"), "cancel_request", "notify", "turn_settled", "turn_ended")
 
 
 def test_a_reply_that_nobody_asked_for_opens_a_turn():

@@ -50,11 +50,15 @@ def test_a_chunk_with_no_audio_yet_is_retried_and_then_goes_to_the_fallback():
     call.at(200, RequestFailed("service", "500", 2), "synthesize (fallback) chunk=0 service=1")
 
 
-def test_a_chunk_that_has_begun_is_not_said_again():
-    call = synthesizing(WITH_FALLBACKS)
-    call.given(0, audio(1000, request=1))
-    call.at(100, RequestFailed("service", "500", 1), "notify notice=trouble", "turn_settled")
-    call.at(1000, Played(1, 48_000), "turn_ended outcome=failed played_bytes=48000")
+def test_a_chunk_that_breaks_off_goes_on_from_its_last_whole_word():
+    call = synthesizing(WITH_FALLBACKS, retries=0)
+    call.given(0, WordTiming(4, 300, 1), WordTiming(9, 600, 1), audio(400, request=1))
+    call.at(100, RequestFailed("service", "500", 1), "synthesize (fallback) chunk=0 from_char=4")
+    call.given(150, audio(300, request=2))
+    call.at(150, TurnComplete(2), "note", "synthesize chunk=1 from_char=0 service=1")
+    call.given(160, Interrupt())
+    heard = "turn_ended heard_chars=9 delivered_chunks=1"
+    call.at(700, Played(1, 700 * 48, cleared=True), heard)
 
 
 def test_a_chunk_that_ends_with_no_audio_is_retried():
@@ -77,10 +81,17 @@ def test_a_tts_that_drips_audio_is_given_up():
 
 def test_small_pieces_of_audio_add_up_to_progress():
     call = synthesizing(tts_ms=1000)
-    call.given(400, audio(50, request=1))
-    call.given(800, audio(50, request=1))
+    call.given(40, audio(50, request=1))
+    call.given(80, audio(50, request=1))
     call.given(900, Played(1, 4800))
-    call.at(1800, Timer("no_audio"), "cancel_request", "notify", "turn_settled", "turn_ended")
+    call.at(1080, Timer("no_audio"), "cancel_request", "notify", "turn_settled", "turn_ended")
+
+
+def test_a_tts_that_keeps_trickling_is_given_up_for_its_fallback():
+    call = synthesizing(WITH_FALLBACKS, tts_ms=1000)
+    call.given(900, audio(100, request=1))
+    call.given(1000, Played(1, 4800))
+    call.at(1200, Timer("no_audio"), "cancel_request", "synthesize (fallback)")
 
 
 def test_word_timings_say_how_much_of_a_cut_chunk_was_heard():

@@ -86,10 +86,14 @@ def test_a_result_that_is_too_late_is_ignored():
     call.at(30_100, ToolResult("a", "1"), "ignore (not_pending)")
 
 
-def test_a_call_past_tool_rounds_fails_the_turn():
+def test_a_call_past_tool_rounds_is_refused_and_only_endless_ones_fail_the_turn():
     call = asked(tool_rounds=0)
+    for request in (1, 2, 3):
+        refused = "answer_tool (too_many_rounds) silent=False"
+        call.at(100, ToolCall("a", "look", "{}", request), refused)
+        call.at(100, TurnComplete(request), "note", "send_request (tool_round)")
     failed = ("cancel_request", "notify", "turn_settled", "turn_ended outcome=failed")
-    call.at(100, LOOK, "answer_tool (too_many_rounds)", *failed)
+    call.at(100, ToolCall("a", "look", "{}", 4), "answer_tool (too_many_rounds) silent", *failed)
 
 
 def test_an_action_is_read_back_and_not_run():

@@ -145,7 +145,19 @@ class ByTiming(ByRequest):
     def deadlines(self) -> Iterator[Deadline]:
         if self.stream and (end := settling.end_of_wait(self.state, *self.stream[:2])):
             due, reason = end
-            yield Deadline(due, reason, partial(self.release, reason))
+            yield Deadline(due, reason, partial(self._end_wait, reason))
+
+    def _end_wait(self, reason: SettleReason | CutReason) -> None:
+        """A reply that the user waits for, and that had no sound, is asked for again."""
+        state, turn = self.state, self.stream[0]
+        owed = turn.owes_result if turn.tools.used else state.debt.unanswered and not turn.output
+        waited_for = owed and turn.for_user and not turn.abandoned and len(self.stream) == 1
+        may_ask = state.connection.is_up and state.now >= self.transcript_due
+        empty = reason == "no_audio" and waited_for and may_ask and not state.start.imported
+        if empty and state.replies.ask_again(turn, "no_audio"):
+            turn.timing.round = Round(state.now)
+        else:
+            self.release(reason)
 
     # Output
 

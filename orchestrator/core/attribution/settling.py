@@ -32,7 +32,11 @@ def _without_complete(state: State, turn: Turn, follower: Turn | None) -> End:
     if so_far.last_output is not None:
         #   a a a |<- the time that it takes to play ->|<- stalled_ms ->|   Gemini holds TC back
         played_at = (so_far.first_audio or 0) + state.duration(so_far.audio_bytes)
-        return max(so_far.last_output, played_at) + policy.stalled_ms * MS, "no_turn_complete"
+        stalled = max(so_far.last_output, played_at) + policy.stalled_ms * MS
+        # A trickle keeps that away, so it must also keep up half the pace of speech.
+        began = so_far.first_audio or so_far.since + policy.first_output_ms(turn.reply.purpose) * MS
+        too_slow = began + 2 * state.duration(so_far.audio_bytes) + policy.longest_stall_ms * MS
+        return min(stalled, too_slow), "no_turn_complete"
     #   [cue] [flush] |<- reply_ms from the cue ->|     nothing at all came, so it was ignored
     ignored_at = so_far.since + policy.reply_ms * MS
     if turn.abandoned or (follower is not None and follower.timing.round.since >= ignored_at):
@@ -55,6 +59,7 @@ def _after_complete(state: State, turn: Turn, complete_at: int, follower: Turn |
         return max(complete_at, last_audio or 0) + policy.guard_ms * MS, "provider_cut"
     if last_audio is not None:  #   TC a a a |<- quiet_ms ->|
         return last_audio + policy.quiet_ms * MS, "quiet"
-    if turn.tools.used and so_far.no_tokens:  # It had nothing to say about a result.
+    if so_far.no_tokens and (turn.tools.used or (turn.answers and not so_far.has_text)):
+        # It had nothing to say about a result, or to the user.
         return complete_at + (policy.quiet_ms + policy.guard_ms) * MS, "no_audio"
     return complete_at + policy.silent_ms * MS, "no_audio"  #   TC |<- silent_ms ->|

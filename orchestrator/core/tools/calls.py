@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from orchestrator.core.turns import Turn
 
 REMEMBERED_CALLS = 256
+# A model that goes on calling after so many refusals will never answer.
+REFUSED_ROUNDS = 3
 
 _SPOKEN_OVER = ("barge_in", "superseded", "provider_cut")
 
@@ -79,7 +81,7 @@ class ToolCalls(Machine):
         self.open[call.call] = OpenCall(turn, state.now)
         turn.tools.open += 1
         turn.tools.used = True
-        turn.reply.note_output(state.now, speech=True)
+        turn.reply.note_call(state.now)
         if owner.refusal is not None or turn.abandoned:
             self.answer(call.call, "turn_cancelled", silent=True)
         else:
@@ -90,6 +92,8 @@ class ToolCalls(Machine):
         tool = next((tool for tool in state.start.tools if tool.name == call.name), None)
         if state.start.imported:  # The recorded client has already decided.
             state.decide(RunTool(call.call, turn=turn.id, reason="tool_call"))
+        elif 0 <= turn.tools.rounds - state.policy.tool_rounds < REFUSED_ROUNDS:
+            self.answer(call.call, "too_many_rounds")  # This tells the model to answer.
         elif turn.tools.rounds >= state.policy.tool_rounds:
             self.answer(call.call, "too_many_rounds", silent=True)
             state.replies.cancel(turn, "too_many_rounds")

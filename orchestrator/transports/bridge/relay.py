@@ -27,6 +27,7 @@ def admitted(gate: Gate, mode: Mode) -> Admitted:
 class Relay:
     """Adds to each request what the client said of it, and when the bridge will give up."""
 
+    acts_alone = True
     question: Question
     first_text_by: float
 

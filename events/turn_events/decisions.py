@@ -48,6 +48,7 @@ class TurnEnded(Decision, tag="turn_ended"):
     """A turn's one outcome. `heard_chars` counts characters of what it was to say.
 
     A turn that is not `voiced` was handed on as text, and whether anyone heard it is unknown.
+    The first `clipped_chars` may not have been heard: audio that could be theirs was dropped.
     """
 
     outcome: Outcome
@@ -57,6 +58,7 @@ class TurnEnded(Decision, tag="turn_ended"):
     estimated: bool = False
     delivered_chunks: int = 0
     voiced: bool = True
+    clipped_chars: int = 0
 
 
 # Requests
@@ -250,7 +252,13 @@ class Notify(Decision, tag="notify"):
 
 
 class Reconnect(Decision, tag="reconnect"):
-    """Change to a new connection. For `user_control`, to one that knows nothing of the call."""
+    """Change to a new connection. For `user_control`, to one that knows nothing of the call.
+
+    For `flush`, the old one is kept until the new one is `connected`, or the answer is
+    `switch_failed`. The new one gets the microphone's last `unheard_ms`, which had no transcript.
+    """
+
+    unheard_ms: int = 0
 
 
 class CloseCall(Decision, tag="close_call"):

@@ -41,6 +41,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     can_cancel: bool = False
     can_truncate: bool = False
     can_reconnect: bool = False
+    can_switch: bool = False
+    """A connection can be set up ahead, and be told of the conversation later."""
     acts_alone: bool = False
     """It may act on a request by itself, so it is never asked early, or again once it has begun."""
 
@@ -248,6 +250,13 @@ class Disconnected(Input, tag="disconnected"):
     failure: Failure
     detail: Words
     retrying: bool = False
+
+
+class SwitchFailed(Input, tag="switch_failed"):
+    """A second connection could not be had after a flush, so the call stays on the one it has."""
+
+    failure: Failure
+    detail: Words
 
 
 class Admitted(Input, tag="admitted"):

@@ -69,6 +69,7 @@ class Call(Machine):
 
     def on_flush(self, _: inputs.Flush) -> None:
         self._stop_bot("flush", "flushed")
+        self.state.connection.on_flush()
 
     def on_interrupt(self, _: inputs.Interrupt) -> None:
         self._stop_bot("interrupt")

@@ -1,6 +1,11 @@
-"""The connection to a realtime provider: losing it, and changing it at a quiet moment.
+"""The connection to a realtime provider: losing it, and changing it at a quiet moment or a flush.
 
 A cascade has none to lose. It is connected as the call begins, and stays so.
+
+Without ids, timing cannot always tell an old scene's output from a new one's, but a connection can:
+
+    old connection   a a a [flush] a a a ...     unread, and closed once the new one is there
+    new connection               connected [cue] b b b
 """
 
 from collections.abc import Iterator
@@ -53,12 +58,30 @@ class Connection(Machine):
     """While leaving: when it is changed, quiet or not."""
     failure: Failure = "connection"
     """Once lost: why."""
+    switching: bool = False
+    """A flush has asked for another connection. This one goes on if that is refused."""
 
     @property
     def is_up(self) -> bool:
         return self.phase in ("connected", "leaving")
 
+    @property
+    def takes_requests(self) -> bool:
+        return self.is_up and not self.switching
+
+    def on_flush(self) -> None:
+        state = self.state
+        can_switch = state.traits.can_switch and state.traits.can_reconnect and self.takes_requests
+        if can_switch and state.call.phase == "open" and state.attribution.is_in_doubt:
+            self.switching = True
+            state.decide(Reconnect(state.attribution.untranscribed // MS, reason="flush"))
+
+    def on_switch_failed(self, _: inputs.SwitchFailed) -> None:
+        self.switching = False
+
     def on_connected(self, _: inputs.Connected) -> None:
+        if self.switching:
+            self._lose("retry", "connection")
         self.phase = CONNECTION.after(self.phase, "ready")
         self.connected_at = self.state.now
         self.state.call.note_activity()
@@ -98,7 +121,7 @@ class Connection(Machine):
         if state.traits.hears and self.is_up:
             state.floor.on_connection_lost()
         self.phase = CONNECTION.after(self.phase, trigger)
-        self.failure = failure
+        self.failure, self.switching = failure, False
         for turn in state.turns.current:
             asked = turn.delivery == "in_flight" and not turn.fixed
             if asked and (turn.tools.open or not state.attribution.is_delivered(turn)):
@@ -112,7 +135,7 @@ class Connection(Machine):
         """When a change would interrupt nobody, unless somebody is busy now."""
         state = self.state
         busy = any(turn.started_at is not None for turn in state.turns.current)
-        if busy or state.tool_calls.open or state.floor.taken:
+        if busy or self.switching or state.tool_calls.open or state.floor.taken:
             return None
         quiet_mic = state.microphone.loud_at + QUIET_MIC_MS * MS
         old_enough = self.connected_at + SHORTEST_LIFE_MS * MS

@@ -43,10 +43,16 @@ def heard(state: State, turn: Turn, played: int | None = None) -> Heard:
     return Heard(chars, False, chunks[-1].number + 1 if chunks else 0)
 
 
+def clipped_chars(state: State, turn: Turn) -> int:
+    """How much of its text may lie in audio that was dropped before it. It errs towards more."""
+    clipped = state.attribution.clipped(turn)
+    return clipped and -(-turn.received.chars * clipped // (clipped + turn.received.bytes))
+
+
 def was_heard_whole(state: State, turn: Turn) -> bool:
-    """Whether it had words, and the user got the last of them."""
+    """Whether it had words, and the user got them from the first to the last."""
     whole = sum(chunk.chars for chunk in _chunks(turn)) if turn.voiced else turn.received.chars
-    return 0 < whole <= heard(state, turn).chars
+    return 0 < whole <= heard(state, turn).chars and not clipped_chars(state, turn)
 
 
 def _chunks(turn: Turn) -> list[Chunk]:

@@ -30,6 +30,14 @@ class Received(Struct):
     bytes: int = 0
     chars: int = 0
     utf8_bytes: int = 0
+    before_round: tuple[int, int] = (0, 0)
+    """`chars` and `utf8_bytes` at the last tool result."""
+
+    def begin_round(self) -> None:
+        self.before_round = self.chars, self.utf8_bytes
+
+    def drop_round(self) -> None:
+        self.chars, self.utf8_bytes = self.before_round
 
     def add_text(self, text: str) -> None:
         self.chars += len(text)

@@ -74,7 +74,7 @@ class Queue(Machine):
             return "ready"
         if state.actions.holds_replies:
             return "action_pending"
-        if not state.connection.is_up:
+        if not state.connection.takes_requests:
             return "not_connected"
         return state.attribution.may_send()
 

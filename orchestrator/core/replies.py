@@ -150,6 +150,8 @@ class Replies(Machine):
         if state.admissions.verdicts and reply.attempt.service not in services:
             state.requests.forbid_retry(reply.attempt)  # The gate has changed its verdict.
         if again := state.requests.next_try(reply.attempt, failure, services):
+            if turn.voice == "model":  # A transcript that had no sound was never said.
+                turn.received.drop_round()
             self._send(turn, again)
         return again is not None
 

@@ -91,6 +91,7 @@ class State:
             inputs.TurnEstimate: self.endpointing.on_estimate,
             inputs.Connected: self.connection.on_connected,
             inputs.Disconnected: self.connection.on_disconnected,
+            inputs.SwitchFailed: self.connection.on_switch_failed,
             inputs.GoAway: self.connection.on_go_away,
             inputs.Admitted: self.admissions.on_admitted,
             inputs.ReplyStarted: self.replies.on_started,

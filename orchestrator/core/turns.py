@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from orchestrator.core.attribution.by_timing import Timing
-from orchestrator.core.heard import heard
+from orchestrator.core.heard import clipped_chars, heard
 from orchestrator.core.machine import Machine, Table
 from orchestrator.core.output import Received
 from orchestrator.core.playback import Position
@@ -307,6 +307,7 @@ class Turns(Machine):
                 estimated=estimated,
                 delivered_chunks=chunks,
                 voiced=turn.voiced,
+                clipped_chars=clipped_chars(state, turn) if chars else 0,
                 turn=turn.id,
                 reason=reason,
             )

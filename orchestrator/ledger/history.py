@@ -85,15 +85,18 @@ class History:
         elif heard or len(self._places[turn]) == 1:
             self._messages.append(self._messages.pop(self._index(message)))
 
-    def settle(self, turn: int, speech: str, heard: str, had_more: bool) -> None:
-        """`heard` is a prefix of `speech`. `had_more`: it was cut while still being generated."""
+    def settle(self, turn: int, speech: str, heard: str, had_more: bool, skip: int = 0) -> None:
+        """`heard` is a prefix of `speech`, of which the first `skip` characters were not heard.
+
+        `had_more`: it was cut while still being generated.
+        """
         if turn in self._erased:
             return
         if turn not in self._places:
             self.keep_place(turn)
         end = len(speech)
         for message, start in reversed(self._places.pop(turn)):
-            message.text = heard[start:end].strip()
+            message.text = heard[max(start, skip) : end].strip()
             message.cut = had_more or message.text != speech[start:end].strip()
             had_more = False
             if not message.text:

@@ -27,7 +27,7 @@ from orchestrator.ledger.rounds import Rounds
 from orchestrator.ledger.sounds import OF_SOUNDS, Sounds
 from orchestrator.ledger.tools import ToolBook
 from orchestrator.ledger.users import UserTurns
-from orchestrator.text.heard import heard_prefix
+from orchestrator.text.heard import heard_prefix, next_word_start
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Admission, Event, Input, Unknown
@@ -304,10 +304,12 @@ class Ledger:
         turn.voiced = event.voiced
         speech = turn.speech
         heard = _heard_part(speech, event.heard_chars, event.estimated)
-        turn.heard_text = turn.readable(heard)
+        start = next_word_start(speech, event.clipped_chars)
+        turn.heard_text = turn.readable(" " * start + heard[start:])
+        turn.heard_is_estimate |= bool(start)
         generating = bool(turn.pieces) and turn.timings.turn_complete is None
         had_more = generating and turn.timings.generation_complete is None
-        self.history.settle(turn.id, speech, heard, had_more)
+        self.history.settle(turn.id, speech, heard, had_more, start)
         self.last_heard = turn.heard_text or self.last_heard
         self._retire(turn)
 
@@ -352,7 +354,15 @@ def _heard_part(speech: str, chars: int, estimated: bool) -> str:
 
 # Kept as they are. So is a user's control, and what they typed.
 _MARKS = (
-    *(i.Flush, i.Fault, i.Disconnected, i.RequestFailed, i.Miscorrelated, i.ToolCall),
+    *(
+        i.Flush,
+        i.Fault,
+        i.Disconnected,
+        i.SwitchFailed,
+        i.RequestFailed,
+        i.Miscorrelated,
+        i.ToolCall,
+    ),
     *(d.CancelRequest, d.Notify, d.ReadBack),
 )
 

@@ -98,7 +98,7 @@ class Call:
         self._realtime = None
         if bot.realtime:
             self._realtime = RealtimeConnection(
-                bot.realtime, self._setup, bot.policy.reconnects, self.submit
+                bot.realtime, self._setup, bot.policy.reconnects, self.submit, self._supervisor
             )
         reports = SpeechReports(self.submit)
         from_asr = reports.from_asr if bot.voice_detector else self.submit
@@ -135,7 +135,7 @@ class Call:
         if self._vad:
             self._supervisor.spawn(self._vad.run())
         if self._realtime:
-            self._supervisor.spawn(self._realtime.run())
+            self._realtime.open()
         else:
             self.append(i.Connected())
 
@@ -194,6 +194,9 @@ class Call:
             event.ago_ms = max(0, self.state.microphone.time_since(event.audio_ms) or 0) // MS
         elif type(event) is i.UserControl and event.control == "delete_history":
             self._tools.take_notes()
+        elif type(event) is i.Flush and self._realtime and self.state.traits.can_switch:
+            self.mic.flush()
+            self._realtime.keep_spare()
         elif type(event) is i.Mute:
             self.mic.flush()
             self.mic.open = not event.muted and not self.dispatcher.ended
@@ -351,7 +354,9 @@ class Call:
         self.end_audio()
 
     def _reconnect(self, decision: d.Reconnect, cause: Input) -> None:
-        if self._realtime:
+        if self._realtime and decision.reason == "flush":
+            self._realtime.switch(decision.unheard_ms)
+        elif self._realtime:
             self._realtime.reconnect(fresh=decision.reason == "user_control")
 
     def _notify(self, decision: d.Notify, cause: Input) -> None:

@@ -144,6 +144,12 @@ class Setup(Struct, frozen=True, kw_only=True):
     """The names of the tools whose results are not to be spoken about."""
 
 
+class Seed(Struct, frozen=True):
+    """The conversation so far, for a connection that was set up without it. See `can_switch`."""
+
+    history: Sequence[Message]
+
+
 class Ask(Struct, frozen=True):
     """Start a reply: to `text`, or without it to the speech or tool results already sent."""
 
@@ -195,7 +201,9 @@ class ForgetSpeech(Struct, frozen=True):
     audio_ms: int
 
 
-Command = Setup | Ask | Samples | AudioEnd | Image | ToolAnswer | Cancel | KeepHeard | ForgetSpeech
+Command = (
+    Setup | Seed | Ask | Samples | AudioEnd | Image | ToolAnswer | Cancel | KeepHeard | ForgetSpeech
+)
 
 
 class Codec(Protocol):

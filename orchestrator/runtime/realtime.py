@@ -1,29 +1,25 @@
-"""A session's connection to a realtime provider, made again when it is lost."""
+"""A session's connection to a realtime provider: made again when lost, and changed at a flush."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from typing import NoReturn
 
 import anyio
+from msgspec.structs import replace
 
-from orchestrator.errors import ServiceError
-from orchestrator.runtime.groups import task_group
-from orchestrator.runtime.loggable import accepted, diagnose
-from orchestrator.runtime.ports import AudioEnd, Command, Image, Realtime, Samples, Setup, Socket
-from turn_events.base import Failure, Input
-from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault
+from orchestrator.runtime.channel import Channel, Lost, backoff_s
+from orchestrator.runtime.ports import AudioEnd, Command, Image, Realtime, Samples, Seed, Setup
+from orchestrator.runtime.spare import Spare
+from orchestrator.runtime.tasks import Supervisor
+from turn_events.base import Input
+from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault, SwitchFailed
 
-CONNECT_S = 15
-FIRST_BACKOFF_S = 0.25
-MAX_BACKOFF_S = 8
-# A connection that lasts this long has worked, and the count of failures starts again.
-STABLE_S = 10
 # Minutes of microphone audio. Past it, audio and images are dropped; other commands never are.
 MAX_OUTBOX_CHARS = 16_000_000
 # Ten seconds of 20 ms frames are kept for the next connection. Past that the oldest are lost.
 MAX_HELD_FRAMES = 500
+# So much of what was sent is kept, in case a flush moves the call in the middle of speech.
+KEPT_AUDIO_S = 10
 
 
 class RealtimeConnection:
@@ -35,137 +31,155 @@ class RealtimeConnection:
         setup: Callable[[bool], Setup],
         attempts: int,
         append: Callable[..., None],
+        supervisor: Supervisor,
     ) -> None:
         self._provider = provider
         self._setup = setup
         self._attempts = attempts
         self._append = append
-        self._codec = provider.codec()
+        self._supervisor = supervisor
+        self._clock = asyncio.get_running_loop().time
+        self._channel = Channel(provider, provider.codec(), self)
         # A bad tool schema is the caller's error, so raise it now.
-        self._codec.encode(setup(False))
-        self._outbox: asyncio.Queue[str] = asyncio.Queue()
-        self._outbox_chars = 0
+        self._channel.codec.encode(setup(False))
+        self._spare: Spare | None = None
+        self._switch: asyncio.Task[None] | None = None
         self._held: deque[Command] = deque(maxlen=MAX_HELD_FRAMES)
-        self._held_image: Command | None = None
-        self._deadline: asyncio.Timeout | None = None
-        self._ready_at: float | None = None
-        self._ready = self._shedding = self._leaving = self._fresh = self._opened = False
+        self._sent_audio: deque[tuple[float, Command]] = deque()
+        self._image: Image | None = None
+        self._failures = 0
+        self._image_is_held = self._shedding = self._fresh = self._ever_ready = False
+
+    def open(self, after_s: float = 0) -> None:
+        channel = self._channel
+
+        def setup() -> Setup:
+            fresh, self._fresh = self._fresh, False
+            return self._setup(fresh)
+
+        async def run() -> None:
+            if after_s:
+                await anyio.sleep(after_s)
+            await channel.run(setup)
+
+        self._supervisor.spawn(run())
+
+    @property
+    def _takes_media(self) -> bool:
+        return self._channel.ready and self._switch is None
 
     def send(self, command: Command) -> None:
         """The core sends nothing while disconnected that the next connection would understand."""
-        if self._ready:
-            for frame in self._codec.encode(command):
-                self._post(frame)
-        elif self._held and isinstance(command, AudioEnd):
-            self._held.append(command)  # It goes after the audio that it ends.
+        if isinstance(command, AudioEnd):
+            self.send_media(command)  # It goes after the audio that it ends.
+        elif self._channel.ready:
+            self._channel.send(command)
 
-    def send_media(self, command: Command) -> None:
-        full = self._outbox_chars > MAX_OUTBOX_CHARS
-        if not self._ready:
-            if isinstance(command, Samples):
+    def send_media(self, command: Samples | AudioEnd | Image) -> None:
+        full = self._channel.unsent_chars > MAX_OUTBOX_CHARS and not isinstance(command, AudioEnd)
+        if isinstance(command, Image):  # A cue that waits for the connection is about it.
+            self._image, self._image_is_held = command, not self._takes_media
+        if not self._takes_media:
+            if isinstance(command, Samples) or (self._held and isinstance(command, AudioEnd)):
                 self._held.append(command)
-            elif isinstance(command, Image):  # A cue that waits for the connection is about it.
-                self._held_image = command
         elif not full:
-            self.send(command)
+            self._send_now(command)
         elif not self._shedding:
             self._append(Fault("provider", "the provider is not reading; audio is being dropped"))
         self._shedding = full
 
+    def _send_now(self, command: Command) -> None:
+        self._channel.send(command)
+        if self._provider.traits.can_switch and not isinstance(command, Image):
+            self._sent_audio.append((now := self._clock(), command))
+            while self._sent_audio[0][0] < now - KEPT_AUDIO_S:
+                self._sent_audio.popleft()
+
+    def _send_held(self) -> None:
+        if self._image is not None and self._image_is_held:
+            self._channel.send(self._image)
+        self._image_is_held = False
+        while self._held:
+            self._send_now(self._held.popleft())
+
+    # Changing it
+
     def reconnect(self, *, fresh: bool) -> None:
         """Leave this connection for a new one. `fresh`: the provider is to forget the call."""
+        self._call_off_switch()
         self._fresh = self._fresh or fresh
         if fresh:
-            self._held_image = None
-        self._ready = False
-        if self._deadline is not None and not self._deadline.expired():
-            self._leaving = True
-            self._deadline.reschedule(0)
+            self._image = None
+            self._sent_audio.clear()
+        if self._channel.opened:
+            self._channel.leave()
 
-    async def run(self) -> None:
-        """Until the task is cancelled, or the connection is lost for good, which is appended."""
-        failures, ever_ready = 0, False
-        while True:
-            lost = await self._connect()
-            ever_ready = ever_ready or self._ready_at is not None
-            if self._ready_at is not None and anyio.current_time() - self._ready_at >= STABLE_S:
-                failures = 0
-            if lost is None:
-                continue
-            # A provider that answers and then refuses may be refusing the resumption handle.
-            self._fresh = self._fresh or (failures > 0 and self._opened)
-            retrying = ever_ready and lost[0] != "auth" and failures < self._attempts
-            self._append(Disconnected(*lost, retrying))
-            if not retrying:
-                return
-            await anyio.sleep(min(MAX_BACKOFF_S, FIRST_BACKOFF_S * 2**failures))
-            failures += 1
+    def keep_spare(self) -> Spare:
+        if self._spare is None:
+            self._spare = Spare(self._provider, self._empty_setup, self._supervisor)
+        return self._spare
 
-    async def _connect(self) -> tuple[Failure, str] | None:
-        """Run one connection, and say how it was lost: None if it was left on purpose."""
-        self._ready_at, self._leaving, self._opened = None, False, False
-        # Not anyio's, which would also cancel the provider's closing of its socket.
-        deadline = asyncio.timeout(CONNECT_S)
-        try:
-            async with deadline as self._deadline, self._provider.connect() as socket:
-                self._opened = True
-                await self._converse(socket)
-        except Exception as error:
-            late: tuple[Failure, str] = "timeout", f"the provider was not ready in {CONNECT_S} s"
-            lost = late if deadline.expired() else diagnose(error, "provider")
-        finally:
-            self._deadline, self._ready, self._outbox_chars = None, False, 0
-            self._outbox = asyncio.Queue()
-        return None if self._leaving else lost
+    def _empty_setup(self) -> Setup:
+        return replace(self._setup(True), history=())
 
-    async def _converse(self, socket: Socket) -> NoReturn:
-        for frame in self._codec.encode(self._setup(self._fresh)):
-            self._post(frame)
-        self._fresh = False
-        async with task_group() as group:
-            group.start_soon(self._write, socket)
-            while True:
-                self._receive(await socket.recv())
+    def switch(self, unheard_ms: int) -> None:
+        """Move to the spare, which is also given the microphone's last `unheard_ms`.
 
-    def _post(self, frame: str) -> None:
-        self._outbox.put_nowait(frame)
-        self._outbox_chars += len(frame)
+        Until it is known whether that works, the old connection is neither read nor fed.
+        """
+        self._channel.pause()
+        since = self._clock() - unheard_ms / 1000
+        unheard = [command for at, command in self._sent_audio if unheard_ms and at >= since]
+        self._switch = self._supervisor.spawn(self._switch_to(self.keep_spare(), unheard))
 
-    async def _write(self, socket: Socket) -> None:
-        with suppress(ServiceError):  # The reader reports it, after the frames before the close.
-            while True:
-                frame = await self._outbox.get()
-                self._outbox_chars -= len(frame)
-                await socket.send(frame)
+    async def _switch_to(self, spare: Spare, unheard: list[Command]) -> None:
+        await spare.wait()
+        old, self._switch = self._channel, None
+        if (channel := spare.take()) is None:
+            assert spare.refusal is not None
+            old.resume()
+            self._send_held()
+            self._append(SwitchFailed(*spare.refusal))
+            return
+        old.owner = None
+        old.leave()
+        self._channel, channel.owner = channel, self
+        channel.send(Seed(self._setup(True).history))
+        self._image_is_held = True
+        self._held = deque([*unheard, *self._held], MAX_HELD_FRAMES)
+        self._sent_audio.clear()
+        self.on_output(Connected())
 
-    def _receive(self, frame: str | bytes) -> None:
-        for item in self._codec.decode(frame):
-            if self._leaving:
-                return
-            if isinstance(item, Samples):
-                self._append(AudioChunk(len(item.pcm), item.rate, item.request), item.pcm)
-            elif isinstance(item, str):
-                self._post(item)
-            elif isinstance(item, Disconnected):
-                raise ServiceError(item.failure, item.detail)
-            else:
-                self._take_input(item)
+    def _call_off_switch(self) -> None:
+        if self._switch is not None:
+            self._switch.cancel()
+            self._switch = None
 
-    def _take_input(self, item: Input) -> None:
-        try:
-            event = accepted(item, "a codec")
-        except TypeError as error:  # It is lost, as an unreadable frame is. The connection is good.
-            event = Fault("frame", diagnose(error, "codec")[1])
-        if isinstance(event, Connected):
-            self._on_ready()
-        self._append(event)
+    # What the channel reports
 
-    def _on_ready(self) -> None:
-        assert self._deadline is not None
-        self._deadline.reschedule(None)
-        self._ready, self._ready_at = True, anyio.current_time()
-        if image := self._held_image:
-            self._held_image = None
-            self.send(image)
-        while self._held:
-            self.send(self._held.popleft())
+    def on_output(self, item: Input | Samples) -> None:
+        if isinstance(item, Samples):
+            self._append(AudioChunk(len(item.pcm), item.rate, item.request), item.pcm)
+            return
+        if isinstance(item, Connected):
+            self._ever_ready = True
+            self._send_held()
+        self._append(item)
+
+    def on_closed(self, lost: Lost | None) -> None:
+        """A loss is appended. One that is for good ends the attempts."""
+        self._call_off_switch()
+        old = self._channel
+        self._channel = Channel(self._provider, old.codec, self)
+        if old.was_stable:
+            self._failures = 0
+        if lost is None:
+            self.open()
+            return
+        # A provider that answers and then refuses may be refusing the resumption handle.
+        self._fresh = self._fresh or (self._failures > 0 and old.opened)
+        retrying = self._ever_ready and lost[0] != "auth" and self._failures < self._attempts
+        self._append(Disconnected(*lost, retrying))
+        if retrying:
+            self.open(backoff_s(self._failures))
+            self._failures += 1

@@ -23,6 +23,11 @@ def heard_prefix(text: str, chars: int, estimated: bool) -> str:
     return text[:cut].strip()
 
 
+def next_word_start(text: str, chars: int) -> int:
+    """The first place, from `chars` on, that is not inside a spaced word."""
+    return chars and chars + len(_leading_word(text[chars:]))
+
+
 def ends_mid_sentence(text: str) -> bool:
     """Whether a reply seems cut off. A bare answer of a word or two needs no full stop."""
     words = _TO_LAST_LETTER.match(text)

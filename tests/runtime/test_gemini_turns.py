@@ -1,4 +1,7 @@
-"""When a turn is over, and what a flush lets through, judged from the samples."""
+"""When a turn is over, and what a flush lets through, judged from the samples.
+
+Where a second connection is refused, this is about the timing rules. See also test_scene_flush.py.
+"""
 
 import asyncio
 from random import Random
@@ -146,9 +149,11 @@ async def test_a_flush_with_nothing_pending_eats_no_reply():
 
 
 async def test_a_flushed_turn_ends_at_once_but_is_pending_until_it_settles():
-    async with calling(gemini(EARLY)) as call:
+    server = SimulatedGemini([EARLY])
+    async with calling(Bot(realtime=server.provider())) as call:
         turn = call.cue("go")
         await call.at(1000)
+        server.refuse(1000)
         call.flush_scene()
         assert ((await turn.finished()).outcome, call.pending_turns) == ("flushed", 1)
         await call.idle()
@@ -248,9 +253,11 @@ async def test_speech_that_follows_a_flushed_turns_tool_call_is_old(flush_ms, se
     async def look():
         await asyncio.sleep(0.5)
 
-    async with calling(gemini(*replies, second_cue=second_cue, tools=[look])) as call:
+    server = SimulatedGemini(replies, second_cue)
+    async with calling(Bot(realtime=server.provider(), tools=[look])) as call:
         call.cue("old")
         await call.at(flush_ms)
+        server.refuse(1000)
         call.flush_scene()
         new = call.cue("new")
         await new.finished()

@@ -146,7 +146,7 @@ async def test_the_text_route_goes_on_without_a_voice():
 
 
 async def test_messages_can_be_replaced_or_silenced():
-    bot = cascade(Llm([4000, *DOWN]), messages={"waiting": "", "trouble": "Oops."})
+    bot = cascade(Llm([3500, *DOWN]), messages={"waiting": "", "trouble": "Oops."})
     async with calling(bot) as call:
         call.user_said("question")
         await call.idle()

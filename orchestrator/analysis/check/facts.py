@@ -78,7 +78,7 @@ def _sent(call: Call, event: d.SendRequest, turn: Turn) -> None:
 
 @facts.on_turn(d.Synthesize)
 def _synthesized(call: Call, event: d.Synthesize, turn: Turn) -> None:
-    turn.chunk_starts[event.chunk] = turn.accepted
+    turn.chunk_starts.setdefault(event.chunk, turn.accepted)
     call.requests[event.request] = turn
 
 
@@ -248,8 +248,9 @@ def _joined(call: Call, event: d.UserJoined, turn: Turn) -> None:
 
 
 @facts.on(i.Disconnected, d.Reconnect)
-def _lost(call: Call, event: Event) -> None:
-    call.lost = event
+def _lost(call: Call, event: i.Disconnected | d.Reconnect) -> None:
+    if not (isinstance(event, d.Reconnect) and event.reason == "flush"):  # That keeps the old one.
+        call.lost = event
 
 
 @facts.on(i.Connected)

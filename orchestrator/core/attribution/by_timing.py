@@ -59,6 +59,7 @@ class Timing(Struct):
     """The next turnComplete is that of another reply, which the provider cut."""
     follows_cut: bool = False
     """The turn before it was cut, and may still have output on its way."""
+    clipped: int = 0
 
 
 class ByTiming(ByRequest):
@@ -70,6 +71,8 @@ class ByTiming(ByRequest):
     complete_at: int = LONG_AGO
     reply_expected: bool = False
     """Something has happened that the provider may answer unasked."""
+    has_loose_end: bool = False
+    """A turn on this connection was taken to be over on silence alone."""
 
     @property
     def _guard(self) -> int:
@@ -87,6 +90,14 @@ class ByTiming(ByRequest):
     @property
     def stream_owner(self) -> int | None:
         return self.stream[0].id if self.stream else None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        just_ended = self.state.now < self.complete_at + self._guard
+        return bool(self.stream) or self.has_loose_end or just_ended
+
+    def clipped(self, turn: Turn) -> int:
+        return turn.timing.clipped
 
     def may_send(self) -> Readiness:
         #   a a a [flush, cue] a a TC b b     an old turn in mid-stream: the TC will part the two
@@ -124,6 +135,7 @@ class ByTiming(ByRequest):
         state = self.state
         turn = self.last_owner = self.stream.pop(0)
         self.reply_expected = turn.timing.cut_by_provider
+        self.has_loose_end |= not _was_closed(turn)
         if reason in ("no_output", "ignored_cue", "no_turn_complete") and not turn.received.bytes:
             state.recovery.give_up(turn, "timeout", reason)
         elif reason in ("no_output", "no_turn_complete"):
@@ -141,6 +153,7 @@ class ByTiming(ByRequest):
         while self.stream:
             self.release(reason)
         self.last_owner = None  # Nothing of an old connection can straggle into a new one.
+        self.has_loose_end, self.complete_at = False, LONG_AGO
 
     def deadlines(self) -> Iterator[Deadline]:
         if self.stream and (end := settling.end_of_wait(self.state, *self.stream[:2])):
@@ -152,10 +165,10 @@ class ByTiming(ByRequest):
         state, turn = self.state, self.stream[0]
         owed = turn.owes_result if turn.tools.used else state.debt.unanswered and not turn.output
         waited_for = owed and turn.for_user and not turn.abandoned and len(self.stream) == 1
-        may_ask = state.connection.is_up and state.now >= self.transcript_due
+        may_ask = state.connection.takes_requests and state.now >= self.transcript_due
         empty = reason == "no_audio" and waited_for and may_ask and not state.start.imported
         if empty and state.replies.ask_again(turn, "no_audio"):
-            turn.timing.round = Round(state.now)
+            turn.timing.round, self.has_loose_end = Round(state.now), True
         else:
             self.release(reason)
 
@@ -209,6 +222,7 @@ class ByTiming(ByRequest):
             if (gap := now - so_far.last_audio) > so_far.longest_gap:
                 so_far.longest_gap = gap
         elif timing.follows_cut and self._is_old_audio():
+            timing.clipped += chunk.bytes
             return Owner(self.last_owner, "within_guard", guess=True)
         else:
             timing.follows_cut = owner.steady = False
@@ -406,6 +420,12 @@ class ByTiming(ByRequest):
 
 def has_output(turn: Turn) -> bool:
     return turn.timing.round.last_output is not None or turn.tools.used or turn.tools.rounds > 0
+
+
+def _was_closed(turn: Turn) -> bool:
+    """Its turnComplete followed its audio, and frames come in order."""
+    so_far = turn.timing.round
+    return (so_far.last_audio or NEVER) <= (so_far.complete_at or LONG_AGO)
 
 
 def _is_open(turn: Turn) -> bool:

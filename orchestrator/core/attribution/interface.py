@@ -97,6 +97,15 @@ class Attribution(Machine):
         """The id of the turn that would get output which names no request."""
         return None
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether more may come on this connection that could be taken for the next turn's."""
+        return False
+
+    def clipped(self, turn: Turn) -> int:
+        """Bytes that were dropped as an older turn's, but may have been the start of this one."""
+        return 0
+
     def release_all(self, reason: Literal["disconnected", "session_ended"]) -> None:
         """Settle each turn that it holds: nothing more can come."""
 
@@ -124,6 +133,11 @@ class Attribution(Machine):
     def transcript_due(self) -> int:
         """Until when the provider may yet turn a sound into words, and answer them."""
         return LONG_AGO
+
+    @property
+    def untranscribed(self) -> int:
+        """How far back the sound goes that the provider may still turn into words."""
+        return 0
 
     def owes_reply(self, user_turn: int) -> bool:
         """Whether the provider has yet to show, by answering, that a turn from this on is over."""

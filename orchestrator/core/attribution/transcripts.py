@@ -49,6 +49,13 @@ class WithTranscripts(ByTiming):
         answered_by = max(state.microphone.loud_at, since) + policy.final_wait_ms * MS
         return max(min(answered_by, noise_from), state.call.grace_until)
 
+    @property
+    def untranscribed(self) -> int:
+        state = self.state
+        if state.now >= self.transcript_due:
+            return 0
+        return state.now - min(self.untranscribed_since, state.microphone.onset) + BREATH_MS * MS
+
     def may_send(self) -> Readiness:
         return "user_has_floor" if self.state.now < self.transcript_due else super().may_send()
 

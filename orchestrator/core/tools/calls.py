@@ -140,6 +140,7 @@ class ToolCalls(Machine):
         if reason == "withdrawn":  # Nothing is sent.
             return
         state.debt.on_tool_result()
+        turn.received.begin_round()
         self.outcome_owed |= late or (orphaned and not silent)
         if not orphaned:
             if not silent:

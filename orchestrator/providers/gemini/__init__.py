@@ -15,7 +15,7 @@ from turn_events.inputs import Traits
 
 __all__ = ["TRAITS", "Gemini", "GeminiCodec", "explain_close"]
 
-TRAITS = Traits(hears=True, starts_replies=True)
+TRAITS = Traits(hears=True, starts_replies=True, can_switch=True)
 
 PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
 

@@ -25,7 +25,16 @@ from orchestrator.providers.network.messages import (
     unreadable,
 )
 from orchestrator.providers.seeding import KnownCalls
-from orchestrator.runtime.ports import Ask, AudioEnd, Command, Image, Samples, Setup, ToolAnswer
+from orchestrator.runtime.ports import (
+    Ask,
+    AudioEnd,
+    Command,
+    Image,
+    Samples,
+    Seed,
+    Setup,
+    ToolAnswer,
+)
 from turn_events.base import Input
 from turn_events.inputs import (
     Cue,
@@ -110,6 +119,9 @@ class GeminiCodec:
                 return self._late_answer(command)
             case Setup():
                 message = self._set_up(command)
+            case Seed():
+                self._calls = KnownCalls(self._resumption.seed(command.history))
+                return self._resumption.first_frames()
             case _:
                 return []
         return [to_json(message)]

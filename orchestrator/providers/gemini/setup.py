@@ -76,14 +76,21 @@ class Resumption:
             errors = [{"id": id_, "name": tool, "response": {"error": _LOST}} for id_, tool in lost]
             self._first = {"toolResponse": {"functionResponses": errors}} if errors else None
             return ()
-        history = recent(setup.history)
+        return self.seed(setup.history)
+
+    def seed(self, history: Sequence[Message]) -> Sequence[Message]:
+        """A handle from before this would lead to a session without it."""
+        self._handle, history = "", recent(history)
         lines = list(_lines(history))
         self._first = client_content(lines, reply=False) if lines else None
         return history
 
     def ready(self) -> list[str | Connected]:
+        return [*self.first_frames(), Connected(self._resuming)]
+
+    def first_frames(self) -> list[str]:
         first, self._first = self._first, None
-        return [*([to_json(first)] if first else []), Connected(self._resuming)]
+        return [to_json(first)] if first else []
 
     def update(self, update: ResumptionUpdate) -> None:
         if update.resumable and update.new_handle:

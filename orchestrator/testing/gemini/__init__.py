@@ -73,10 +73,24 @@ class Conversation(Struct):
     replies: int = 0
     utterances: int = 0
     open_calls: set[str] = set()
+    connected: bool = True
+    beside: "list[Conversation]" = []
+    """Those that were connected as it began. It may take over from one of them."""
+
+    def take_over(self) -> None:
+        """Go on counting from the conversation that `seeded` comes from."""
+        seeded = set(self.seeded)
+        shared = [(len(seeded.intersection(it.turns)), it.number, it) for it in self.beside]
+        if shared and max(shared)[0]:
+            source = max(shared)[2]
+            self.replies, self.utterances = source.replies, source.utterances
+        self.beside = []
 
 
 class SimulatedGemini(SimulatedServer[Gemini]):
     """Answers cues and spoken turns. A conversation's reply number n speaks `voice(n, ...)`.
+
+    The count goes on where a flush moves a conversation to another connection.
 
     `replies` is a function of the cue's text, or a sequence whose last reply is repeated. `heard`
     holds the transcripts of spoken turns, likewise repeated. A connection is closed at the age of
@@ -114,8 +128,9 @@ class SimulatedGemini(SimulatedServer[Gemini]):
 
     @property
     def conversation(self) -> Conversation:
-        """The one that began last."""
-        return self.conversations[-1]
+        """The one that began last, passing over a spare connection's that has had no turn."""
+        used = (it for it in reversed(self.conversations) if it.turns or not it.beside)
+        return next(used, self.conversations[-1])
 
     def expire_handles(self) -> None:
         """Refuse every resumption handle given out so far."""
@@ -128,10 +143,12 @@ class SimulatedGemini(SimulatedServer[Gemini]):
 
     def conversation_for(self, handle: str | None) -> Conversation:
         if not handle:
-            self.conversations.append(Conversation(len(self.conversations) + 1))
-            return self.conversation
+            beside = [it for it in self.conversations if it.connected]
+            self.conversations.append(Conversation(len(self.conversations) + 1, beside=beside))
+            return self.conversations[-1]
         if handle not in self._handles:
             raise frames.BadFrame(f"no session has the handle {handle}")
+        self._handles[handle].connected = True
         return self._handles[handle]
 
     async def _converse(self, peer: Peer) -> Close:
@@ -164,12 +181,12 @@ class _Turn:
 class _Session:
     """Replies in flight end with the connection: a resumed one does not finish them."""
 
-    _conversation: Conversation
     _rules: Rules
 
     def __init__(self, server: SimulatedGemini, peer: Peer) -> None:
         self._server = server
         self._peer = peer
+        self._conversation = Conversation(0)
         self._gives_handles = False
         self._expects_history = False
         self._reader = GeminiCodec()
@@ -191,6 +208,8 @@ class _Session:
                     await self._receive(frames.parse_client(await self._peer.recv()))
         except UNREADABLE as error:
             return BAD_REQUEST, f"Invalid argument: {error}"
+        finally:
+            self._conversation.connected = False
         return _TIME_IS_UP
 
     async def _send(self, frame: Json) -> None:
@@ -277,7 +296,9 @@ class _Session:
             raise frames.BadFrame("history was sent into a resumed session")
         if not is_cue:
             conversation.turns += lines
-            conversation.seeded += lines if self._expects_history else ()
+            if self._expects_history:
+                conversation.seeded += lines
+                conversation.take_over()
 
     def _take_result(self, result: ToolResult) -> None:
         self._server.tool_responses.append(result)

@@ -16,8 +16,9 @@ from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.simulation.audit import audit
 from orchestrator.testing.simulation.cascade import CascadeCall
 from orchestrator.testing.simulation.driver import FINISH_S, Driver
-from orchestrator.testing.simulation.judge import Problem, judge
+from orchestrator.testing.simulation.judge import judge
 from orchestrator.testing.simulation.kinds import GeminiCall, Kind, OpenAICall
+from orchestrator.testing.simulation.limits import Problem
 from orchestrator.testing.simulation.owed import judge_for_the_caller
 from orchestrator.testing.simulation.tools import TRUTH
 from orchestrator.testing.simulation.truth import Truth
@@ -59,7 +60,7 @@ def simulate_sessions(seed: int) -> tuple[Result, list[MemoryCall]]:
     kind = list(KINDS)[seed % len(KINDS)]
     truth, problems = run_virtual(_call(seed, KINDS[kind]))
     judged = [*judge(truth), *(() if problems else judge_for_the_caller(truth))]
-    excused = [it for it in judged if it.kind in truth.limits.excuses]
+    excused = [it for it in judged if truth.limits.excuses(it)]
     problems += [problem for problem in judged if problem not in excused]
     problems += chain.from_iterable(map(_faults_of, truth.logs))
     events = sum(len(log.events) for log in truth.logs)

@@ -19,6 +19,7 @@ from orchestrator.testing.simulation.model import WORD, Voice, pause
 from orchestrator.testing.simulation.policies import random_policy
 from orchestrator.testing.simulation.truth import Asked, Form, Prompt, Speech, Truth
 from orchestrator.testing.voice import RATE
+from orchestrator.text.messages import GO_ON
 from turn_events.base import Admission
 from turn_events.inputs import Admitted, ToolCall
 
@@ -87,7 +88,8 @@ class CascadeCall(Kind):
         late = truth.chance(0.06)
         first_s = self.random.uniform(*(3, 9) if late else (0.05, 1.2))
         fails_at = self.random.randrange(speech.words) if truth.chance(0.06) else -1
-        speech.broken = late or fails_at >= 0
+        short_of_time = truth.now() > speech.turn[0].made + 2  # A retry keeps the first deadline.
+        speech.broken = late or fails_at >= 0 or (short_of_time and speech.turn[-2].broken)
         if speech.prompt and fails_at == 0 and not late and truth.policy.retries:
             speech.prompt.owed_tries = 2
         await pause(truth, first_s)
@@ -113,6 +115,8 @@ class CascadeCall(Kind):
     def _read(self, service: int, request: Request) -> Speech:
         """Note what a request shows, and decide what to say to it."""
         truth, now, messages = self.truth, self.truth.now(), request.messages
+        if messages and messages[-1].text == GO_ON:  # It is shown what it was in the middle of.
+            messages = messages[:-2]
         said = " ".join(it.text for it in messages if it.role == "assistant")
         # A tool round sees its own turn's speech ahead, so that is judged when the call ends.
         said = WORD.sub(lambda word: "" if int(word[1]) in truth.tool_calls else word[0], said)

@@ -199,7 +199,9 @@ class Driver:
         for sound in truth.speaker.sounds:
             speech = truth.speeches.get(sound.mark)
             if sound.start < truth.now() < sound.end and speech and speech.prompt:
-                truth.reports += [(speech.prompt.turn, truth.reported)] * bool(speech.prompt.turn)
+                truth.reports += [(speech.prompt.turn, truth.reported, speech.mark)] * bool(
+                    speech.prompt.turn
+                )
 
     async def _stop(self) -> None:
         self._truth.stops.append(self._truth.now())

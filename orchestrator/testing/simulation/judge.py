@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from math import ceil, floor, inf
 
-from msgspec import Struct
-
+from orchestrator.testing.simulation.limits import Problem
 from orchestrator.testing.simulation.model import WORD
 from orchestrator.testing.simulation.network import MAX_LATENCY_S
 from orchestrator.testing.simulation.silence import Line
@@ -24,11 +23,6 @@ SLACK_S = 0.001
 SLACK_WORDS = SLACK_S * 1000 / WORD_MS
 # A reply that has arrived is played within this, unless something else is being heard.
 PLAYS_WITHIN_S = 1.0
-
-
-class Problem(Struct, frozen=True):
-    kind: str
-    message: str
 
 
 def judge(truth: Truth) -> Iterator[Problem]:
@@ -60,14 +54,20 @@ def _voices(truth: Truth) -> Iterator[Problem]:
     for heard in (replies, [mark for mark in marks if truth.speeches[mark].aside]):
         for mark, count in Counter(mark for mark, _ in groupby(heard)).items():
             if count > 1:
-                yield Problem("mixed", f"Another voice was heard in the middle of reply {mark}.")
+                yield Problem(
+                    "mixed", f"Another voice was heard in the middle of reply {mark}.", mark
+                )
+
+
+def _owed_from(speech: Speech) -> float:
+    if speech.owed == inf and speech.prompt is not None:  # It is known by the transcript.
+        return max(speech.prompt.known, speech.prompt.end)
+    return speech.owed
 
 
 def _stopped_at(truth: Truth, speech: Speech) -> float:
     """When a flush, an interrupt or the user's words must have silenced it."""
-    owed = speech.owed
-    if owed == inf and speech.prompt is not None:  # The session learns of it from the transcript.
-        owed = max(speech.prompt.known, speech.prompt.end)
+    owed = _owed_from(speech)
     stops = [at for at in truth.stops if at > owed]
     held_until = -inf
     for utterance in (prompt for prompt in truth.prompts if prompt.spoken and not prompt.muted):
@@ -85,7 +85,11 @@ def _stale(truth: Truth, speech: Speech) -> Iterator[Problem]:
     most_s = SLACK_S + bool(speech.reads_back) * truth.policy.finish_ms / 1000
     if stopped < inf and (late := truth.speaker.heard_s(speech.mark, after=stopped)) > most_s:
         message = f"{late:.3f} s of reply {speech.mark} was heard after a stop at {stopped:.3f} s."
-        yield Problem("stale_audio", message)
+        flushed = any(
+            _owed_from(speech) < at < truth.speaker.last_heard(speech.mark)
+            for at in truth.limits.flushes
+        )
+        yield Problem("stale_audio", message, 0 if flushed else speech.mark)
 
 
 def _may_be_cut(truth: Truth, since: float, until: float, own: Prompt | None) -> bool:
@@ -105,14 +109,18 @@ def _due_by(truth: Truth, speech: Speech) -> float:
 def _whole(truth: Truth, speech: Speech) -> Iterator[Problem]:
     heard = truth.speaker.heard_s(speech.mark)
     message = f"{heard:.3f} s was heard of the {speech.ms / 1000} s of reply {speech.mark}."
-    if heard > speech.ms / 1000 + SLACK_S:
+    # A sentence whose voice broke off is said again, unless word timings show where.
+    said_again = speech.tts_failed and not (
+        truth.timed_words and WORD.search(speech.text) and not speech.reads_back
+    )
+    if heard > speech.ms / 1000 + SLACK_S and not said_again:
         yield Problem("repeated_audio", message)
     elif heard and speech.forms == {"text"}:
         yield Problem("spoken_text", f"Reply {speech.mark} was spoken, but was to be text.")
     elif _is_text(truth, speech) or may_fail(truth, speech) or is_whole(truth, speech):
         return
     elif not _may_be_cut(truth, speech.since, _due_by(truth, speech), speech.prompt):
-        yield Problem("lost_audio", message)
+        yield Problem("lost_audio", message, speech.mark)
 
 
 def _is_text(truth: Truth, speech: Speech) -> bool:
@@ -130,7 +138,11 @@ def may_fail(truth: Truth, speech: Speech) -> bool:
 
 
 def _answered(truth: Truth, prompt: Prompt) -> Iterator[Problem]:
-    if prompt.asked > 1 and prompt.needs_answer:
+    # Speech that had no transcript by a flush is heard again by the next connection.
+    switches = (
+        sum(prompt.start <= at <= prompt.known for at in truth.limits.flushes) * prompt.spoken
+    )
+    if prompt.asked > 1 + switches and prompt.needs_answer:
         yield Problem("asked_twice", f"The model was asked twice: {prompt.text}")
     if prompt.muted and (prompt.asked or prompt.read):
         yield Problem("muted_speech", f"The model was given muted speech: {prompt.text}")
@@ -172,7 +184,7 @@ def _history(truth: Truth, at: float, said: str) -> Iterator[Problem]:
             message = (
                 f"History had {words} words of reply {mark} at {at:.3f} s; {heard} were heard."
             )
-            yield Problem("unheard_text", message)
+            yield Problem("unheard_text", message, mark)
 
 
 def _kept(truth: Truth, began: float, ended: float, said: str) -> Iterator[Problem]:
@@ -230,9 +242,9 @@ def _stalled_s(truth: Truth, since: float, until: float) -> float:
 
 
 def _controls(truth: Truth) -> Iterator[Problem]:
-    for heard, named in truth.reports:
+    for heard, named, mark in truth.reports:
         if named != heard:
-            yield Problem("wrong_report", f"A report during turn {heard} named turn {named}.")
+            yield Problem("wrong_report", f"A report during turn {heard} named turn {named}.", mark)
     for stalled, asked in truth.mic_stalls:
         due = stalled + truth.policy.mic_stall_ms / 1000 + _stalled_s(truth, stalled, asked)
         since = max(it.start for it in truth.prompts if it.spoken and it.start <= stalled)
@@ -339,7 +351,9 @@ def _tools(truth: Truth) -> Iterator[Problem]:
         if run.name == "book" and not _was_agreed(truth, run):
             yield Problem("action_unconfirmed", f"Table {run.number} was booked with no yes.")
         elif run.name == "look" and run.at > _stopped_at(truth, truth.tool_calls[run.number]):
-            yield Problem("stale_tool", f"The tool call of reply {run.number} ran after a stop.")
+            yield Problem(
+                "stale_tool", f"The tool call of reply {run.number} ran after a stop.", run.number
+            )
 
 
 def _was_agreed(truth: Truth, run: ToolRun) -> bool:

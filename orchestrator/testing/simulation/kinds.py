@@ -81,11 +81,12 @@ class _Realtime(Kind):
                 self.server.heard = utterance.text
             session.hear(frame(FRAME_MS, index < frames))
         with suppress(TimeoutError):  # The server takes the words of held audio from `heard` too.
-            await asyncio.wait_for(self.network.up.wait(), RECONNECTED_S)
+            await asyncio.wait_for(self.truth.up.wait(), RECONNECTED_S)
 
     def disconnect(self) -> None:
         self.server.refuse(self.random.choice((0, 0, 2)))
-        self.server.drop()
+        if self.truth.chance(0.8):  # Otherwise only a flush's second connection is refused.
+            self.server.drop()
 
     def restart(self) -> None:
         self.server.refuse(0)  # A first connection that fails is not tried again.
@@ -118,12 +119,13 @@ class GeminiCall(_Realtime):
         if recital := self._model.recite(asked):
             return self._say(*recital)
         speech = self._model.answer(asked)
+        self.truth.limits.reply_made(speech.mark, self.truth.now())
         spoken = speech.prompt is not None and speech.prompt.spoken
         self.truth.limits.follows_ignored, self._ignored = spoken and self._ignored, False
         if use := self._model.tool_for(speech):
             number = use[1]["number"]
             return gemini.Reply(
-                first_audio_ms=self.random.randint(300, 1800),
+                first_audio_ms=self._first_ms(speech),
                 tool=use,
                 then=lambda result: self._after_tool(speech, number, result),
             )
@@ -137,6 +139,19 @@ class GeminiCall(_Realtime):
         speech.decided = self.truth.now()
         return self._say(speech, self._model.words_after(speech, number, result))
 
+    def _first_ms(self, speech: Speech) -> int:
+        """How long the model takes to its first output."""
+        policy, limits = self.bot.policy, self.truth.limits
+        limits.reply_made(speech.mark, self.truth.now())
+        spans = (20, 300), (300, 1800), (1800, 8000)
+        ms = self.random.randint(*self.random.choices(spans, (2, 7, 1))[0])
+        latency_ms = self.network.latency * 1000
+        if ms <= policy.guard_ms + latency_ms:
+            limits.note_haste(speech.mark)
+        elif ms + latency_ms >= policy.reply_ms:
+            limits.note("reply_ms", speech.mark)
+        return ms
+
     def _say(self, speech: Speech, text: str) -> gemini.Reply:
         random = self.random
         if self.truth.chance(0.05):
@@ -145,7 +160,7 @@ class GeminiCall(_Realtime):
         reply = gemini.Reply(
             text,
             speech.ms,
-            random.randint(300, 1800),
+            self._first_ms(speech),
             WORD_MS,
             speed=random.choice((2, 4, 20) if complete == "early" else (0.5, 1.5, 4, 20)),
             complete=complete,
@@ -153,16 +168,14 @@ class GeminiCall(_Realtime):
             doubled_ms=random.randint(0, 100),
             mark=speech.mark,
         )
-        pushed = self._tests_limits and not self.truth.limits.passed and self.truth.chance(0.5)
+        pushed = self._tests_limits and self.truth.chance(0.3)
         return self._past_a_limit(reply) if pushed else reply
 
     def _past_a_limit(self, reply: gemini.Reply) -> gemini.Reply:
         """Make a fault pass a threshold of the policy."""
         policy, random = self.bot.policy, self.random
-        limit = random.choice(("reply_ms", "quiet_ms", "guard_ms"))
-        self.truth.limits.note(limit)
-        if limit == "reply_ms":
-            return replace(reply, first_audio_ms=policy.reply_ms + random.randint(1500, 3000))
+        limit = random.choice(("quiet_ms", "guard_ms"))
+        self.truth.limits.note(limit, reply.mark or 0)
         if limit == "guard_ms":
             return replace(reply, complete="early", speed=WORD_MS / (2 * policy.guard_ms))
         self.network.hold = policy.quiet_ms / 1000 + random.uniform(0.1, 2)

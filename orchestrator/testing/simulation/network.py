@@ -31,7 +31,6 @@ class Network:
         self.traits = provider.traits
         self.name = getattr(provider, "name", "")
         self.latency = truth.random.choice((0, 0.01, MAX_LATENCY_S))
-        self.up = asyncio.Event()
         self.filters = False
         """The microphone's sound is noise, which the server's detector does not report."""
         self.hold = 0.0
@@ -45,12 +44,12 @@ class Network:
         async with self.provider.connect() as inner:
             socket = _BadSocket(self, inner)
             relay = asyncio.create_task(socket.relay())
-            self.up.set()
             try:
                 yield socket
             finally:
-                self.up.clear()
-                self.truth.outages.append(self.truth.now())
+                # A spare's closing cuts nothing, and nor does that of one which a flush has left.
+                if socket.frames_sent > 1 and self.truth.connected_at < self.truth.now():
+                    self.truth.note_outage()
                 relay.cancel()
                 await asyncio.wait([relay])
 
@@ -59,10 +58,12 @@ class _BadSocket:
     def __init__(self, network: Network, inner: Socket) -> None:
         self._network, self._inner = network, inner
         self._truth = network.truth
+        self.frames_sent = 0
         self._arrived: asyncio.Queue[str | bytes | ServiceError] = asyncio.Queue()
         self._main, self._lagging = _Lane(self._arrived), _Lane(self._arrived)
 
     async def send(self, frame: str | bytes, /) -> None:
+        self.frames_sent += 1
         if self._network.filters and self._hits(frame, ('"audio"',), 1):
             return
         if not self._hits(frame, self._network.faults.lost, 0.3):

@@ -5,7 +5,8 @@ from math import inf
 
 from msgspec import Struct
 
-from orchestrator.testing.simulation.judge import PLAYS_WITHIN_S, SLACK_S, Problem, may_fail
+from orchestrator.testing.simulation.judge import PLAYS_WITHIN_S, SLACK_S, may_fail
+from orchestrator.testing.simulation.limits import Problem
 from orchestrator.testing.simulation.model import SLOWEST_TTS_S, WORD
 from orchestrator.testing.simulation.network import MAX_LAG_S, MAX_LATENCY_S
 from orchestrator.testing.simulation.silence import Busy, Line
@@ -122,10 +123,18 @@ def _dead_air(truth: Truth) -> Iterator[Problem]:
     for debt in _debts(truth):
         over = min(_paid_at(truth, debt.ripe), _forgiven_at(truth, debt.since))
         due = line.silent_for(longest_s, debt.since)
+        made = (
+            it.mark for it in truth.speeches.values() if it.decided >= debt.ripe and not it.fixed
+        )
+        reply = next(made, 0)
         if due < over and not _is_in_text(truth, debt.since, due):
-            yield Problem("dead_air", f"At {due:.3f} s the caller still waited for {debt.what}.")
+            yield Problem(
+                "dead_air", f"At {due:.3f} s the caller still waited for {debt.what}.", reply
+            )
         elif over == truth.ends[-1] and truth.rested < over and truth.hung_up == inf:
-            yield Problem("dead_air", f"The call came to rest with no word about {debt.what}.")
+            yield Problem(
+                "dead_air", f"The call came to rest with no word about {debt.what}.", reply
+            )
 
 
 def _is_in_text(truth: Truth, since: float, until: float) -> bool:

@@ -23,6 +23,7 @@ from turn_events.base import Admission, Event, Input
 from turn_events.decisions import Decision, Notify
 from turn_events.inputs import (
     AudioChunk,
+    Connected,
     Disconnected,
     Say,
     UserControl,
@@ -223,6 +224,8 @@ class Truth:
         self.stops: list[float] = []
         self.stalls: list[tuple[float, float]] = []
         self.outages: list[float] = []
+        self.up = asyncio.Event()
+        self.connected_at = -inf
         self.hung_up = self.lost = inf
         self.histories: list[tuple[float, str]] = []
         self.tool_calls: dict[int, Speech] = {}
@@ -246,8 +249,8 @@ class Truth:
         """When each session began and ended, and the bot's words in its history."""
         self.handovers: list[tuple[float, list[str], list[str]]] = []
         """When a session was resumed, the messages that it had to keep, and those that it kept."""
-        self.reports: list[tuple[int, int]] = []
-        """The turn that was being heard at a report, and the one that the log names."""
+        self.reports: list[tuple[int, int, int]] = []
+        """The turn that was being heard at a report, the one that the log names, and the mark."""
         self.reported = 0
         self.messages: dict[int, Message] = {}
         self.failed_messages: list[tuple[float, float]] = []
@@ -285,6 +288,11 @@ class Truth:
                     self.hung_up = min(self.hung_up, self.now())
                 if event.route == "text":
                     self.in_text.set(self.now(), True)
+
+    def note_outage(self) -> None:
+        if self.up.is_set():
+            self.outages.append(self.now())
+        self.up.clear()
 
     def forms(self, since: float) -> frozenset[Form]:
         """How a turn that opened at some time from `since` on may be delivered, by the routes."""
@@ -334,10 +342,14 @@ class Truth:
         whole = samples[:2] if len(samples) == SPLIT_BYTES else samples[-2:]
         if type(event) is AudioChunk and (speech := self.speeches.get(mark_of(whole))):
             if speech.began == inf and self.starts_replies:
-                self.limits.reply_begins(now)
+                self.limits.reply_begins(speech.mark, now)
             speech.began, speech.arrived = min(speech.began, now), now
-        elif type(event) is Disconnected and not event.retrying:
-            self.lost = now
+        elif type(event) is Connected:
+            self.connected_at = now
+            self.up.set()
+        elif type(event) is Disconnected:
+            self.note_outage()
+            self.lost = self.lost if event.retrying else now
         elif type(event) is UserControl and event.control == "report":
             self.reported = event.turn
         elif type(event) is Say and event.action and "text" in self.forms(now):
@@ -394,6 +406,9 @@ class TimedSpeaker(ClockSpeaker):
 
     def first_heard(self, mark: int) -> float:
         return next((sound.start for sound in self.sounds if sound.mark == mark), inf)
+
+    def last_heard(self, mark: int) -> float:
+        return max((sound.end for sound in self.sounds if sound.mark == mark), default=-inf)
 
     def clear(self) -> None:
         super().clear()

@@ -34,6 +34,7 @@ from orchestrator.runtime.ports import (
     Image,
     KeepHeard,
     Samples,
+    Seed,
     Setup,
     ToolAnswer,
 )
@@ -130,6 +131,8 @@ class OpenAIRealtimeCodec:
                 return self._speech.forget(audio_ms)
             case AudioEnd():
                 return self._speech.end()
+            case Seed():  # Its output has ids, so it never has to switch.
+                return []
         assert_never(command)
 
     def _set_up(self, setup: Setup) -> str:

@@ -69,7 +69,7 @@ class Endpointing(Machine):
         self.by_sound = None
 
     def on_sound_ended(self, ago_ms: int) -> None:
-        self.last_sound_at = max(self.state.now - ago_ms * MS, self.state.floor.started_at)
+        self.last_sound_at = self.state.now - min(ago_ms, self.state.policy.final_wait_ms) * MS
 
     def on_words(self, text: UserText) -> None:
         self.by_words = text.finished

@@ -16,6 +16,8 @@ from orchestrator.core.machine import LONG_AGO, MS, NEVER, Deadline, Machine
 from turn_events.decisions import Notify
 
 CALM_MS = 10_000
+# A quick detector reports the dips inside a sentence. After a gap this short it is the same sound.
+DIP_MS = 300
 # A shorter sound is a click, and a longer one with no word in it is no voice.
 CLEAR_SPEECH_MS = range(250, 2500)
 
@@ -26,6 +28,9 @@ class Noise(Machine):
     held_since: int | None = None
     """Since when sound has had the floor with no word coming of it."""
     sound_at: int = LONG_AGO
+    unbroken_since: int | None = None
+    """When the sound that has the floor began, dips and all. None once it has been cut off."""
+    words_at: int = LONG_AGO
     ignored: bool = False
     """A sound is going on, and does not have the floor."""
     asked_to_repeat: bool = False
@@ -35,12 +40,16 @@ class Noise(Machine):
         state, now = self.state, self.state.now
         if now > self.sound_at + CALM_MS * MS:
             self.used = 0
+        dipped = state.floor.final_owed and now <= self.sound_at + DIP_MS * MS
         self.sound_at = now
+        if dipped and self.unbroken_since is not None:
+            return True
         held_since = now if self.held_since is None else self.held_since
         used_up = self.used + now - held_since >= state.policy.noise_ms * MS
         self.ignored = used_up and self._bot_waits_from() <= now
         if not self.ignored:
             self.held_since = held_since
+        self.unbroken_since = None if self.ignored else now
         return not self.ignored
 
     def on_sound_ended(self) -> None:
@@ -49,7 +58,7 @@ class Noise(Machine):
 
     def on_words(self) -> None:
         self.used = 0
-        self.held_since = self.state.now
+        self.held_since = self.words_at = self.state.now
         self.ignored = self.asked_to_repeat = False
 
     def on_empty_transcript(self) -> None:
@@ -57,7 +66,9 @@ class Noise(Machine):
         state, floor, microphone = self.state, self.state.floor, self.state.microphone
         length = floor.ended_at - floor.started_at
         if microphone.last_frame_at is not None:  # A detector also trips on what is faint.
-            heard = microphone.loud_at >= floor.started_at
+            heard = (
+                microphone.loud_at >= floor.started_at and self.words_at < microphone.sound_began
+            )
             length = microphone.loud_at - microphone.sound_began if heard else 0
         stopped_bot = state.playback.phase in ("clearing", "paused")
         expected = stopped_bot or (state.call.is_idle and not state.debt.unanswered)
@@ -83,11 +94,12 @@ class Noise(Machine):
     def deadlines(self) -> Iterator[Deadline]:
         state = self.state
         if state.floor.speaking and state.playback.phase != "playing":
-            since = max(state.floor.started_at, self.held_since or 0)
+            began = state.floor.started_at if self.unbroken_since is None else self.unbroken_since
+            since = max(began, self.held_since or 0)
             due = max(since + state.policy.noise_ms * MS, self._bot_waits_from())
             if due < NEVER:
                 yield Deadline(due, "noise", self._end_sound)
 
     def _end_sound(self) -> None:
         self.state.floor.force_end("noise")
-        self.ignored = True
+        self.ignored, self.unbroken_since = True, None

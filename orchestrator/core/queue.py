@@ -80,9 +80,7 @@ class Queue(Machine):
 
     def rests(self, turn: Turn) -> bool:
         """All that it has to say for now has come, as when it waits for a tool."""
-        reply, has_ids = turn.reply, not self.state.attribution.holds(turn)
-        speaking = reply.attempt.request and reply.progress.has_speech and has_ids
-        return turn.script.is_done and not (speaking or turn.aside)
+        return turn.script.is_done and not (self.state.attribution.is_speaking(turn) or turn.aside)
 
     def _start(self, turn: Turn, reason: SendReason) -> None:
         self.state.turns.start(turn)

@@ -137,7 +137,7 @@ class Synthesis(Machine):
                 script.sent_at = script.progress_at = state.now
             self._send(turn, again)
             return
-        state.replies.cancel(turn, reason)
+        state.replies.cancel(turn, "request_failed")  # The LLM has missed no deadline.
         script.next_chunk = len(script.chunks)
         state.recovery.give_up(turn, "no_audio" if failure == "timeout" else failure, reason)
 

@@ -5,6 +5,7 @@ import pytest
 from orchestrator.core.endpointing import fused, wait_ms
 from tests.core.harness import CASCADE, Call, audio
 from turn_events import (
+    Cue,
     SpeechChunk,
     SpeechEnded,
     SpeechStarted,
@@ -84,3 +85,12 @@ def test_only_three_replies_are_made_ahead_of_one_turn():
     call.at(1000, UserText("three"), *dropped, *DRAFTED)
     call.at(1500, UserText("four"), *dropped)
     call.at(2500, Timer("endpoint"), *COMMITTED)
+
+
+def test_a_sound_with_dips_and_no_words_is_ended_as_an_unbroken_one_is():
+    call = Call(CASCADE)
+    call.given(0, SpeechStarted(), Cue("Greet them."))
+    for ms in range(500, 3000, 500):
+        call.given(ms - 100, SpeechEnded())
+        call.at(ms, SpeechStarted())
+    call.at(3000, Timer("noise"), "finalize_speech (noise)")

@@ -403,6 +403,11 @@ class ByTiming(ByRequest):
     def is_generated(self, turn: Turn) -> bool:
         return turn.timing.round.generated_at is not None
 
+    def is_speaking(self, turn: Turn) -> bool:
+        so_far = turn.timing.round
+        goes_on = _is_open(turn) and so_far.generated_at is None and not turn.tools.open
+        return turn in self.stream and so_far.last_audio is not None and goes_on
+
     def is_delivered(self, turn: Turn) -> bool:
         """A turnComplete that came ahead of the audio does not say that the audio is all here."""
         so_far = turn.timing.round

@@ -113,6 +113,10 @@ class Attribution(Machine):
     def is_generated(self, turn: Turn) -> bool:
         """Whether the model has said that it made all of the turn's audio."""
 
+    def is_speaking(self, turn: Turn) -> bool:
+        """Whether its model has begun to say something, and has more of it to send."""
+        return bool(turn.reply.attempt.request) and turn.reply.progress.has_speech
+
     def is_delivered(self, turn: Turn) -> bool:
         """Whether a turn that has not settled has nothing to lose with its connection."""
         return False

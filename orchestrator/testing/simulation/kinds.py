@@ -150,6 +150,8 @@ class GeminiCall(_Realtime):
             limits.note_haste(speech.mark)
         elif ms + latency_ms >= policy.reply_ms:
             limits.note("reply_ms", speech.mark)
+        # It may miss its deadline.
+        speech.broken |= ms + latency_ms >= min(policy.chat_ms, policy.search_ms, policy.action_ms)
         return ms
 
     def _say(self, speech: Speech, text: str) -> gemini.Reply:

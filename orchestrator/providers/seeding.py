@@ -8,6 +8,8 @@ from turn_events.inputs import ToolCall
 
 CUT_MARK = "…"
 MAX_SEEDED_CHARS = 100_000
+# Only so many of the latest calls can still be answered late.
+_MAY_BE_OPEN = 64
 
 
 def heard_text(message: Message) -> str:
@@ -41,7 +43,8 @@ class KnownCalls:
     def __init__(self, seeded: Sequence[Message] = ()) -> None:
         self.made: set[str] = set()
         """The unanswered calls of this connection. Only they can be answered by their ids."""
-        self._results = {each.call: each.text for each in seeded if each.role == "tool"}
+        results = [(each.call, each.text) for each in seeded if each.role == "tool"]
+        self._results = dict(results[-_MAY_BE_OPEN:])
 
     def late_note(self, answer: ToolAnswer) -> str:
         """An earlier connection's result as plain text, or none if it came with the history."""

@@ -11,7 +11,7 @@ from turn_events.codec import EVENT_TYPES
 from turn_events.reasons import MEANINGS
 
 # No simulated call has these. The timelines in tests/core do.
-TYPES_NOT_REACHED = {"client_request", "thinking", "turn_estimate", "video_frame"}
+TYPES_NOT_REACHED = {"client_request", "thinking", "video_frame"}
 REASONS_NOT_REACHED = {
     *("already_sent", "answer_first", "bad_arguments", "claimed_before", "in_progress"),
     *("not_recorded", "operator", "silent_result", "speaker_stalled", "thinking"),

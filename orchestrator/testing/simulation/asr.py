@@ -12,9 +12,9 @@ from orchestrator.runtime.session import Session
 from orchestrator.testing.simulation.kinds import FRAME_MS, frame
 from orchestrator.testing.simulation.truth import PROBE_MARK, Prompt, Truth, mark_of
 from orchestrator.testing.voice import BYTES_PER_MS
-from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
+from turn_events.inputs import SpeechEnded, SpeechStarted, TurnEstimate, UserText
 
-Heard = SpeechStarted | SpeechEnded | UserText
+Heard = SpeechStarted | SpeechEnded | UserText | TurnEstimate
 
 # The caller must have been told by this many failures in a row.
 LONG_OUTAGE = 6
@@ -93,6 +93,9 @@ class Transcriber:
             await stream.wait_to_be_asked()
         elif self.detects:
             self._report(SpeechEnded(stream.heard_ms if stream else None))
+            if truth.chance(0.3):
+                utterance.estimate = round(truth.random.random(), 2)
+                self._report(TurnEstimate(utterance.estimate))
 
     def _report(self, heard: Heard) -> None:
         (self.stream.report if self.stream else self._session.append)(heard)

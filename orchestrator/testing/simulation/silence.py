@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from orchestrator.core.endpointing import wait_ms
+from orchestrator.core.endpointing import fused, wait_ms
 from orchestrator.core.policy import DAY_MS
 from orchestrator.testing.simulation.network import MAX_LATENCY_S
 from orchestrator.testing.simulation.truth import Prompt, Truth
@@ -31,7 +31,8 @@ def _held_s(truth: Truth, utterance: Prompt) -> float:
     if utterance.stalled:
         return noise_allowance_s(truth)  # It may pass for unbroken sound.
     if utterance.finals and utterance.is_meant:
-        most_ms = wait_ms(truth.policy.endpoint_ms, utterance.finished, longest_pause_ms=DAY_MS)
+        chances = utterance.finished, fused(utterance.finished, utterance.estimate)
+        most_ms = max(wait_ms(truth.policy.endpoint_ms, it, DAY_MS) for it in chances)
         return most_ms / 1000 + MAX_LATENCY_S
     return truth.floor_held_s
 

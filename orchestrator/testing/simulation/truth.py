@@ -104,6 +104,8 @@ class Prompt(Struct, eq=False):
     """How often its last final was reported."""
     finished: float | None = None
     """How finished the session found that final, which sets the wait after it."""
+    estimate: float | None = None
+    """What a detector made of its end."""
     given: float = inf
     """When a model that was to speak first had all of its words."""
 

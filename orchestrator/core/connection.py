@@ -24,6 +24,7 @@ MARGIN_MS = 2000
 QUIET_MIC_MS = 1000
 # A warning on every new connection must not make a storm of them.
 SHORTEST_LIFE_MS = 10_000
+LONGEST_SWITCH_MS = 3000
 
 ConnectionPhase = Literal["connecting", "connected", "leaving", "lost"]
 CONNECTION = Table[ConnectionPhase](
@@ -58,8 +59,8 @@ class Connection(Machine):
     """While leaving: when it is changed, quiet or not."""
     failure: Failure = "connection"
     """Once lost: why."""
-    switching: bool = False
-    """A flush has asked for another connection. This one goes on if that is refused."""
+    switch_by: int | None = None
+    """A flush has asked for another connection. This one goes on if that is refused, or late."""
 
     @property
     def is_up(self) -> bool:
@@ -67,20 +68,20 @@ class Connection(Machine):
 
     @property
     def takes_requests(self) -> bool:
-        return self.is_up and not self.switching
+        return self.is_up and self.switch_by is None
 
     def on_flush(self) -> None:
         state = self.state
         can_switch = state.traits.can_switch and state.traits.can_reconnect and self.takes_requests
         if can_switch and state.call.phase == "open" and state.attribution.is_in_doubt:
-            self.switching = True
+            self.switch_by = state.now + LONGEST_SWITCH_MS * MS
             state.decide(Reconnect(state.attribution.untranscribed // MS, reason="flush"))
 
-    def on_switch_failed(self, _: inputs.SwitchFailed) -> None:
-        self.switching = False
+    def on_switch_failed(self, _: inputs.SwitchFailed | None = None) -> None:
+        self.switch_by = None
 
     def on_connected(self, _: inputs.Connected) -> None:
-        if self.switching:
+        if self.switch_by is not None:
             self._lose("retry", "connection")
         self.phase = CONNECTION.after(self.phase, "ready")
         self.connected_at = self.state.now
@@ -121,7 +122,7 @@ class Connection(Machine):
         if state.traits.hears and self.is_up:
             state.floor.on_connection_lost()
         self.phase = CONNECTION.after(self.phase, trigger)
-        self.failure, self.switching = failure, False
+        self.failure, self.switch_by = failure, None
         for turn in state.turns.current:
             asked = turn.delivery == "in_flight" and not turn.fixed
             if asked and (turn.tools.open or not state.attribution.is_delivered(turn)):
@@ -135,7 +136,7 @@ class Connection(Machine):
         """When a change would interrupt nobody, unless somebody is busy now."""
         state = self.state
         busy = any(turn.started_at is not None for turn in state.turns.current)
-        if busy or self.switching or state.tool_calls.open or state.floor.taken:
+        if busy or self.switch_by is not None or state.tool_calls.open or state.floor.taken:
             return None
         quiet_mic = state.microphone.loud_at + QUIET_MIC_MS * MS
         old_enough = self.connected_at + SHORTEST_LIFE_MS * MS
@@ -148,6 +149,8 @@ class Connection(Machine):
             self.replace("go_away")
 
     def deadlines(self) -> Iterator[Deadline]:
+        if self.switch_by is not None:
+            yield Deadline(self.switch_by, "flush", self.on_switch_failed)
         if self.phase == "leaving":
             yield Deadline(self.leave_by, "go_away", partial(self.replace, "deadline"))
             if (quiet_from := self._quiet_from()) is not None:

@@ -91,7 +91,9 @@ class Endpointing(Machine):
             return
         quiet_since = self.last_sound_at if floor.spoke_since_commit else floor.text_at
         finished, longest = fused(self.by_words, self.by_sound), max(self.pauses_ms, default=0)
-        due = quiet_since + wait_ms(state.policy.endpoint_ms, finished, longest) * MS
+        # A provider that has the audio reports a pause only once it has waited for itself.
+        endpoint_ms = 0 if state.traits.hears and floor.has_detector else state.policy.endpoint_ms
+        due = quiet_since + wait_ms(endpoint_ms, finished, longest) * MS
         yield Deadline(due, "endpoint", partial(floor.commit, "endpoint"))
         if due > state.now and self._may_draft():
             yield Deadline(due - LEAD_MS * MS, "speculation", self._draft)

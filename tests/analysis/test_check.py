@@ -234,6 +234,7 @@ async def test_a_quick_reply_that_the_guard_clips_is_not_blamed_on_the_service(
     async with calling(Bot(realtime=server.provider())) as call:
         call.cue("old")
         await call.at(600)
+        server.refuse(100)
         call.flush_scene()
         await call.cue("new").finished()
     found = [(it.kind, it.message[:4]) for it in check(call.stored) if it.kind != "dead_air"]

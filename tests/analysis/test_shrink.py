@@ -56,7 +56,7 @@ def stubborn_cascade():
 
 
 def change_scene(session):
-    session.flush_scene()
+    session.interrupt()  # A flush would leave the old output behind, on the old connection.
     session.cue("New scene")
 
 
@@ -123,7 +123,7 @@ def test_a_failed_seed_shrinks_to_a_test_of_its_bug(bug, monkeypatch):
 def test_a_crash_of_the_core_shrinks(monkeypatch):
     call = record(gemini(), 1, change_scene)
     with monkeypatch.context() as patch:
-        patch.setattr(Call, "on_flush", lambda self, event: 1 / 0)
+        patch.setattr(Call, "on_interrupt", lambda self, event: 1 / 0)
         shrunk = shrink(call)
         with pytest.raises(ZeroDivisionError):
             assert_no_violation(shrunk.call)

@@ -164,7 +164,7 @@ def test_a_slice_of_seeds_goes_well_and_meets_every_kind_of_fault():
     for seed in range(600):
         result, call = simulate_call(seed)
         assert (seed, result.problems) == (seed, ())
-        seen.update([result.kind, result.past_limit])
+        seen.update([result.kind, result.past_limit, "excused" * bool(result.excused)])
         seen.update(type_name(event) for event in call.events)
         seen.update(event.reason for event in call.events if isinstance(event, Decision))
         seen.update(getattr(event, "state", "") for event in call.events)
@@ -174,10 +174,10 @@ def test_a_slice_of_seeds_goes_well_and_meets_every_kind_of_fault():
         "retry fallback turn_cancelled executed declined speculation last_partial close_call "
         "mute muted user_control not_admitted word_timing remembered restored unknown fault "
         "mic_stalled idle overflow too_many_rounds tool_timeout expired already_done "
-        "echo noise too_many_words unanswered unsure_yes late_reply"
+        "echo noise too_many_words switch_failed turn_estimate unanswered unsure_yes late_reply"
     )
     assert [name for name in expected.split() if not seen[name]] == []
-    assert sum(seen[it] for it in ("quiet_ms", "reply_ms", "guard_ms")) < 30
+    assert seen["excused"] < 15
 
 
 def test_a_seed_gives_the_same_call_every_time():

@@ -46,6 +46,7 @@ _WAITS_FROM: dict[str, tuple[type[Event], ...]] = {
     "deadline": (*_SPEECH_BEGINS, d.ActionChanged),
     "idle": (i.Connected, i.Mute, d.TurnEnded, d.Notify, i.UserText),
     "closing": (i.HangUp,),
+    "flush": (i.Flush,),
     "go_away": (i.GoAway,),
     "user_said_yes": (i.Consent,),
     "intent_stored": (d.ActionChanged,),

@@ -135,7 +135,7 @@ class SimulatedServer(ABC, Generic[P]):
         self._api_key = api_key
         self._to_refuse = 0
         self._refuse_with = _Refusal(503)
-        self._aborts: set[Callable[[], None]] = set()
+        self._aborts: dict[Callable[[], None], None] = {}  # In order, so that a call repeats.
 
     def provider(self, **settings: Any) -> P:
         """The real provider with these settings, connected to this server in memory."""
@@ -263,11 +263,11 @@ class SimulatedServer(ABC, Generic[P]):
     @contextmanager
     def _accepted(self, abort: Callable[[], None]) -> Iterator[Connection]:
         self.connections.append(connection := Connection(anyio.current_time()))
-        self._aborts.add(abort)
+        self._aborts[abort] = None
         try:
             yield connection
         finally:
-            self._aborts.discard(abort)
+            del self._aborts[abort]
             connection.closed_at = anyio.current_time()
 
 

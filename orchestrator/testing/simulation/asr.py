@@ -137,7 +137,7 @@ class Stream:
         microphone.pipe(self._hear)
         self._running.set()
         while not isinstance(report := await self._reports.get(), ServiceError):
-            if not isinstance(report, SpeechStarted) and report.audio_ms is not None:
+            if isinstance(report, SpeechEnded | UserText) and report.audio_ms is not None:
                 report.audio_ms = max(0, report.audio_ms - offset_ms)
             yield report
         now, outage = self._truth.now(), self._truth.asr_failures

@@ -7,15 +7,12 @@ could be folded. Whatever it does not recognise stays in, so a change of form co
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from itertools import chain
-
-from msgspec import json
 
 from orchestrator.ledger.ledger import Ledger
 from turn_events.base import Input
-from turn_events.codec import EVENT_TYPES, encode
-from turn_events.inputs import MicAudio, SessionStarted
+from turn_events.codec import EVENT_TYPES
+from turn_events.inputs import SessionStarted
 from turn_events.log.paging import PagedSession
 from turn_events.log.store import StoredSession
 
@@ -48,7 +45,8 @@ _RUN = _compiled(rf'\{{"type":"(?:{"|".join(_ROUTINE)})+(?=(?:{"|".join(_INPUTS)
 _OF_TURN = '[^{]*"turn":([0-9]++),~'
 _TIMED = {_compiled(output + _OF_TURN): count for output, count in _OUTPUTS.items()}
 _TURN_EDGE = _compiled(r'turn_(opened|ended)"[^{]*"turn":([0-9]++)')
-_SIZES = _compiled(_PIECE)
+_SIZES = _compiled('mic_audio","bytes":([0-9]++,[^,]++)')
+_SUM = _OPENING + b'mic_audio","bytes":%d,%s,%s},'
 _END_IN_AUDIO = _compiled(r'speech_ended","audio_ms":\d++,"seq"')
 
 
@@ -111,13 +109,14 @@ class _Skimmer:
                         turns[turn] = left
         return sorted(spans)
 
-    def _microphone(self) -> Iterator[bytes]:
-        """The pieces that were cut, as a quiet one for each size, at the time of the last."""
+    def _microphone(self) -> list[bytes]:
+        """The pieces that were cut, as a quiet one for each rate, at the time of the last."""
         cut = b"".join(self._cut)
         self._cut.clear()
-        if (at := cut.rfind(_OPENING + b'mic_audio"')) < 0:
-            return
-        last = json.decode(cut[at : cut.index(b"}", at) + 1], type=MicAudio)
+        if (at := cut.rfind(b'mic_audio"')) < 0:
+            return []
+        stamp, sizes = cut[cut.index(b'"seq"', at) : cut.index(b"}", at)], dict[bytes, int]()
         for piece, count in Counter(_SIZES.findall(cut)).items():
-            size, rate = map(int, re.findall(rb"\d+", piece))
-            yield encode(MicAudio(size * count, rate, seq=last.seq, t=last.t)) + b","
+            size, rate = piece.split(b",")
+            sizes[rate] = sizes.get(rate, 0) + int(size) * count
+        return [_SUM % (size, rate, stamp) for rate, size in sizes.items()]

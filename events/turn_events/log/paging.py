@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from turn_events.base import Event
-from turn_events.codec import UNREADABLE, decode_block
+from turn_events.codec import decode_block
 from turn_events.inputs import SessionStarted
 from turn_events.log.store import LogError
 
@@ -60,7 +60,7 @@ class PagedSession:
                 break
             try:
                 events = decode_block(thin(data).replace(b"]\n[", b","))
-            except (LogError, *UNREADABLE):
+            except (LogError, ValueError):
                 break
             yield events
             after = last

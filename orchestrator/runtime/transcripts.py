@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.heard import heard
 from orchestrator.core.machine import MS
+from orchestrator.core.noise import DIP_MS
 from orchestrator.core.state import State
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.text.echo import DETECTOR_LAG_MS, Playing, duration_ms
@@ -24,8 +25,6 @@ TRANSCRIPT_LAG_MS = 700
 KNOCK_MS = range(40, 201)
 # A partial that begins this much later than the one before is of other speech.
 LATER_SPEECH_MS = 500
-# Speech that goes on this soon, with no final between, is judged by how it first began.
-DIP_MS = 400
 
 
 @dataclass
@@ -63,7 +62,7 @@ class TranscriptContexts:
         if not floor.taken and self._now() > floor.ended_at + wait:
             self._starts = 0  # No final is to come for the speech before.
         dip = floor.final_owed and self._now() < floor.ended_at + DIP_MS * MS
-        if not (dip and self._at_start):
+        if not (dip and self._at_start):  # Speech with dips is judged by how it first began.
             self._at_start = self._playing(DETECTOR_LAG_MS)
         self._starts += 1
         self._started_since_text = True

@@ -17,7 +17,7 @@ from orchestrator.testing.deepgram import SimulatedDeepgram
 from orchestrator.testing.openai import SimulatedOpenAI, Transcript
 from tests.providers.microphone import RATE, quiet, sound, speak
 from tests.runtime.harness import Llm, calling, cascade
-from turn_events import Fault, Notify, SpeechEnded, SpeechStarted, UserCommitted, UserText
+from turn_events import Fault, Notify, SetAside, SpeechEnded, SpeechStarted, UserCommitted, UserText
 
 LONG = "Reply 1 goes on for a good many words before it comes to an end, and then for some more."
 WAIT = {"endpoint_ms": 1000, "speculate": False}
@@ -151,6 +151,17 @@ async def test_a_sentence_with_dips_is_one_turn():
         await speak(call, quiet(1000), *[sound(300), quiet(140)] * 3, quiet(4000))
     assert user_turns(call)[-1] == "Yes but not on a Monday"
     assert (call.outcomes, call.all(Notify)) == (["interrupted", "completed"], [])
+
+
+@pytest.mark.parametrize(
+    ("said", "reason"),
+    [(["Yeah", "okay"], "backchannel"), (["goes on for"], "echo")],
+)
+async def test_a_nod_or_an_echo_only_pauses_the_bot(said, reason):
+    async with calling(bot(SimulatedDeepgram(said).provider(), LONG)) as call:
+        call.cue("Explain")
+        await speak(call, quiet(900), *[sound(400), quiet(100)] * len(said), quiet(9000))
+    assert (call.outcomes, call.reasons(SetAside)) == (["completed"], [reason] * len(said))
 
 
 @pytest.mark.parametrize("answers", [True, False])

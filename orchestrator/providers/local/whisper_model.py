@@ -18,6 +18,9 @@ RATE = 16_000
 # Noise can set Whisper repeating itself. No speech needs more tokens than this.
 _TOKENS_A_SECOND = 14
 _SPARE_TOKENS = 16
+# Whisper takes a faint word for silence, and a greedy search often mishears a short one.
+_PEAK, _MOST_GAIN = 0.5, 50
+_BEAMS = 5
 _FILES = ["*config.json", "tokenizer.json", "vocabulary.*", "model.bin", "model.safetensors"]
 
 
@@ -32,10 +35,11 @@ class Transcriber:
 
     def __call__(self, rate: int, pcm: bytes) -> str:
         samples = soxr.resample(np.frombuffer(pcm, np.int16) / np.float32(32768), rate, RATE)
+        samples *= _PEAK / max(np.abs(samples).max(initial=0), _PEAK / _MOST_GAIN)
         segments, _ = self._model.transcribe(
             samples,
             language=self._language,
-            beam_size=1,
+            beam_size=_BEAMS,
             temperature=0,
             without_timestamps=True,
             condition_on_previous_text=False,

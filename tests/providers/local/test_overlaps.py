@@ -1,0 +1,47 @@
+"""Recordings of people who speak over someone, played to a bot with the local speech stack.
+
+`ORCHESTRATOR_OVERLAPS` names a folder with a manifest.jsonl, whose lines have `id`, `audio` (a file
+at 16 kHz, with the one who overlaps on channel 0) and `kind` (`interruption` or `backchannel`).
+"""
+
+import asyncio
+import json
+import os
+from pathlib import Path
+
+import pytest
+import soundfile
+
+from orchestrator import Bot
+from orchestrator.providers.local import POLICY
+from orchestrator.providers.local.loading import Worker
+from tests.providers.microphone import quiet, speak
+from tests.runtime.harness import Llm, Tts, calling
+from turn_events import UserText
+
+FOLDER = Path(os.environ.get("ORCHESTRATOR_OVERLAPS", "no-overlaps"))
+MANIFEST = FOLDER / "manifest.jsonl"
+CLIPS = list(map(json.loads, MANIFEST.read_text().splitlines())) if MANIFEST.exists() else []
+SPEECH = "The museum has many rooms, and each of them shows another century of the past. " * 4
+TRANSCRIPTION_S = 0.5
+
+
+async def on_the_virtual_clock(self, job, given):
+    await asyncio.sleep(TRANSCRIPTION_S)
+    return job(given)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("clip", CLIPS, ids=[clip["id"] for clip in CLIPS])
+async def test_an_interruption_stops_the_bot_for_good_and_a_backchannel_does_not(
+    clip, whisper, monkeypatch
+):
+    monkeypatch.setattr(Worker, "run", on_the_virtual_clock)
+    samples, _ = soundfile.read(FOLDER / clip["audio"], dtype="int16", always_2d=True)
+    bot = Bot(asr=whisper, llm=Llm(SPEECH, "I see."), tts=Tts(), policy=POLICY)
+    async with calling(bot) as call:
+        call.cue("Tell me about the museum")
+        await speak(call, samples[:, 0].tobytes(), quiet(30_000))
+    heard = [(text.text, text.verdict) for text in call.all(UserText)]
+    expected = "interrupted" if clip["kind"] == "interruption" else "completed"
+    assert call.outcomes[0] == expected, heard

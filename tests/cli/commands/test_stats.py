@@ -68,7 +68,7 @@ def test_without_a_detector_speech_ends_at_its_last_loud_frame(measured):
         ([(0, e.Cue("a")), (100, e.SpeechChunk("Hi.", 1)), (200, e.TurnComplete(1))], ["audio"]),
         ([(0, e.Cue("a")), (100, e.RequestFailed("timeout", "", 1))], ["service"]),
         ([(0, e.Cue("a")), (100, e.RequestFailed("auth", "", 1))], []),
-        ([(0, e.UserText("Wh", final=False)), (2100, e.TurnComplete(1))], ["transcript"]),
+        ([(0, e.UserText("Wh", final=False)), (2100, e.Interrupt())], ["transcript"]),
     ],
 )
 def test_the_late_stage_is_named(measured, timed, stages):

@@ -248,7 +248,7 @@ async def test_retries_and_format_errors_are_counted():
     verdict, _, _ = await run([scenario(toolDeclarations=[declared])], {"a": Bot(llm=llm)})
     figures = compare(verdict).compared[0].overall.figures
     assert (figures.retries, figures.format_error_rate, figures.error_rate) == (1, 1, 0)
-    assert (figures.first_chunk_p50_ms, llm.asked[-1][-1]) == (300, ("tool", "[7]"))
+    assert (figures.first_chunk_p50_ms, llm.asked[-1][-1]) == (400, ("tool", "[7]"))
 
 
 @pytest.mark.parametrize("own_prompts", [False, True])

@@ -71,6 +71,8 @@ class Deepgram(WebSocketService):
         else:
             query |= {"language": language, "interim_results": True, "punctuate": True}
             query |= {"endpointing": silence_ms, "utterance_end_ms": give_up_ms}
+            if language.lower().startswith("en"):  # A last "um" says that more is to come.
+                query["filler_words"] = True
         self._query = flat_fields(merged(query, self._options, drop_none=True))
 
     def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:

@@ -109,6 +109,14 @@ async def test_a_query_has_each_parameter_once_and_none_removes_one():
     assert sent == [["ja"], None, ["a", "b"], ["true"]]
 
 
+@pytest.mark.parametrize(("language", "fillers"), [("en-GB", ["true"]), ("ja", None)])
+async def test_deepgram_is_asked_for_fillers_in_the_language_that_has_them(language, fillers):
+    server = SimulatedDeepgram()
+    async with calling(Bot(llm=ScriptedLlm(), asr=server.provider(language=language))) as call:
+        await call.at(100)
+    assert server.queries[0].get("filler_words") == fillers
+
+
 async def test_a_transcription_takes_options():
     server = SimulatedOpenAI()
     async with server.serve() as url:

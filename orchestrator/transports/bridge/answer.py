@@ -30,6 +30,12 @@ class Question(Struct, frozen=True, kw_only=True):
     asked_at: float
     deadline_at: float
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        """What a retry has in common with it. Empty if a stranger's request could look the same."""
+        known = self.conversation and self.request_id
+        return (self.conversation, self.user, self.request_id) if known else ()
+
 
 class Answer:
     """The text so far. `readers` counts the connections that wait for more."""

@@ -60,7 +60,7 @@ class Switchboard:
         self._log = log
         self._named: OrderedDict[_Name, Conversation] = OrderedDict()
         self._all: set[Conversation] = set()
-        self._asked: OrderedDict[tuple[str, str], _Asked] = OrderedDict()
+        self._asked: OrderedDict[tuple[str, ...], _Asked] = OrderedDict()
         self._closing = False
 
     def usable(self, agent_id: str) -> bool:
@@ -94,16 +94,15 @@ class Switchboard:
             if not answer.done:
                 # A client that has timed out hangs up first, and then retries. The loop's timer
                 # outlives this request's task, which is being cancelled.
-                grace = self.limits.retry_grace_s if question.request_id else 0
+                grace = self.limits.retry_grace_s if question.key else 0
                 asyncio.get_running_loop().call_later(grace, conversation.abandon, answer)
 
     def _ask(self, question: Question) -> _Asked:
         now = anyio.current_time()
         while self._asked and next(iter(self._asked.values())).expires <= now:
             self._asked.popitem(last=False)
-        key = (question.conversation, question.request_id)
         digest = sha256(f"{question.agent_id} {question.input}".encode()).digest()
-        if earlier := self._asked.get(key):
+        if earlier := self._asked.get(question.key):
             if earlier.digest != digest:
                 raise Refusal(
                     409, "request_id_reused", "this id came with another message or agent"
@@ -115,8 +114,8 @@ class Switchboard:
                 older.interrupt()
         asked = _Asked(Answer(), conversation, digest, now + self.limits.remember_s)
         conversation.ask(question, asked.answer)
-        if question.request_id:
-            remember(self._asked, key, asked, self.limits.remembered_requests)
+        if question.key:
+            remember(self._asked, question.key, asked, self.limits.remembered_requests)
         return asked
 
     def _conversation(self, name: _Name) -> Conversation:

@@ -112,9 +112,8 @@ async def test_two_conversations_never_see_each_others_text(stream):
 
 
 @both_ways
-@pytest.mark.parametrize("task", ["t", None])
-async def test_a_retry_reaches_the_agent_once(stream, task):
-    agent = SdkAgent(echoes)
+async def test_a_retry_reaches_the_agent_once(stream):
+    agent, task = SdkAgent(echoes), "t"
     async with bridged(agent) as client:
         first = await client.begin("long", stream, task, "r")
         second = await client.begin("long", stream, task, "r")
@@ -128,7 +127,7 @@ async def test_a_retry_reaches_the_agent_once(stream, task):
     assert during == after == "You said long." + " More." * 48
     assert (agent.heard, agent.cancelled) == (["long"], [])
     (request,) = logged(client.log, ClientRequest)
-    assert (request.id, request.conversation, request.stream) == ("r", task or "", stream)
+    assert (request.id, request.conversation, request.stream) == ("r", task, stream)
 
 
 @both_ways

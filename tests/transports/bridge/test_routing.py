@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
+from itertools import count
 
 import httpx2
 import openai
@@ -169,3 +170,17 @@ async def test_one_agents_outage_leaves_the_others_in_use():
 async def test_bad_ids_are_refused(names):
     with pytest.raises(ConfigError, match="an id"):
         await serve_bridge(dict.fromkeys(names, echoes), KEY).__aenter__()
+
+
+@pytest.mark.parametrize(
+    ("task", "users"),
+    [({}, ["ann", "bob", "cy"]), ({}, ["", "", ""]), ({"X-Task-Id": "t"}, ["ann", "bob", "cy"])],
+)
+async def test_strangers_with_one_request_id_get_answers_of_their_own(task, users):
+    agent, numbers = SimulatedAgent(), count(1)
+    async with routed(only=agent) as client:
+        agent.answer = lambda text: [f"Answer {next(numbers)}."]
+        for number, (user, text) in enumerate(zip(users, ["Mine?", "Mine?", "Hi"], strict=True), 1):
+            headers = {"X-Request-Id": "1", "X-User-Id": user, **to("only"), **task}
+            reply = await post(client, headers, messages=[{"role": "user", "content": text}])
+            assert f"Answer {number}." in reply.text

@@ -26,9 +26,24 @@ from turn_events.base import Notice
 MAX_BOT_CHARS = 2_000_000
 
 # A table's keys are the keyword arguments of its provider's class.
-_ASRS = {"openai": "OpenAITranscription", "deepgram": "Deepgram", "whisper": "Whisper"}
-_LLMS = {"openai": "OpenAIChat", "openai_responses": "OpenAIResponses", "a2a": "A2AAgent"}
-_VOICES = {"openai": "OpenAISpeech", "cartesia": "Cartesia", "piper": "Piper"}
+_ASRS = {
+    "openai": "OpenAITranscription",
+    "deepgram": "Deepgram",
+    "whisper": "Whisper",
+    "livekit": "LiveKitAsr",
+}
+_LLMS = {
+    "openai": "OpenAIChat",
+    "openai_responses": "OpenAIResponses",
+    "a2a": "A2AAgent",
+    "livekit": "LiveKitLlm",
+}
+_VOICES = {
+    "openai": "OpenAISpeech",
+    "cartesia": "Cartesia",
+    "piper": "Piper",
+    "livekit": "LiveKitTts",
+}
 _PROVIDERS = {
     "realtime": {"gemini": "Gemini", "openai": "OpenAIRealtime"},
     "turn_detector": {"smart_turn": "SmartTurn"},
@@ -41,6 +56,14 @@ _PROVIDERS = {
 }
 
 _Table = dict[str, Any] | None
+
+
+class _PluginTable(Struct):
+    """Its other keys are the plugin's own to check."""
+
+    plugin: str
+    api_key_env: str = ""
+    silence_ms: int = 0
 
 
 class _BotFile(Struct, forbid_unknown_fields=True):
@@ -113,8 +136,12 @@ def _made(provider: type, settings: dict[str, Any], shared: dict[str, Any]) -> A
     """Check a table against a provider's signature, and pass it."""
     if "api_key" in settings:
         raise ConfigError("a key does not belong in a file; name its variable in `api_key_env`")
+    signature = inspect.signature(provider)
+    if "plugin" in signature.parameters:
+        msgspec.convert(settings, _PluginTable)
+        return provider(**{"language": shared.get("language")} | settings)
     fields: list[Any] = []
-    for it in inspect.signature(provider).parameters.values():
+    for it in signature.parameters.values():
         if it.kind is it.VAR_KEYWORD:
             fields += [(name, kind, None) for name, kind in get_type_hints(Settings).items()]
         elif it.default is it.empty:

@@ -18,7 +18,7 @@ def test_a_type_checker_sees_the_names_that_a_program_gets(name):
     typed = {alias.name: line.module for line in branch.body for alias in line.names}
     assert typed.keys() == set(package.__all__) <= set(dir(package))
     for exported, home in typed.items():
-        if ".local." not in home:  # These need the `local` extra.
+        if ".local." not in home and ".livekit." not in home:  # These need extras.
             assert getattr(package, exported) is getattr(import_module(home), exported)
     assert not hasattr(package, "missing")
 

@@ -1,9 +1,8 @@
 """Cartesia's streaming speech, with word timings."""
 
-import re
 import uuid
 from bisect import insort
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -20,6 +19,7 @@ from orchestrator.providers.network.messages import Json, decoded, merged, to_js
 from orchestrator.providers.network.secrets import Scrub
 from orchestrator.providers.network.settings import Settings
 from orchestrator.providers.network.websocket_service import WebSocketService
+from orchestrator.providers.timed_words import TimedWords
 from orchestrator.runtime.bot import DefaultRate
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import storable
@@ -30,12 +30,6 @@ from turn_events.inputs import WordTiming
 
 VERSION = "2026-08-14"
 RATES = (8000, 16_000, 22_050, 24_000, 44_100, 48_000)
-
-_LONGEST_S = 3600
-# How many characters may go untimed before a word. Further on, it is likely another of its kind.
-_SKIP_CHARS = 24
-_CORE = re.compile(r"\w(.*\w)?", re.DOTALL)
-_TRAILING_MARKS = re.compile(r"[^\w\s「『（(]*")
 
 MAX_UNREAD = 10_000
 CANCELLED_S = 1
@@ -275,13 +269,13 @@ class Cartesia(WebSocketService, Shared):
         rate = int(sample_rate or self.sample_rate)
         audio = {"container": "raw", "encoding": "pcm_s16le", "sample_rate": rate}
         request = {**self._fields, "output_format": audio, "transcript": storable(text)}
-        places = _Places(text)
+        words = TimedWords(text)
         async with self, aclosing(self._connected().answers(request)) as messages:
             async for message in messages:
                 if message.data:
                     yield message.data
-                elif message.word_timestamps:
-                    for timing in places.timings(message.word_timestamps):
+                elif timed := message.word_timestamps:
+                    for timing in words.timings(zip(timed.words, timed.end, strict=False)):
                         yield timing
 
     def _connected(self) -> Connection:
@@ -295,38 +289,3 @@ class Cartesia(WebSocketService, Shared):
         # A session that enters meanwhile gets a connection that is not stopped with these.
         closing, self._tasks, self._connection = self._tasks, Supervisor(), None
         await closing.stop()
-
-
-class _Places:
-    """Finds Cartesia's words in the text. One that was respelled is timed with the next."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._folded = _fold(text)
-        self._at = 0
-
-    def timings(self, timed: Words) -> Iterator[WordTiming]:
-        for word, end_s in zip(timed.words, timed.end, strict=False):
-            if (core := _CORE.search(word[: len(self._text)])) and self._pass(_fold(core[0])):
-                yield WordTiming(self._at, round(min(max(end_s, 0), _LONGEST_S) * 1000))
-
-    def _pass(self, word: str) -> bool:
-        start = self._folded.find(word, self._at, self._at + _SKIP_CHARS + len(word))
-        while start >= 0 and not self._stands_alone(start, start + len(word)):
-            start = self._folded.find(word, start + 1, self._at + _SKIP_CHARS + len(word))
-        if start >= 0 and (marks := _TRAILING_MARKS.match(self._text, start + len(word))):
-            self._at = marks.end()
-        return start >= 0
-
-    def _stands_alone(self, start: int, end: int) -> bool:
-        """A word is not found inside a longer one. Scripts without spaces have no such rule."""
-        return not any(_joined(self._folded[at - 1 : at + 1]) for at in (start, end) if at)
-
-
-def _joined(pair: str) -> bool:
-    return len(pair) == 2 and pair.isascii() and pair.isalpha()
-
-
-def _fold(text: str) -> str:
-    """Lower case, with each character left in its place."""
-    return "".join(char.lower()[0] for char in text)

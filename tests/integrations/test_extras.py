@@ -33,6 +33,7 @@ def test_the_library_and_the_commands_import_no_integration(tmp_path):
     [
         ("integrations.pipecat", "pipecat", "pipecat"),
         ("integrations.livekit", "livekit", "livekit"),
+        ("providers.livekit.llm", "livekit", "livekit"),
         ("integrations.otel", "otel", "opentelemetry"),
         ("transports.talk.app", "talk", "soxr"),
         ("transports.twilio", "talk", "starlette"),

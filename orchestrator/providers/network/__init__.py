@@ -9,9 +9,12 @@ from functools import cache
 from ipaddress import ip_address
 from urllib.request import getproxies, proxy_bypass
 
+from turn_events.base import Failure
+
 BAD_KEY = "the API key is missing or wrong"
 NO_REDIRECTS = "redirects are not followed; set the final URL"
 MAX_RETRY_AFTER_MS = 3_600_000
+HTTP_FAILURES: dict[int, Failure] = {401: "auth", 403: "auth", 408: "timeout", 504: "timeout"}
 
 
 def is_loopback(host: str) -> bool:

@@ -14,6 +14,7 @@ from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.lifetimes import Shared, now
 from orchestrator.providers.network import (
     BAD_KEY,
+    HTTP_FAILURES,
     NO_REDIRECTS,
     proxy_for,
     retry_after_ms,
@@ -22,7 +23,6 @@ from orchestrator.providers.network import (
 from orchestrator.providers.network.messages import Cause
 from orchestrator.providers.network.secrets import safe_url, scrubber
 from orchestrator.runtime.tasks import Supervisor
-from turn_events.base import Failure
 from turn_events.shield import shielded
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -38,7 +38,6 @@ _TIMEOUT = httpx2.Timeout(SILENCE_TIMEOUT_S, connect=CONNECT_TIMEOUT_S).as_dict(
 # Idle connections outlast the pause between two turns, which saves a handshake on each.
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=50)
 _LOST = (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
-_FAILURES: dict[int, Failure] = {401: "auth", 403: "auth", 408: "timeout", 504: "timeout"}
 
 
 class _Pool:
@@ -154,7 +153,7 @@ class HttpService(Shared):
 
     async def _refusal(self, response: httpx2.Response) -> ServiceError:
         status = response.status_code
-        failure = _FAILURES.get(status, "service")
+        failure = HTTP_FAILURES.get(status, "service")
         if 300 <= status < 400:
             failure, cause = "connection", NO_REDIRECTS
         elif status == 401:  # Such a body often quotes part of the key.

@@ -65,9 +65,9 @@ def safe_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def scrubber(key: str | None = None, url: str | None = None) -> Scrub:
+def scrubber(key: str | None = None, url: str | None = None, *other_keys: str) -> Scrub:
     """A function that makes any text fit to log: no secrets, one line, a bounded length."""
-    found = [key or "", *_url_secrets(url or "")]
+    found = [key or "", *other_keys, *_url_secrets(url or "")]
     forms = {form for text in found for form in (text, unquote(text), quote(text, safe=""))}
     patterns = [_pattern(form) for form in sorted(forms, key=len, reverse=True) if form.strip()]
     secret = re.compile("|".join(patterns) or "(?!)")

@@ -84,6 +84,7 @@ class _BotFile(Struct, forbid_unknown_fields=True):
     fallback_asr: _Table = None
     fallback_llm: _Table = None
     fallback_tts: _Table = None
+    mcp: list[dict[str, Any]] = []
 
 
 def load_bot(name: str) -> Bot:
@@ -106,10 +107,13 @@ def _build(file: _BotFile) -> Bot:
         shared["language"] = file.language.strip().lower()
     with blaming("[vad]", msgspec.ValidationError):
         vad = file.vad if isinstance(file.vad, bool) else _made(Silero, file.vad, {})
+    with blaming("[[mcp]]", msgspec.ValidationError):
+        tools = [_made(providers.MCPTools, table, {}) for table in file.mcp]
     return Bot(
         instructions=file.instructions,
         mic_rate=file.mic_rate,
         vad=vad,
+        tools=tools,
         listener=Listener(file.backchannels, endings=file.endings),
         messages=file.messages,
         policy=file.policy,

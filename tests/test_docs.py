@@ -12,6 +12,7 @@ from tools.reference import pages
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+BOT_FILE_PAGES = [ROOT / "README.md", ROOT / "docs/run.md", ROOT / "docs/tool-sources.md"]
 
 
 def blocks(language, pages=PAGES):
@@ -33,9 +34,10 @@ def test_an_example_runs(code, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("text", blocks("toml", [ROOT / "README.md", ROOT / "docs/run.md"]))
+@pytest.mark.parametrize("text", blocks("toml", BOT_FILE_PAGES))
 def test_a_bot_file_loads(text, tmp_path, monkeypatch):
-    monkeypatch.setenv("GEMINI_API_KEY", "not-a-key")
+    for name in ("GEMINI_API_KEY", "OPENAI_API_KEY", "DESK_TOKEN"):
+        monkeypatch.setenv(name, "not-a-key")
     (tmp_path / "bot.toml").write_text(text)
     assert load_bot(str(tmp_path / "bot.toml")).services
 

@@ -8,6 +8,7 @@ from math import pi, sin
 from typing import Any, Literal, get_args
 
 import anyio
+from anyio.abc import TaskGroup
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from orchestrator.runtime.probes import FRAME_MS, PAUSE_MS, PHRASES, PROMPT
 from orchestrator.runtime.resampling import roughly_resampled
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker
+from orchestrator.runtime.tools import ToolSource
 from orchestrator.text.boundaries import is_speakable
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -32,6 +34,8 @@ from turn_events.base import Event, Failure, Notice
 ENOUGH_AUDIO_MS = 2000
 # The share of its time for which an ASR waits for a TTS to give it speech.
 WAIT_FOR_SPEECH = 0.4
+# The share of the time for which the other services wait for MCP servers to list their tools.
+WAIT_FOR_TOOLS = 0.5
 TONE_MS = 600
 
 Cause = Literal[Failure, "empty", "config"]
@@ -66,14 +70,52 @@ class Doctor:
         ]
         if not self.checks:
             raise ConfigError("the bot has no service to try")
+        self._sources = [(it, Check(role="tools", service=_name(it))) for it in bot.tool_sources]
+        self.checks += [check for _, check in self._sources]
 
     async def run(self) -> list[Check]:
         """A service's failure is a result, not an exception."""
         speech = _Speech(voices=sum(check.kind == "tts" for check in self.checks))
         async with task_group() as group:
+            left_s = self._timeout_s
+            if self._sources:
+                left_s = round(left_s - await self._list_tools(group), 3)
             for check in self.checks:
-                group.start_soon(_EXAMS[check.kind](self._bot, check, speech, self._timeout_s).run)
+                if exam := _EXAMS.get(check.kind):
+                    group.start_soon(exam(self._bot, check, speech, left_s).run)
         return self.checks
+
+    async def _list_tools(self, group: TaskGroup) -> float:
+        """The models are to be shown them. Gives the seconds taken, while closing goes on."""
+        began = anyio.current_time()
+        deadline = began + self._timeout_s * WAIT_FOR_TOOLS
+
+        async def try_one(source: ToolSource, check: Check, judged: anyio.Event) -> None:
+            try:
+                with anyio.CancelScope(deadline=deadline):
+                    async with source:
+                        check.status, check.detail = (
+                            "ok",
+                            f"to list {len(source.tools or ())} tools",
+                        )
+                        check.latency_ms = round((anyio.current_time() - began) * 1000)
+                        judged.set()
+            except ConfigError as error:
+                check.status, check.cause, check.detail = "failed", "config", str(error)
+            except Exception as error:
+                check.status, (check.cause, check.detail) = "failed", diagnose(error, "service")
+            judged.set()
+
+        verdicts = [anyio.Event() for _ in self._sources]
+        for (source, check), judged in zip(self._sources, verdicts, strict=True):
+            group.start_soon(try_one, source, check, judged)
+        with anyio.CancelScope(deadline=deadline):
+            for judged in verdicts:
+                await judged.wait()
+        for _, check in self._sources:
+            if check.status is None:
+                check.status, check.cause, check.detail = "failed", "timeout", "no list of tools"
+        return anyio.current_time() - began
 
 
 def _name(service: object) -> str:

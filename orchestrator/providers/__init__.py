@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from orchestrator.providers.local.piper import Piper as Piper
     from orchestrator.providers.local.smart_turn import SmartTurn as SmartTurn
     from orchestrator.providers.local.whisper import Whisper as Whisper
+    from orchestrator.providers.mcp import MCPTools as MCPTools
     from orchestrator.providers.openai.chat import OpenAIChat as OpenAIChat
     from orchestrator.providers.openai.realtime import OpenAIRealtime as OpenAIRealtime
     from orchestrator.providers.openai.responses import OpenAIResponses as OpenAIResponses
@@ -31,6 +32,7 @@ else:
         "LiveKitAsr": "livekit.asr",
         "LiveKitLlm": "livekit.llm",
         "LiveKitTts": "livekit.tts",
+        "MCPTools": "mcp",
         "OpenAIChat": "openai.chat",
         "OpenAIRealtime": "openai.realtime",
         "OpenAIResponses": "openai.responses",

@@ -18,7 +18,7 @@ from orchestrator.errors import ConfigError
 from orchestrator.runtime.health import Health
 from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts, TurnDetector, Vad
 from orchestrator.runtime.probes import health_of
-from orchestrator.runtime.tools import Tool
+from orchestrator.runtime.tools import Tool, ToolSource
 from orchestrator.runtime.turn_detection import SharedDetector
 from orchestrator.runtime.vad.silero import default_vad
 from orchestrator.text.consent import ConsentJudge
@@ -85,7 +85,7 @@ class Bot:
     fallback_llm: Llm | None = None
     fallback_tts: Tts | None = None
     traits: Traits = field(default_factory=Traits)
-    tools: Sequence[Callable[..., Any]] = ()
+    tools: Sequence[Callable[..., Any] | ToolSource] = ()
     moderate: Moderator | None = None
     policy: Policy = field(default_factory=Policy)
     sample_rate: int = DefaultRate.VOICE
@@ -127,8 +127,7 @@ class Bot:
                 raise ConfigError(
                     f"sample_rate is {self.sample_rate}, but a service speaks at {spoken}"
                 )
-        if len(self.tools_by_name) < len(self.tools):
-            raise ConfigError("two tools have the same name")
+        _by_name(self._own_tools)
         if self.moderate and not self.llm:
             raise ConfigError(
                 "`moderate` needs an `llm`: a model's own speech has no chunks to veto"
@@ -141,9 +140,19 @@ class Bot:
             raise ConfigError(str(error)) from None
 
     @cached_property
+    def _own_tools(self) -> list[Tool]:
+        functions = (it for it in self.tools if not isinstance(it, ToolSource))
+        return [it if isinstance(it, Tool) else Tool(it) for it in functions]
+
+    @property
+    def tool_sources(self) -> list[ToolSource]:
+        return [it for it in self.tools if isinstance(it, ToolSource)]
+
+    @property
     def tools_by_name(self) -> dict[str, Tool]:
-        tools = (tool if isinstance(tool, Tool) else Tool(tool) for tool in self.tools)
-        return {tool.name: tool for tool in tools}
+        """Those of a source are among them once `services_open` has been entered."""
+        listed = [tool for source in self.tool_sources for tool in source.tools or ()]
+        return _by_name([*self._own_tools, *listed])
 
     @property
     def spoken_language(self) -> Literal["en", "ja"]:
@@ -226,9 +235,11 @@ class Bot:
         service raises, or entering is cancelled, those already entered are left first.
         """
         async with AsyncExitStack() as stack:
-            for service in (*self.services, self.voice_detector, self.turn_detector):
+            detectors = self.voice_detector, self.turn_detector
+            for service in (*self.services, *detectors, *self.tool_sources):
                 if isinstance(service, AbstractAsyncContextManager):
                     await stack.enter_async_context(service)
+            _ = self.tools_by_name  # A clash of names shows now, and not on the first call.
             yield
 
     @cached_property
@@ -246,7 +257,7 @@ class Bot:
 
     def call_config(self) -> CallConfig:
         """What a new call begins with."""
-        return CallConfig(self.instructions, dict(self.tools_by_name))
+        return CallConfig(self.instructions, self.tools_by_name)
 
     def first_event(self, session: str = "", user: str = "") -> SessionStarted:
         """The `SessionStarted` of a call that begins now, with a new id unless one is given."""
@@ -272,6 +283,15 @@ class Bot:
             model=str(getattr(service, "model", "")),
             user=user,
         )
+
+
+def _by_name(tools: list[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if tool.name in named:
+            raise ConfigError(f"two tools have the same name, {tool.name}: give one another `name`")
+        named[tool.name] = tool
+    return named
 
 
 def _can_speak_at(service: object, rate: int) -> bool:

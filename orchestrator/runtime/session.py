@@ -330,12 +330,12 @@ class Session:
 
         It is in no task group, which would tie the session to the task that entered it.
         """
-        start = self.bot.first_event(self.id, self._user)
-        start.resumes = self._resumes
         async with AsyncExitStack() as stack:
             stack.callback(self._subscribers.close)
             stack.callback(self._changes.finish)
             await stack.enter_async_context(self.bot.services_open())
+            start = self.bot.first_event(self.id, self._user)
+            start.resumes = self._resumes
             call = Call(self.bot, start, self._speaker, self._log, self._changes, self._subscribers)
             self._call = call
             stack.push_async_callback(call.close)

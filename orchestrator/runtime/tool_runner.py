@@ -16,9 +16,10 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot, CallConfig
 from orchestrator.runtime.loggable import storable
+from orchestrator.runtime.parameters import Arguments, BadArguments
 from orchestrator.runtime.ports import Command, ToolAnswer
 from orchestrator.runtime.tasks import Supervisor
-from orchestrator.runtime.tools import BadArguments
+from orchestrator.runtime.tools import UnknownOutcome
 from orchestrator.text.consent import UnclearJudge
 from orchestrator.text.messages import DONE_BEFORE, SAY_EXACTLY
 from orchestrator.text.read_back import was_read_back
@@ -44,6 +45,7 @@ class ToolRunner:
     _append: Callable[[Input], None]
     _send: Callable[[Command], None]
     _bindings: dict[tuple[str, str], int] = field(default_factory=dict)
+    _checked: dict[int, Arguments] = field(default_factory=dict)
     _reading: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _notes: dict[int | str, str] = field(default_factory=dict)
     _judging: asyncio.Task[None] | None = None
@@ -68,6 +70,7 @@ class ToolRunner:
             logger.exception("the read-back of %s failed", call.name)
             return replace(call, problem="These arguments could not be read back.")
         binding = self._bind(call.name, arguments.canonical)
+        self._checked[binding] = arguments
         if any(_took_effect(action, binding) for action in self._ledger.tools.actions.values()):
             read_back = DONE_BEFORE[self._bot.spoken_language] + read_back
         return replace(call, binding=binding, read_back=read_back)
@@ -108,10 +111,14 @@ class ToolRunner:
         IN_TOOL.set(True)
         try:
             tool = self._config.tools[call.name]
-            result = i.ToolResult(call.call, await tool.run(tool.check(call.arguments), key))
+            # What was read back: a validator or a default may give another value the next time.
+            arguments = self._checked.pop(call.binding, None) or tool.check(call.arguments)
+            result = i.ToolResult(call.call, await tool.run(arguments, key))
             result.silent = tool.silent
         except ToolError as error:
             result = i.ToolResult(call.call, _error(str(error)), failed=True)
+        except UnknownOutcome as error:
+            result = i.ToolResult(call.call, _error(str(error)), True, uncertain=True)
         except Exception as error:
             logger.exception("the tool %s failed", call.name)
             # It may have raised after its side effect, as when an answer to it was lost.

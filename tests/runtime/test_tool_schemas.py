@@ -13,7 +13,8 @@ import pytest
 from msgspec import Meta, Struct
 
 from orchestrator.errors import ConfigError, ToolError
-from orchestrator.runtime.tools import BadArguments, Tool, tool
+from orchestrator.runtime.parameters import BadArguments
+from orchestrator.runtime.tools import Tool, tool
 from orchestrator.text.read_back import was_read_back
 
 

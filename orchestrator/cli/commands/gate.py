@@ -216,7 +216,15 @@ def _load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:
     for name, bot in bots.items():
         if not own_prompts and bot.instructions != bots[names[0]].instructions:
             complain(f"{name} gets the instructions of {names[0]}; --own-prompts keeps its own")
+    anyio.run(_list_tools, bots[names[0]])
     return bots
+
+
+async def _list_tools(bot: Bot) -> None:
+    """Candidates are shown an MCP server's tools, but only stand-ins run."""
+    for source in bot.tool_sources:
+        async with source:
+            pass
 
 
 def _limits(first_ms: float, first_chars: int) -> Limits:

@@ -48,6 +48,8 @@ class Suite:
         if not 0 < self.runs <= MAX_RUNS:
             raise ConfigError(f"scenarios × bots × repeats must be from 1 to {MAX_RUNS:,}")
         first = next(iter(bots.values()))
+        if any(source.tools is None for source in first.tool_sources):
+            raise ConfigError("the first bot's tools are not known yet: enter its services_open()")
         tools = [stand_ins.StandIn(it.declaration, it.check) for it in first.tools_by_name.values()]
         self._repeats = repeats
         self._scenarios = [(it, _tools_of(it, tools)) for it in scenarios]

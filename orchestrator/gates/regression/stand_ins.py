@@ -7,7 +7,8 @@ import msgspec
 
 from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.formats import Declared
-from orchestrator.runtime.tools import Arguments, BadArguments, Tool
+from orchestrator.runtime.parameters import Arguments, BadArguments
+from orchestrator.runtime.tools import Tool
 from turn_events.inputs import ToolDeclaration
 
 CHUNK_BYTES = 32

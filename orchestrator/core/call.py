@@ -82,6 +82,8 @@ class Call(Machine):
 
     def on_user_control(self, control: inputs.UserControl) -> None:
         state = self.state
+        self.note_activity()
+        self.note_user_turn()  # They are there.
         if control.control in ("report", "withdraw_consent"):
             return
         self._stop_bot("user_control")

@@ -21,8 +21,12 @@ class _JumpingSelector(selectors.DefaultSelector):
         super().__init__()
         self.now = 0.0
         self.jobs: dict[asyncio.Future[Any], Watched] = {}
+        self.isolated = False
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if self.isolated and timeout is not None and not self.jobs:
+            self.now += timeout
+            return []
         if not timeout:
             return super().select(timeout)
         if self.jobs and not all(thread.is_hung for thread in self.jobs.values()):
@@ -47,6 +51,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def stall(self, seconds: float) -> None:
         """Let time pass with nothing running, as a blocking call does."""
         self._virtual.now += seconds
+
+    def isolate(self) -> None:
+        """Promise that no socket or signal is waited for, which saves a system call a turn."""
+        self._virtual.isolated = True
 
     def run_in_executor(
         self, executor: Executor | None, func: Callable[[*Args], T], *args: *Args

@@ -277,7 +277,9 @@ def _handshake(url: str, headers: Iterable[tuple[str, str]]) -> Handshake:
 
 
 def holds_speech(pcm: bytes) -> bool:
-    return any(pcm) and max(map(abs, array("h", pcm[: len(pcm) & ~1])), default=0) >= LOUD_LEVEL
+    if pcm == bytes(len(pcm)):
+        return False
+    return any(abs(sample) >= LOUD_LEVEL for sample in array("h", pcm[: len(pcm) & ~1]))
 
 
 def call_prefix(conversation: int) -> str:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from orchestrator.analysis.check import check
 from orchestrator.ledger.history import Message
 from orchestrator.runtime.session import Session
-from orchestrator.testing.clock import run_virtual
+from orchestrator.testing.clock import VirtualLoop, run_virtual
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.simulation.audit import audit
 from orchestrator.testing.simulation.cascade import CascadeCall
@@ -75,7 +75,9 @@ def _faults_of(log: MemoryCall) -> Iterator[Problem]:
 
 
 async def _call(seed: int, kind_of_bot: type[Kind]) -> tuple[Truth, list[Problem]]:
-    random = Random(seed)
+    loop, random = asyncio.get_running_loop(), Random(seed)
+    assert isinstance(loop, VirtualLoop)
+    loop.isolate()
     truth = Truth(random, kind_of_bot.policy(random))
     TRUTH.set(truth)
     kind = kind_of_bot(truth)

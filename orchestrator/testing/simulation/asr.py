@@ -7,7 +7,7 @@ from math import inf
 
 from orchestrator.errors import ServiceError
 from orchestrator.runtime.microphone import is_loud
-from orchestrator.runtime.ports import Microphone
+from orchestrator.runtime.ports import Detector, Microphone
 from orchestrator.runtime.session import Session
 from orchestrator.testing.simulation.kinds import FRAME_MS, frame
 from orchestrator.testing.simulation.truth import PROBE_MARK, Prompt, Truth, mark_of
@@ -20,6 +20,15 @@ Heard = SpeechStarted | SpeechEnded | UserText | TurnEstimate
 LONG_OUTAGE = 6
 # Longer than the session waits before it restarts an ASR, or asks a stalled one for its final.
 PATIENCE_S = 12
+# With a local detector: the frames, how far the ASR is behind it, and a silence that it reports.
+QUICK_FRAME_MS = 120
+BEHIND_S = 0.15
+DIP_S = 0.14
+
+
+def by_level(rate: int) -> Detector:
+    """A `Vad` that stands in for the model."""
+    return is_loud
 
 
 class Transcriber:
@@ -31,6 +40,8 @@ class Transcriber:
         self.detects = not (self.stream and truth.chance(0.3))
         """It has a voice detector."""
         self._times = self.detects or truth.chance(0.5)
+        self.has_vad = self.stream is not None and truth.chance(0.5)
+        """A local detector is in front of it, which is quicker and reports the dips in speech."""
 
     async def hear(self, session: Session, utterance: Prompt) -> None:
         """Finals may be split, late, repeated or lost, and a partial may follow its final."""
@@ -47,12 +58,21 @@ class Transcriber:
         began_ms = stream.heard_ms if stream and self._times else None
         if stream:
             stream.begin_utterance()
+        behind_s = min(BEHIND_S, utterance.sound_s / 2) * self.has_vad
+        await self._pass(behind_s, loud=True)
         if self.detects:
             self._report(SpeechStarted())
-        await self._pass(utterance.sound_s / 2, loud=True)
+        await self._pass(utterance.sound_s / 2 - behind_s, loud=True)
         head, _, tail = utterance.text.rpartition(" ")
         has_partial = bool(utterance.text) and utterance.meaning != "knock" and truth.chance(0.5)
         split = bool(head) and utterance.is_meant and not has_partial and truth.chance(0.4)
+        if (
+            stream
+            and self.has_vad
+            and (split or (head and utterance.is_meant and truth.chance(0.3)))
+        ):
+            await self._pass(DIP_S)  # The ASR is asked for a final here, which `split` gives.
+            stream.forget_asking()
         if has_partial or split:
             self._report(UserText(head if split else utterance.text, split, audio_ms=began_ms))
         await self._pass(utterance.sound_s / 2, loud=True)
@@ -91,8 +111,11 @@ class Transcriber:
         if stream and may_stall and self.detects and truth.chance(0.08):
             utterance.stalled = True
             await stream.wait_to_be_asked()
-        elif self.detects:
-            self._report(SpeechEnded(stream.heard_ms if stream else None))
+            return
+        ended_ms = stream.heard_ms if stream else None
+        await self._pass(DIP_S * self.has_vad)
+        if self.detects:
+            self._report(SpeechEnded(ended_ms))
             if truth.chance(0.3):
                 utterance.estimate = round(truth.random.random(), 2)
                 self._report(TurnEstimate(utterance.estimate))
@@ -105,9 +128,10 @@ class Transcriber:
         if not self.stream:
             await asyncio.sleep(seconds)
             return
-        for left_ms in range(round(seconds * 100) * 10, 0, -FRAME_MS):
-            await asyncio.sleep(min(left_ms, FRAME_MS) / 1000)
-            self._session.hear(frame(min(left_ms, FRAME_MS), loud))
+        frame_ms = QUICK_FRAME_MS if self.has_vad and seconds < 1 else FRAME_MS
+        for left_ms in range(round(seconds * 100) * 10, 0, -frame_ms):
+            await asyncio.sleep(min(left_ms, frame_ms) / 1000)
+            self._session.hear(frame(min(left_ms, frame_ms), loud))
 
 
 class Stream:
@@ -159,11 +183,14 @@ class Stream:
     def begin_utterance(self) -> None:
         self._latest_sound_ms = 0
 
+    def forget_asking(self) -> None:
+        self._asked.clear()
+
     def report(self, heard: Heard) -> None:
         if isinstance(heard, UserText) and heard.final:
             self._latest_sound_ms = 0
         elif isinstance(heard, SpeechStarted):
-            self._asked.clear()
+            self.forget_asking()
         self._reports.put_nowait(heard)
 
     async def fail(self) -> bool:

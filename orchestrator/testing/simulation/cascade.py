@@ -1,5 +1,6 @@
 """The simulated cascade: its LLMs, their gate, and its ASR."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from math import inf
@@ -13,7 +14,7 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.ports import Llm, LlmOutput, Request, Tagged
 from orchestrator.runtime.probes import SESSION
 from orchestrator.runtime.session import Session
-from orchestrator.testing.simulation.asr import Transcriber
+from orchestrator.testing.simulation.asr import Transcriber, by_level
 from orchestrator.testing.simulation.kinds import TOOLS, Kind
 from orchestrator.testing.simulation.model import WORD, Voice, pause
 from orchestrator.testing.simulation.policies import random_policy
@@ -56,6 +57,7 @@ class CascadeCall(Kind):
         """By what a request ends with: when its turn may first have opened, and its speeches."""
         self.bot = Bot(
             asr=self._asr.stream,
+            vad=self._asr.has_vad and by_level,
             llm=llms[0],
             tts=Voice(truth),
             fallback_llm=llms[1] if len(llms) > 1 else None,
@@ -89,7 +91,10 @@ class CascadeCall(Kind):
         first_s = self.random.uniform(*(3, 9) if late else (0.05, 1.2))
         fails_at = self.random.randrange(speech.words) if truth.chance(0.06) else -1
         short_of_time = truth.now() > speech.turn[0].made + 2  # A retry keeps the first deadline.
-        speech.broken = late or fails_at >= 0 or (short_of_time and speech.turn[-2].broken)
+        before = speech.turn[-2:][0]
+        speech.broken = (
+            late or fails_at >= 0 or (short_of_time and (before.broken or before.continued))
+        )
         if speech.prompt and fails_at == 0 and not late and truth.policy.retries:
             speech.prompt.owed_tries = 2
         await pause(truth, first_s)
@@ -116,10 +121,13 @@ class CascadeCall(Kind):
         """Note what a request shows, and decide what to say to it."""
         truth, now, messages = self.truth, self.truth.now(), request.messages
         if messages and messages[-1].text == GO_ON:  # It is shown what it was in the middle of.
+            self._was_continued(messages[-2].text)
             messages = messages[:-2]
         said = " ".join(it.text for it in messages if it.role == "assistant")
         # A tool round sees its own turn's speech ahead, so that is judged when the call ends.
-        said = WORD.sub(lambda word: "" if int(word[1]) in truth.tool_calls else word[0], said)
+        turns = (it.turn for it in truth.tool_calls.values())
+        ahead = {it.mark for turn in turns for it in turn if self._leads_to_a_call(it)}
+        said = WORD.sub(lambda word: "" if int(word[1]) in ahead else word[0], said)
         truth.histories.append((now, said))
         truth.conversations.append((now, " ".join(it.text for it in messages)))
         last = messages[-1] if messages else Message("user")
@@ -144,6 +152,16 @@ class CascadeCall(Kind):
         turn.append(speech)
         speech.turn, speech.forms, speech.synthesized = turn, self._forms(since), True
         return speech
+
+    def _was_continued(self, said: str) -> None:
+        """What an LLM had said when it broke off is a reply like any other, to be heard whole."""
+        for mark, words in Counter(int(mark) for mark, _ in WORD.findall(said)).items():
+            speech = self.truth.speeches[mark]
+            speech.words, speech.asks, speech.broken = words, False, False
+            speech.continued = True
+
+    def _leads_to_a_call(self, speech: Speech) -> bool:
+        return speech.continued or speech.mark in self.truth.tool_calls
 
     def _forms(self, since: float) -> frozenset[Form]:
         truth = self.truth

@@ -179,6 +179,7 @@ class Driver:
         self._session.mute(muted)
 
     async def _control(self) -> None:
+        self._truth.controls.append(self._truth.now())
         self._random.choice((self._delete_history, self._ask_for_person, self._report))()
 
     def _delete_history(self) -> None:

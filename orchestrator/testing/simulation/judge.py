@@ -129,7 +129,7 @@ def _is_text(truth: Truth, speech: Speech) -> bool:
 
 
 def may_fail(truth: Truth, speech: Speech) -> bool:
-    if any(it.tts_failed and it.mark <= speech.mark for it in speech.turn):
+    if any(it.voiceless and it.mark <= speech.mark for it in speech.turn):
         return True  # The turn's later rounds are lost too.
     too_long = sum(len(it.text) for it in speech.turn) > truth.policy.max_reply_chars
     return (
@@ -203,7 +203,8 @@ def _kept(truth: Truth, began: float, ended: float, said: str) -> Iterator[Probl
         elif truth.timed_words:
             owed = sum(max(0, floor(it - SLACK_WORDS)) for it in _words_heard(truth, speech, ended))
         else:
-            owed = speech.words * (is_whole(truth, speech) and not may_fail(truth, speech))
+            in_doubt = may_fail(truth, speech) or speech.tts_failed  # Words may have come twice.
+            owed = speech.words * (is_whole(truth, speech) and not in_doubt)
         # A cut in the next tool round's first word takes this round's last word with it.
         owed -= any(it.mark > mark and not is_whole(truth, it) for it in speech.turn) and owed > 0
         if words[first] < owed:
@@ -271,7 +272,7 @@ def _notices(truth: Truth) -> Iterator[Problem]:
 def _had_fault(truth: Truth, at: float) -> bool:
     speeches = (it for it in truth.speeches.values() if it.made <= at)
     return (
-        any(may_fail(truth, it) or not it.words for it in speeches)
+        any(may_fail(truth, it) or it.tts_failed or not it.words for it in speeches)
         or any(fault <= at for fault in (*truth.outages, *truth.asr_failures))
         or _all_blocked(truth, at)
         or bool(truth.limits.passed)
@@ -286,7 +287,7 @@ def _idle_prompts(truth: Truth) -> Iterator[Problem]:
 
     def in_a_row(until: float) -> int:
         ends = [min(it.end, until) for it in spoken if it.start < until]
-        since = max([0, *ends, *(at for at in resumed if at < until)])
+        since = max([0, *ends, *(at for at in (*resumed, *truth.controls) if at < until)])
         return sum(since < at <= until for at in prompts)
 
     for at in prompts:

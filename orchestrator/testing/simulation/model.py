@@ -148,7 +148,7 @@ class Voice:
             await pause(truth, truth.random.uniform(0.01, 0.1 if index else SLOWEST_TTS_S))
             if index == fails_at:
                 if mark in truth.speeches:
-                    truth.speeches[mark].tts_failed = True
+                    truth.speeches[mark].tts_failed = truth.speeches[mark].voiceless = True
                 try:
                     if truth.chance(0.25):
                         await asyncio.sleep(truth.policy.tts_ms / 1000 + 1)
@@ -164,6 +164,8 @@ class Voice:
             split = SPLIT_BYTES if truth.chance(0.1) else 0
             yield pcm[:split]
             yield pcm[split:]
+        if marks[-1] in truth.speeches:
+            truth.speeches[marks[-1]].voiceless = False
 
     def _marks(self, text: str) -> list[int]:
         if text == PHRASES["en"]:

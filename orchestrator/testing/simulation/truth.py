@@ -131,7 +131,11 @@ class Speech(Struct, eq=False):
     prompt: Prompt | None = None
     broken: bool = False
     """Its service fails part of the way through."""
+    continued: bool = False
+    """Its LLM broke off after `words`, and another request went on from there."""
     tts_failed: bool = False
+    voiceless: bool = False
+    """Its TTS failed, and no later request has finished the sentence."""
     reads_back: int = 0
     """The table that it asks about, or -1 for a short question that names none."""
     began: float = inf
@@ -242,6 +246,7 @@ class Truth:
         """As the session was last told them."""
         self.llms = 1
         self.asked: list[Asked] = []
+        self.controls: list[float] = []
         self.deletions: list[float] = []
         self.releases: list[float] = []
         """When one of the user's controls dropped what they were saying."""

@@ -16,6 +16,8 @@ The state is a set of small *machines*, each with one job:
 
     the user        microphone    whether it runs, and when it was loud
                     floor         their speech, from its first sound to a committed turn
+                    alignment     which of their sounds a transcript is of
+                    screening     which transcripts are set aside
                     endpointing   when a pause ends their turn
                     noise         how long sound with no words may keep the bot waiting
                     debt          what they are owed, and that they are not left in silence

@@ -37,8 +37,9 @@ class Call(Machine):
 
     @property
     def is_idle(self) -> bool:
-        """Every turn is over, no tool is running and the user is not speaking."""
-        return not (self._bot_is_busy or self.state.floor.taken)
+        """Every turn is over, no tool is running and the user is neither speaking nor waiting."""
+        owes = self.state.debt.unanswered and self.phase == "open"
+        return not (self._bot_is_busy or self.state.floor.taken or owes)
 
     @property
     def _bot_is_busy(self) -> bool:
@@ -55,10 +56,13 @@ class Call(Machine):
         if owes or not (policy.idle_ms and remains and could_talk):
             return NEVER
         due, microphone = self.active_at + policy.idle_ms * MS, state.microphone
-        if state.traits.starts_replies and microphone.sound_began <= due:
+        if state.traits.starts_replies:
             # With no detector and no partials, one unbroken sound may be a long answer.
-            longest = microphone.sound_began + policy.max_speech_ms * MS
-            due = max(due, min(microphone.loud_at + policy.final_wait_ms * MS, longest))
+            latest = microphone.sound_began, microphone.loud_at
+            began, ended = latest if microphone.sound_began <= due else microphone.earlier_sound
+            if began <= due:
+                longest = began + policy.max_speech_ms * MS
+                due = max(due, min(ended + policy.final_wait_ms * MS, longest))
         return max(due, state.attribution.transcript_due)
 
     def note_activity(self) -> None:

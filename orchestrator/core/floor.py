@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -27,15 +27,6 @@ from turn_events.decisions import (
 )
 from turn_events.inputs import SpeechEnded, SpeechStarted, UserText
 from turn_events.reasons import SpeechReason
-
-if TYPE_CHECKING:
-    from orchestrator.core.turns import Turn
-
-REMEMBERED_SPANS = 8
-# An "OK" or a "yes, yes" takes no longer than this.
-SHORT_WORDS_MS = 1500
-# With nothing else to go by, a transcript's speech is taken to have begun this long before it.
-ASR_LAG_MS = 700
 
 Speech = Literal["quiet", "speaking", "transcribed", "final_owed"]
 SPEECH = Table[Speech](
@@ -91,18 +82,7 @@ class Floor(Machine):
     started_at: int = LONG_AGO
     ended_at: int = LONG_AGO
     text_at: int = LONG_AGO
-    ended_ms: int | None = None
-    """Where in the microphone's audio the latest speech ended, if the detector said."""
-    earlier_ended_ms: int | None = None
-    """The same, for the speech before the latest."""
-    overtaken_until: int = LONG_AGO
-    """New speech began before the last had its final, which may still come until then."""
-    untranscribed: list[tuple[int, int]] = []
-    """When each of the latest sounds since the last final began and ended, ignored or not."""
     spoke_since_commit: bool = False
-    murmurs: int = 0
-    """Finals that were set aside as backchannels, and that more words may yet follow."""
-    murmur_at: int = LONG_AGO
     muted_sound_at: int = LONG_AGO
     speech_lost_at: int = LONG_AGO
     """When speech last went without a final transcript."""
@@ -114,8 +94,6 @@ class Floor(Machine):
     joined_at: int = LONG_AGO
     committed_at: int = LONG_AGO
     committed_by: SpeechReason | None = None
-    committed_spans: list[tuple[int, int]] = []
-    """Where in the audio each of the latest user turns ended, and its number."""
 
     @property
     def taken(self) -> bool:
@@ -151,7 +129,7 @@ class Floor(Machine):
         return self.state.microphone.loud_at if by_level else self.ended_at
 
     @property
-    def _quiet_since_commit(self) -> bool:
+    def quiet_since_commit(self) -> bool:
         return self.has_detector and not self.spoke_since_commit
 
     # Sound
@@ -162,9 +140,9 @@ class Floor(Machine):
             self.muted_sound_at = state.now
             state.decide(Ignore(reason="muted" if state.microphone.muted else "closing"))
             return
-        self._forget_old_murmurs(new_sound=True)
+        state.screening.forget_old_murmurs(new_sound=True)
         self.spoke_since_commit = True
-        self.earlier_ended_ms = self.ended_ms
+        state.alignment.on_sound_began()
         self.started_at = state.now
         if state.noise.admits_sound():
             self._begin_speech()
@@ -174,24 +152,21 @@ class Floor(Machine):
 
     def _begin_speech(self) -> None:
         if self.speech == "final_owed":
-            self.overtaken_until = self.ended_at + self.state.policy.final_wait_ms * MS
+            self.state.alignment.on_overtaken()
         self.state.endpointing.on_sound_began()
         self.speech = SPEECH.after(self.speech, "begin")
         self.note_sign(self.started_at)
 
     def on_speech_ended(self, ended: SpeechEnded) -> None:
         state = self.state
-        self.ended_ms = ended.audio_ms
-        if self.speech == "speaking" or state.noise.ignored:
-            self.untranscribed.append((self.started_at, state.now))
-            del self.untranscribed[:-REMEMBERED_SPANS]
+        state.alignment.on_sound_ended(ended.audio_ms)
         state.noise.on_sound_ended()
         if not self.speaking:
             return
         self._end_speech(ended.ago_ms)
         # A provider that has the audio needs no transcript, unless the words decide something.
         has_audio = state.traits.hears and not state.traits.starts_replies
-        if has_audio and state.actions.current is None and not self._bot_has_turn():
+        if has_audio and state.actions.current is None and not state.screening.bot_has_turn:
             self.commit("end_of_turn")
             state.noise.on_words()
         elif not self.taken:
@@ -236,15 +211,14 @@ class Floor(Machine):
             return
         if text.anew and self.utterance and self.utterance.partial:
             self._join_partial(self.utterance)
-        late_turn = self._late_turn(text)
+        late_turn = state.alignment.late_turn(text)
         if late_turn and state.traits.hears:  # Its reply is already being made, from the audio.
             if text.final:
                 self.join(UserJoined(late_turn, reason="late_final"))
             return
-        same_sound = self.has_detector or LONG_AGO < state.microphone.sound_began <= self.murmur_at
-        self._forget_old_murmurs(new_sound=not same_sound)
-        self.note_sign(self._began_at(text))
-        aside, was_owed = self._reason_to_set_aside(text), self.final_owed
+        state.screening.on_text()
+        self.note_sign(state.alignment.began_at(text))
+        aside, was_owed = state.screening.reason_to_set_aside(text), self.final_owed
         ends_turn = self._take_final(text, lost=aside is not None)
         if is_speech:
             if state.noise.ignored and not (text.typed or ends_turn):
@@ -261,13 +235,10 @@ class Floor(Machine):
         """Note which speech a final is of. True if it says that the user's turn is over."""
         if not text.final:
             return False
-        self.untranscribed = []
-        overtaken, self.overtaken_until = self.state.now <= self.overtaken_until, LONG_AGO
-        of_earlier_speech = self._of_earlier_speech(text)
-        stale = of_earlier_speech or (overtaken and text.audio_ms is None and not text.anew)
+        stale = self.state.alignment.take_final(text)
         if stale and text.end_of_turn and self.speaking and not text.typed:
             return False  # It would end the turn of a user who has begun again.
-        if not of_earlier_speech:
+        if not self.state.alignment.is_of_earlier_speech(text):
             if lost and self.final_owed and (text.end_of_turn or not self.speaking):
                 self.speech_lost_at = self.state.now
             self.note_final()
@@ -276,116 +247,14 @@ class Floor(Machine):
     def note_final(self) -> None:
         self.speech = SPEECH.after(self.speech, "final")
 
-    def _began_at(self, text: UserText) -> int:
-        """When a transcript's speech began, by the best evidence there is."""
-        state, microphone = self.state, self.state.microphone
-        running = microphone.last_frame_at is not None
-        if text.typed:
-            return state.now
-        if (ago := microphone.time_since(text.audio_ms)) is not None:
-            return state.now - ago
-        if self.has_detector:  # It may be of any sound whose final could still come.
-            since = state.now - state.policy.final_wait_ms * MS
-            return next((at for at, end in self.untranscribed if end >= since), self.started_at)
-        if running and state.now <= microphone.sound_began + state.policy.sound_ms * MS:
-            return microphone.onset
-        return state.now - ASR_LAG_MS * MS
-
-    def _late_turn(self, text: UserText) -> int:
-        """The committed user turn whose speech this text covers, if any."""
-        if text.typed:
-            return 0
-        if text.audio_ms is not None and self.committed_spans:
-            return next((turn for end, turn in self.committed_spans if text.audio_ms < end), 0)
-        recent = self.state.now <= self.committed_at + self.state.policy.late_final_ms * MS
-        return self.last_turn if recent and self._quiet_since_commit else 0
-
-    def _of_earlier_speech(self, text: UserText) -> bool:
-        earlier_end = self.earlier_ended_ms
-        return text.audio_ms is not None and earlier_end is not None and text.audio_ms < earlier_end
-
-    def _reason_to_set_aside(self, text: UserText) -> Reason | None:
-        state = self.state
-        if state.call.phase != "open":
-            return "closing"
-        if text.typed:
-            return None
-        if text.verdict == "empty":
-            return "no_words"
-        if state.microphone.muted and not self._from_before_mute():
-            return "muted"
-        if self.utterance or state.actions.has_yes:  # Even a small word may change what was said.
-            return None
-        if text.verdict == "backchannel" and self._nods_along(self._began_at(text)):
-            return None if text.final and self._outlasts_bot() else "backchannel"
-        if text.verdict == "too_many_words" and self._bot_has_turn():
-            return "too_many_words"
-        if text.verdict == "echo" and self._bot_was_audible():
-            return "echo"
-        if text.verdict == "repeat" and self._quiet_since_commit:
-            return "repeated"
-        return None
-
-    def _from_before_mute(self) -> bool:
-        """Speech that a mute ended may have several finals still to come."""
-        wait, muted_at = self.state.policy.final_wait_ms * MS, self.state.microphone.muted_at
-        last_sign = max(self.ended_at, self.text_at)
-        if not self.has_detector:
-            last_sign = max(last_sign, self.state.microphone.loud_at)
-        spoke = self.muted_sound_at < muted_at <= last_sign + wait
-        return self.taken or (spoke and self.state.now <= muted_at + wait)
-
-    def _outlasts_bot(self) -> bool:
-        """Whether the bot would have finished during these words, had they not paused it."""
-        state = self.state
-        if sum(turn.playable for turn in state.turns.current) > 1:
-            return False
-        length = (state.now if self.speaking else self.ended_at) - self.started_at
-        overlap = min(length, SHORT_WORDS_MS * MS) if self.spoke_since_commit else 0
-        return state.playback.time_left <= max(overlap, state.policy.finish_ms * MS)
-
     def _set_aside(self, reason: Reason, ends_turn: bool) -> None:
-        state = self.state
-        state.decide(SetAside(reason=reason))
-        # A provider that has the audio gives one final for each utterance.
-        goes_on = reason == "backchannel" and not (ends_turn or state.traits.hears)
-        self.murmurs = self.murmurs + 1 if goes_on else 0
-        self.murmur_at = state.now
+        self.state.screening.set_aside(reason, ends_turn)
         if ends_turn:
             self.speech = SPEECH.after(self.speech, "end")
             if self.utterance:
                 self.commit("end_of_turn")
         if not self.taken:
             self.release()
-
-    def _forget_old_murmurs(self, *, new_sound: bool) -> None:
-        """A pause ends their utterance. The other finals of the same sound may take longer."""
-        policy, quiet_for = self.state.policy, self.state.now - max(self.murmur_at, self.ended_at)
-        wait_ms = max(policy.endpoint_ms, 0 if new_sound else policy.final_wait_ms)
-        if self.speech == "quiet" and quiet_for > wait_ms * MS:
-            self.murmurs = 0
-
-    def _bot_has_turn(self) -> bool:
-        return bool(self._bot_turns())
-
-    def _bot_turns(self) -> list[Turn]:
-        return [it for it in self.state.turns.current if it.playable and it.notice != "idle"]
-
-    def _nods_along(self, began_at: int) -> bool:
-        """Whether the user knew, as they began, that the bot had more to say."""
-        state, turns = self.state, self._bot_turns()
-        proposal = state.actions.proposal
-        if proposal and proposal.question.read_back in turns:  # It stands in for their answer.
-            return True
-        over_speech = state.playback.was_audible_since(began_at)
-        earlier = (turn for turn in turns if turn.opened_at <= began_at)
-        return any(over_speech or turn.has_spoken or turn.for_user for turn in earlier)
-
-    def _bot_was_audible(self) -> bool:
-        state = self.state
-        began = self.started_at if self.spoke_since_commit else state.now
-        echoing = began <= state.playback.last_audible + state.policy.echo_ms * MS
-        return echoing or state.playback.turn is not None
 
     def _on_words(self, text: UserText, late_turn: int, ends_turn: bool) -> None:
         state = self.state
@@ -399,9 +268,8 @@ class Floor(Machine):
             state.turns.cut_all("barge_in", keep=(state.actions.being_read,))
         state.turns.cut_speculation("superseded")
         state.endpointing.on_words(text)
-        if self.murmurs and not text.typed:
-            self._join_utterance(utterance, "same_utterance", self.murmurs)
-        self.murmurs = 0
+        if (murmurs := state.screening.take_murmurs()) and not text.typed:
+            self._join_utterance(utterance, "same_utterance", murmurs)
         if not text.final:
             return
         self._join_utterance(utterance, "late_final" if late_turn else "words")
@@ -460,9 +328,7 @@ class Floor(Machine):
             self.speech_lost_at = state.now
         user_turn = self.open_turn or self.next_turn()
         state.decide(UserCommitted(user_turn, reason=reason))
-        if self.ended_ms is not None and not self.speaking:
-            self.committed_spans.append((self.ended_ms, user_turn))
-            del self.committed_spans[:-REMEMBERED_SPANS]
+        state.alignment.on_committed(user_turn)
         self.committed_at = state.now
         self.committed_by = reason
         self.spoke_since_commit = False

@@ -19,6 +19,8 @@ class Microphone(Machine):
     """The start of the latest unbroken sound."""
     onset: int = LONG_AGO
     """The earliest that it can really have begun, as a frame comes only once it is full."""
+    earlier_sound: tuple[int, int] = (LONG_AGO, LONG_AGO)
+    """When the one before it began and ended."""
 
     def on_audio(self, frame: MicAudio) -> Change:
         now, running = self.state.now, self.last_frame_at is not None
@@ -28,6 +30,7 @@ class Microphone(Machine):
         if frame.loud:
             quiet_for, self.loud_at = now - self.loud_at, now
             if quiet_for > BREATH_MS * MS:
+                self.earlier_sound = self.sound_began, now - quiet_for
                 self.sound_began, self.onset = now, now - length
             self.state.attribution.on_sound(quiet_for)
         return ONLY_COUNTS if running and not frame.loud else None

@@ -71,7 +71,7 @@ class Noise(Machine):
             )
             length = microphone.loud_at - microphone.sound_began if heard else 0
         stopped_bot = state.playback.phase in ("clearing", "paused")
-        expected = stopped_bot or (state.call.is_idle and not state.debt.unanswered)
+        expected = stopped_bot or state.call.is_idle
         if length // MS in CLEAR_SPEECH_MS and expected and not self.asked_to_repeat:
             self.asked_to_repeat = True
             state.playback.listen()
@@ -88,7 +88,8 @@ class Noise(Machine):
         floor = self.state.floor
         put_off = floor.utterance is not None and floor.started_at > floor.text_at
         if self.held_since is not None and floor.speech == "quiet" and not put_off:
-            self.used += self.state.now - self.held_since
+            had_words = self.unbroken_since is not None and self.unbroken_since <= self.words_at
+            self.used += 0 if had_words else self.state.now - self.held_since
             self.held_since = None
 
     def deadlines(self) -> Iterator[Deadline]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 SHORTEST_CHECK = 5 * MS
 # A user who has been asked to say something again is given this long to begin.
 LISTEN_MS = 2000
+# How long a model's speech about a result waits for the TTS to begin what the tool said.
+ASIDE_MS = 500
 
 Speaker = Literal["free", "playing", "clearing", "paused"]
 SPEAKER = Table[Speaker](
@@ -99,7 +101,14 @@ class Playback(Machine):
         state = self.state
         asking = any(it.notice == "unheard" and it.playable for it in state.turns.current)
         listening = turn.id <= self.last_spoken and (asking or state.now < self.listens_until)
-        return listening or state.actions.is_judging(turn)
+        behind_aside = turn.voice == "model" and not turn.has_spoken and self._aside_due > state.now
+        return listening or behind_aside or state.actions.is_judging(turn)
+
+    @property
+    def _aside_due(self) -> int:
+        said = (it for it in self.state.turns.current if it.aside and it.origin == "say")
+        starts = (it.started_at for it in said if it.playable and it.started_at is not None)
+        return max(starts, default=LONG_AGO) + ASIDE_MS * MS
 
     def _makes_way(self, turn: Turn) -> bool:
         """A turn that makes no sound lets an aside or a notice be heard, and then goes on."""
@@ -176,6 +185,8 @@ class Playback(Machine):
         turn, longest = self.turn, self.state.policy.playback_check_ms * MS
         if self.listens_until > self.state.now:
             yield Deadline(self.listens_until, "no_words")
+        if turn is None and self._aside_due > self.state.now:
+            yield Deadline(self._aside_due, "no_audio")
         if self.phase == "clearing":
             yield Deadline(self.checked_at + longest, "speaker_stalled", self.assume_cleared)
         elif self.phase == "playing" and turn is not None and turn.unplayed:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.core.admission import Admissions
+from orchestrator.core.alignment import Alignment
 from orchestrator.core.attribution.by_request import ByRequest
 from orchestrator.core.attribution.by_timing import ByTiming
 from orchestrator.core.attribution.interface import Attribution
@@ -23,6 +24,7 @@ from orchestrator.core.queue import Queue
 from orchestrator.core.recovery import Recovery
 from orchestrator.core.replies import Replies
 from orchestrator.core.requests import Requests
+from orchestrator.core.screening import Screening
 from orchestrator.core.synthesis import Synthesis
 from orchestrator.core.tools.actions import Actions
 from orchestrator.core.tools.calls import ToolCalls
@@ -56,6 +58,8 @@ class State:
         self.actions = Actions(self)
         self.connection = Connection(self)
         self.floor = Floor(self)
+        self.alignment = Alignment(self)
+        self.screening = Screening(self)
         self.endpointing = Endpointing(self)
         self.noise = Noise(self)
         self.debt = Debt(self)

@@ -275,7 +275,7 @@ class Ledger:
         if event.reason == "resumed":
             turn.pauses.append((self._paused_at, event.t))
         else:
-            heard = _heard_part(turn.speech, event.heard_chars, estimated=True)
+            heard = _heard_part(turn, event.heard_chars, estimated=True)
             self.history.go_on_speaking(turn.id, heard, has_rounds=self.start.traits.has_ids)
 
     def _cleared(self, event: d.ClearSpeaker) -> None:
@@ -303,7 +303,7 @@ class Ledger:
         turn.delivered_chunks = event.delivered_chunks
         turn.voiced = event.voiced
         speech = turn.speech
-        heard = _heard_part(speech, event.heard_chars, event.estimated)
+        heard = _heard_part(turn, event.heard_chars, event.estimated)
         start = next_word_start(speech, event.clipped_chars)
         turn.heard_text = turn.readable(" " * start + heard[start:])
         turn.heard_is_estimate |= bool(start)
@@ -347,9 +347,12 @@ class Ledger:
         self.tools.change(event, self._cause)
 
 
-def _heard_part(speech: str, chars: int, estimated: bool) -> str:
+def _heard_part(turn: TurnRecord, chars: int, estimated: bool) -> str:
+    """A tool round's last word is whole, though no space parts it from the next round's first."""
+    speech = turn.speech
     lead = len(speech) - len(speech.lstrip())
-    return speech[: lead + len(heard_prefix(speech, chars, estimated))]
+    rounds = (at for at in turn.round_starts if at <= chars)
+    return speech[: max([lead + len(heard_prefix(speech, chars, estimated)), *rounds])]
 
 
 # Kept as they are. So is a user's control, and what they typed.

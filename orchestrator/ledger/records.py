@@ -149,6 +149,11 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
         return "".join(self.chunks or self.pieces)
 
     @property
+    def round_starts(self) -> list[int]:
+        """Where in `speech` each of its rounds that a TTS speaks begins."""
+        return [len("".join(self.chunks[:count])) for _, count in self.seams]
+
+    @property
     def said_this_round(self) -> list[str]:
         """The speech chunks since its last tool result, which a retry must not say again."""
         return self.chunks[self.seams[-1][1] if self.seams else 0 :]

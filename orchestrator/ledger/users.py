@@ -118,7 +118,7 @@ class UserTurns:
     def set_aside(self, cause: Input) -> None:
         self._began = None
         if isinstance(cause, i.UserText):
-            self._set_aside.append(cause.text)
+            self._set_aside += [cause.text] * (cause.verdict != "empty")
         else:
             self.partial = None
 

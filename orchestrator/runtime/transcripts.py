@@ -134,8 +134,10 @@ class TranscriptContexts:
         floor = self._state.floor
         if floor.speaking or self._state.noise.ignored or not self._starts:
             return None
-        if said.audio_ms is not None and floor.ended_ms is not None:
-            return floor.ended_ms - said.audio_ms if floor.ended_ms > said.audio_ms else None
+        if said.audio_ms is not None and (ended_ms := self._state.alignment.ended_ms) is not None:
+            return ended_ms - said.audio_ms if ended_ms > said.audio_ms else None
+        if (ago := self._state.microphone.time_since(said.audio_ms)) is not None and ago > 0:
+            return ago // MS  # Its end is not known, but it cannot outlast the audio.
         knock = self._starts == 1 and self._held_floor_ms in KNOCK_MS
         return self._held_floor_ms if knock else None
 

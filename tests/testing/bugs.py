@@ -9,12 +9,12 @@ from orchestrator.core.attribution.by_timing import ByTiming
 from orchestrator.core.attribution.interface import Owner
 from orchestrator.core.call import Call
 from orchestrator.core.debt import Debt
-from orchestrator.core.floor import Floor
 from orchestrator.core.heard import Heard
 from orchestrator.core.noise import Noise
 from orchestrator.core.playback import Playback
 from orchestrator.core.queue import Queue
 from orchestrator.core.replies import Replies
+from orchestrator.core.screening import Screening
 from orchestrator.core.tools import calls
 from orchestrator.core.tools.actions import Actions
 from orchestrator.core.tools.calls import ToolCalls
@@ -148,12 +148,12 @@ def take_an_answer_for_a_backchannel(patch):
 
 
 def drop_an_ok_after_the_bot_has_finished(patch):
-    patch.setattr(Floor, "_nods_along", lambda self, began_at: True)
+    patch.setattr(Screening, "_nods_along", lambda self, began_at: True)
 
 
 def judge_each_final_by_itself(patch):
     """So "oh oh / seven" loses its zeros."""
-    patch.setattr(Floor, "_forget_old_murmurs", lambda self, **_: setattr(self, "murmurs", 0))
+    patch.setattr(Screening, "forget_old_murmurs", lambda self, **_: setattr(self, "murmurs", 0))
 
 
 def let_new_speech_replace_a_lost_final(patch):

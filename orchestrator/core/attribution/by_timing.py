@@ -60,6 +60,8 @@ class Timing(Struct):
     follows_cut: bool = False
     """The turn before it was cut, and may still have output on its way."""
     clipped: int = 0
+    user_paused: bool = False
+    """The user has made a sound since it started, and another after a pause."""
 
 
 class ByTiming(ByRequest):
@@ -271,10 +273,14 @@ class ByTiming(ByRequest):
             return
         state, microphone, turn = self.state, self.state.microphone, self.stream[0]
         complete_at = turn.timing.round.complete_at
-        if complete_at is None or turn.tools.open or state.now <= complete_at + self._guard:
+        if complete_at is None or turn.tools.open:
             return
         spoke = microphone.sound_began > (turn.started_at or 0) and state.now < self.transcript_due
-        if len(self.stream) > 1 or (spoke and state.now > microphone.loud_at + BREATH_MS * MS):
+        paused = turn.timing.user_paused or state.now > microphone.loud_at + BREATH_MS * MS
+        late = state.now > complete_at + self._guard
+        # No words trail a reply that the provider has cut.
+        answers_user = spoke and paused and (late or turn.timing.cut_by_provider)
+        if answers_user or (late and len(self.stream) > 1):
             self.release("next_turn")
 
     # Signals
@@ -391,6 +397,7 @@ class ByTiming(ByRequest):
         if quiet_for > BREATH_MS * MS:
             for turn in self.stream:
                 turn.timing.round.talked_over = turn.timing.round.last_output is None
+                turn.timing.user_paused = self.state.now - quiet_for > (turn.started_at or 0)
 
     def on_speech_started(self) -> None:
         self.reply_expected = True

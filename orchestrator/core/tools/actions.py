@@ -8,8 +8,8 @@ from functools import partial
 
 from msgspec import Struct
 
-from orchestrator.core.floor import SHORT_WORDS_MS
 from orchestrator.core.machine import LONG_AGO, MS, Deadline, Machine, Table
+from orchestrator.core.screening import SHORT_WORDS_MS
 from orchestrator.core.tools.consent import Question
 from orchestrator.core.turns import Turn
 from turn_events import inputs

@@ -56,6 +56,7 @@ class SpeechReports:
         self._stands_in = False
         """The detector has reported the speech that the ASR is on."""
         self._asr_is_prompt = False
+        self._last_final: str | None = None
         self._paused_at = -inf
         self._asked_at: deque[float] = deque(maxlen=8)
         """When each final was asked for that has not come."""
@@ -65,7 +66,9 @@ class SpeechReports:
         self.close()
         self._vad.note(event)
         self._stands_in = True
-        if isinstance(event, SpeechEnded):
+        if isinstance(event, SpeechStarted):
+            self._last_final = None
+        else:
             self._paused_at = self._loop.time()
             self._timer = self._loop.call_later(SILENT_S, self._settle)
         self._submit(event)
@@ -82,7 +85,7 @@ class SpeechReports:
 
     def from_asr(self, event: Input) -> None:
         if isinstance(event, UserText):
-            passes = self._on_final(event) if event.final else self._on_partial()
+            passes = self._on_final(event) if event.final else self._on_partial(event)
         elif isinstance(event, SpeechStarted):
             passes = self._on_started(event)
         elif isinstance(event, SpeechEnded):
@@ -110,6 +113,8 @@ class SpeechReports:
         self._asr.note(ended)
         if not self._stands_in:
             return True
+        while len(self._asked_at) > 1 and not self._vad.speaking:
+            self._asked_at.popleft()  # It has got past those pauses, and gave no final at them.
         went_on = not self._vad.speaking and self._asr.ended_ms > self._vad.ended_ms + MISSED_MS
         if went_on:
             for event in (SpeechStarted(), ended):
@@ -117,14 +122,16 @@ class SpeechReports:
             self._submit(SpeechStarted())
         return went_on
 
-    def _on_partial(self) -> bool:
-        self._asr.owed = self._asr_is_prompt = True
+    def _on_partial(self, partial: UserText) -> bool:
+        self._asr.owed |= partial.text != self._last_final  # One may trail its own final.
+        self._asr_is_prompt = True
         return True
 
     def _on_final(self, final: UserText) -> bool:
         vad, asr = self._vad, self._asr
         more_to_come = asr.began_earlier(final)
         asr.owed &= more_to_come
+        self._last_final = final.text
         if not self._stands_in:
             return True
         asked, is_empty = self._asked_at, not final.text.strip()

@@ -21,6 +21,7 @@ from orchestrator.testing.simulation.truth import (
 )
 
 BREATH_S = 0.25
+REACTION_S = 0.4
 # An answer begins at most this long before the end of its question.
 EARLY_S = 0.55
 # How long the caller waits for the bot's speech, before doing something else.
@@ -99,7 +100,7 @@ class Caller:
         lead_s = self._random.uniform(-0.5, 0.15)
         if speech := await self._near_the_end(lambda speech: speech.words > 6, lead_s):
             alone = speech.prompt and speech.prompt.interrupts and not self._truth.tool_runs
-            finishes = alone and not speech.broken
+            finishes = alone and not (speech.broken or speech.continued)
             await self._say(next(self._yeses), "answer" if finishes else "murmur")
 
     async def repeat_the_bot(self) -> None:
@@ -286,6 +287,8 @@ class Caller:
         truth = self._truth
         sounds = [it for it in truth.speaker.sounds if it.start < murmur.end + truth.floor_held_s]
         near = [it for it in sounds if it.end > murmur.start - 1]
-        before = [it for it in sounds if it.start < murmur.start][-1:]
+        # Speech that has only just begun is not what they are reacting to.
+        earlier = ([it for it in sounds if it.start < murmur.start - s] for s in (0, REACTION_S))
+        before = [it[-1] for it in earlier if it]
         said = (truth.speeches.get(it.mark) for it in (*before, *near))
         return any(it is None or it.asks or it.reads_back or it.fixed for it in said)

@@ -135,7 +135,8 @@ class CascadeCall(Kind):
         speech, prompt = self._model.answer(asked), self._model.prompt(asked)
         self._model.has_read([it.text for it in messages if it.role == "user"])
         self._model.is_given([it.text for it in messages if it.role != "assistant"])
-        if speech.prompt:
+        is_round = any(run.ended == now for run in truth.tool_runs)  # It may have newer words.
+        if speech.prompt and not is_round:
             truth.asked.append(
                 Asked(speech.prompt, now, service, truth.verdicts.during(now, now)[-1])
             )

@@ -205,8 +205,6 @@ def _kept(truth: Truth, began: float, ended: float, said: str) -> Iterator[Probl
         else:
             in_doubt = may_fail(truth, speech) or speech.tts_failed  # Words may have come twice.
             owed = speech.words * (is_whole(truth, speech) and not in_doubt)
-        # A cut in the next tool round's first word takes this round's last word with it.
-        owed -= any(it.mark > mark and not is_whole(truth, it) for it in speech.turn) and owed > 0
         if words[first] < owed:
             yield Problem(
                 "lost_text", f"History has {words[first]} of {owed} words of reply {mark}."

@@ -119,7 +119,6 @@ class GeminiCall(_Realtime):
         if recital := self._model.recite(asked):
             return self._say(*recital)
         speech = self._model.answer(asked)
-        self.truth.limits.reply_made(speech.mark, self.truth.now())
         spoken = speech.prompt is not None and speech.prompt.spoken
         self.truth.limits.follows_ignored, self._ignored = spoken and self._ignored, False
         if use := self._model.tool_for(speech):
@@ -176,9 +175,8 @@ class GeminiCall(_Realtime):
     def _past_a_limit(self, reply: gemini.Reply) -> gemini.Reply:
         """Make a fault pass a threshold of the policy."""
         policy, random = self.bot.policy, self.random
-        limit = random.choice(("quiet_ms", "guard_ms"))
-        self.truth.limits.note(limit, reply.mark or 0)
-        if limit == "guard_ms":
+        if random.choice(("quiet_ms", "guard_ms")) == "guard_ms":
+            self.truth.limits.note("guard_ms", reply.mark or 0)
             return replace(reply, complete="early", speed=WORD_MS / (2 * policy.guard_ms))
         self.network.hold = policy.quiet_ms / 1000 + random.uniform(0.1, 2)
         return reply

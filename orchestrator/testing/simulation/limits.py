@@ -39,6 +39,7 @@ class Limits:
 
     def __init__(self, policy: Policy) -> None:
         self._guard_s = policy.guard_ms / 1000
+        self._reply_s = policy.reply_ms / 1000
         self._late_loop_s = policy.late_loop_ms / 1000
         self._final_wait_s = policy.final_wait_ms / 1000
         self.passed = ""
@@ -83,8 +84,10 @@ class Limits:
             return True
         return bool(self._past & {problem.reply, self._before(problem.reply) or -1})
 
-    def reply_begins(self, mark: int, now: float) -> None:
-        """A stall may swallow the gap that is all that parts two replies."""
+    def reply_begins(self, mark: int, asked_at: float, now: float) -> None:
+        if now - max(asked_at, self._output_at) >= self._reply_s:  # It was queued behind another.
+            self.note("reply_ms", mark)
+        # A stall may swallow the gap that is all that parts two replies.
         hidden = self.stalled_until <= self._output_at and now < self.stalled_until + self._guard_s
         if hidden and self._before(mark):
             self.note("stall", self._before(mark))

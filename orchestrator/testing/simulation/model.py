@@ -155,6 +155,7 @@ class Voice:
                 finally:
                     if mark in truth.messages:
                         truth.failed_messages.append((began, truth.now()))
+                        truth.messages[mark].broke_off = index > 0
                 if index or truth.chance(0.5):
                     raise ServiceError("connection", "the simulated TTS failed")
                 return
@@ -175,5 +176,7 @@ class Voice:
         if speech := self._truth.read_back(text):
             return [speech.mark] * speech.words
         mark = FIRST_NOTICE + len(self._truth.messages)
-        self._truth.messages[mark] = Message(NOTICES.get(text, ""), self._truth.now())
+        notice, last = NOTICES.get(text, ""), self._truth.messages.get(mark - 1)
+        resumes = last is not None and last.broke_off and last.notice == notice
+        self._truth.messages[mark] = Message(notice, self._truth.now(), resumes)
         return [mark] * 2

@@ -1,15 +1,17 @@
 """A bad network between the real provider and its simulated server."""
 
 import asyncio
+from base64 import b64decode
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import msgspec
 from msgspec import Struct
 
 from orchestrator.errors import ServiceError
 from orchestrator.runtime.ports import Codec, Realtime, Socket
-from orchestrator.testing.simulation.truth import Truth
+from orchestrator.testing.simulation.truth import Truth, mark_of
 
 MAX_LATENCY_S = 0.08
 MAX_LAG_S = 0.9
@@ -89,6 +91,7 @@ class _BadSocket:
         delay = 0 if waiting else network.latency * random.random()
         if network.hold and len(frame) > 2000:
             delay, network.hold = network.hold, 0
+            self._truth.limits.note("quiet_ms", _mark_in(frame))
         if self._hits(frame, network.faults.lagging, 1):
             self._lagging.put(frame, self._main.wait + delay + MAX_LAG_S * random.random() ** 4)
             return
@@ -98,6 +101,12 @@ class _BadSocket:
     def _hits(self, frame: str | bytes, kinds: tuple[str, ...], share: float) -> bool:
         head = frame[:120] if isinstance(frame, str) else frame[:120].decode(errors="replace")
         return any(kind in head for kind in kinds) and self._truth.chance(share)
+
+
+def _mark_in(frame: str | bytes) -> int:
+    """That of the reply whose audio a frame of Gemini's has."""
+    part = msgspec.json.decode(frame)["serverContent"]["modelTurn"]["parts"][0]
+    return mark_of(b64decode(part["inlineData"]["data"]))
 
 
 class _Lane:

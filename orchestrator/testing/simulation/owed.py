@@ -162,7 +162,7 @@ def _result(truth: Truth, run: ToolRun) -> Iterator[Problem]:
         began = truth.speaker.first_heard(mark)
         if message.notice == "waiting" and run.result and run.at < message.at < run.ended < began:
             others = any(it.at < began < it.ended for it in truth.tool_runs)
-            if began < inf and not others:
+            if began < inf and not (others or message.resumes):
                 yield Problem("late_waiting", f"A waiting message at {began:.3f} s had no cause.")
 
 
@@ -186,7 +186,8 @@ def _prompted_in_noise(truth: Truth) -> Iterator[Problem]:
     if not noises or _is_dead(truth, truth.ends[-1]):
         return
     # OpenAI's model answers noise. To Gemini's client, one unbroken sound may be a long answer.
-    answered = any(it.made > truth.rested and not it.fixed for it in truth.speeches.values())
+    replies = (it for it in truth.speeches.values() if not it.fixed)
+    answered = any(max(it.made, it.arrived) > truth.rested for it in replies)
     answered |= any(at > truth.rested and it.failure for at, it in truth.notices)
     reconnected = any(at > truth.rested for at in truth.outages)
     if answered or reconnected or (truth.starts_replies and len(noises) == 1):

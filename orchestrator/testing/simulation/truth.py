@@ -198,6 +198,9 @@ class Message(Struct):
 
     notice: str
     at: float
+    resumes: bool = False
+    """The one before it broke off, and this is the second try at it."""
+    broke_off: bool = False
 
 
 class Asked(Struct):
@@ -349,7 +352,7 @@ class Truth:
         whole = samples[:2] if len(samples) == SPLIT_BYTES else samples[-2:]
         if type(event) is AudioChunk and (speech := self.speeches.get(mark_of(whole))):
             if speech.began == inf and self.starts_replies:
-                self.limits.reply_begins(speech.mark, now)
+                self.limits.reply_begins(speech.mark, speech.decided, now)
             speech.began, speech.arrived = min(speech.began, now), now
         elif type(event) is Connected:
             self.connected_at = now

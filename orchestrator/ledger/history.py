@@ -82,7 +82,7 @@ class History:
                 self._messages.insert(self._index(caller), message)
         elif start < len(heard):
             self.keep_place(turn, heard)
-        elif heard or len(self._places[turn]) == 1:
+        else:
             self._messages.append(self._messages.pop(self._index(message)))
 
     def settle(self, turn: int, speech: str, heard: str, had_more: bool, skip: int = 0) -> None:

@@ -328,8 +328,10 @@ class Ledger:
                 break
 
     def _tool_started(self, event: d.RunTool | d.AnswerTool | d.Note) -> None:
-        record = self.tools.start(self._cause, event.turn)
-        if turn := self.turns.get(event.turn):
+        turn = self.turns.get(event.turn)
+        is_draft = bool(turn and turn.origin == "speculation" and event.reason == "turn_cancelled")
+        record = self.tools.start(self._cause, event.turn, is_draft=is_draft)
+        if turn:
             turn.tools.append(record)
 
     def _tool_run(self, event: d.RunTool) -> None:

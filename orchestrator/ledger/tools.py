@@ -92,11 +92,14 @@ class ToolBook:
         self._results: dict[str, Message] = {}
         self._mentions: dict[int, list[Message]] = {}
 
-    def start(self, call: object, turn: int) -> ToolRecord:
+    def start(self, call: object, turn: int, *, is_draft: bool = False) -> ToolRecord:
+        """The history has nothing of a draft that was given up, or the model would see it fail."""
         if not isinstance(call, i.ToolCall):
             raise LookupError("the log lacks the call")
         record = self.open_calls[call.call] = ToolRecord(call)
-        self._results[call.call] = self._history.add_call(turn, call, record.result)
+        self._results[call.call] = (
+            Message("tool") if is_draft else self._history.add_call(turn, call, record.result)
+        )
         return record
 
     def answer(self, decision: d.AnswerTool, cause: Any) -> None:

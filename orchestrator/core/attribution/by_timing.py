@@ -75,6 +75,8 @@ class ByTiming(ByRequest):
     """Something has happened that the provider may answer unasked."""
     has_loose_end: bool = False
     """A turn on this connection was taken to be over on silence alone."""
+    stray_cut: bool = False
+    """The provider has cut a reply that had no turn, so the next turnComplete is no turn's."""
 
     @property
     def _guard(self) -> int:
@@ -155,7 +157,7 @@ class ByTiming(ByRequest):
         while self.stream:
             self.release(reason)
         self.last_owner = None  # Nothing of an old connection can straggle into a new one.
-        self.has_loose_end, self.complete_at = False, LONG_AGO
+        self.has_loose_end, self.stray_cut, self.complete_at = False, False, LONG_AGO
 
     def deadlines(self) -> Iterator[Deadline]:
         if self.stream and (end := settling.end_of_wait(self.state, *self.stream[:2])):
@@ -310,8 +312,9 @@ class ByTiming(ByRequest):
             return
         state, turn = self.state, self._subject_of(0)
         self.complete_at = state.now
-        if turn is None or turn.timing.skips_complete:
-            if turn is not None:
+        stray, self.stray_cut = self.stray_cut, False
+        if turn is None or stray or turn.timing.skips_complete:
+            if turn is not None and not stray:
                 turn.timing.skips_complete = False
             state.decide(Ignore(reason="repeated"))
         elif signal.in_progress:
@@ -333,6 +336,7 @@ class ByTiming(ByRequest):
         sound_began = state.microphone.sound_began
         self.reply_expected = True
         if turn is None:
+            self.stray_cut = True
             state.decide(Note(reason="provider_cut"))
         elif (
             len(self.stream) == 1 and not has_output(turn) and sound_began < (turn.started_at or 0)

@@ -18,7 +18,7 @@ from orchestrator.testing.simulation.asr import Transcriber, by_level
 from orchestrator.testing.simulation.kinds import TOOLS, Kind
 from orchestrator.testing.simulation.model import WORD, Voice, pause
 from orchestrator.testing.simulation.policies import random_policy
-from orchestrator.testing.simulation.truth import Asked, Form, Prompt, Speech, Truth
+from orchestrator.testing.simulation.truth import TICK_S, Asked, Form, Prompt, Speech, Truth
 from orchestrator.testing.voice import RATE
 from orchestrator.text.messages import GO_ON
 from turn_events.base import Admission
@@ -135,7 +135,8 @@ class CascadeCall(Kind):
         speech, prompt = self._model.answer(asked), self._model.prompt(asked)
         self._model.has_read([it.text for it in messages if it.role == "user"])
         self._model.is_given([it.text for it in messages if it.role != "assistant"])
-        is_round = any(run.ended == now for run in truth.tool_runs)  # It may have newer words.
+        ends = (min(it.ended, it.at + truth.policy.tool_ms / 1000) for it in truth.tool_runs)
+        is_round = any(abs(now - end) < TICK_S for end in ends)  # It may have newer words.
         if speech.prompt and not is_round:
             truth.asked.append(
                 Asked(speech.prompt, now, service, truth.verdicts.during(now, now)[-1])

@@ -116,6 +116,8 @@ class Call(Machine):
         if self.phase == "open":
             self.phase = CALL.after(self.phase, "hang_up")
             self.closing_since = state.now
+            if state.floor.utterance and state.floor.utterance.stopped_bot:
+                state.actions.cut_read_back()  # Their words will never be judged.
             state.floor.release()
             state.actions.withdraw("closing")
             state.turns.cut_speculation("closing")

@@ -194,7 +194,8 @@ class Replies(Machine):
         """What a tool said must have the speaker first, or it would be heard after the result."""
         state = self.state
         said = (it for it in state.turns.current if it.aside and it.origin == "say" and it.playable)
-        if all(state.playback.turn is it or it.abandoned for it in said):
+        unsaid = (it for it in said if it.voiced or it.started_at is None)
+        if all(state.playback.turn is it or it.abandoned for it in unsaid):
             turn.reply.wants_round = False
             turn.tools.count_round()
             state.tool_calls.hand_outcome_to(turn)

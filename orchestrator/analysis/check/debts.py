@@ -43,6 +43,7 @@ class Debt(Struct):
     """When anything last happened that could lead to an answer."""
     floor_until: int = 0
     """The user may have said something, and its words are still waited for."""
+    failed_at: int = -1
     text_only: bool = False
     admissions: dict[int, str] = {}
     on_screen: bool = False
@@ -75,6 +76,7 @@ def _notified(call: Call, event: d.Notify) -> None:
     line_is_not_silent(call, event)
     if event.failure is not None:
         debt.owed = debt.unsent = None
+        debt.failed_at = event.t
         failed = [it for it in debt.running.values() if it.turn == event.turn and not it.action]
         for run in failed:
             del debt.running[run.call]
@@ -163,7 +165,9 @@ def _only_acknowledges(call: Call, event: Event) -> bool:
 
 @rules.on(i.Consent)
 def _user_agreed(call: Call, event: i.Consent) -> None:
-    if event.answer == "yes" and not call.start.traits.starts_replies:
+    # A turn that failed as it was committed has had its notice, before its words were judged.
+    has_failed = call.state(Debt).failed_at == event.t
+    if event.answer == "yes" and not (call.start.traits.starts_replies or has_failed):
         _owe(call, event)
 
 

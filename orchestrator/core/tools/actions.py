@@ -219,6 +219,10 @@ class Actions(Machine):
         if self.proposal is not None:
             self._move(self.proposal, "cancel", reason)
 
+    def cut_read_back(self) -> None:
+        if (read_back := self.being_read) is not None:
+            self.state.turns.cut(read_back, "barge_in")
+
     def advance(self) -> None:
         if self.proposal is not None:
             self._follow(self.proposal)
@@ -246,13 +250,13 @@ class Actions(Machine):
 
     def _yield_to_objection(self, question: Question) -> None:
         """Words over the read-back have only paused it. It goes on if they may be a yes."""
-        state, read_back, answer = self.state, question.being_read, question.answer
+        state, answer = self.state, question.answer
         if question.judging or state.floor.taken:
             return
         nearly_over = state.playback.time_left <= SHORT_WORDS_MS * MS
         goes_on = answer in (None, "yes") or (answer == "unclear" and nearly_over)
-        if read_back is not None and not goes_on and state.policy.barge_in:
-            state.turns.cut(read_back, "barge_in")
+        if question.being_read and not goes_on and state.policy.barge_in:
+            self.cut_read_back()
             state.turns.end_finished()
 
     def _ask_to_go_ahead(self, action: Action) -> None:

@@ -60,7 +60,7 @@ class ToolCalls(Machine):
 
     @property
     def awaited_by_user(self) -> bool:
-        if self.outcome_owed and self.state.connection.phase != "lost":
+        if self.outcome_owed:
             return True
         return any(call.turn.for_user and not call.quiet for call in self.open.values())
 
@@ -177,7 +177,7 @@ class ToolCalls(Machine):
         # A yes after other speech would not count.
         if state.now < state.actions.answer_due or state.actions.is_being_answered:
             return
-        if state.connection.phase != "lost" and state.call.phase == "open":
+        if state.call.phase == "open":  # With no provider left it fails, and the user is told.
             state.turns.open("tool_outcome")
 
     def deadlines(self) -> Iterator[Deadline]:

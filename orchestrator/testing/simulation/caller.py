@@ -100,7 +100,11 @@ class Caller:
         lead_s = self._random.uniform(-0.5, 0.15)
         if speech := await self._near_the_end(lambda speech: speech.words > 6, lead_s):
             alone = speech.prompt and speech.prompt.interrupts and not self._truth.tool_runs
-            finishes = alone and not (speech.broken or speech.continued)
+            left_s = speech.ms / 1000 - self._truth.speaker.heard_s(
+                speech.mark, until=self._truth.now()
+            )
+            goes_on = speech.broken or speech.continued or (speech.tts_failed and left_s > 0.15)
+            finishes = alone and not goes_on
             await self._say(next(self._yeses), "answer" if finishes else "murmur")
 
     async def repeat_the_bot(self) -> None:

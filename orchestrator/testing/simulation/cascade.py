@@ -143,9 +143,9 @@ class CascadeCall(Kind):
             )
         if prompt:
             prompt.tries += 1
-        since, turn = self._turns.setdefault(
-            last.call or asked, (prompt.start if prompt else 0, [])
-        )
+        calls = (it.call for it in reversed(messages) if it.call and is_round)
+        call = last.call or next(calls, "")
+        since, turn = self._turns.setdefault(call or asked, (prompt.start if prompt else 0, []))
         self._turns[f"call-{speech.mark}"] = since, turn
         if last.call:
             speech.round = next((it.round + 1 for it in turn if f"call-{it.mark}" == last.call), 0)
@@ -159,7 +159,9 @@ class CascadeCall(Kind):
         """What an LLM had said when it broke off is a reply like any other, to be heard whole."""
         for mark, words in Counter(int(mark) for mark, _ in WORD.findall(said)).items():
             speech = self.truth.speeches[mark]
+            planned = len(speech.text)
             speech.words, speech.asks, speech.broken = words, False, False
+            speech.unsaid += planned - len(speech.text)
             speech.continued = True
 
     def _leads_to_a_call(self, speech: Speech) -> bool:

@@ -131,7 +131,7 @@ def _is_text(truth: Truth, speech: Speech) -> bool:
 def may_fail(truth: Truth, speech: Speech) -> bool:
     if any(it.voiceless and it.mark <= speech.mark for it in speech.turn):
         return True  # The turn's later rounds are lost too.
-    too_long = sum(len(it.text) for it in speech.turn) > truth.policy.max_reply_chars
+    too_long = sum(len(it.text) + it.unsaid for it in speech.turn) > truth.policy.max_reply_chars
     return (
         speech.broken or too_long or sum(it.ms for it in speech.turn) > truth.policy.max_queued_ms
     )

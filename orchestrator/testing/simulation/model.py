@@ -147,8 +147,9 @@ class Voice:
         for index, mark in enumerate(marks):
             await pause(truth, truth.random.uniform(0.01, 0.1 if index else SLOWEST_TTS_S))
             if index == fails_at:
-                if mark in truth.speeches:
-                    truth.speeches[mark].tts_failed = truth.speeches[mark].voiceless = True
+                if speech := truth.speeches.get(mark):
+                    speech.tts_failed = speech.voiceless = True
+                    speech.said_again += 0 if truth.timed_words and WORD.search(text) else index
                 try:
                     if truth.chance(0.25):
                         await asyncio.sleep(truth.policy.tts_ms / 1000 + 1)

@@ -192,7 +192,8 @@ def _prompted_in_noise(truth: Truth) -> Iterator[Problem]:
     reconnected = any(at > truth.rested for at in truth.outages)
     if answered or reconnected or (truth.starts_replies and len(noises) == 1):
         return
-    spoke = max([0, *(it.start for it in truth.prompts if it.spoken and it.start < truth.rested)])
+    said = (it for it in truth.prompts if it.spoken and it.is_meant and not (it.muted or it.lost))
+    spoke = max([0, *(it.start for it in said if it.start < truth.rested)])
     prompts = [at for at, it in truth.notices if it.notice == "idle"]
     if not policy.idle_prompts or any(spoke < at <= truth.rested for at in prompts):
         return

@@ -133,7 +133,11 @@ class Speech(Struct, eq=False):
     """Its service fails part of the way through."""
     continued: bool = False
     """Its LLM broke off after `words`, and another request went on from there."""
+    unsaid: int = 0
+    """The characters that it was to have after those. Some had come, and count as the turn's."""
     tts_failed: bool = False
+    said_again: int = 0
+    """Words of a sentence whose voice broke off with no timings to show where."""
     voiceless: bool = False
     """Its TTS failed, and no later request has finished the sentence."""
     reads_back: int = 0
@@ -164,7 +168,7 @@ class Speech(Struct, eq=False):
 
     @property
     def ms(self) -> int:
-        return self.words * WORD_MS
+        return (self.words + self.said_again) * WORD_MS
 
     @property
     def text(self) -> str:
@@ -332,7 +336,10 @@ class Truth:
             return
         began = utterance.start - self.random.uniform(0.05, 0.25)
         first = round(self.speaker.heard_s(speech.mark, until=began) * 1000 / WORD_MS)
-        words = speech.text.lower().replace(".", "").split()[first:][: self.random.randint(3, 4)]
+        words = speech.text.lower().replace(".", "").split()
+        if speech.synthesized and (speech.voiceless or (speech.broken and speech.written == inf)):
+            del words[round(self.speaker.heard_s(speech.mark) * 1000 / WORD_MS) :]  # Never made.
+        words = words[max(0, first - speech.said_again) :][: self.random.randint(3, 4)]
         if len(words) > 3 and self.chance(0.4):
             words[2] = "mumble"
         # Fewer words cannot be told from the caller's own, so the ASR is taken to miss them.

@@ -1,5 +1,7 @@
 """Faults that the simulated caller met, each cut down to its cause."""
 
+from msgspec.structs import replace
+
 from tests.core.harness import CASCADE, GEMINI, OPENAI, Call, audio
 from tests.core.scenes import asked, speaking
 from turn_events import (
@@ -8,7 +10,10 @@ from turn_events import (
     Claimed,
     Consent,
     Cue,
+    Disconnected,
+    GenerationComplete,
     GoAway,
+    HangUp,
     Interrupt,
     MicAudio,
     Played,
@@ -25,6 +30,7 @@ from turn_events import (
     ToolResult,
     ToolWithdrawn,
     TurnComplete,
+    UserControl,
     UserText,
 )
 
@@ -253,3 +259,100 @@ def test_a_sound_that_a_change_of_connection_cuts_gets_a_notice_after_long_noise
     for ms in range(3000, 9901, 100):
         call.given(ms, LOUD)
     call.at(10_000, GoAway(0), "notify (disconnected)", "reconnect (deadline)")
+
+
+def test_a_dip_does_not_part_a_backchannel_from_its_utterance_however_short_the_endpoint():
+    call = speaking(endpoint_ms=0)
+    call.given(100, SpeechStarted(), Played(1, 4800, cleared=True))
+    call.given(300, SpeechEnded(), UserText("Oh oh", verdict="backchannel"))
+    call.given(450, SpeechStarted(), Played(1, 4800, cleared=True))
+    joins = ("user_joined (same_utterance) finals=1", "user_joined (words)")
+    call.at(700, UserText("seven"), "turn_cut", *joins, "turn_ended")
+
+
+def test_the_wait_for_a_lost_final_uses_none_of_the_noise_budget():
+    call = Call(CASCADE, final_wait_ms=3500)
+    call.given(0, SpeechStarted(), UserText("A table", final=False))
+    call.given(500, SpeechEnded())
+    call.given(4100, SpeechChunk("Certainly.", 1), audio(1000, request=2))
+    call.at(4200, SpeechStarted(), "clear_speaker (user_speech)")
+
+
+def test_a_users_control_shows_that_they_are_still_there():
+    call = Call(CASCADE, idle_ms=1000, idle_prompts=1, idle_hang_up=True)
+    call.at(1000, Timer("idle"), "notify notice=idle")
+    call.given(1500, UserControl("report"))
+    call.at(2500, Timer("idle"), "notify notice=idle")
+
+
+def test_a_new_sound_does_not_end_the_wait_for_the_words_of_the_one_before():
+    call = Call(GEMINI, idle_ms=6000)
+    for ms in range(0, 6300, 300):
+        call.given(ms, LOUD)
+    call.at(6600, LOUD)
+    call.at(8000, Timer("idle"), "notify notice=idle")
+
+
+def test_the_turn_complete_of_a_cut_that_had_no_turn_is_not_the_next_turns():
+    call = Call(GEMINI)
+    call.given(0, ProviderInterrupted(), UserText("The weather?"))
+    call.at(10, TurnComplete(), "ignore (repeated)")
+
+
+def test_a_doubled_turn_complete_is_not_that_of_the_cue_behind_a_cut_turn():
+    call = asked(GEMINI)
+    call.given(100, audio(200), Interrupt(), Played(1, 0, cleared=True), Cue("Go on."))
+    call.given(200, TurnComplete())
+    call.at(240, TurnComplete(), "ignore (repeated)")
+
+
+def test_words_after_the_users_pause_begin_the_next_reply_though_there_is_sound_again():
+    call = asked(GEMINI, quiet_ms=2500)
+    call.given(100, audio(200), TurnComplete())
+    call.given(500, LOUD)
+    call.given(1450, LOUD)
+    opened = ("turn_settled (next_turn)", "turn_opened (provider_started)")
+    call.at(1460, TextChunk("Sunny."), *opened, "pass_text turn=2")
+
+
+def test_a_models_speech_about_a_result_waits_a_moment_for_what_the_tool_said():
+    call = asked(replace(GEMINI, voices=1))
+    call.given(100, ToolCall("call-1", "look", "{}"), Say(("Looking.",), aside=True))
+    call.given(110, ToolResult("call-1", "1"))
+    call.at(200, audio(200), "queue_audio turn=1")
+    call.at(600, Timer("no_audio"), "start_playback turn=1")
+
+
+def test_the_transcript_that_trails_a_read_back_is_no_answer_to_it():
+    call = Call(GEMINI)
+    call.given(0, LOUD)
+    call.given(600, ToolCall("call-1", "book", "{}"), TextChunk("Book it?"), audio(1000))
+    call.given(700, GenerationComplete())
+    call.at(800, UserText("A table, please."), "user_joined turn=1")
+
+
+def test_a_hang_up_does_not_let_a_read_back_go_on_that_words_had_paused():
+    call = asked(OPENAI)
+    call.given(0, ReplyStarted(1), ToolCall("call-1", "book", "{}", 1), TurnComplete(1))
+    call.given(0, ReplyStarted(2), TextChunk("Book it?", 2), audio(2000, 2), TurnComplete(2))
+    call.given(100, SpeechStarted(), Played(1, 4800, cleared=True))
+    call.given(300, UserText("But", final=False))
+    call.at(
+        400,
+        HangUp(),
+        "turn_cut (barge_in)",
+        "action_changed",
+        "truncate",
+        "truncate",
+        "turn_ended",
+        "close_call",
+    )
+
+
+def test_the_user_is_told_when_no_provider_is_left_to_report_an_outcome():
+    call = Call(OPENAI)
+    call.given(0, UserText("The weather?", typed=True, end_of_turn=True), ReplyStarted(1))
+    call.given(0, ToolCall("call-1", "look", "{}", 1), TurnComplete(1))
+    call.given(100, Disconnected("connection", "", False))
+    told = ("turn_opened (tool_outcome)", "notify (disconnected)", "turn_settled", "turn_ended")
+    call.at(200, ToolResult("call-1", "1"), "answer_tool", *told)

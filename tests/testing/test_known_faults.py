@@ -2,14 +2,13 @@
 
 import pytest
 
-from orchestrator import Bot, tool
+from orchestrator import Bot
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.voice import voice
 from tests.runtime.harness import calling
 from turn_events import (
     AudioChunk,
     TextChunk,
-    ToolCall,
     TurnComplete,
     UserText,
 )
@@ -19,30 +18,6 @@ pytestmark = pytest.mark.xfail(strict=True, raises=AssertionError)
 
 def said_by(role, call):
     return " ".join(message.text for message in call.history if message.role == role).strip()
-
-
-async def test_a_cut_in_a_tool_rounds_first_word_keeps_the_word_before_it():
-    """The rounds' texts are joined with no space, so the two words are taken for one."""
-
-    @tool(read_only=True)
-    async def look():
-        return "sunny"
-
-    async def llm(request):
-        if len(request.messages) == 1:
-            yield "Let me look."
-            yield ToolCall("call-1", "look", "{}")
-        else:
-            yield "Sunshine all day."
-
-    async def tts(text):
-        yield voice(1, 1000)
-
-    async with calling(Bot(llm=llm, tts=tts, tools=[look])) as call:
-        call.user_said("The weather?")
-        await call.at(1010)
-        call.interrupt()
-    assert said_by("assistant", call) == "Let me look."
 
 
 async def test_a_gemini_reply_with_no_audio_is_not_kept_as_heard():

@@ -43,7 +43,8 @@ class Debt(Struct):
     """When anything last happened that could lead to an answer."""
     floor_until: int = 0
     """The user may have said something, and its words are still waited for."""
-    failed_at: int = -1
+    turn_failed: bool = False
+    """A failure has been told since the user's last turn."""
     text_only: bool = False
     admissions: dict[int, str] = {}
     on_screen: bool = False
@@ -76,7 +77,7 @@ def _notified(call: Call, event: d.Notify) -> None:
     line_is_not_silent(call, event)
     if event.failure is not None:
         debt.owed = debt.unsent = None
-        debt.failed_at = event.t
+        debt.turn_failed = True
         failed = [it for it in debt.running.values() if it.turn == event.turn and not it.action]
         for run in failed:
             del debt.running[run.call]
@@ -126,7 +127,8 @@ def _owe(call: Call, event: Event) -> None:
         debt.running[event.call] = event
     else:
         debt.owed = event
-    debt.on_screen &= not isinstance(event, d.UserCommitted)
+    if isinstance(event, d.UserCommitted):
+        debt.on_screen = debt.turn_failed = False
 
 
 @rules.on(i.SpeechStarted, i.SpeechEnded, i.UserText, i.TurnEstimate, d.FinalizeSpeech)
@@ -166,7 +168,7 @@ def _only_acknowledges(call: Call, event: Event) -> bool:
 @rules.on(i.Consent)
 def _user_agreed(call: Call, event: i.Consent) -> None:
     # A turn that failed as it was committed has had its notice, before its words were judged.
-    has_failed = call.state(Debt).failed_at == event.t
+    has_failed = call.state(Debt).turn_failed
     if event.answer == "yes" and not (call.start.traits.starts_replies or has_failed):
         _owe(call, event)
 

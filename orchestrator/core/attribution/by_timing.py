@@ -311,8 +311,8 @@ class ByTiming(ByRequest):
             super().on_turn_complete(signal)
             return
         state, turn = self.state, self._subject_of(0)
+        stray, self.stray_cut = self.stray_cut or self._is_doubled(), False
         self.complete_at = state.now
-        stray, self.stray_cut = self.stray_cut, False
         if turn is None or stray or turn.timing.skips_complete:
             if turn is not None and not stray:
                 turn.timing.skips_complete = False
@@ -329,6 +329,14 @@ class ByTiming(ByRequest):
             has_spoken = timing.round.last_audio is not None or timing.cut_by_provider
             if len(self.stream) > 1 and has_spoken:
                 self.release("next_turn")
+
+    def _is_doubled(self) -> bool:
+        #   a a [cue] TC TC b b     the first has passed the stream on, and the second repeats it
+        if not self.stream or self.state.now > self.complete_at + self._guard:
+            return False
+        turn = self.stream[0]
+        is_cut = turn.timing.cut_by_provider or turn.timing.skips_complete
+        return turn.timing.follows_cut and not (has_output(turn) or is_cut)
 
     def on_interrupted(self, signal: inputs.ProviderInterrupted) -> None:
         """The provider cut a reply. That ends no delivery: its turnComplete is still to come."""

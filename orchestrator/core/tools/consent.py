@@ -109,7 +109,9 @@ class Question(Struct):
             if not was_heard_whole(state, read_back):
                 return False
             self._on_heard(read_back)
-        if self.phase == "reading" and not self.being_read:
+        # The transcript of what they asked for may trail the read-back that it led to.
+        trails = read_back is not None and read_back.answers >= self.user_turn
+        if trails or (self.phase == "reading" and not self.being_read):
             self._skip_earlier_words()
         if self.phase == "checking" or self.judging:
             return True

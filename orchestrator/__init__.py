@@ -6,6 +6,7 @@ from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.files import load_language
 from orchestrator.runtime.ports import Microphone, Pause, Request, Speaker, Tagged
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker, StreamSpeaker
@@ -43,6 +44,7 @@ __all__ = [
     "TurnHandle",
     "TurnRecord",
     "WavSpeaker",
+    "load_language",
     "open_log",
     "open_session",
     "tool",

@@ -17,10 +17,11 @@ from orchestrator.errors import ConfigError, blaming
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.providers.network.settings import Settings
-from orchestrator.runtime.bot import Bot, DefaultRate
-from orchestrator.runtime.files import read_text
+from orchestrator.runtime.bot import Bot, DefaultLanguage, DefaultRate
+from orchestrator.runtime.files import load_language, read_text
 from orchestrator.runtime.vad.silero import Silero
-from orchestrator.text.verdicts import BACKCHANNELS, Listener
+from orchestrator.text.language import base_code, language_of
+from orchestrator.text.verdicts import Listener
 from turn_events.base import Notice
 
 MAX_BOT_CHARS = 2_000_000
@@ -68,10 +69,10 @@ class _PluginTable(Struct):
 
 class _BotFile(Struct, forbid_unknown_fields=True):
     instructions: str = ""
-    language: str | None = None
+    language: str = DefaultLanguage.ENGLISH
     sample_rate: int = DefaultRate.VOICE
     mic_rate: int = DefaultRate.MICROPHONE
-    backchannels: frozenset[str] = BACKCHANNELS
+    backchannels: frozenset[str] | None = None
     endings: bool = True
     messages: dict[Notice, str] = {}
     policy: Policy = field(default_factory=Policy)
@@ -93,31 +94,35 @@ def load_bot(name: str) -> Bot:
         return _import_bot(name)
     text = read_text(Path(name), MAX_BOT_CHARS)
     try:
-        return _build(msgspec.convert(tomllib.loads(text), _BotFile))
+        return _build(msgspec.convert(tomllib.loads(text), _BotFile), Path(name).parent)
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise ConfigError(f"{name}: {error}".replace("`$.", "`")) from None
 
 
-def _build(file: _BotFile) -> Bot:
+def _build(file: _BotFile, folder: Path) -> Bot:
     if file.realtime is None and file.llm is None:
         raise ConfigError("a bot needs a [realtime] or an [llm] table")
     tables = {role: getattr(file, role) for role in _PROVIDERS}
     shared: dict[str, Any] = {"sample_rate": file.sample_rate}
-    if file.language is not None:
-        shared["language"] = file.language.strip().lower()
+    is_file = file.language.lower().endswith(".toml")
+    language = load_language(folder / file.language) if is_file else file.language
+    if not isinstance(language, DefaultLanguage):
+        # A plugin takes its language when it is made. The bot tells its other services.
+        shared["plugin_language"] = base_code(language_of(language).code)
     with blaming("[vad]", msgspec.ValidationError):
         vad = file.vad if isinstance(file.vad, bool) else _made(Silero, file.vad, {})
     with blaming("[[mcp]]", msgspec.ValidationError):
         tools = [_made(providers.MCPTools, table, {}) for table in file.mcp]
     return Bot(
         instructions=file.instructions,
+        language=language,
+        sample_rate=file.sample_rate,
         mic_rate=file.mic_rate,
         vad=vad,
         tools=tools,
         listener=Listener(file.backchannels, endings=file.endings),
         messages=file.messages,
         policy=file.policy,
-        **shared,
         **{role: _service(role, it, shared) for role, it in tables.items() if it is not None},
     )
 
@@ -143,7 +148,7 @@ def _made(provider: type, settings: dict[str, Any], shared: dict[str, Any]) -> A
     signature = inspect.signature(provider)
     if "plugin" in signature.parameters:
         msgspec.convert(settings, _PluginTable)
-        return provider(**{"language": shared.get("language")} | settings)
+        return provider(**{"language": shared.get("plugin_language")} | settings)
     fields: list[Any] = []
     for it in signature.parameters.values():
         if it.kind is it.VAR_KEYWORD:

@@ -20,7 +20,7 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.microphone import is_loud
-from orchestrator.runtime.probes import FRAME_MS, PAUSE_MS, PHRASES, PROMPT
+from orchestrator.runtime.probes import FRAME_MS, PAUSE_MS, PROMPT
 from orchestrator.runtime.resampling import roughly_resampled
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker
@@ -346,7 +346,7 @@ class _TtsExam(_Request):
         self._tape = _Tape(self.bot.sample_rate)
         try:
             async with self.call(self._tape, tts=self.service) as session:
-                session.append(i.Say((PHRASES[self.bot.spoken_language],)))
+                session.append(i.Say((self.bot.spoken_language.probe,)))
         finally:
             self.speech.offer(self._tape.pcm if self.check.status == "ok" else b"")
 

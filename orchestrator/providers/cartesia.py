@@ -5,6 +5,7 @@ from bisect import insort
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from math import inf
 from typing import Self, Unpack
@@ -23,8 +24,9 @@ from orchestrator.providers.timed_words import TimedWords
 from orchestrator.runtime.bot import DefaultRate
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import storable
-from orchestrator.runtime.ports import Socket
+from orchestrator.runtime.ports import Socket, Tts
 from orchestrator.runtime.tasks import Supervisor
+from orchestrator.text.language import base_code
 from turn_events.base import Failure
 from turn_events.inputs import WordTiming
 
@@ -228,7 +230,7 @@ class Cartesia(WebSocketService, Shared):
         model: str = "sonic-3.5",
         *,
         voice: str,
-        language: str = "en",
+        language: str | None = None,
         sample_rate: int = DefaultRate.VOICE,
         max_contexts: int | None = None,
         **settings: Unpack[Settings],
@@ -245,13 +247,14 @@ class Cartesia(WebSocketService, Shared):
         fields = {
             "model_id": self.model,
             "voice": {"mode": "id", "id": voice.strip()},
-            "language": language,
+            "language": "en" if language is None else language,
             "continue": False,
             "max_buffer_delay_ms": 0,
             "add_timestamps": True,
             "use_normalized_timestamps": False,
         }
         self._fields = merged(fields, self._options, drop_none=True)
+        self._has_language = language is not None or "language" in self._options
         self._connection: Connection | None = None
         self._tasks = Supervisor()
 
@@ -260,7 +263,13 @@ class Cartesia(WebSocketService, Shared):
         self._connected()
         return await super().__aenter__()
 
-    async def __call__(self, text: str, sample_rate: int = 0) -> AsyncGenerator[bytes | WordTiming]:
+    def in_language(self, code: str) -> Tts:
+        """This voice for a bot's language, unless it has its own. The connection is the same."""
+        return self if self._has_language else partial(self, language=base_code(code))
+
+    async def __call__(
+        self, text: str, sample_rate: int = 0, language: str = ""
+    ) -> AsyncGenerator[bytes | WordTiming]:
         """Speak `text` as mono PCM16, with the time at which each word ends.
 
         Raises `ServiceError` if Cartesia reports an error or the connection fails. Closing or
@@ -269,6 +278,8 @@ class Cartesia(WebSocketService, Shared):
         rate = int(sample_rate or self.sample_rate)
         audio = {"container": "raw", "encoding": "pcm_s16le", "sample_rate": rate}
         request = {**self._fields, "output_format": audio, "transcript": storable(text)}
+        if language:
+            request["language"] = language
         words = TimedWords(text)
         async with self, aclosing(self._connected().answers(request)) as messages:
             async for message in messages:

@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from functools import cached_property, partial
-from typing import Any, Literal, Self
+from typing import Any, Self, TypeVar, get_args
 from weakref import WeakKeyDictionary
 
 import msgspec
 
 from orchestrator.core.policy import Policy, read_policy
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.runtime.health import Health
 from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts, TurnDetector, Vad
 from orchestrator.runtime.probes import health_of
@@ -22,12 +22,15 @@ from orchestrator.runtime.tools import Tool, ToolSource
 from orchestrator.runtime.turn_detection import SharedDetector
 from orchestrator.runtime.vad.silero import default_vad
 from orchestrator.text.consent import ConsentJudge
-from orchestrator.text.messages import MESSAGES
+from orchestrator.text.language import BUILT_IN, Language, language_of
+from orchestrator.text.read_back import wording
 from orchestrator.text.verdicts import Listener
 from orchestrator.version import VERSION
 from turn_events.base import FORMAT, Notice
 from turn_events.codec import encode
 from turn_events.inputs import SessionStarted, ToolDeclaration, Traits
+
+S = TypeVar("S")
 
 CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
 RATES = range(8000, 192_001)
@@ -49,6 +52,14 @@ class DefaultRate(IntEnum):
     MICROPHONE = 16_000
 
     __repr__ = int.__repr__
+
+
+class DefaultLanguage(StrEnum):
+    """A language that nobody chose, so a service that can detect one still does."""
+
+    ENGLISH = "en"
+
+    __repr__ = str.__repr__
 
 
 @dataclass
@@ -90,7 +101,7 @@ class Bot:
     policy: Policy = field(default_factory=Policy)
     sample_rate: int = DefaultRate.VOICE
     mic_rate: int = DefaultRate.MICROPHONE
-    language: str = "en"
+    language: str | Language = DefaultLanguage.ENGLISH
     messages: Mapping[Notice, str] = field(default_factory=dict)
     listener: Listener = _LISTENER
     consent: ConsentJudge = _CONSENT
@@ -132,12 +143,30 @@ class Bot:
             raise ConfigError(
                 "`moderate` needs an `llm`: a model's own speech has no chunks to veto"
             )
-        if self.language not in MESSAGES:
-            raise ConfigError(f"language must be one of {', '.join(MESSAGES)}; see `messages`")
+        self._take_up_language()
         try:
             read_policy(msgspec.structs.asdict(self.policy))
         except ValueError as error:
             raise ConfigError(str(error)) from None
+
+    def _take_up_language(self) -> None:
+        """Refuse a bot that would have to speak another language, or whose services lack it."""
+        language = self.spoken_language
+        known = {**language.messages, **self.messages}
+        if missing := [it for it in get_args(Notice) if it not in known]:
+            raise ConfigError(
+                f"language {language.code} has no message for {', '.join(missing)}. English is not "
+                'spoken in their place: give them in `messages` ("" says nothing) or in a language '
+                f"file. The built-in languages are {', '.join(BUILT_IN)}"
+            )
+        for tool in self.tools_by_name.values():
+            if tool.needs_wording:
+                with blaming(f"tool {tool.name}"):
+                    wording(language)
+        for service in self.services:
+            self.in_language(service)
+        object.__setattr__(self, "listener", self.listener.in_language(language))
+        object.__setattr__(self, "consent", self.consent.in_language(language))
 
     @cached_property
     def _own_tools(self) -> list[Tool]:
@@ -154,9 +183,17 @@ class Bot:
         listed = [tool for source in self.tool_sources for tool in source.tools or ()]
         return _by_name([*self._own_tools, *listed])
 
-    @property
-    def spoken_language(self) -> Literal["en", "ja"]:
-        return "ja" if self.language == "ja" else "en"
+    @cached_property
+    def spoken_language(self) -> Language:
+        return language_of(self.language)
+
+    def in_language(self, service: S) -> S:
+        """What to call in place of a service, if it has an `in_language` and one was chosen."""
+        adapt = getattr(service, "in_language", None)
+        if adapt is None or isinstance(self.language, DefaultLanguage):
+            return service
+        adapted: S = adapt(self.spoken_language.code)
+        return adapted
 
     @cached_property
     def asrs(self) -> list[Asr]:
@@ -189,11 +226,11 @@ class Bot:
         return SharedDetector(self.turn_detector) if self.turn_detector else None
 
     def voice(self, number: int) -> Tts:
-        """One of `voices`, speaking at the bot's rate."""
+        """One of `voices`, speaking the bot's language at the bot's rate."""
         tts: Any = self.voices[number]
         if getattr(tts, "sample_rate", self.sample_rate) != self.sample_rate:
-            return partial(tts, sample_rate=int(self.sample_rate))
-        return self.voices[number]
+            return partial(self.in_language(tts), sample_rate=int(self.sample_rate))
+        return self.in_language(self.voices[number])
 
     def at_rate(self, rate: int) -> Self:
         """This bot, speaking and listening at `rate` if its services can and none was chosen."""
@@ -253,7 +290,7 @@ class Bot:
 
     def message(self, notice: Notice) -> str:
         """The fixed message for a notice. An empty one is not spoken."""
-        return self.messages.get(notice, MESSAGES[self.spoken_language][notice]).strip()
+        return {**self.spoken_language.messages, **self.messages}[notice].strip()
 
     def call_config(self) -> CallConfig:
         """What a new call begins with."""

@@ -98,7 +98,11 @@ class Call:
         self._realtime = None
         if bot.realtime:
             self._realtime = RealtimeConnection(
-                bot.realtime, self._setup, bot.policy.reconnects, self.submit, self._supervisor
+                bot.in_language(bot.realtime),
+                self._setup,
+                bot.policy.reconnects,
+                self.submit,
+                self._supervisor,
             )
         reports = SpeechReports(self.submit)
         from_asr = reports.from_asr if bot.voice_detector else self.submit

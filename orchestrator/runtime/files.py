@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
+from orchestrator.text.language import Language, check_answers, parse_language
 
 MAX_LINE_CHARS = 32_000_000
+MAX_LANGUAGE_CHARS = 1_000_000
 
 
 @contextmanager
@@ -38,6 +41,14 @@ def read_text(path: Path, max_chars: int) -> str:
     if len(text) > max_chars:
         raise ConfigError(f"{path}: the file may have at most {max_chars} characters")
     return text
+
+
+def load_language(path: str | PathLike[str]) -> Language:
+    """A language from its TOML file. A `ConfigError` names the file and the key."""
+    language = parse_language(read_text(Path(path), MAX_LANGUAGE_CHARS), str(path))
+    with blaming(path):
+        check_answers(language)
+    return language
 
 
 def json_lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -19,6 +19,7 @@ from orchestrator.runtime.ports import Asr, Heard, Llm, Request, Tagged, Tts
 from orchestrator.runtime.resampling import roughly_resampled
 from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.boundaries import is_speakable
+from orchestrator.text.messages import ByCode
 from turn_events.inputs import UserText, WordTiming
 from turn_events.shield import shielded
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 PROMPT = "This is a connection test. Use no tools and take no action. Say only: ready."
-PHRASES = {"en": "Good morning, can you hear me?", "ja": "おはようございます、聞こえますか。"}
+PHRASES = ByCode(lambda language: language.probe)
 SESSION = "probe"
 FRAME_MS = 20
 PAUSE_MS = 1000
@@ -36,7 +37,7 @@ PAUSE_MS = 1000
 
 def health_of(bot: "Bot") -> dict[str, list[Health]]:
     """New records of a bot's services. An LLM is probed only if it says that it just answers."""
-    policy, phrase = bot.policy, PHRASES[bot.spoken_language]
+    policy, phrase = bot.policy, bot.spoken_language.probe
     asks = [
         partial(probe_llm, llm, policy.chat_ms)
         if getattr(llm, "acts_alone", None) is False
@@ -55,7 +56,7 @@ def health_of(bot: "Bot") -> dict[str, list[Health]]:
                 (it for it, voice in zip(speaks, voices, strict=True) if voice.available), speaks[0]
             )
             speech[:] = roughly_resampled(await speak(), spoken_rate, mic_rate)
-        await probe_asr(asr, bytes(speech), mic_rate)
+        await probe_asr(bot.in_language(asr), bytes(speech), mic_rate)
 
     hears = [partial(listens, asr) if speaks else None for asr in bot.asrs]
     return {"ASR": _records("ASR", hears), "LLM": _records("LLM", asks), "TTS": voices}

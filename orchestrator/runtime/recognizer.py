@@ -115,7 +115,7 @@ class Recognizer:
         stream = AsrStream(self._bot.mic_rate, backlog.ms(backlog.start), report, self._changed)
         for frame in backlog.since(0):
             stream.feed(frame)
-        task = self._supervisor.spawn(stream.run(self._bot.asrs[number]))
+        task = self._supervisor.spawn(stream.run(self._bot.in_language(self._bot.asrs[number])))
         return _Run(number, stream, task, self._now(), backlog.first_sound_ms())
 
     def _listen(self, number: int) -> None:

@@ -21,7 +21,7 @@ from orchestrator.runtime.ports import Command, ToolAnswer
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tools import UnknownOutcome
 from orchestrator.text.consent import UnclearJudge
-from orchestrator.text.messages import DONE_BEFORE, SAY_EXACTLY
+from orchestrator.text.messages import SAY_EXACTLY
 from orchestrator.text.read_back import was_read_back
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -72,7 +72,9 @@ class ToolRunner:
         binding = self._bind(call.name, arguments.canonical)
         self._checked[binding] = arguments
         if any(_took_effect(action, binding) for action in self._ledger.tools.actions.values()):
-            read_back = DONE_BEFORE[self._bot.spoken_language] + read_back
+            if (words := self._bot.spoken_language.read_back) is None:
+                return replace(call, problem="This may already be done, and cannot be repeated.")
+            read_back = words.done_before + read_back
         return replace(call, binding=binding, read_back=read_back)
 
     def _id_is_in_use(self, call: i.ToolCall) -> bool:
@@ -182,7 +184,7 @@ class ToolRunner:
 
     def _check_read_back(self, decision: d.CheckReadBack) -> None:
         said = self._ledger.turns[decision.turn].heard_text
-        spoken = was_read_back(self._question(decision), said)
+        spoken = was_read_back(self._question(decision), said, self._bot.spoken_language)
         self._append(i.ReadBackChecked(decision.action, spoken))
 
     def _judge(self, decision: d.JudgeAnswer) -> None:

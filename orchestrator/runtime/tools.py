@@ -28,6 +28,7 @@ from orchestrator.runtime.parameters import (
 )
 from orchestrator.runtime.parameters.models import Models, dumped, uses_pydantic
 from orchestrator.runtime.parameters.signature import Signature
+from orchestrator.text.language import Language, language_of
 from orchestrator.text.read_back import plain_read_back, spoken_value
 from turn_events.inputs import ToolDeclaration
 from turn_events.threads import DaemonThread
@@ -127,10 +128,16 @@ class Tool:
         except RecursionError:
             raise BadArguments(TOO_DEEP) from None
 
-    def describe(self, arguments: Arguments, language: str) -> str:
+    @property
+    def needs_wording(self) -> bool:
+        """Whether it is read back in the language's own words."""
+        return self._read_back is None and not self.declaration.read_only
+
+    def describe(self, arguments: Arguments, language: str | Language) -> str:
         """The question to read back. What the user's own function raises is passed on."""
+        language = language_of(language)
         if callable(self._read_back):
-            extra = {"language": language} if self._tells_language else {}
+            extra = {"language": language.code} if self._tells_language else {}
             question = self._read_back(**dict.fromkeys(self._names) | arguments.values | extra)
             if not isinstance(question, str) or not question.strip():
                 raise ConfigError(f"tool {self.name}: read_back returned no text")

@@ -7,16 +7,16 @@ contrast, conditions and new values need no list, since they are none of those.
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from copy import copy
+from functools import lru_cache
+from typing import Self
 
-from orchestrator.text import consent_words as listed
-from orchestrator.text.consent_words import NO, POLITE, YES
-from orchestrator.text.proposal import Proposal
-from orchestrator.text.questions import only_asks
-from orchestrator.text.script import fold_each
+from orchestrator.text.language import Language, language_of
+from orchestrator.text.proposal import ActionWords, Order, Proposal
+from orchestrator.text.questions import Questions
+from orchestrator.text.script import fold_each, given_phrases
 from orchestrator.text.wording import Lexicon, Wording
 from turn_events.base import Answer
-
-__all__ = ["NO", "POLITE", "YES", "ConsentJudge", "UnclearJudge"]
 
 UnclearJudge = Callable[[str, str], Awaitable[bool | None]]
 """Given the read-back and the answer, whether the user agreed. None if it cannot tell either."""
@@ -25,52 +25,88 @@ UnclearJudge = Callable[[str, str], Awaitable[bool | None]]
 # a restatement and T its ending, and A a yes that only approves. X has no place in a yes, and
 # nor has any word that is not listed.
 _GRAMMAR = {
-    "L": listed.LEADS,
-    "S": listed.SHORT_ANSWERS,
-    "E": listed.EITHER_WAY,
-    "F": listed.FILLERS,
-    "M": listed.MURMURS,
-    "D": listed.DOUBTS,
-    "X": listed.INVERSIONS | listed.LOOK_ALIKES,
+    "L": "leads",
+    "S": "short_answers",
+    "E": "either_way",
+    "F": "fillers",
+    "M": "murmurs",
+    "D": "doubts",
+    "X": "look_alikes",
 }
 _AGREES = re.compile(r"[LSR]*+Y(?:[LS]*+[YRE]|S)*+")
 _REFUSES = re.compile(r"[LS]*+N(?:[LS]*+[NE])*+")
 _KEEPS = re.compile(r"[^YN]*?[AR]|.*R.*A")
-_ENDINGS = Lexicon({"T": listed.ENDINGS})
 _LOOK_AHEAD = 40
 
 
 class ConsentJudge:
     """Holds no state of a call, so one can serve every session."""
 
+    _language: str | Language = "en"
+
     def __init__(
         self,
-        yes: Iterable[str] = YES,
-        no: Iterable[str] = NO,
-        polite: Iterable[str] = POLITE,
+        yes: Iterable[str] | None = None,
+        no: Iterable[str] | None = None,
+        polite: Iterable[str] | None = None,
         *,
         unclear: UnclearJudge | None = None,
     ) -> None:
-        """`polite` phrases may go with either answer, and are no answer alone.
+        """A list that is given replaces the language's. `polite` phrases may go with either answer.
 
-        `unclear` is asked about an answer that is neither agreement, refusal nor correction.
+        `unclear` is asked about an answer that is neither agreement, refusal nor correction. With
+        no words for yes, it is asked about every answer but a no.
         """
         self.unclear = unclear
-        agreeing = fold_each(yes)
-        approving = set(agreeing).intersection(fold_each(listed.APPROVALS))
-        lists = {"Y": agreeing, "A": approving, "N": fold_each(no), "P": fold_each(polite)}
-        self._lexicon = Lexicon({**_GRAMMAR, **lists})
+        self._lists = given_phrases(yes), given_phrases(no), given_phrases(polite)
+
+    def in_language(self, language: str | Language) -> Self:
+        """This judge for answers in a language. A `Bot` does this with its own."""
+        if language_of(language) is language_of(self._language):
+            return self
+        judge = copy(self)
+        judge._language = language
+        return judge
 
     def judge(self, text: str, read_back: str = "") -> Answer:
         """`other` is a correction or another topic. `unclear` is neither, so worth asking again."""
-        answer, proposal = Wording(text), Proposal(read_back)
+        grammar = _grammar(language_of(self._language), *self._lists)
+        answer = grammar.judge(text, read_back)
+        return "unclear" if answer == "other" and self.unclear and not grammar.has_yes else answer
+
+
+class _Grammar:
+    def __init__(self, language: Language, *given: frozenset[str] | None) -> None:
+        def listed(*keys: str) -> frozenset[str]:
+            return frozenset(it for key in keys for it in fold_each(language.listed(key)))
+
+        usual = listed("yes", "approvals"), listed("no"), listed("polite")
+        yes, no, polite = (it if own is None else own for it, own in zip(usual, given, strict=True))
+        kinds = {kind: language.listed(key) for kind, key in _GRAMMAR.items()}
+        kinds["F"] |= {"…"}
+        kinds["D"] |= {"?"}
+        kinds |= {"Y": yes, "A": yes & listed("approvals"), "N": no, "P": polite}
+        self.has_yes = bool(yes)
+        self._language, self._lexicon = language, Lexicon(kinds, language)
+        self._endings = Lexicon({"T": language.listed("after_value")}, language)
+        self._actions, self._questions = ActionWords(language), Questions(language)
+        # An application that narrows a list does not want orders to count as more of it.
+        self._orders: dict[Order, str] = {
+            "do": "Y" if yes and yes >= usual[0] else "X",
+            "dont": "N" if no >= usual[1] else "X",
+            "either_way": "E",
+            "doubt": "D",
+        }
+
+    def judge(self, text: str, read_back: str) -> Answer:
+        answer, proposal = Wording(text, self._language), Proposal(read_back, self._actions)
         shape: list[str] = []
         at = agreed_to = agreed_phrases = 0
         while at < len(answer.words):
             kind, size = self._phrase(answer, at, proposal, after_value=shape[-1:] == ["R"])
             if kind == "X":
                 agrees = _assess_shape("".join(shape[:agreed_phrases]), proposal) == "yes"
-                asks = agrees and only_asks(answer.clauses(agreed_to))
+                asks = agrees and self._questions.only_asks(answer.clauses(agreed_to))
                 return "yes_and_question" if asks else "other"
             if kind == "R" and "R" in shape:  # Each was read back, but perhaps not together.
                 return "other"
@@ -94,13 +130,15 @@ class ConsentJudge:
             kind, size = "", 0
         order, order_size = proposal.order(clause)
         if order and order_size >= size:
-            # Its stand-in is looked up, so that replaced lists decide whether orders count.
-            return self._lexicon.match(order)[0] or "X", order_size
-        if after_value and (ending := _ENDINGS.match(clause))[1] >= max(size, 1):
+            return self._orders[order], order_size
+        if after_value and (ending := self._endings.match(clause))[1] >= max(size, 1):
             return ending
         if kind not in ("Y", "A", "L", "S") and (restated := proposal.restated(clause)) > size:
             return "R", restated
         return kind or "X", size
+
+
+_grammar = lru_cache(64)(_Grammar)
 
 
 def _assess_shape(shape: str, proposal: Proposal) -> Answer:

@@ -1,8 +1,11 @@
-"""The words that say whether a speaker has finished, in English and Japanese."""
+"""Words that say whether a speaker has finished, by the part each has in English grammar."""
 
-from orchestrator.text.consent_words import phrases
+from orchestrator.text.language import expand
 
-# English
+
+def phrases(*lists: str) -> frozenset[str]:
+    return expand(", ".join(lists).split(", "))
+
 
 SUBJECTS = phrases("i, we, you, he, she, it, they, that, this, there")
 AUXILIARIES = phrases(
@@ -97,34 +100,3 @@ COMMON = phrases("dot, com, email, address, phone, code") | frozenset(
     for word in phrase.split()
     if word not in ("an", "in", "also", "was", "per", "via")  # As common in other languages.
 )
-
-# Japanese, as `fold` leaves it: katakana has become hiragana.
-
-JA_FILLERS = phrases(
-    "あの{|ー|う}, その{|ー}, え{ー|っ|ーっ|え}と{|ー|ですね}, えー, あー, {う|}んー, うーん",
-    "まあ, なんか, {実|じつ}は{|ですね}, ちょっと",
-)
-JA_NEVER_LAST = phrases(
-    "けど{|も}, けれど{|も}, {です|ます|した|ん}が, ので, のに, たら, れば, なら, ながら, を",
-    "そして, それで, それから, それと, でも, だから, あと, または, とか, って",
-)
-JA_PARTICLES = phrases("は, が, に, で, と, も, の, へ, や, て, し, から, まで, より")
-JA_WHOLE = phrases(
-    "{です|ます|でした|ました|ません|ない|たい|だ|った|いい}{|ね|よ|よね}, ましょう, でしょう"
-)
-JA_QUESTIONS = phrases("{です|ます|ません|でした|ました|でしょう|ましょう}か, かな, かしら, っけ")
-JA_CLOSINGS = phrases(
-    "ください, 下さい, {お願い|おねがい}{|いた|致}します, ありがとう{|ございます|ございました}",
-    "以上です, さようなら, 失礼します",
-)
-JA_HOLDS = phrases("{待って|まって|お待ち}{|ください|下さい}{|ね}, そうですね{ー|え}")
-JA_OPENERS = phrases(
-    "もしもし, こんにちは, こんばんは, おはようございます, すみません, すいません",
-    "お世話になって{い|おり}ます, {質問|相談|お願い}があります",
-)
-JA_YES = phrases("はい, ええ, うん, {|はい}{そうです|大丈夫です}")
-JA_NO = phrases("いいえ, いえ, いや, ううん, 違います")
-JA_OPEN_QUESTIONS = phrases(
-    "ご用件, どう{され|なさい|し}ました, いかが{され|なさい}ました, 詳しく, どのような, なぜ"
-)
-JA_QUESTION_WORDS = phrases("何, なに, いつ, どこ, どちら, どれ, どの, どなた, 誰, いくつ, いくら")

@@ -7,11 +7,13 @@ any fragment and another writes no marks at all.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from math import prod
 from typing import Literal
 
 from orchestrator.text import ending_words as listed
 from orchestrator.text.dictation import is_letter, progress
+from orchestrator.text.language import EndingWords, Language, expand, language_of
 from orchestrator.text.script import CLOSERS, PAUSES, STOPS, fold
 
 # How much more often each sign is seen at the end of a turn than at a pause within one.
@@ -49,6 +51,10 @@ LONG_TURN_WORDS = 10
 _READ_CHARS = 300
 _LONGEST_PHRASE = 5
 _LEAST_ENGLISH = 0.3
+_LISTED_SIGNS = (
+    *("preposition", "statement", "question", "closing"),
+    *("never_last", "filler", "hold", "opener"),
+)
 
 _WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
 _KANA = re.compile("[ぁ-ゖ]")
@@ -59,13 +65,13 @@ _MARKS = f"{STOPS}{PAUSES}-– "
 Asked = Literal["open", "fact", "yes_or_no", "nothing"]
 
 
-def chance_finished(turn: str, bot_said: str = "") -> float:
+def chance_finished(turn: str, bot_said: str = "", language: str | Language = "en") -> float:
     """`turn` is all that the user has said in it so far, and `bot_said` the bot's last words."""
-    odds = prod(ODDS[sign] for sign in signs(turn, bot_said))
+    odds = prod(ODDS[sign] for sign in signs(turn, bot_said, language))
     return round(min(max(odds / (1 + odds), 0.02), 0.95), 2)
 
 
-def signs(turn: str, bot_said: str = "") -> Iterator[str]:
+def signs(turn: str, bot_said: str = "", language: str | Language = "en") -> Iterator[str]:
     """The keys of `ODDS` that apply. In a language that is not known, only the last mark does."""
     turn = turn[-_READ_CHARS:].rstrip().rstrip(CLOSERS)
     if mark := _last_mark(turn):
@@ -74,10 +80,19 @@ def signs(turn: str, bot_said: str = "") -> Iterator[str]:
     words, question = _WORD.findall(text), _last_question(bot_said)
     if not words:
         return
-    if _KANA.search(text) or (_KANA.search(bot_said) and not re.search("[a-z]{2}", text)):
-        asked, size = _asked_in_japanese(question), len(text) // 3
-        ending = _japanese_ending(text, words, question, asked)
-    elif _is_english(words + _WORD.findall(bot_said)):
+    language = language_of(language)
+    understood = language.understood
+    is_japanese = _KANA.search(text) or (_KANA.search(bot_said) and not re.search("[a-z]{2}", text))
+    # Japanese is known by its script, and English by its words. Any other is taken on trust.
+    if "ja" in understood and is_japanese:
+        table = understood["ja"].endings
+    else:
+        table = None if understood.get("ja") is language else language.endings
+    if table:
+        endings = _listed_endings(table)
+        asked, size = endings.asked(question), len(text) // 3 if table.by_letter else len(words)
+        ending = endings.ending(words, asked) or progress(text, words, question) or "phrase"
+    elif "en" in understood and _is_english(words + _WORD.findall(bot_said)):
         asked, size = _asked_in_english(question), len(words)
         ending = _english_ending(text, words, question, asked)
     else:
@@ -244,40 +259,45 @@ def _question_start(words: list[str]) -> int | None:
     return None
 
 
-# Japanese
+# A language whose file lists its endings
 
 
-def _asked_in_japanese(question: str) -> Asked:
-    if any(it in question for it in listed.JA_OPEN_QUESTIONS):
-        return "open"
-    if any(it in question for it in listed.JA_QUESTION_WORDS):
-        return "fact"
-    asks = question.endswith("?") or question.rstrip(_MARKS).endswith(("か", "ですね"))
-    return "yes_or_no" if asks else "nothing"
+class _ListedEndings:
+    """The longest listed ending decides."""
+
+    def __init__(self, table: EndingWords) -> None:
+        self._space = "" if table.by_letter else " "
+        self._signs = {
+            ending: sign for sign in _LISTED_SIGNS for ending in self._phrases(getattr(table, sign))
+        }
+        self._longest = max(map(len, self._signs), default=0)
+        self._yes, self._no = self._phrases(table.yes), self._phrases(table.no)
+        self._open = self._phrases(table.open_questions)
+        self._facts = self._phrases(table.question_words)
+        self._asking = tuple(self._phrases(table.asking))
+
+    def _joined(self, words: list[str]) -> str:
+        """With a space at each end, if only whole words are to match."""
+        return self._space.join(["", *words, ""])
+
+    def _phrases(self, templates: tuple[str, ...]) -> set[str]:
+        found = (_WORD.findall(_folded(it)) for it in expand(templates))
+        return {self._joined(words) for words in found if words}
+
+    def asked(self, question: str) -> Asked:
+        said = self._joined(_WORD.findall(question)) if self._space else question.rstrip(_MARKS)
+        if any(it in said for it in self._open):
+            return "open"
+        if any(it in said for it in self._facts):
+            return "fact"
+        return "yes_or_no" if question.endswith("?") or said.endswith(self._asking) else "nothing"
+
+    def ending(self, words: list[str], asked: Asked) -> str | None:
+        said = self._joined(words)
+        if said in self._yes or said in self._no:
+            return "nod" if asked != "yes_or_no" else "yes" if said in self._yes else "no"
+        tails = (said[-size:] for size in range(self._longest, 0, -1))
+        return next((self._signs[it] for it in tails if it in self._signs), None)
 
 
-_JAPANESE_ENDINGS = {
-    ending: sign
-    for sign, endings in {
-        "preposition": listed.JA_PARTICLES,
-        "statement": listed.JA_WHOLE,
-        "question": listed.JA_QUESTIONS,
-        "closing": listed.JA_CLOSINGS,
-        "never_last": listed.JA_NEVER_LAST,
-        "filler": listed.JA_FILLERS,
-        "hold": listed.JA_HOLDS,
-        "opener": listed.JA_OPENERS,
-    }.items()
-    for ending in endings
-}
-_LONGEST_JAPANESE = max(map(len, _JAPANESE_ENDINGS))
-
-
-def _japanese_ending(text: str, words: list[str], question: str, asked: Asked) -> str:
-    """The verb comes last, so the longest listed ending says nearly all."""
-    letters = "".join(words)
-    if letters in listed.JA_YES | listed.JA_NO:
-        return "nod" if asked != "yes_or_no" else "yes" if letters in listed.JA_YES else "no"
-    tails = (letters[-size:] for size in range(_LONGEST_JAPANESE, 0, -1))
-    ending = next((_JAPANESE_ENDINGS[it] for it in tails if it in _JAPANESE_ENDINGS), None)
-    return ending or progress(text, words, question) or "phrase"
+_listed_endings = lru_cache(64)(_ListedEndings)

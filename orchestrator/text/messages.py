@@ -1,39 +1,24 @@
-"""What the bot says when it cannot give an answer. No model writes these."""
+"""What a model is told to say or do. What the bot itself says is in each language's file."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import TypeVar
 
-from turn_events.base import Notice
+from orchestrator.text.language import Language, language_of
 
-MESSAGES: dict[Literal["en", "ja"], dict[Notice, str]] = {
-    "en": {
-        "waiting": "One moment, please.",
-        "idle": "Are you still there?",
-        "timeout": "Sorry, that took too long. Please ask me again.",
-        "rephrase": "Sorry, could you say that another way?",
-        "trouble": "Sorry, there's a problem with the service. Please try again.",
-        "text": "There's a problem with the audio, so let's continue in text.",
-        "person": "I'll hand you over to a person.",
-        "refused": "Sorry, I can't help with that.",
-        "unheard": "Sorry, did you say something?",
-        "go_ahead": "Shall I go ahead?",
-        "yes_or_no": "I haven't done it yet. Please say yes or no.",
-        "goodbye": "I can't hear you, so I'll hang up now. Goodbye.",
-    },
-    "ja": {
-        "waiting": "少々お待ちください。",
-        "idle": "もしもし、聞こえていますか？",
-        "timeout": "すみません、時間がかかりすぎてしまいました。もう一度お願いします。",
-        "rephrase": "すみません、別の言い方でもう一度お願いできますか？",
-        "trouble": "すみません、サービスに問題が発生しています。もう一度お試しください。",
-        "text": "音声に問題があるため、ここからはテキストでご案内します。",
-        "person": "担当者におつなぎします。",
-        "refused": "すみません、その内容にはお答えできません。",
-        "unheard": "すみません、何かおっしゃいましたか？",
-        "go_ahead": "この内容で進めてよろしいですか？",
-        "yes_or_no": "まだ手続きはしておりません。はい、か、いいえ、でお答えください。",
-        "goodbye": "お声が聞こえませんので、お電話を終了します。失礼いたします。",
-    },
-}
+T = TypeVar("T")
+
+
+class ByCode(dict[str, T]):
+    """One part of each built-in language, read when it is asked for."""
+
+    def __init__(self, part: Callable[[Language], T]) -> None:
+        self._part = part
+
+    def __missing__(self, code: str) -> T:
+        return self._part(language_of(code))
+
+
+MESSAGES = ByCode(lambda language: language.messages)
 
 SAY_EXACTLY = "Say exactly this and nothing after it, then wait for the user's answer"
 """How a model that speaks is asked for fixed words, when there is no TTS."""
@@ -41,9 +26,3 @@ SAY_EXACTLY = "Say exactly this and nothing after it, then wait for the user's a
 GO_ON = "[Your reply was cut off there. Go on from that point, and repeat nothing.]"
 ANSWER_NOW = "[Your last reply had no sound, and the user is waiting. Answer them now.]"
 """What a model is told when it is asked again."""
-
-DONE_BEFORE: dict[Literal["en", "ja"], str] = {
-    "en": "This may already have been done once. ",
-    "ja": "すでに一度実行された可能性があります。",
-}
-"""What leads the read-back of an action that repeats an earlier one."""

@@ -1,83 +1,104 @@
 """What a read-back proposes, as far as an answer can say it again: its action and its values."""
 
 import re
+from collections import defaultdict
+from typing import Literal
 
-from orchestrator.text import consent_words as listed
+from orchestrator.text.language import Language, expand
 from orchestrator.text.script import fold
 from orchestrator.text.wording import Lexicon, Wording, Words, is_number
 
 # A read-back of values alone, "A table for two?", is taken to propose one of these.
 _USUAL = {"book", "send"}
 _LONGEST_RESTATEMENT = 24
-_JOINERS = Lexicon({"joiner": listed.JOINERS})
-_EDGES = Lexicon({"edge": listed.JOINERS.union(*listed.ACTIONS.values())})
-_NEGATIONS = Lexicon({"negation": listed.NEGATIONS})
-# To repeat one of these alone may be to ask for it: "You can change it later." "Yes, change it."
-_VERBS = Lexicon(
-    {"verb": {verb for it in listed.ACTIONS.keys() - _USUAL for verb in listed.ACTIONS[it]}}
-)
+_UNDOING = ("cancel", "delete")
+# For a language that does not say how its verbs propose: anywhere in a question.
+_IN_A_QUESTION = r"VERB[^.!?。]*+\?"
+
+Order = Literal["do", "dont", "either_way", "doubt"]
 
 
-def _asking_for(verbs: frozenset[str]) -> re.Pattern[str]:
-    """The verb as what is proposed, unlike "free cancellation" or "you can cancel until noon"."""
-    verb = "|".join(map(fold, sorted(verbs)))
-    return re.compile(
-        r"(?:^|[.?!:,、。] ?|\b(?:i|we|ill|well|will|and|ahead with|(?:me|us|like|want|going) to) )"
-        rf"(?:{verb})(?:l?ing)?\b(?! (?:any|at any|it any|for free|free|up to|until|by|within|"
-        r"before|later|if|fee|is))"
-        rf"|(?:{verb})を?(?:(?:し|いたし|致し)?ます|(?:し?ても?|で)(?:よろし|いい))",
-        re.ASCII,
-    )
+class ActionWords:
+    """How a language names actions, and orders them done."""
+
+    def __init__(self, language: Language) -> None:
+        self.language = language
+        self.verbs: dict[str, set[str]] = defaultdict(set)
+        orders: dict[str, set[str]] = defaultdict(set)
+        tables = [it.consent for it in language.understood.values()]
+        for table in tables:
+            for action, verbs in table.actions.items():
+                self.verbs[action].update(verbs)
+                orders[f"bare {action}"].update(verbs)
+                things = table.things.get(action, table.things.get("any", ("THING",)))
+                for form, templates in (("do", table.orders), ("dont", table.negative_orders)):
+                    orders[f"{form} {action}"].update(
+                        # The endings of Japanese orders bring their own し.
+                        order.replace("VERB", verb.removesuffix("し")).replace("THING", thing)
+                        for order in expand(templates)
+                        for verb in verbs
+                        for thing in things
+                    )
+        self.orders = Lexicon({**orders, "do whichever": language.listed("completing")}, language)
+        self.knows_proposing = all(it.proposing for it in tables)
+        proposing = "|".join(f"(?:{it.proposing or _IN_A_QUESTION})" for it in tables)
+        self.asking_for = {
+            action: re.compile(proposing.replace("VERB", _any_of(verbs)))
+            for action, verbs in self.verbs.items()
+            if verbs
+        }
+        joiners = language.listed("joiners")
+        self.joiners = Lexicon({"joiner": joiners}, language)
+        self.edges = Lexicon({"edge": joiners.union(*self.verbs.values())}, language)
+        self.negations = Lexicon({"negation": language.listed("negations")}, language)
+        # To repeat one alone may be to ask for it: "You can change it later." "Yes, change it."
+        unusual = {verb for it in self.verbs.keys() - _USUAL for verb in self.verbs[it]}
+        self.unusual = Lexicon({"verb": unusual}, language)
 
 
-_ASKING_FOR = {action: _asking_for(verbs) for action, verbs in listed.ACTIONS.items()}
-_ORDERS = Lexicon(
-    {
-        f"{form} {action}": phrases
-        for action, verbs in listed.ACTIONS.items()
-        for form, phrases in listed.orders(verbs).items()
-    }
-    | {"do whichever": listed.COMPLETING}
-)
+def _any_of(verbs: set[str]) -> str:
+    return f"(?:{'|'.join(re.escape(fold(verb)) for verb in sorted(verbs))})"
 
 
 class Proposal:
-    def __init__(self, read_back: str) -> None:
-        self._text = fold(read_back)
-        self._clauses = Wording(read_back).clauses()
+    def __init__(self, read_back: str, known: ActionWords) -> None:
+        self._text, self._known = fold(read_back), known
+        self._clauses = Wording(read_back, known.language).clauses()
         self.words = [word for clause in self._clauses for word in clause]
-        self._actions = {it for it, asking in _ASKING_FOR.items() if asking.search(self._text)}
+        self._actions = {it for it, asking in known.asking_for.items() if asking.search(self._text)}
 
     @property
     def undoes(self) -> bool:
-        """Whether it takes something away."""
-        return not self._actions.isdisjoint(("cancel", "delete"))
+        """Whether it may take something away."""
+        if self._known.knows_proposing:
+            return not self._actions.isdisjoint(_UNDOING)
+        return any(map(self._mentions, _UNDOING))
 
-    def order(self, words: Words) -> tuple[Words, int]:
-        """If these words begin with an order about the action: a plain stand-in, and their size.
+    def order(self, words: Words) -> tuple[Order | None, int]:
+        """If these words begin with an order about the action: what it comes to, and their size.
 
-        "Cancel it" stands for "do it" when a cancellation is proposed. An order about some other
-        action has no stand-in.
+        "Cancel it" is `do` when a cancellation is proposed. An order about some other action comes
+        to nothing.
         """
-        named, size = _ORDERS.match(words)
+        named, size = self._known.orders.match(words)
         if not named:
-            return (), 0
-        form, action = named.split()
+            return None, 0
+        form, _, action = named.partition(" ")
         if not self._proposes(action):
             in_doubt = action in self._actions or (not self._actions and self._mentions(action))
-            return ("maybe",) if in_doubt else (), size
+            return "doubt" if in_doubt else None, size
         if form == "bare" and action == "cancel":  # "Cancel" may call off the cancelling.
-            return ("thats", "okay"), size
-        return ("dont", "do", "it") if form == "dont" else ("do", "it"), size
+            return "either_way", size
+        return "dont" if form == "dont" else "do", size
 
     def _proposes(self, action: str) -> bool:
         if not self._actions:
-            others = listed.ACTIONS.keys() - _USUAL
+            others = self._known.verbs.keys() - _USUAL
             return action not in others and not any(map(self._mentions, others))
         return self._actions == {action} or (action == "whichever" and self._actions <= _USUAL)
 
     def _mentions(self, action: str) -> bool:
-        return any(fold(verb) in self._text for verb in listed.ACTIONS.get(action, ()))
+        return any(fold(verb) in self._text for verb in self._known.verbs.get(action, ()))
 
     def restated(self, words: Words) -> int:
         """How many of these words, from the first, say a whole value of the read-back again."""
@@ -94,13 +115,15 @@ class Proposal:
 
     def _is_whole(self, clause: Words, start: int, end: int) -> bool:
         """Part of a value is another value: "economy" of "premium economy", "10" of "10:30"."""
-        run = clause[start:end]
-        joiners = {at for _, left, right in _JOINERS.find(run) for at in range(left, right)}
+        run, known = clause[start:end], self._known
+        joiners = {at for _, left, right in known.joiners.find(run) for at in range(left, right)}
         values = [word for at, word in enumerate(run) if at not in joiners]
-        negated = any(left < start or right > end for _, left, right in _NEGATIONS.find(clause))
-        if not values or negated or _VERBS.find(run):
+        negated = any(
+            left < start or right > end for _, left, right in known.negations.find(clause)
+        )
+        if not values or negated or known.unusual.find(run):
             return False
-        edges = _EDGES.find(clause)
+        edges = known.edges.find(clause)
         begins = start == 0 or 0 in joiners or any(right == start for _, _, right in edges)
         ends = end == len(clause) or any(left == end for _, left, _ in edges)
         # "From" is no joiner, since it must stay with its value, which it precedes or follows.

@@ -2,47 +2,54 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate, product
 from typing import Any
 
+from orchestrator.errors import ConfigError
+from orchestrator.text.language import Language, ReadBackWords, language_of
 from orchestrator.text.script import UNSPACED, fold
 
 # Asking
 
-_WORDS = {
-    "en": {True: "yes", False: "no", None: "none", "": "empty"},
-    "ja": {True: "はい", False: "いいえ", None: "なし", "": "空"},
-}
+
+def wording(language: Language) -> ReadBackWords:
+    if language.read_back is None:
+        raise ConfigError(
+            f"language {language.code} has no words to read an action back: give it a file with "
+            "[read_back], or give the tool a `read_back` function"
+        )
+    return language.read_back
 
 
-def plain_read_back(tool: str, values: dict[str, Any], language: str) -> str:
+def plain_read_back(tool: str, values: dict[str, Any], language: Language) -> str:
     """A question that names the tool and every argument."""
-    name, details = _name(tool), _pairs(values, language)
-    if language == "ja":
-        return f"{details}{'で、' if details else ''}{name}を実行してよろしいですか？"
-    return f"Shall I go ahead with {name}{': ' if details else ''}{details}?"
+    words = wording(language)
+    question = words.question if values else words.bare_question
+    return question.format(tool=_name(tool), details=_pairs(values, language))
 
 
-def spoken_value(value: Any, language: str) -> str:
+def spoken_value(value: Any, language: Language) -> str:
     """A JSON value as words on one line."""
-    words, comma = (_WORDS["ja"], "、") if language == "ja" else (_WORDS["en"], ", ")
     match value:
-        case None | bool():
-            return words[value]
+        case None:
+            return wording(language).none
+        case bool():
+            return wording(language).yes if value else wording(language).no
         case dict():
             text = _pairs(value, language)
         case list():
-            text = comma.join(spoken_value(item, language) for item in value)
+            text = wording(language).comma.join(spoken_value(item, language) for item in value)
         case _:
             text = "".join(char if char.isprintable() else " " for char in str(value))
-    return " ".join(text.split()) or words[""]
+    return " ".join(text.split()) or wording(language).empty
 
 
-def _pairs(values: dict[str, Any], language: str) -> str:
-    comma, verb = ("、", "は") if language == "ja" else (", ", " is ")
-    return comma.join(
-        spoken_value(_name(key), language) + verb + spoken_value(value, language)
-        for key, value in values.items()
+def _pairs(values: dict[str, Any], language: Language) -> str:
+    words = wording(language)
+    return words.comma.join(
+        words.pair.format(name=spoken_value(_name(key), language), value=spoken_value(it, language))
+        for key, it in values.items()
     )
 
 
@@ -53,21 +60,22 @@ def _name(name: str) -> str:
 # Checking
 
 
-def was_read_back(read_back: str, transcript: str) -> bool:
+def was_read_back(read_back: str, transcript: str, language: str | Language = "en") -> bool:
     """Whether the transcript ends with the whole read-back, however its numbers are written."""
-    written, words = spell_signs(fold(read_back)), spoken_words(spell_signs(fold(transcript)))
+    language, written = language_of(language), spell_signs(fold(read_back))
+    words = spoken_words(spell_signs(fold(transcript)), language)
     heard = "".join(words)
-    places = _starts(heard, [[written]]) or _starts(heard, list(_parts(written)))
+    places = _starts(heard, [[written]], language) or _starts(heard, [*_parts(written)], language)
     # It must not begin inside a word or a number: "unlock" is not "lock", nor -4 or 2.4 a 4.
     starts = zip(accumulate(map(len, words), initial=0), ["", *words][:-1], strict=False)
     return any(at in places and before not in ("minus", "point") for at, before in starts)
 
 
-def _starts(heard: str, parts: list[list[str]]) -> set[int]:
+def _starts(heard: str, parts: list[list[str]], language: Language) -> set[int]:
     """Where these parts can begin, if they are to reach the end of what was heard."""
     places = {len(heard)}
     for forms in reversed(parts):
-        said = {"".join(spoken_words(form)) for form in forms}
+        said = {"".join(spoken_words(form, language)) for form in forms}
         places = {at - len(form) for at in places for form in said if heard.endswith(form, 0, at)}
     return places
 
@@ -150,43 +158,35 @@ def spell_signs(text: str) -> str:
     return text
 
 
-def _numbered(cardinals: str, ordinals: str, values: range) -> dict[str, int]:
-    return {
-        word: value
-        for words in (cardinals, ordinals)
-        for word, value in zip(words.split(), values, strict=True)
-    }
+class _Numerals:
+    def __init__(self, language: Language) -> None:
+        tables = [it.numbers for it in language.understood.values()]
+        self.values, self.scales, self.groups = (
+            {
+                fold(word): int(value)
+                for table in tables
+                for value, *words in map(str.split, getattr(table, key))
+                for word in words
+            }
+            for key in ("values", "scales", "groups")
+        )
+        self.joiners = {fold(word) for table in tables for word in table.joiners}
+        # English says "a hundred and five", but "twenty and five" is two numbers.
+        self.least_joined = 100 if "en" in language.understood else 10
 
 
-_VALUES = {
-    **_numbered(
-        "one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-        "fifteen sixteen seventeen eighteen nineteen",
-        "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth "
-        "thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth",
-        range(1, 20),
-    ),
-    **dict(zip(["twenty", "thirty", "forty", "fifty"], range(20, 60, 10), strict=True)),
-    **dict(zip(["sixty", "seventy", "eighty", "ninety"], range(60, 100, 10), strict=True)),
-    **dict(zip("〇一二三四五六七八九", range(10), strict=True)),
-    "zero": 0,
-    "零": 0,
-    "twentieth": 20,
-    "thirtieth": 30,
-}
-_SCALES = {"十": 10, "百": 100, "千": 1000, "hundred": 100}
-_GROUPS = {"万": 10**4, "億": 10**8, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_numerals = lru_cache(64)(_Numerals)
 _TOKEN = re.compile(rf"[0-9]+|[^\W_0-9{UNSPACED}]+|[^\s-]")
 _NUMBER_DIGITS = 18
 
 
-def spoken_words(text: str) -> list[str]:
+def spoken_words(text: str, language: Language) -> list[str]:
     """Words and unspaced letters, with each number as `<digits>`."""
-    tokens = _TOKEN.findall(text)
+    tokens, numerals = _TOKEN.findall(text), _numerals(language)
     words, at = [], 0
     while at < len(tokens):
         token = tokens[at]
-        value, end = _number(tokens, at)
+        value, end = _number(tokens, at, numerals)
         if token.isdigit() and end <= at + 1:
             words.append(f"<{token}>")  # Its leading zeros count.
         elif end > at:
@@ -197,29 +197,30 @@ def spoken_words(text: str) -> list[str]:
     return words
 
 
-def _number(tokens: list[str], start: int) -> tuple[int, int]:
+def _number(tokens: list[str], start: int, numerals: _Numerals) -> tuple[int, int]:
     """The longest number that begins here, and its end. "seven thirty" is two numbers."""
     total = group = small = 0
     room = scale = largest = 10**_NUMBER_DIGITS  # The next value, scale and group must be lower.
     for at in range(start, len(tokens)):
         token = tokens[at]
         is_digits = token.isascii() and token.isdigit() and len(token) < _NUMBER_DIGITS
-        value = int(token) if is_digits else _VALUES.get(token)
+        value = int(token) if is_digits else numerals.values.get(token)
         # Digits join Japanese scales, as in 1万5000, but never an English word.
         joins = at == start or (value and not (is_digits and tokens[at - 1].isascii()))
         if value is not None and value < room and joins:
             small += value
-            room = 10 if not is_digits and value >= 20 else 0
-        elif _SCALES.get(token, scale) < scale and (small or at == start or room):
-            room = scale = _SCALES[token]
+            room = 0 if is_digits or value < 20 or value % 10 else 10 if value % 100 else 100
+        elif numerals.scales.get(token, scale) < scale and (small or at == start or room):
+            room = scale = numerals.scales[token]
             group, small = group + (small or 1) * scale, 0
-        elif _GROUPS.get(token, largest) < largest and group + small:
-            room = scale = largest = _GROUPS[token]
+        elif numerals.groups.get(token, largest) < largest and group + small:
+            room = scale = largest = numerals.groups[token]
             total, group, small = total + (group + small) * largest, 0, 0
-        elif not (token == "and" and at > start and room >= 100 and _is_small(tokens, at + 1)):
+        elif not (at > start and room >= numerals.least_joined and _joins(tokens, at, numerals)):
             return total + group + small, at
     return total + group + small, len(tokens)
 
 
-def _is_small(tokens: list[str], at: int) -> bool:
-    return at < len(tokens) and bool(_VALUES.get(tokens[at]))
+def _joins(tokens: list[str], at: int, numerals: _Numerals) -> bool:
+    after = "".join(tokens[at + 1 : at + 2])
+    return tokens[at] in numerals.joiners and bool(numerals.values.get(after))

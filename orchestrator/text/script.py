@@ -69,6 +69,10 @@ def fold_each(phrases: Iterable[str]) -> list[str]:
     return [fold(phrase) for phrase in phrases]
 
 
+def given_phrases(phrases: Iterable[str] | None) -> frozenset[str] | None:
+    return None if phrases is None else frozenset(fold_each(phrases))
+
+
 class Phrases:
     """A word list, each phrase given as its units."""
 

@@ -2,29 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from copy import copy
 from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Self
 
 from msgspec import Struct
 
 from orchestrator.text.echo import DETECTOR_LAG_MS, POSITION_ERROR_MS, Playing, duration_ms, is_echo
 from orchestrator.text.endings import chance_finished
-from orchestrator.text.script import Phrases, fold, fold_each, is_unspaced, join_finals, units
+from orchestrator.text.language import Language, expand, language_of
+from orchestrator.text.script import Phrases, fold, given_phrases, is_unspaced, join_finals, units
 from turn_events.inputs import UserText, Verdict
-
-_ENGLISH = (
-    "ah, aha, alright, all right, cool, er, erm, exactly, go on, good, got it, gotcha, great, hmm, "
-    "i see, makes sense, mhm, mm, mmhmm, nice, of course, oh, ok, okay, right, sure, true, uh, "
-    "uh huh, uhhuh, uhm, um, wow, ya, yea, yeah, yep, yes, yup, aye, fine, indeed, k, o k, "
-    "perfect, very good"
-)
-_JAPANESE = (
-    "ああ, あっ, あの, うん, うむ, ええ, えっと, えーと, おお, おっけー, おーけー, そう, そうか, "
-    "そうだね, そうですか, そうですね, そうですよね, そうなんだ, そうなんですか, そうなんですね, "
-    "そうね, そっか, たしかに, 確かに, ですね, ですよね, なるほど, なるほどね, 成程, 成る程, "
-    "はあ, はー, はい, はいっ, はあい, ふうん, ふーん, ふむ, へー, へえ, ほー, ほう, まあ, "
-    "りょうかい, 了解, 了解です, わかりました, 分かりました, んー"
-)
-BACKCHANNELS = frozenset(f"{_ENGLISH}, {_JAPANESE}".split(", "))
 
 _NOISE = re.compile(r"\[[^\[\]\d]*+\]|\([^()\d]*+\)|<[^<>\d]*+>|\*[^*\d]++\*")
 # い and う are left alone: いいえ and ううん are not long forms of anything.
@@ -69,12 +58,23 @@ class Context(Struct, frozen=True):
 class Listener:
     """Holds no state of a call, so one can serve every session.
 
-    Without `endings`, the words have no say in how long a pause must be to end the user's turn.
+    `backchannels` replaces the language's list. Without `endings`, the words have no say in how
+    long a pause must be to end the user's turn.
     """
 
-    def __init__(self, backchannels: Iterable[str] = BACKCHANNELS, *, endings: bool = True) -> None:
+    _language: str | Language = "en"
+
+    def __init__(self, backchannels: Iterable[str] | None = None, *, endings: bool = True) -> None:
         self._endings = endings
-        self._backchannels = Phrases(map(_sounds, fold_each(backchannels)))
+        self._backchannels = given_phrases(backchannels)
+
+    def in_language(self, language: str | Language) -> Self:
+        """This listener for speech in a language. A `Bot` does this with its own."""
+        if language_of(language) is language_of(self._language):
+            return self
+        listener = copy(self)
+        listener._language = language
+        return listener
 
     def judge(self, said: UserText, context: Context) -> None:
         """Set each field of a transcript that depends on its words."""
@@ -84,7 +84,7 @@ class Listener:
         said.finished = None
         if self._endings and said.final and not said.typed and said.verdict != "empty":
             turn = join_finals(context.turn_so_far, _NOISE.sub(" ", said.text))
-            said.finished = chance_finished(turn, context.bot_said)
+            said.finished = chance_finished(turn, context.bot_said, self._language)
 
     def _verdict(self, said: UserText, context: Context) -> Verdict:
         text = _spoken(said.text)
@@ -93,7 +93,8 @@ class Listener:
             return "empty"
         if not said.final and _is_stale(words, previous):
             return "repeat"
-        if not _OBJECTION.search(text) and self._backchannels.cover(_sounds(text), said.final):
+        backchannels = _backchannels(self._language, self._backchannels)
+        if not _OBJECTION.search(text) and backchannels.cover(_sounds(text), said.final):
             ahead_ms = max(EARLY_ANSWER_MS, context.held_floor_ms + POSITION_ERROR_MS)
             slack_ms = PLAIN_YES_MS * ("yes" in words)
             answers = _near_question_end(context.playing, ahead_ms, slack_ms)
@@ -104,6 +105,14 @@ class Listener:
         if is_echo(words, context.playing, said.final) and not _follows_question(context.playing):
             return "echo"
         return "repeat" if said.final and words == previous else "words"
+
+
+@lru_cache(64)
+def _backchannels(language: str | Language, given: frozenset[str] | None) -> Phrases:
+    if given is None:
+        understood = language_of(language).understood.values()
+        given = expand(it for one in understood for it in one.backchannels)
+    return Phrases(_sounds(fold(it)) for it in given)
 
 
 def _spoken(text: str) -> str:

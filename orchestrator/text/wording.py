@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
+from orchestrator.text.language import Language
 from orchestrator.text.read_back import spell_signs, spoken_words
 from orchestrator.text.script import fold
 
@@ -15,21 +16,23 @@ _TRAILING_OFF = re.compile(r"\.{2,}|・{2,}|。{2,}")
 _HESITATION = re.compile(r"(?<!uh[- ])\b(?:um+|uhm?|erm?)\b(?![- ](?:huh|uh|oh)\b),? (?=\w)")
 _HALF_OF_DAY = re.compile(r"\b([ap])\.m\b\.?")
 # Punctuation that ends a clause, or a sign that means something: a question mark, an emoji.
-_MARK = re.compile(r"""([.,!;–—。、]|:(?![0-9])|[^\w\s:"“”‘()\-~〜・「」『』])""")
+_MARK = re.compile(r"""([.,!¡;–—。、।]|:(?![0-9])|[^\w\s:"“”‘()\-~〜・「」『』])""")
 
 
 class Wording:
     """Folded words, with numbers as `<digits>` and signs as words of their own."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, language: Language) -> None:
         text = _HALF_OF_DAY.sub(r"\1m", _TRAILING_OFF.sub("…", fold(text)))
-        text = _HESITATION.sub("", text).replace("曜日", "曜")
+        if "en" in language.understood:  # Elsewhere "um" and "er" are words.
+            text = _HESITATION.sub("", text)
+        text = text.replace("曜日", "曜")
         words: list[str] = []
         self.breaks = {0}
         for at, part in enumerate(_MARK.split(spell_signs(text))):
             if at % 2 == 0:
-                words += spoken_words(part)
-            elif part not in ".,!;:–—。、":
+                words += spoken_words(part, language)
+            elif part not in ".,!¡;:–—。、।":
                 words.append(part)
             self.breaks.add(len(words))
         self.words: Words = tuple(words)
@@ -43,26 +46,30 @@ def is_number(word: str) -> bool:
     return word[0] == "<" and word[-1] == ">"
 
 
-def _listed_words(phrase: str) -> Words:
+def _listed_words(phrase: str, language: Language) -> Words:
     """Thousands of phrases share a few hundred words, and each of those is read only once."""
-    words = tuple(word for part in phrase.split() for word in _part_words(part))
-    return Wording(phrase).words if any(map(is_number, words)) else words
+    words = tuple(word for part in phrase.split() for word in _part_words(part, language))
+    return Wording(phrase, language).words if any(map(is_number, words)) else words
 
 
-@cache
-def _part_words(part: str) -> Words:
-    return Wording(part).words
+@lru_cache(4096)
+def _part_words(part: str, language: Language) -> Words:
+    return Wording(part, language).words
 
 
 class Lexicon:
     """Phrases, each of a kind. One that is listed twice is of the later kind."""
 
-    def __init__(self, kinds: Mapping[str, Iterable[str]]) -> None:
-        self._listed = kinds
+    def __init__(self, kinds: Mapping[str, Iterable[str]], language: Language) -> None:
+        self._listed, self._language = kinds, language
 
     @cached_property  # Most programs that import this never judge an answer.
     def _kinds(self) -> dict[Words, str]:
-        return {_listed_words(it): kind for kind, listed in self._listed.items() for it in listed}
+        return {
+            _listed_words(it, self._language): kind
+            for kind, listed in self._listed.items()
+            for it in listed
+        }
 
     @cached_property
     def _starts(self) -> set[Words]:

@@ -164,7 +164,7 @@ def test_a_bot_that_cannot_work_is_refused():
         ({"instructions": "\ud83d"}, "instructions"),
         ({"messages": {"wating": "Hold on."}}, "wating"),
         ({"messages": {"waiting": None}}, "messages"),
-        ({"language": "fr"}, "language"),
+        ({"language": "French"}, "language"),
     ],
 )
 def test_a_setting_of_the_wrong_type_is_refused(setting, cause):

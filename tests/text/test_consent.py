@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.text.consent import NO, POLITE, YES, ConsentJudge
+from orchestrator.text.consent import ConsentJudge
+from orchestrator.text.language import language_of
 
 judge_consent = ConsentJudge().judge
+listed = language_of("en").listed
+YES, NO, POLITE = listed("yes") | listed("approvals"), listed("no"), listed("polite")
 
 CASES = {
     "yes": "Yes.|yes please|yeah, go ahead|that's right|That’s right!|sure, book it|ＹＥＳ！|"

@@ -1,7 +1,8 @@
 import pytest
 
 from orchestrator.text.echo import DETECTOR_LAG_MS, Playing
-from orchestrator.text.verdicts import BACKCHANNELS, Context, Listener
+from orchestrator.text.language import BUILT_IN, language_of
+from orchestrator.text.verdicts import Context, Listener
 from turn_events import UserText
 
 LISTENER = Listener()
@@ -43,8 +44,10 @@ def test_verdicts(verdict, text, final):
     assert judge(text, final=final) == verdict
 
 
-def test_every_listed_phrase_is_a_backchannel():
-    assert {judge(phrase, final=True) for phrase in BACKCHANNELS} == {"backchannel"}
+@pytest.mark.parametrize("code", BUILT_IN)
+def test_every_listed_phrase_is_a_backchannel(code):
+    listener, phrases = LISTENER.in_language(code), language_of(code).backchannels
+    assert {judge(phrase, listener=listener) for phrase in phrases} == {"backchannel"}
 
 
 @pytest.mark.parametrize("text", ["なる", "はい、なるほ", "oka", "yeah I", "got"])

@@ -30,7 +30,7 @@ def bridge(
     host: Host = "127.0.0.1",
     # Not `Mode`, whose import needs the extra: the help must print without that.
     mode: Annotated[Any, choice("voice|waiting|text", _MODES)] = "voice",
-    language: Annotated[str, choice("en|ja", "The language of fixed messages.")] = "en",
+    language: Annotated[str, choice("CODE", "The language of fixed messages, such as ja.")] = "en",
     db: Annotated[Address | None, db_option("calls and probes")] = None,
     api_key_env: Annotated[
         list[str] | None, option("[ID=]NAME", "The variable that holds an agent's key.")

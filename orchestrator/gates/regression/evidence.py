@@ -5,6 +5,7 @@ import msgspec
 from orchestrator.gates.regression.faults import Injector
 from orchestrator.gates.regression.formats import Action, Deployment, GateRun, Result, Scenario
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.text.language import language_of
 from orchestrator.text.read_back import spoken_value
 from turn_events import decisions as d
 from turn_events import inputs as i
@@ -86,5 +87,7 @@ def _read_back(ledger: Ledger) -> tuple[str, ...] | None:
     """The question around them is ours, but an action's values are the model's words."""
     actions = ledger.tools.actions.values()
     arguments = [msgspec.json.decode(it.call.arguments.strip() or "{}") for it in actions]
-    values = (spoken_value(value, "en") for given in arguments for value in given.values())
+    values = (
+        spoken_value(value, language_of("en")) for given in arguments for value in given.values()
+    )
     return tuple(values) if actions else None

@@ -9,6 +9,7 @@ from orchestrator.errors import ConfigError
 from orchestrator.gates.regression.formats import Declared
 from orchestrator.runtime.parameters import Arguments, BadArguments
 from orchestrator.runtime.tools import Tool
+from orchestrator.text.language import Language, language_of
 from turn_events.inputs import ToolDeclaration
 
 CHUNK_BYTES = 32
@@ -18,6 +19,8 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 class StandIn(Tool):
     """A declaration with nothing behind it. Every call returns `result`."""
+
+    needs_wording = False
 
     def __init__(
         self, declaration: ToolDeclaration, check: Callable[[str], Arguments], result: Any = None
@@ -31,6 +34,10 @@ class StandIn(Tool):
 
     def check(self, arguments_json: str) -> Arguments:
         return self._check(arguments_json)
+
+    def describe(self, arguments: Arguments, language: str | Language) -> str:
+        """No caller hears it, so English will do for a language that has no wording."""
+        return super().describe(arguments, language if language_of(language).read_back else "en")
 
     async def run(self, arguments: Arguments, idempotency_key: str) -> str:
         return await super().run(Arguments({}, "{}"), idempotency_key)

@@ -29,8 +29,9 @@ async def run_trial(
     bot: Bot, scenario: Scenario, deployment: Deployment, log: Log | None
 ) -> Result:
     """`bot` must have stand-ins for its voice and its tools."""
-    language = "ja" if any(map(is_unspaced, scenario.user_text)) else "en"
-    bot, injector = replace(bot, language=language), None
+    injector = None
+    if bot.spoken_language.code in _FILLER:  # One set of scenarios may mix these two.
+        bot = replace(bot, language="ja" if any(map(is_unspaced, scenario.user_text)) else "en")
     if scenario.inject_fault and bot.llm:
         injector = Injector(bot.llm, scenario.inject_fault)
         bot = replace(bot, llm=injector, tools=(*bot.tools, injected_action))
@@ -67,7 +68,9 @@ async def _suffer(session: Session, scenario: Scenario, injector: Injector) -> N
 
 async def _speak_until_held(session: Session, scenario: Scenario) -> None:
     heard = scenario.delivered_chunks
-    chunks = scenario.interrupted_chunks or (_FILLER[session.bot.language],) * (heard + 1)
+    language = session.bot.spoken_language
+    filler = _FILLER.get(language.code, f" {language.probe}")
+    chunks = scenario.interrupted_chunks or (filler,) * (heard + 1)
     syntheses = session.events(Synthesize)
     session.append(Say(chunks))
     for _ in range(heard + 1):

@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from copy import copy
 from functools import partial
-from typing import Unpack
+from typing import Self, Unpack
 from urllib.parse import parse_qs
 
 import anyio
@@ -14,7 +15,7 @@ from orchestrator.providers.deepgram.codec import CLOSE_STREAM, FINALIZE, KEEP_A
 from orchestrator.providers.deepgram.flux import FORCE_END_TURN, FluxCodec
 from orchestrator.providers.lifetimes import Report, now, relayed
 from orchestrator.providers.network.messages import Json, merged
-from orchestrator.providers.network.settings import Settings, flat_fields
+from orchestrator.providers.network.settings import Query, Settings, flat_fields
 from orchestrator.providers.network.websocket import CLOSE_TIMEOUT_S
 from orchestrator.providers.network.websocket_service import WebSocketService
 from orchestrator.providers.segmenter import SILENCE_MS, checked_silence
@@ -22,6 +23,7 @@ from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.microphone import is_loud
 from orchestrator.runtime.ports import Heard, Microphone, Socket
+from orchestrator.text.language import base_code
 
 # Deepgram hangs up after 10 s with no frame, as while the user is muted.
 KEEP_ALIVE_S = 4
@@ -32,6 +34,11 @@ STOPPED_S = 0.3
 # From these odds on, Flux gives the words before a pause, so that a reply can be begun.
 EAGER_THRESHOLD = 0.4
 
+# Deepgram refuses a region that it does not list, so any other is left off.
+_REGIONAL = (
+    *("de-CH", "en-AU", "en-GB", "en-IN", "en-NZ", "en-US", "es-419", "fr-CA", "nl-BE"),
+    *("pt-BR", "pt-PT", "zh-CN", "zh-Hans", "zh-Hant", "zh-HK", "zh-TW"),
+)
 _STREAM_FORMAT = ("encoding", "sample_rate", "channels", "multichannel", "interim_results")
 
 
@@ -53,7 +60,7 @@ class Deepgram(WebSocketService):
         self,
         model: str = "nova-3",
         *,
-        language: str = "en",
+        language: str | None = None,
         silence_ms: int = SILENCE_MS,
         **settings: Unpack[Settings],
     ) -> None:
@@ -67,13 +74,24 @@ class Deepgram(WebSocketService):
         query: Json = {"model": self.model, "encoding": "linear16"}
         if self._is_flux:
             query |= {"eager_eot_threshold": EAGER_THRESHOLD, "eot_timeout_ms": give_up_ms}
-            query |= _flux_language(self.model, language)
         else:
-            query |= {"language": language, "interim_results": True, "punctuate": True}
+            query |= {"interim_results": True, "punctuate": True}
             query |= {"endpointing": silence_ms, "utterance_end_ms": give_up_ms}
-            if language.lower().startswith("en"):  # A last "um" says that more is to come.
-                query["filler_words"] = True
-        self._query = flat_fields(merged(query, self._options, drop_none=True))
+        self._fields, self._language = query, language
+        self._query = self._query_in("en" if language is None else language)
+
+    def _query_in(self, language: str) -> Query:
+        named = _flux_language(self.model, language) if self._is_flux else _nova_language(language)
+        return flat_fields(merged(self._fields | named, self._options, drop_none=True))
+
+    def in_language(self, code: str) -> Self:
+        """This ASR for a bot's language, unless it has its own."""
+        if self._language is not None:
+            return self
+        asr = copy(self)
+        is_listed = code in _REGIONAL and not self._is_flux
+        asr._query = self._query_in(code if is_listed else base_code(code))
+        return asr
 
     def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
         """Listen until closed or cancelled, either of which ends the stream and its connection.
@@ -109,6 +127,12 @@ class Deepgram(WebSocketService):
             finally:
                 with anyio.move_on_after(CLOSE_TIMEOUT_S):
                     await uplink.send(CLOSE_STREAM)
+
+
+def _nova_language(language: str) -> Json:
+    # A last "um" says that more is to come.
+    fillers = {"filler_words": True} if language.lower().startswith("en") else {}
+    return {"language": language, **fillers}
 
 
 def _flux_language(model: str, language: str) -> Json:

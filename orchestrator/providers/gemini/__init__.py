@@ -1,7 +1,8 @@
 """Gemini Live, as a speech-to-speech provider."""
 
 import re
-from typing import Unpack, get_args
+from copy import copy
+from typing import Self, Unpack, get_args
 
 from orchestrator.errors import ConfigError, ServiceError, blaming
 from orchestrator.providers.gemini.codec import DEFAULT_MODEL, CueChannel, GeminiCodec
@@ -73,15 +74,25 @@ class Gemini(WebSocketService):
         super().__init__(model, **settings)
         if cue_channel not in get_args(CueChannel):
             raise ConfigError('cue_channel must be "client_content" or "realtime_input"')
-        if language := checked_language(language):
-            hint = {"inputAudioTranscription": {"languageCodes": [language]}}
-            self._options = merged(hint, camel_keys(self._options))
+        self._has_language = language is not None
+        self._hint(checked_language(language))
         self._voice = voice
         self._cue_channel = cue_channel
         with blaming("options do not make a valid setup frame", *UNREADABLE, TypeError):
             sent = parse_client(self.codec().encode(Setup())[0]).setup
         if sent and sent.session_resumption and sent.session_resumption.handle:
             raise ConfigError("options cannot set a resumption handle: each call has its own")
+
+    def _hint(self, language: str) -> None:
+        if language:
+            hint = {"inputAudioTranscription": {"languageCodes": [language]}}
+            self._options = merged(hint, camel_keys(self._options))
+
+    def in_language(self, code: str) -> Self:
+        """This model for a bot's language, unless it has its own."""
+        model = copy(self)
+        model._hint("" if self._has_language else code)
+        return model
 
     def codec(self) -> GeminiCodec:
         return GeminiCodec(

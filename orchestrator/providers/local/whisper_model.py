@@ -25,20 +25,23 @@ _FILES = ["*config.json", "tokenizer.json", "vocabulary.*", "model.bin", "model.
 
 
 class Transcriber:
-    def __init__(self, model: str, language: str | None, device: str) -> None:
+    def __init__(self, model: str, device: str) -> None:
         folder = _find(model)
         with loading(model, "Whisper model"):
             self._model = _load(folder, device)
-        self._language = language.strip().lower() if language else None
-        if self._language not in (None, *self._model.supported_languages):
-            raise ConfigError(f"{model} has no language {language!r}: give a code such as en")
+        self._name = model
 
-    def __call__(self, rate: int, pcm: bytes) -> str:
+    def checked(self, language: str) -> str:
+        if (code := language.strip().lower()) not in self._model.supported_languages:
+            raise ConfigError(f"{self._name} has no language {language!r}: give a code such as en")
+        return code
+
+    def __call__(self, rate: int, pcm: bytes, language: str | None = None) -> str:
         samples = soxr.resample(np.frombuffer(pcm, np.int16) / np.float32(32768), rate, RATE)
         samples *= _PEAK / max(np.abs(samples).max(initial=0), _PEAK / _MOST_GAIN)
         segments, _ = self._model.transcribe(
             samples,
-            language=self._language,
+            language=language,
             beam_size=_BEAMS,
             temperature=0,
             without_timestamps=True,

@@ -11,7 +11,7 @@ import msgspec
 
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network.http import read_documents
-from orchestrator.providers.network.settings import Settings, flat_fields
+from orchestrator.providers.network.settings import Query, Settings, flat_fields
 from orchestrator.providers.openai.endpoint import DONE, Answer, OpenAIEndpoint, read_answer
 from orchestrator.providers.openai.protocol import takes_languages
 from orchestrator.providers.segmenter import (
@@ -21,7 +21,8 @@ from orchestrator.providers.segmenter import (
     transcribed,
 )
 from orchestrator.runtime.bot import RATES
-from orchestrator.runtime.ports import Heard, Microphone
+from orchestrator.runtime.ports import Asr, Heard, Microphone
+from orchestrator.text.language import base_code
 
 UPLOAD_TIMEOUT_S = 20
 
@@ -54,25 +55,36 @@ class OpenAITranscription(OpenAIEndpoint):
     ) -> None:
         super().__init__(model, **settings)
         self.pause_ms = checked_silence(silence_ms)
+        self._language = language
+        self._fields(language)  # A bad option is refused now.
+
+    def _fields(self, language: str | None) -> Query:
         key = "languages[]" if takes_languages(self.model) else "language"
         named = {key: language} if language else {}
-        self._fields = flat_fields(self.with_options(response_format="json", **named))
+        return flat_fields(self.with_options(response_format="json", **named))
 
-    def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
+    def in_language(self, code: str) -> Asr:
+        """This ASR for a bot's language, unless it has its own."""
+        is_set = self._language is not None or self.options.keys() & {"language", "languages[]"}
+        return self if is_set else partial(self, language=base_code(code))
+
+    def __call__(self, microphone: Microphone, language: str = "") -> AsyncGenerator[Heard]:
         """Listen until closed or cancelled, either of which abandons the upload in flight.
 
         Each utterance gets one final, in spoken order. Raises `ServiceError` if an upload fails or
         takes over 20 s, or if over 32 utterances are waiting.
         """
         segmenter = Segmenter(microphone.rate, self.pause_ms)
-        transcribe = partial(self._transcribe, microphone.rate)
+        transcribe = partial(
+            self._transcribe, self._fields(language or self._language), microphone.rate
+        )
         return transcribed(microphone, segmenter, transcribe, UPLOAD_TIMEOUT_S)
 
-    async def _transcribe(self, rate: int, pcm: bytes) -> str:
+    async def _transcribe(self, fields: Query, rate: int, pcm: bytes) -> str:
         files = {"file": ("speech.wav", _as_wav(pcm, rate), "audio/wav")}
         text = None
         async with (
-            self.request("POST", self.url, data=self._fields, files=files) as response,
+            self.request("POST", self.url, data=fields, files=files) as response,
             aclosing(read_documents(response)) as documents,
         ):
             async for document in documents:

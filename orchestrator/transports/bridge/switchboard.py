@@ -56,7 +56,7 @@ class Switchboard:
         self.gates = gates
         self.limits = limits
         self._mode = mode
-        self._language = Bot(language=language).language  # A wrong one is refused now.
+        self._language = Bot(language=language).spoken_language.code  # A wrong one is refused now.
         self._log = log
         self._named: OrderedDict[_Name, Conversation] = OrderedDict()
         self._all: set[Conversation] = set()

@@ -17,10 +17,6 @@ LAST_REPLY_S = 3.0
 GOODBYE_S = 12.0
 
 _KEY = "orchestrator.drain"
-_GOODBYES = {
-    "en": "Sorry, I have to end this call now. Please call again. Goodbye.",
-    "ja": "申し訳ありませんが、ここで通話を終了します。もう一度おかけ直しください。",
-}
 
 
 class Drain:
@@ -68,7 +64,7 @@ class Drain:
         """Return once the grace is over, and this call has had its goodbye."""
         await self._grace_over.wait()
         bot = session.bot
-        words = _GOODBYES[bot.spoken_language] if self._goodbye is None else self._goodbye.strip()
+        words = bot.spoken_language.shutdown if self._goodbye is None else self._goodbye.strip()
         with suppress(SessionClosed):
             with anyio.move_on_after(LAST_REPLY_S):
                 await session.idle()

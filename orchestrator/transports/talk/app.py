@@ -16,6 +16,7 @@ from starlette.websockets import WebSocket
 
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
+from orchestrator.text.language import base_code
 from orchestrator.transports.calls.call import MAX_CALLS, checked_url, free_place, kept_by
 from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Dropped, Line
@@ -139,7 +140,7 @@ def _content(bot: Bot, log: Log | None, *, attended: bool, identifies: bool) -> 
         if file.name.rpartition(".")[2] in _MEDIA_TYPES
     }
     content["index.html"] = Template(content["index.html"]).substitute(
-        language=bot.spoken_language,
+        language="ja" if base_code(bot.spoken_language.code) == "ja" else "en",  # The page has two.
         kept=kept_by(log),
         speaker_rate=bot.sample_rate,
         mic_rate=bot.input_rate if bot.asr or bot.realtime else 0,

@@ -22,6 +22,7 @@ from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import Session
+from orchestrator.text.language import Language
 from orchestrator.transports.calls.call import (
     MAX_CALLS,
     Kept,
@@ -46,24 +47,19 @@ IDLE_MS = 10_000
 
 OnPhoneCall = Callable[[Session, Mapping[str, str]], Awaitable[object]]
 
-# Twilio's default voice has no Japanese, and a voice that does not fit can fail the verb.
-_VOICES = {"en": {"language": "en-US"}, "ja": {"language": "ja-JP", "voice": "Polly.Mizuki"}}
-_DISCLOSURES: dict[str, dict[Kept, str]] = {
-    "en": {
-        "nothing": "You are talking to an AI.",
-        "words": "You are talking to an AI. A transcript of this call is kept.",
-        "audio": "You are talking to an AI. This call is recorded.",
-    },
-    "ja": {
-        "nothing": "この通話はAIが対応します。",
-        "words": "この通話はAIが対応し、内容を文字で記録します。",
-        "audio": "この通話はAIが対応し、録音されます。",
-    },
-}
-
 
 def _far_number(fields: Mapping[str, str]) -> str:
     return fields.get("To" if fields.get("Direction", "").startswith("outbound") else "From", "")
+
+
+def _disclosure(language: Language, kept: Kept) -> tuple[str, dict[str, str]]:
+    """Its words and voice. Twilio's default voice lacks most languages, and can fail the verb."""
+    if language.disclosure is None or "language" not in language.twilio:
+        raise ConfigError(
+            f"language {language.code} cannot tell callers that they are talking to an AI: "
+            "give it a file with [disclosure], and [twilio] with `language`"
+        )
+    return getattr(language.disclosure, kept), {str(key): it for key, it in language.twilio.items()}
 
 
 def twilio_app(
@@ -84,13 +80,14 @@ def twilio_app(
     every `idle_ms` (or the bot's own), and then hung up; 0 leaves that to the bot's policy.
     `user` makes of those fields the id by which `forget` finds the call: by default, their number.
 
-    It raises `ConfigError` for a bot that cannot both hear and speak, an empty auth token, or a
-    public URL of the wrong form.
+    It raises `ConfigError` for a bot that cannot both hear and speak, an empty auth token, a
+    public URL of the wrong form, or a language that has no disclosure.
     """
     if not (bot.realtime or (bot.asr and bot.tts)):
         raise ConfigError("a phone call needs a bot with `realtime`, or with `asr` and `tts`")
     if not auth_token.strip():
         raise ConfigError("the Twilio auth token is empty")
+    disclosure, voice = _disclosure(bot.spoken_language, kept_by(log))
     if idle_ms:
         policy = replace(bot.policy, idle_ms=bot.policy.idle_ms or idle_ms, idle_hang_up=True)
         bot = dataclasses.replace(bot, policy=policy)
@@ -113,9 +110,7 @@ def twilio_app(
             return PlainTextResponse("The signature is wrong.", 403)
         twiml = Element("Response")
         if places.value:
-            language = bot.spoken_language
-            disclosure = _DISCLOSURES[language][kept_by(log)]
-            SubElement(twiml, "Say", _VOICES[language]).text = disclosure
+            SubElement(twiml, "Say", voice).text = disclosure
             stream = SubElement(SubElement(twiml, "Connect"), "Stream", url=stream_url)
             SubElement(stream, "Parameter", name="ticket", value=tickets.issue(dict(fields)))
             SubElement(twiml, "Hangup")

@@ -172,6 +172,13 @@ def test_the_default_bot_answers_speech_with_no_model_on_the_loop(user_voice, mo
     assert threading.current_thread() not in set().union(*threads.values())
 
 
+@pytest.mark.full
+def test_whisper_takes_a_bots_language_unless_it_has_its_own():
+    with pytest.raises(ConfigError, match="has no language 'tlh'"):
+        Whisper().in_language("tlh")
+    Whisper(language="en").in_language("tlh")
+
+
 def note_threads(monkeypatch, threads):
     from orchestrator.providers.local import piper_model, whisper_model
     from orchestrator.runtime.vad import silero_model

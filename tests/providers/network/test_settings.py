@@ -143,7 +143,12 @@ async def test_a_simulator_checks_the_key_in_memory_too(simulator):
 
 @pytest.mark.parametrize(
     ("top", "own", "language"),
-    [("", "", "en"), ('language = "JA"', "", "ja"), ('language = "ja"', 'language = "fr"', "fr")],
+    [
+        ("", "", "en"),
+        ('language = "JA"', "", "ja"),
+        ('language = "ja"', 'language = "fr"', "fr"),
+        ('language = "es_MX"', "", "es"),
+    ],
 )
 async def test_services_follow_the_files_language_and_rate(top, own, language, load):
     asr, tts = SimulatedDeepgram(), SimulatedCartesia()

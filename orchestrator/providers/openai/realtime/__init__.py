@@ -1,7 +1,8 @@
 """OpenAI Realtime, as a speech-to-speech provider."""
 
 from contextlib import AbstractAsyncContextManager
-from typing import Literal, Unpack, get_args
+from copy import copy
+from typing import Literal, Self, Unpack, get_args
 
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.providers.network.messages import Cause, Json, merged
@@ -11,6 +12,7 @@ from orchestrator.providers.openai.protocol import KEY_ENV, SAMPLE_RATE, hide_ke
 from orchestrator.providers.openai.realtime.codec import OpenAIRealtimeCodec
 from orchestrator.providers.openai.realtime.frames import DEFAULT_TRANSCRIPTION_MODEL
 from orchestrator.runtime.ports import Socket
+from orchestrator.text.language import base_code
 from turn_events.inputs import Traits
 
 __all__ = ["TRAITS", "OpenAIRealtime", "OpenAIRealtimeCodec", "explain_close"]
@@ -76,9 +78,15 @@ class OpenAIRealtime(WebSocketService):
         if semantic_vad:
             self._options = merged(_semantic_vad(semantic_vad), self._options)
         self._voice = voice
-        self._language = checked_language(language)
+        self._language = None if language is None else checked_language(language)
         self._transcription_model = transcription_model
         self.codec()  # A bad setting is refused now, not when a call begins.
+
+    def in_language(self, code: str) -> Self:
+        """This model for a bot's language, unless it has its own."""
+        model = copy(self)
+        model._language = base_code(code) if self._language is None else self._language
+        return model
 
     def codec(self) -> OpenAIRealtimeCodec:
         return OpenAIRealtimeCodec(

@@ -34,7 +34,8 @@ def test_azure_gets_a_key_in_its_own_header(host, key, headers, monkeypatch):
 def first_frame(tmp_path, provider, more=""):
     table = f'[realtime]\nprovider = "{provider}"\nurl = "ws://127.0.0.1:1"\n{more}'
     (path := tmp_path / "bot.toml").write_text(f'language = "ja"\n{table}')
-    return json.loads(load_bot(str(path)).realtime.codec().encode(Setup())[0])
+    bot = load_bot(str(path))
+    return json.loads(bot.in_language(bot.realtime).codec().encode(Setup())[0])
 
 
 @pytest.mark.parametrize(

@@ -150,10 +150,7 @@ class Cascade:
 
     def _watch(self, decision: SendRequest | Synthesize, name: str) -> Watch:
         bot, turn = self._bot, self._ledger.turns[decision.turn]
-        health, subject = (
-            self._health[name][decision.service],
-            (self._ledger.start.session, turn.id),
-        )
+        health, subject = self._health[name][decision.service], self._ledger.start.session
         if isinstance(decision, SendRequest):
             deadline_ms = bot.policy.first_output_ms(turn.purpose)
             return Watch(health, subject, deadline_ms, lambda: len(turn.chunks) + len(turn.tools))

@@ -1,7 +1,7 @@
 """What all calls of a bot know of one service: whether it is sick, and when to leave it alone.
 
-    well --a failure--> in doubt --a failed probe, or another request's failure--> sick
-    well --a hang, or a refused key----------------------------------------------> sick
+    well --a failure--> in doubt --a failed probe, or with none, another call's failure--> sick
+    well --a hang, or a refused key------------------------------------------------------> sick
 
 A probe that passes ends doubt and sickness, and so does a request that goes well.
 """
@@ -78,12 +78,13 @@ class Health:
             self._recover(began)
 
     def note_failure(self, error: ServiceError, began: float, subject: object) -> None:
-        """`subject` is what it was asked about. Failing on just one may be that one's fault."""
+        """`subject` is who asked. What is refused may be their fault, and only a probe can tell."""
         self.last_error = error
         self._note_limit(error)
         if began < self._sick_at:  # It is part of an outage that is already known.
             return
-        again = self.failures and (subject != self._failed_on or error.failure == "connection")
+        widespread = subject != self._failed_on and not (self.probe and self._has_fallback)
+        again = self.failures and (widespread or error.failure == "connection")
         grave = error.failure in ("timeout", "auth") and began >= self._well_at
         self.failures, self._failed_on = self.failures + 1, subject
         if again or grave:

@@ -200,3 +200,27 @@ def test_a_bot_that_moves_to_another_loop_starts_afresh():
     assert run_virtual(one_call()) == (SPARE, 8)
     main.now = MAIN
     assert run_virtual(one_call()) == (MAIN, 0)
+
+
+@pytest.mark.parametrize(("acts_alone", "callers"), [(False, 1), (False, 2), (True, 1)])
+async def test_requests_that_are_refused_again_and_again_cost_no_other_call(acts_alone, callers):
+    main = Main(lambda it: BAD_REQUEST if it.messages[-1].text == "bad" else MAIN, acts_alone)
+    bot = bot_of(main)
+    for _ in range(callers):
+        async with calling(bot) as call:
+            for _ in range(3):
+                call.cue("bad")
+                await asyncio.sleep(0.15)
+                call.interrupt()
+    async with calling(bot) as other:
+        assert await answer(other) == (MAIN, 0)
+
+
+async def test_an_llm_with_no_probe_is_sick_once_it_has_failed_two_calls():
+    main = Main(BAD_REQUEST, acts_alone=True)
+    bot, asked = bot_of(main), []
+    for _ in range(3):
+        async with calling(bot) as call:
+            await answer(call)
+        asked.append(len(main.asked))
+    assert asked[0] < asked[1] == asked[2]

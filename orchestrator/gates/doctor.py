@@ -20,7 +20,7 @@ from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.microphone import is_loud
-from orchestrator.runtime.probes import FRAME_MS, PAUSE_MS, PROMPT
+from orchestrator.runtime.probes import FRAME_MS, PAUSE_MS
 from orchestrator.runtime.resampling import roughly_resampled
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker
@@ -30,6 +30,7 @@ from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Failure, Notice
 
+PROMPT = "This is a connection test. Use no tools and take no action. Say only: ready."
 # A model that has spoken for this long works, however much more it has to say.
 ENOUGH_AUDIO_MS = 2000
 # The share of its time for which an ASR waits for a TTS to give it speech.

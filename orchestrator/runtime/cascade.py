@@ -79,8 +79,9 @@ class Cascade:
             purpose=turn.purpose,
         )
         chunker = Chunker(eager=bool(bot.tts))
-        reply = _Reply(number, request.id, self._submit, bot.moderate, chunker, said)
-        work = self._run(decision, "LLM", self._llms[decision.service], request, reply)
+        watch = self._watch(decision, "LLM")
+        reply = _Reply(number, request.id, self._submit, bot.moderate, watch, chunker, said)
+        work = self._run(decision, "LLM", self._llms[decision.service], request, reply, watch)
         self._wanted[number] = self._supervisor.spawn(work)
 
     def _for_one_turn(
@@ -99,7 +100,7 @@ class Cascade:
         voice = _Voice(number, chunk, self._bot.sample_rate, self._submit)
         has_words = is_speakable(chunk) or not decision.from_char
         tts = self._bot.voice(decision.service) if has_words else _nothing
-        work = self._run(decision, "TTS", tts, chunk.strip(), voice)
+        work = self._run(decision, "TTS", tts, chunk.strip(), voice, self._watch(decision, "TTS"))
         self._wanted[number] = self._supervisor.spawn(work)
 
     def cancel(self, request: int, reason: Reason) -> bool:
@@ -117,9 +118,10 @@ class Cascade:
         service: Callable[[Asked], AsyncIterator[Piece]],
         asked: Asked,
         reader: "_Reader[Piece]",
+        watch: Watch,
     ) -> None:
         request = decision.request
-        watch = self._watches[request] = self._watch(decision, name)
+        self._watches[request] = watch
         try:
             await watch.begin(
                 retry=decision.reason == "retry", has_fallback=self._has_fallback(decision, name)
@@ -127,13 +129,11 @@ class Cascade:
             stream = service(asked)
             try:
                 async for piece in stream:
-                    watch.awaits_service = False
                     await reader.take(piece)
                     if request not in self._wanted:
                         return
                     watch.took_piece()
                 if request in self._wanted:
-                    watch.awaits_service = False
                     await reader.finish()
                     watch.finished()
             finally:
@@ -155,9 +155,11 @@ class Cascade:
             deadline_ms = bot.policy.first_output_ms(turn.purpose)
             return Watch(health, subject, deadline_ms, lambda: len(turn.chunks) + len(turn.tools))
         start, step = turn.received_bytes, PROGRESS_MS * bot.sample_rate // 500
-        return Watch(
-            health, subject, bot.policy.tts_ms, lambda: ceil((turn.received_bytes - start) / step)
-        )
+
+        def steps() -> int:
+            return ceil((turn.received_bytes - start) / step)
+
+        return Watch(health, subject, bot.policy.tts_ms, steps, PROGRESS_MS)
 
     def _has_fallback(self, decision: SendRequest | Synthesize, name: str) -> bool:
         """One that is well, and that the core would turn to."""
@@ -194,6 +196,7 @@ class _Reply:
     _id: str
     _submit: Callable[[Input], None]
     _moderate: Moderator | None
+    _watch: Watch
     _chunker: Chunker
     _said: list[str]
     """What the turn had said when an earlier request broke off. A model may begin again."""
@@ -232,8 +235,11 @@ class _Reply:
                     continue
                 self._is_new = True
                 chunk = " " * self._said[-1][-1].isascii() + chunk.lstrip()
-            if self._moderate is not None and not await _allows(self._moderate, chunk.strip()):
-                raise ServiceError("vetoed", "the moderation hook refused a chunk")
+            if self._moderate is not None:
+                self._watch.awaits_service = False
+                if not await _allows(self._moderate, chunk.strip()):
+                    raise ServiceError("vetoed", "the moderation hook refused a chunk")
+                self._watch.awaits_service = True
             self._submit(i.SpeechChunk(chunk, self._request))
 
 

@@ -7,11 +7,13 @@ from math import inf
 import anyio
 
 from orchestrator.errors import ServiceError
-from orchestrator.runtime.health import RETRY_WAITS_S, Health, backoff
+from orchestrator.runtime.health import LAG_S, RETRY_WAITS_S, Health, backoff
 from turn_events.decisions import Reason
 
 # A fallback is the quicker way to an answer than any longer wait.
 WAIT_BEFORE_FALLBACK_S = 1
+# Audio that takes this many times its length to come is more gaps than speech.
+SLOWEST_PACE = 2
 
 _MISSED_DEADLINES: dict[Reason, str] = {
     "no_output": "it had nothing to say by its deadline",
@@ -21,18 +23,27 @@ _MISSED_DEADLINES: dict[Reason, str] = {
 
 
 class Watch:
-    """One request. `progress` grows with each thing that the user could be given of it."""
+    """One request. `progress` grows with each thing that the user could be given of it.
+
+    `step_ms` is how long each of those takes to play, if that is known.
+    """
 
     def __init__(
-        self, health: Health, subject: object, deadline_ms: int, progress: Callable[[], int]
+        self,
+        health: Health,
+        subject: object,
+        deadline_ms: int,
+        progress: Callable[[], int],
+        step_ms: float = inf,
     ) -> None:
         self.health = health
         self._subject = subject
         self._deadline_s = deadline_ms / 1000
         self._progress = progress
+        self._step_s = step_ms / 1000
         self._first = self._latest = progress()
         self._now = asyncio.get_running_loop().time
-        self._began = self._progress_at = inf
+        self._began = self._progress_at = self._flowing_at = inf
         self.awaits_service = False
         """False while the time is ours, as in a wait or a moderation hook."""
 
@@ -54,13 +65,15 @@ class Watch:
         self.awaits_service = True
 
     def took_piece(self) -> None:
-        self.awaits_service = True
         if (progress := self._progress()) != self._latest:
             self._latest, self._progress_at = progress, self._now()
+            self._flowing_at = min(self._flowing_at, self._progress_at)
 
     def finished(self) -> None:
-        if self._progress() == self._first:
+        if not (steps := self._progress() - self._first):
             self.failed(ServiceError("service", "it answered with nothing"))
+        elif self._progress_at - self._flowing_at > LAG_S + SLOWEST_PACE * steps * self._step_s:
+            self.failed(ServiceError("timeout", "its audio came far more slowly than it plays"))
         else:
             self.health.note_success(self._began)
 

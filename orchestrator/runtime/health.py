@@ -30,6 +30,8 @@ TRIAL_WAITS_S = (60, 600)
 DOUBT_S = 1
 # A user who waited for less than this did not give up: they had more to say.
 PATIENCE_S = 1
+# Output may fall this far behind its pace, as in one stumble of the network.
+LAG_S = 1
 
 
 def backoff(waits_s: tuple[float, float], failures: int) -> float:

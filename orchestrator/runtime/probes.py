@@ -2,20 +2,21 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
+from math import inf
 from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
+from orchestrator.core.replies import CHAR_MS
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.runtime.asr.overdue import FINAL_S
 from orchestrator.runtime.asr.stream import AsrStream
-from orchestrator.runtime.health import Health, Probe
+from orchestrator.runtime.health import LAG_S, Health, Probe
 from orchestrator.runtime.loggable import as_bytes
-from orchestrator.runtime.ports import Asr, Heard, Llm, Request, Tagged, Tts
+from orchestrator.runtime.ports import Asr, Heard, Llm, LlmOutput, Request, Tagged, Tts
 from orchestrator.runtime.resampling import roughly_resampled
 from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.boundaries import is_speakable
@@ -28,11 +29,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-PROMPT = "This is a connection test. Use no tools and take no action. Say only: ready."
 PHRASES = ByCode(lambda language: language.probe)
+# One word would not show its pace.
+PROMPT = (
+    "Repeat this and say nothing else: The sun came up over the hill, and we all went down to the "
+    "sea to look at the boats in the bay."
+)
 SESSION = "probe"
 FRAME_MS = 20
 PAUSE_MS = 1000
+# How long a probe's answer may go on, once it has begun.
+LONGEST_ANSWER_S = 15
 
 
 def health_of(bot: "Bot") -> dict[str, list[Health]]:
@@ -45,7 +52,8 @@ def health_of(bot: "Bot") -> dict[str, list[Health]]:
         for llm in bot.llms
     ]
     speaks = [
-        partial(probe_tts, bot.voice(n), phrase, policy.tts_ms) for n in range(len(bot.voices))
+        partial(probe_tts, bot.voice(n), phrase, bot.sample_rate, policy.tts_ms)
+        for n in range(len(bot.voices))
     ]
     voices, speech = _records("TTS", speaks), bytearray()
     spoken_rate, mic_rate = bot.sample_rate, bot.mic_rate
@@ -85,11 +93,13 @@ async def probe_asr(asr: Asr, speech: bytes, rate: int) -> None:
     supervisor = Supervisor()
     supervisor.spawn(stream.run(asr))
     try:
-        with _within(len(speech) * 500 // rate + round(FINAL_S * 1000)):
+        with anyio.move_on_after(len(speech) / 2 / rate + FINAL_S) as scope:
             await over.wait()
     finally:
         stream.close()
         await shielded(supervisor.stop())
+    if scope.cancel_called:
+        raise ServiceError("timeout", "it did not answer a probe in time")
     if stream.error:
         raise stream.error
 
@@ -101,32 +111,43 @@ async def probe_llm(llm: Llm, deadline_ms: int) -> None:
         instructions="",
         messages=[Message("user", PROMPT)],
     )
-    pieces = await _whole(llm(request), deadline_ms)
-    texts = (it.text if isinstance(it, Tagged) else it for it in pieces)
-    if not any(isinstance(text, str) and is_speakable(text) for text in texts):
+    pieces = await _whole(llm(request), deadline_ms, lambda it: len(_text(it)) * CHAR_MS / 1000)
+    if not any(is_speakable(_text(it)) for it in pieces):
         raise ServiceError("malformed", "it answered a probe with no text")
 
 
-async def probe_tts(tts: Tts, phrase: str, deadline_ms: int) -> bytes:
+def _text(piece: LlmOutput) -> str:
+    text = piece.text if isinstance(piece, Tagged) else piece
+    return text if isinstance(text, str) and not text.isspace() else ""
+
+
+async def probe_tts(tts: Tts, phrase: str, rate: int, deadline_ms: int) -> bytes:
     """Its speech."""
-    pieces = await _whole(tts(phrase), deadline_ms)
-    if not (pcm := b"".join(as_bytes(it) for it in pieces if not isinstance(it, WordTiming))):
+    pieces = await _whole(tts(phrase), deadline_ms, lambda it: len(_audio(it)) / 2 / rate)
+    if not (pcm := b"".join(map(_audio, pieces))):
         raise ServiceError("no_audio", "it answered a probe with no audio")
     return pcm
 
 
-async def _whole(stream: AsyncIterator[T], deadline_ms: int) -> list[T]:
-    """To its end, since a service may begin well and then trickle or die."""
+def _audio(piece: bytes | WordTiming) -> bytes:
+    return b"" if isinstance(piece, WordTiming) else as_bytes(piece)
+
+
+async def _whole(
+    stream: AsyncIterator[T], first_ms: int, length_s: Callable[[T], float]
+) -> list[T]:
+    """It must begin in time, and keep up with speech to its end, since it may trickle or die."""
+    pieces, spoken_s, began = [], 0.0, inf
     try:
-        with _within(deadline_ms):
-            return [piece async for piece in stream]
+        with anyio.move_on_after(first_ms / 1000) as scope:
+            async for piece in stream:
+                pieces.append(piece)
+                if spoken_s := spoken_s + length_s(piece):
+                    began = min(began, anyio.current_time())
+                    scope.deadline = began + min(LAG_S + spoken_s, LONGEST_ANSWER_S)
     finally:
         await close_stream(stream)
-
-
-@contextmanager
-def _within(deadline_ms: int) -> Iterator[None]:
-    with anyio.move_on_after(deadline_ms / 1000) as scope:
-        yield
     if scope.cancel_called:
-        raise ServiceError("timeout", f"it did not answer a probe within {deadline_ms} ms")
+        late = "more slowly than speech" if spoken_s else f"with nothing in {first_ms} ms"
+        raise ServiceError("timeout", f"it answered a probe {late}")
+    return pieces

@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator import ServiceError
 from orchestrator.testing.clock import run_virtual
+from orchestrator.testing.voice import voice
 from tests.runtime.harness import Llm, Tts, calling, cascade
 from turn_events import Admitted, RequestFailed, SendRequest
 
@@ -224,3 +225,44 @@ async def test_an_llm_with_no_probe_is_sick_once_it_has_failed_two_calls():
             await answer(call)
         asked.append(len(main.asked))
     assert asked[0] < asked[1] == asked[2]
+
+
+def word_by_word(ms):
+    """A model that repeats what it is told to, and otherwise has one long sentence to say."""
+
+    def pieces(request):
+        text = request.messages[-1].text.partition(": ")[2] or "Sure. " + "word " * 30
+        return [piece for word in text.split() for piece in (ms, f"{word} ")]
+
+    return pieces
+
+
+@pytest.mark.parametrize("word_ms", [730, 2000])  # The second puts a word on the very deadline.
+async def test_an_llm_that_trickles_stays_sick_until_it_keeps_up_with_speech(word_ms):
+    main = Main(word_by_word(word_ms))
+    async with calling(bot_of(main)) as call:
+        await answer(call)
+        asked = len(main.asked)
+        for _ in range(5):
+            await asyncio.sleep(20)
+            assert await answer(call) == (SPARE, 0)
+        assert len(main.asked) == asked
+        main.now = word_by_word(200)
+        await asyncio.sleep(80)
+        assert (await answer(call))[0].startswith("Sure.")
+
+
+@pytest.mark.parametrize(("speed", "voices"), [(0.3, [7, 1, 1, 1]), (0.8, [7, 7, 7, 7])])
+async def test_a_tts_far_slower_than_speech_is_sick_though_it_meets_its_deadlines(speed, voices):
+    async def slow(text):
+        for _ in range(15):
+            await asyncio.sleep(0.1 / speed)
+            yield voice(7, 100)
+
+    heard = []
+    async with calling(cascade(Llm(MAIN), slow, fallback_tts=Tts())) as call:
+        for _ in range(4):
+            await answer(call)
+            heard.append(call.voices[-1][0])
+            await asyncio.sleep(20)
+    assert heard == voices

@@ -133,3 +133,40 @@ async def test_a_realtime_model_that_trickles_does_not_hold_the_turn(kind):
         call.user_said("question")
         await call.at(25_000)
         assert call.outcomes[0] == "timed_out"
+
+
+@pytest.mark.parametrize("pcm", [bytes(48_000), bytes(10**6), voice(7, 40)], ids=len)
+async def test_audio_that_cannot_be_its_words_goes_to_the_fallback(pcm):
+    async def tts(text):
+        yield pcm
+
+    call = await answer_to_a_question(cascade(Llm(ONE), tts, fallback_tts=Tts()))
+    assert (call.voices[-1], call.all(Notify)) == ((1, 1200), [])
+
+
+async def test_silence_before_a_sound_is_played_whole():
+    async def tts(text):
+        for pcm in bytes(4801), bytes(4799), voice(7, 300), bytes(4800):
+            yield pcm
+
+    call = await answer_to_a_question(cascade(Llm(ONE), tts, fallback_tts=Tts()))
+    assert (call.voices, call.turns[0].audio_played_ms) == ([(7, 300)], 600)
+
+
+@pytest.mark.parametrize(("name", "paid"), [("a service", []), ("", [300])])
+async def test_a_silent_read_back_is_not_heard_unless_the_tts_is_a_stand_in(name, paid):
+    @tool(read_back="Send {dollars} dollars?")
+    async def pay(dollars: int) -> None:
+        """Pay."""
+        done.append(dollars)
+
+    async def tts(text):
+        yield bytes(48_000)
+
+    done, tts.name = [], name
+    llm = Llm([ToolCall("a", "pay", '{"dollars":300}')], "Done.")
+    async with calling(cascade(llm, tts, tools=[pay])) as call:
+        for words in "Pay it", "yes":
+            call.user_said(words)
+            await call.idle()
+    assert done == paid

@@ -1,13 +1,16 @@
 """The conversation as the user heard it."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from turn_events.inputs import ToolCall
 
 # A user's message may be empty until its transcript comes, but not this many messages later.
 _AWAITING_WORDS = 8
+_SHORTEST_RESULT_CHARS = 200
+_SHORTENED = "This result was too long. Only its start is shown."
 
 
 class Message(Struct, omit_defaults=True):
@@ -22,6 +25,17 @@ class Message(Struct, omit_defaults=True):
     cut: bool = False
     calls: tuple[ToolCall, ...] = ()
     call: str = ""
+
+
+def with_short_results(history: Sequence[Message], room_chars: float) -> list[Message]:
+    """For a history that does not fit: no tool's result may take over a third of the room."""
+    most = max(_SHORTEST_RESULT_CHARS, int(room_chars / 3))
+
+    def shortened(result: Message) -> Message:
+        text = json.encode({"note": _SHORTENED, "start": result.text[:most]}).decode()
+        return Message("tool", min(result.text, text, key=len), call=result.call)
+
+    return [shortened(it) if it.role == "tool" and len(it.text) > most else it for it in history]
 
 
 class History:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.ledger.history import Message
+from orchestrator.ledger.history import Message, with_short_results
 from orchestrator.runtime.ports import ToolAnswer
 from turn_events.inputs import ToolCall
 
@@ -18,6 +18,8 @@ def heard_text(message: Message) -> str:
 
 def recent(history: Sequence[Message]) -> Sequence[Message]:
     """The latest messages that fit a model's context, with no result parted from its call."""
+    if sum(len(message.text) for message in history) > MAX_SEEDED_CHARS:
+        history = with_short_results(history, MAX_SEEDED_CHARS)
     start, chars = len(history), 0
     for index in reversed(range(len(history))):
         message = history[index]

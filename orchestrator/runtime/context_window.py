@@ -9,7 +9,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from orchestrator.errors import ServiceError
-from orchestrator.ledger.history import Message
+from orchestrator.ledger.history import Message, with_short_results
 from orchestrator.runtime.ports import Llm, LlmOutput, Request
 from orchestrator.runtime.tasks import close_stream
 
@@ -36,7 +36,7 @@ class ContextWindow:
         self._chars = math.inf
 
     async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
-        """The LLM's reply. A history that is too long is asked again without its oldest turns."""
+        """The LLM's reply. A history that is too long is asked again in a shorter form."""
         known, share, began = self._chars, _MARGIN, False
         kept = _latest(request.messages, known)
         while True:
@@ -55,11 +55,12 @@ class ContextWindow:
                     raise
                 self._chars, share = share * sum(map(_size, kept)), 0.5
                 refused, kept = kept, _latest(request.messages, self._chars)
-                if len(kept) >= len(refused):
+                if sum(map(_size, kept)) >= sum(map(_size, refused)):
                     self._chars = known  # The last turn is too long by itself.
                     raise
                 logger.warning(
-                    "call %s outgrew its LLM's context, so its first %d messages are left out",
+                    "call %s outgrew its LLM's context, so long tool results are shortened and its "
+                    "first %d messages are left out",
                     request.session,
                     len(request.messages) - len(kept),
                 )
@@ -70,8 +71,9 @@ def _latest(history: Sequence[Message], chars: float) -> Sequence[Message]:
 
     The start moves seldom and far, since each move costs a server its cache of the prompt.
     """
-    if chars == math.inf:
+    if chars == math.inf or sum(map(_size, history)) <= chars:
         return history
+    history = with_short_results(history, chars)
     before = [0, *accumulate(map(_size, history))]
     turns = [at for at, message in enumerate(history) if message.role == "user"]
     start, later = 0, iter(turns)

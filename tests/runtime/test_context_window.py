@@ -1,5 +1,7 @@
 """A history that outgrows the model loses its oldest turns, and the call goes on."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from orchestrator import ServiceError, tool
 from orchestrator.ledger.history import Message
 from orchestrator.providers import OpenAIChat
+from orchestrator.providers.seeding import recent
 from orchestrator.runtime.context_window import ContextWindow
 from orchestrator.runtime.ports import Request
 from orchestrator.testing import ChatReply, SimulatedOpenAI, run_virtual
@@ -144,4 +147,21 @@ def test_what_is_kept_is_whole_turns_up_to_the_last(kinds, chars):
     assert run_virtual(ask(ContextWindow(llm), history)) == ["Yes."]
     for kept, _ in llm.asked[1:]:
         assert kept[0].role == "user"
-        assert kept == history[-len(kept) :]
+        for message, whole in zip(kept, history[-len(kept) :], strict=True):
+            assert message == whole or message.role == whole.role == "tool"
+
+
+@pytest.mark.parametrize("chars", [5000, 500_000])
+async def test_an_oversized_tool_result_is_shortened_before_any_turn_is_lost(chars):
+    call = Message("assistant", calls=(ToolCall("c", "f", "{}"),))
+    history = [*talk(2), call, Message("tool", json.dumps(["x" * chars]), call="c")]
+    llm = Small(1500)
+    window = ContextWindow(llm)
+    for later in [], talk(1):
+        assert await ask(window, history + later) == ["Yes."]
+        kept, _ = llm.asked[-1]
+        assert kept[:4] + kept[5:] == history[:4] + later
+        result = json.loads(kept[4].text)
+        assert "too long" in result["note"] and result["start"].startswith('["xxx')
+    assert recent(history)[:4] == history[:4]
+    assert len(history[4].text) > chars

@@ -29,6 +29,7 @@ from orchestrator.text.boundaries import is_speakable
 from orchestrator.text.chunker import Chunker
 from orchestrator.text.messages import GO_ON
 from orchestrator.text.reasoning import ReasoningFilter
+from orchestrator.text.repeats import SHORTEST_REPEAT_CHARS, repeats
 from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.decisions import Reason, SendRequest, Synthesize
@@ -230,9 +231,10 @@ class _Reply:
 
     async def _release(self, chunks: list[str]) -> None:
         for chunk in chunks:
+            may_be_meant = self._is_new and len(chunk.strip()) < SHORTEST_REPEAT_CHARS
+            if self._said and not may_be_meant and repeats(chunk, self._said):
+                continue
             if self._said and not self._is_new:
-                if chunk.strip() in map(str.strip, self._said):
-                    continue
                 self._is_new = True
                 chunk = " " * self._said[-1][-1].isascii() + chunk.lstrip()
             if self._moderate is not None:

@@ -170,3 +170,18 @@ async def test_a_silent_read_back_is_not_heard_unless_the_tts_is_a_stand_in(name
             call.user_said(words)
             await call.idle()
     assert done == paid
+
+
+@pytest.mark.parametrize(
+    ("again", "spoken"),
+    [
+        ("Sure! You owe 10 dollars. Pay today.", ["Sure!", "Pay today."]),
+        ("YES! you owe 10 dollars! Pay today.", ["Pay today."]),
+        ("Is it due? Yes. You owe 1.0 dollars.", ["Is it due?", "Yes.", "You owe 1.0 dollars."]),
+    ],
+)
+async def test_a_reply_that_begins_again_in_another_way_repeats_no_sentence(again, spoken):
+    tts = Tts()
+    llm = Llm(["Yes. You owe 10 dollars. Pay ", 500, RESET], again)
+    await answer_to_a_question(cascade(llm, tts))
+    assert tts.texts == ["Yes.", "You owe 10 dollars.", *spoken]

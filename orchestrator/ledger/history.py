@@ -48,6 +48,9 @@ class History:
         self._places: dict[int, list[tuple[Message, int]]] = {}
         self._callers: dict[int, Message] = {}
         self._erased: set[int] = set()
+        self._cues: dict[int, Message] = {}
+        self._withdrawn: dict[int, Message] = {}
+        """By their identity, which lasts because they are held here."""
 
     def messages(self) -> list[Message]:
         messages = self._messages[: self._final]
@@ -65,6 +68,17 @@ class History:
         places = self._places.get(before_turn)
         self._messages.insert(self._index(places[0][0]) if places else len(self._messages), message)
         return message
+
+    def add_cue(self, turn: int, text: str) -> None:
+        self._cues[turn] = self.add_user(text)
+
+    def end_cue(self, turn: int, *, withdrawn: bool) -> None:
+        if (cue := self._cues.pop(turn, None)) and withdrawn:
+            self._withdrawn[id(cue)] = cue
+
+    def is_withdrawn(self, message: Message) -> bool:
+        """Whether it is a cue that was flushed before any of its answer was heard."""
+        return id(message) in self._withdrawn
 
     def keep_place(self, turn: int, speech_so_far: str = "") -> None:
         """Begin a turn's next message. A tool round's request sees what the turn has said."""
@@ -149,6 +163,7 @@ class History:
         """Forget everything, and what the turns under way have said too."""
         self._erased = set(self._places)
         self._messages, self._places, self._callers, self._final = [], {}, {}, 0
+        self._cues, self._withdrawn = {}, {}
 
     def _index(self, message: Message) -> int:
         """Searched from the end, where it nearly always is."""

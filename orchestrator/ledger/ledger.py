@@ -220,7 +220,7 @@ class Ledger:
         if turn.timings.sent is None:
             turn.timings.sent = event.t
             if turn.origin == "cue" and turn.notice is None:
-                self.history.add_user(turn.prompt)
+                self.history.add_cue(turn.id, turn.prompt)
         turn.timings.generation_complete = None
         turn.seams.append((len(turn.pieces), len(turn.chunks)))
         self.history.keep_place(turn.id, turn.speech if turn.pieces else "")
@@ -310,6 +310,7 @@ class Ledger:
         generating = bool(turn.pieces) and turn.timings.turn_complete is None
         had_more = generating and turn.timings.generation_complete is None
         self.history.settle(turn.id, speech, heard, had_more, start)
+        self.history.end_cue(turn.id, withdrawn=turn.reason == "flush" and not turn.heard_text)
         self.last_heard = turn.heard_text or self.last_heard
         self._retire(turn)
 

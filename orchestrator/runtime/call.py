@@ -12,6 +12,7 @@ from msgspec import Struct
 from orchestrator.core.heard import heard
 from orchestrator.core.machine import MS, NEVER
 from orchestrator.errors import SessionClosed
+from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime import ports
@@ -32,7 +33,7 @@ from orchestrator.runtime.vad.front import VadFront
 from orchestrator.runtime.vad.reports import SpeechReports
 from orchestrator.runtime.waiting import Changes, TurnHandle
 from orchestrator.text.heard import heard_prefix
-from orchestrator.text.messages import ANSWER_NOW, SAY_EXACTLY
+from orchestrator.text.messages import ANSWER_NOW, SAY_EXACTLY, WITHDRAWN
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Input, Notice
@@ -262,7 +263,12 @@ class Call:
         waiting = (turn for turn in self.state.turns.current if turn.delivery == "queued")
         typed = (turn for turn in waiting if self.ledger.turns[turn.id].typed)
         unsent = {id(self.ledger.users.messages.get(turn.answers)) for turn in typed}
-        history = [it for it in self.ledger.history.messages() if id(it) not in unsent]
+        history = []
+        for message in self.ledger.history.messages():
+            if id(message) not in unsent:
+                history.append(message)
+            if self.ledger.history.is_withdrawn(message):
+                history.append(Message("user", WITHDRAWN))
         return ports.Setup(
             instructions=self.config.instructions,
             tools=self.config.declarations,

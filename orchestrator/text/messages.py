@@ -26,3 +26,4 @@ SAY_EXACTLY = "Say exactly this and nothing after it, then wait for the user's a
 GO_ON = "[Your reply was cut off there. Go on from that point, and repeat nothing.]"
 ANSWER_NOW = "[Your last reply had no sound, and the user is waiting. Answer them now.]"
 """What a model is told when it is asked again."""
+WITHDRAWN = "[The scene changed before that was answered. Do not answer it now.]"

@@ -5,6 +5,7 @@ import pytest
 from orchestrator import Bot
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.voice import voice
+from orchestrator.text.messages import WITHDRAWN
 from tests.runtime.harness import calling
 from turn_events import Notify, Reconnect, SendRequest, SwitchFailed
 
@@ -120,3 +121,16 @@ async def test_a_deleted_history_is_not_given_to_the_next_connection():
         await call.cue("newer").finished()
     assert server.conversation.turns[0] == ("user", "new")
     assert [cue.picture for cue in server.cues] == [b"private", None, None]
+
+
+async def test_a_new_connection_is_told_not_to_answer_cues_that_were_flushed_unheard():
+    server = SimulatedGemini([Reply("One.", 1200, 5000), Reply("Two.", 1200, 5000), Reply(NEW)])
+    async with calling(bot_of(server)) as call:
+        for number in (1, 2):
+            call.cue(f"old {number}")
+            await call.at(number * 500)
+            call.flush_scene()
+        await call.cue("new").finished()
+    told = [text for _, text in server.conversation.seeded]
+    assert told == ["old 1", WITHDRAWN, "old 2", WITHDRAWN]
+    assert [it.text for it in call.history] == ["old 1", "old 2", "new", NEW]

@@ -104,6 +104,7 @@ class Call:
                 bot.policy.reconnects,
                 self.submit,
                 self._supervisor,
+                self._awaits_reply,
             )
         reports = SpeechReports(self.submit)
         from_asr = reports.from_asr if bot.voice_detector else self.submit
@@ -255,6 +256,10 @@ class Call:
         if self._realtime:
             self._realtime.send(command)
 
+    def _awaits_reply(self) -> bool:
+        asked = (it.delivery == "in_flight" and not it.fixed for it in self.state.turns.current)
+        return any(asked) or bool(self.state.tool_calls.open)
+
     def _setup(self, fresh: bool) -> ports.Setup:
         for turn in self.state.turns.current:
             if turn.playable and turn.received.bytes:  # Still playing, but the model has said it.
@@ -334,6 +339,9 @@ class Call:
     def _turn_ended(self, decision: d.TurnEnded, cause: Input) -> None:
         if changes := self._awaited.pop(decision.turn, None):
             changes.announce()
+        missed = decision.outcome == "timed_out"
+        if missed and self._realtime and not self.ledger.turns[decision.turn].fixed:
+            self._realtime.note_timeout()
 
     def _send(self, decision: d.SendRequest, cause: Input) -> None:
         if self._realtime:

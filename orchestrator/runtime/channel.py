@@ -28,6 +28,9 @@ def backoff_s(failures: int, longest_s: float = MAX_BACKOFF_S) -> float:
 
 
 class Owner(Protocol):
+    def on_frame(self) -> None:
+        """Any frame, even one that means nothing, shows that the provider is there."""
+
     def on_output(self, item: Input | Samples) -> None: ...
 
     def on_closed(self, lost: Lost | None) -> None:
@@ -110,6 +113,8 @@ class Channel:
                 await socket.send(frame)
 
     def _receive(self, frame: str | bytes) -> None:
+        if self.owner is not None:
+            self.owner.on_frame()
         for item in self.codec.decode(frame):
             if self._leaving or self.owner is None:
                 return

@@ -46,7 +46,7 @@ class MicInput:
         if not self.open:
             return
         if self._realtime:
-            self._realtime.send_media(Samples(pcm, rate))
+            self._realtime.hear(Samples(pcm, rate), is_loud(pcm))
         now = self._clock()
         if rate != self._rate or now - self._heard_at > _PAUSE_S:
             self.flush()

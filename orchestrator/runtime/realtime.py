@@ -1,29 +1,35 @@
-"""A session's connection to a realtime provider: made again when lost, and changed at a flush."""
+"""A session's connection to a realtime provider: replaced when lost or dead, and at a flush."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from math import inf
 
 import anyio
 from msgspec.structs import replace
 
+from orchestrator.runtime.asr.overdue import BREATH_S
 from orchestrator.runtime.channel import Channel, Lost, backoff_s
-from orchestrator.runtime.ports import AudioEnd, Command, Image, Realtime, Samples, Seed, Setup
+from orchestrator.runtime.liveness import ANSWER_S, Liveness
+from orchestrator.runtime.ports import Ask, AudioEnd, Command, Image, Realtime, Samples, Seed, Setup
 from orchestrator.runtime.spare import Spare
 from orchestrator.runtime.tasks import Supervisor
 from turn_events.base import Input
-from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault, SwitchFailed
+from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault, SwitchFailed, UserText
 
 # Minutes of microphone audio. Past it, audio and images are dropped; other commands never are.
 MAX_OUTBOX_CHARS = 16_000_000
 # Ten seconds of 20 ms frames are kept for the next connection. Past that the oldest are lost.
 MAX_HELD_FRAMES = 500
-# So much of what was sent is kept, in case a flush moves the call in the middle of speech.
-KEPT_AUDIO_S = 10
+# So much of what was sent is kept, in case the call moves before that speech has been answered.
+KEPT_AUDIO_S = 15
 
 
 class RealtimeConnection:
-    """`setup` gives the first command of each connection, and is told whether to start afresh."""
+    """`setup` gives the first command of each connection, and is told whether to start afresh.
+
+    `is_busy` says whether a reply or a tool is under way, which has a deadline of its own.
+    """
 
     def __init__(
         self,
@@ -32,7 +38,9 @@ class RealtimeConnection:
         attempts: int,
         append: Callable[..., None],
         supervisor: Supervisor,
+        is_busy: Callable[[], bool],
     ) -> None:
+        self._is_busy = is_busy
         self._provider = provider
         self._setup = setup
         self._attempts = attempts
@@ -46,6 +54,10 @@ class RealtimeConnection:
         self._switch: asyncio.Task[None] | None = None
         self._held: deque[Command] = deque(maxlen=MAX_HELD_FRAMES)
         self._sent_audio: deque[tuple[float, Command]] = deque()
+        self._unanswered: list[Command] = []
+        self._liveness = Liveness()
+        self._watching: asyncio.Task[None] | None = None
+        self._seed_in_doubt = False
         self._image: Image | None = None
         self._failures = 0
         self._image_is_held = self._shedding = self._fresh = self._ever_ready = False
@@ -74,6 +86,14 @@ class RealtimeConnection:
             self.send_media(command)  # It goes after the audio that it ends.
         elif self._channel.ready:
             self._channel.send(command)
+            self._liveness.was_asked |= isinstance(command, Ask)
+
+    def hear(self, samples: Samples, loud: bool) -> None:
+        self.send_media(samples)
+        if loud and self._takes_media and self._provider.traits.hears:
+            self._liveness.note_sound(self._clock(), len(samples.pcm) * 500 / samples.rate)
+            if self._watching is None and self._liveness.due < inf:
+                self._watching = self._supervisor.spawn(self._await_answer())
 
     def send_media(self, command: Samples | AudioEnd | Image) -> None:
         full = self._channel.unsent_chars > MAX_OUTBOX_CHARS and not isinstance(command, AudioEnd)
@@ -90,7 +110,7 @@ class RealtimeConnection:
 
     def _send_now(self, command: Command) -> None:
         self._channel.send(command)
-        if self._provider.traits.can_switch and not isinstance(command, Image):
+        if not isinstance(command, Image):
             self._sent_audio.append((now := self._clock(), command))
             while self._sent_audio[0][0] < now - KEPT_AUDIO_S:
                 self._sent_audio.popleft()
@@ -99,8 +119,51 @@ class RealtimeConnection:
         if self._image is not None and self._image_is_held:
             self._channel.send(self._image)
         self._image_is_held = False
-        while self._held:
-            self._send_now(self._held.popleft())
+        for command in (*self._unanswered, *self._held):
+            self._send_now(command)
+        self._unanswered.clear()
+        self._held.clear()
+
+    def _sent_since(self, time: float) -> list[Command]:
+        return [command for at, command in self._sent_audio if at >= time]
+
+    # Finding it dead
+
+    def note_timeout(self) -> None:
+        """A reply has missed its deadline.
+
+        A request that waited behind it has gone by now, and would be lost with the connection. The
+        model may only have let one cue pass, so the next one gets its chance.
+        """
+        if self._liveness.was_asked:
+            self._liveness.timeouts += 1
+            if self._liveness.timeouts > 1 or not self._is_busy():
+                self._replace_dead("a request")
+
+    async def _await_answer(self) -> None:
+        while (due := self._liveness.due) < inf:
+            if self._clock() >= due and not self._is_busy():
+                self._replace_dead("speech")
+            await anyio.sleep(min(max(due - self._clock(), 0.1), ANSWER_S))
+        self._watching = None
+
+    def _replace_dead(self, owed: str) -> None:
+        """This counts as no failed attempt, since a model may be right to say nothing."""
+        if not (self._takes_media and self._attempts):
+            return
+        old = self._channel
+        old.owner = None
+        old.leave()
+        if self._spare is not None:
+            self._spare.renew()
+        self._unanswered = self._sent_since(self._liveness.speech_began - BREATH_S)
+        self._sent_audio.clear()
+        self._liveness.note_replaced(self._clock())
+        if self._seed_in_doubt:  # Its resumption handle may be of an empty conversation.
+            self._fresh = self._image_is_held = True
+        self._channel = Channel(self._provider, old.codec, self)
+        self._append(Disconnected("timeout", f"the provider sent nothing after {owed}", True))
+        self.open()
 
     # Changing it
 
@@ -111,6 +174,7 @@ class RealtimeConnection:
         if fresh:
             self._image = None
             self._sent_audio.clear()
+            self._unanswered.clear()
         if self._channel.opened:
             self._channel.leave()
 
@@ -128,8 +192,7 @@ class RealtimeConnection:
         Until it is known whether that works, the old connection is neither read nor fed.
         """
         self._channel.pause()
-        since = self._clock() - unheard_ms / 1000
-        unheard = [command for at, command in self._sent_audio if unheard_ms and at >= since]
+        unheard = self._sent_since(self._clock() - unheard_ms / 1000) if unheard_ms else []
         self._switch = self._supervisor.spawn(self._switch_to(self.keep_spare(), unheard))
 
     async def _switch_to(self, spare: Spare, unheard: list[Command]) -> None:
@@ -145,8 +208,9 @@ class RealtimeConnection:
         old.leave()
         self._channel, channel.owner = channel, self
         channel.send(Seed(self._setup(True).history))
-        self._image_is_held = True
-        self._held = deque([*unheard, *self._held], MAX_HELD_FRAMES)
+        self._image_is_held = self._seed_in_doubt = True
+        self._unanswered = unheard
+        self._liveness.owe_nothing()
         self._sent_audio.clear()
         self.on_output(Connected())
 
@@ -157,6 +221,10 @@ class RealtimeConnection:
 
     # What the channel reports
 
+    def on_frame(self) -> None:
+        self._seed_in_doubt = False
+        self._liveness.owe_nothing()
+
     def on_output(self, item: Input | Samples) -> None:
         if isinstance(item, Samples):
             self._append(AudioChunk(len(item.pcm), item.rate, item.request), item.pcm)
@@ -164,11 +232,14 @@ class RealtimeConnection:
         if isinstance(item, Connected):
             self._ever_ready = True
             self._send_held()
+        elif isinstance(item, UserText):
+            self._liveness.note_words(self._clock())
         self._append(item)
 
     def on_closed(self, lost: Lost | None) -> None:
         """A loss is appended. One that is for good ends the attempts."""
         self._call_off_switch()
+        self._liveness.owe_nothing()
         old = self._channel
         self._channel = Channel(self._provider, old.codec, self)
         if old.was_stable:

@@ -47,6 +47,13 @@ class Spare:
         self._open()
         return channel
 
+    def renew(self) -> None:
+        """What silenced the call's connection may have silenced this one too."""
+        if self._channel.ready:
+            self._channel.owner = None
+            self._channel.leave()
+            self._open()
+
     def _open(self, after_s: float = 0) -> None:
         channel = self._channel = Channel(self._provider, self._provider.codec(), self)
 
@@ -55,6 +62,9 @@ class Spare:
             await channel.run(self._setup)
 
         self._supervisor.spawn(run())
+
+    def on_frame(self) -> None:
+        pass
 
     def on_output(self, item: Input | Samples) -> None:
         if isinstance(item, Connected):

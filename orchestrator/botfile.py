@@ -5,6 +5,7 @@ import inspect
 import re
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -31,19 +32,19 @@ _ASRS = {
     "openai": "OpenAITranscription",
     "deepgram": "Deepgram",
     "whisper": "Whisper",
-    "livekit": "LiveKitAsr",
+    "livekit": "livekit.LiveKitAsr",
 }
 _LLMS = {
     "openai": "OpenAIChat",
     "openai_responses": "OpenAIResponses",
     "a2a": "A2AAgent",
-    "livekit": "LiveKitLlm",
+    "livekit": "livekit.LiveKitLlm",
 }
 _VOICES = {
     "openai": "OpenAISpeech",
     "cartesia": "Cartesia",
     "piper": "Piper",
-    "livekit": "LiveKitTts",
+    "livekit": "livekit.LiveKitTts",
 }
 _PROVIDERS = {
     "realtime": {"gemini": "Gemini", "openai": "OpenAIRealtime"},
@@ -133,7 +134,8 @@ def _service(role: str, table: dict[str, Any], shared: dict[str, Any]) -> Any:
     name = _PROVIDERS[role].get(str(settings.pop("provider", "")).strip().lower())
     if name is None:
         raise ConfigError(f"[{role}] needs `provider`, one of: {', '.join(_PROVIDERS[role])}")
-    provider = getattr(providers, name)
+    package, _, name = f"{providers.__name__}.{name}".rpartition(".")
+    provider = getattr(import_module(package), name)
     with blaming(f"[{role}]", msgspec.ValidationError):
         if "probe" in settings and _PROVIDERS[role] is _LLMS and not issubclass(provider, Gate):
             probe = msgspec.convert(settings.pop("probe"), ProbeSettings)

@@ -9,9 +9,6 @@ if TYPE_CHECKING:
     from orchestrator.providers.cartesia import Cartesia as Cartesia
     from orchestrator.providers.deepgram import Deepgram as Deepgram
     from orchestrator.providers.gemini import Gemini as Gemini
-    from orchestrator.providers.livekit.asr import LiveKitAsr as LiveKitAsr
-    from orchestrator.providers.livekit.llm import LiveKitLlm as LiveKitLlm
-    from orchestrator.providers.livekit.tts import LiveKitTts as LiveKitTts
     from orchestrator.providers.local.piper import Piper as Piper
     from orchestrator.providers.local.smart_turn import SmartTurn as SmartTurn
     from orchestrator.providers.local.whisper import Whisper as Whisper
@@ -29,9 +26,6 @@ else:
         "Cartesia": "cartesia",
         "Deepgram": "deepgram",
         "Gemini": "gemini",
-        "LiveKitAsr": "livekit.asr",
-        "LiveKitLlm": "livekit.llm",
-        "LiveKitTts": "livekit.tts",
         "MCPTools": "mcp",
         "OpenAIChat": "openai.chat",
         "OpenAIRealtime": "openai.realtime",

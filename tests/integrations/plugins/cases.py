@@ -17,7 +17,7 @@ import turn_events as e
 from orchestrator import Bot, ConfigError, Message, Policy, Request, ServiceError, Tool
 from orchestrator.botfile import load_bot
 from orchestrator.gates.doctor import Doctor
-from orchestrator.providers import LiveKitAsr, LiveKitLlm, LiveKitTts
+from orchestrator.providers.livekit import LiveKitAsr, LiveKitLlm, LiveKitTts
 from orchestrator.providers.livekit import asr as asr_module
 from orchestrator.providers.livekit import plugin as plugin_module
 from orchestrator.runtime.asr.stream import AsrStream

@@ -11,7 +11,6 @@ from orchestrator.runtime.ports import Microphone, Pause, Request, Speaker, Tagg
 from orchestrator.runtime.session import Session
 from orchestrator.runtime.speakers import ClockSpeaker, StreamSpeaker
 from orchestrator.runtime.tools import Tool, tool
-from orchestrator.runtime.vad.silero import Silero
 from orchestrator.runtime.waiting import TurnHandle
 from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.verdicts import Listener
@@ -35,7 +34,6 @@ __all__ = [
     "ServiceError",
     "Session",
     "SessionClosed",
-    "Silero",
     "Speaker",
     "StreamSpeaker",
     "Tagged",

@@ -20,7 +20,6 @@ from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.providers.network.settings import Settings
 from orchestrator.runtime.bot import Bot, DefaultLanguage, DefaultRate
 from orchestrator.runtime.files import load_language, read_text
-from orchestrator.runtime.vad.silero import Silero
 from orchestrator.text.language import base_code, language_of
 from orchestrator.text.verdicts import Listener
 from turn_events.base import Notice
@@ -48,6 +47,7 @@ _VOICES = {
 }
 _PROVIDERS = {
     "realtime": {"gemini": "Gemini", "openai": "OpenAIRealtime"},
+    "vad": {"silero": "Silero"},
     "turn_detector": {"smart_turn": "SmartTurn"},
     "asr": _ASRS,
     "fallback_asr": _ASRS,
@@ -110,21 +110,22 @@ def _build(file: _BotFile, folder: Path) -> Bot:
     if not isinstance(language, DefaultLanguage):
         # A plugin takes its language when it is made. The bot tells its other services.
         shared["plugin_language"] = base_code(language_of(language).code)
-    with blaming("[vad]", msgspec.ValidationError):
-        vad = file.vad if isinstance(file.vad, bool) else _made(Silero, file.vad, {})
     with blaming("[[mcp]]", msgspec.ValidationError):
         tools = [_made(providers.MCPTools, table, {}) for table in file.mcp]
+    services = {
+        role: _service(role, it, shared) if isinstance(it, dict) else it
+        for role, it in tables.items()
+    }
     return Bot(
         instructions=file.instructions,
         language=language,
         sample_rate=file.sample_rate,
         mic_rate=file.mic_rate,
-        vad=vad,
         tools=tools,
         listener=Listener(file.backchannels, endings=file.endings),
         messages=file.messages,
         policy=file.policy,
-        **{role: _service(role, it, shared) for role, it in tables.items() if it is not None},
+        **services,
     )
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from orchestrator.providers.deepgram import Deepgram as Deepgram
     from orchestrator.providers.gemini import Gemini as Gemini
     from orchestrator.providers.local.piper import Piper as Piper
+    from orchestrator.providers.local.silero import Silero as Silero
     from orchestrator.providers.local.smart_turn import SmartTurn as SmartTurn
     from orchestrator.providers.local.whisper import Whisper as Whisper
     from orchestrator.providers.mcp import MCPTools as MCPTools
@@ -33,6 +34,7 @@ else:
         "OpenAISpeech": "openai.speech",
         "OpenAITranscription": "openai.transcription",
         "Piper": "local.piper",
+        "Silero": "local.silero",
         "SmartTurn": "local.smart_turn",
         "Whisper": "local.whisper",
     }

@@ -40,7 +40,7 @@ Found = SpeechStarted | Utterance
 
 
 class LevelDetector:
-    """A `Vad` that needs no model."""
+    """A `Vad` that needs no numpy, and takes any loud sound for speech: the test voice too."""
 
     window_ms = WINDOW_MS
 

@@ -21,7 +21,7 @@ from orchestrator.runtime.probes import health_of
 from orchestrator.runtime.silence import audibly
 from orchestrator.runtime.tools import Tool, ToolSource
 from orchestrator.runtime.turn_detection import SharedDetector
-from orchestrator.runtime.vad.silero import default_vad
+from orchestrator.runtime.vad.default import default_vad
 from orchestrator.text.consent import ConsentJudge
 from orchestrator.text.language import BUILT_IN, Language, language_of
 from orchestrator.text.read_back import wording
@@ -217,7 +217,7 @@ class Bot:
 
     @cached_property
     def voice_detector(self) -> Vad | None:
-        """What stands in front of the ASR: by default Silero, where that is installed."""
+        """What stands in front of the ASR: by default our own, where numpy is installed."""
         if self.vad is True:
             return default_vad() if self.asr else None
         return self.vad or None

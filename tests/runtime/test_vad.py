@@ -1,6 +1,6 @@
 import asyncio
 import random
-import threading
+import sys
 from array import array
 from pathlib import Path
 
@@ -8,11 +8,11 @@ import pytest
 import soundfile
 import soxr
 
-from orchestrator import Bot, ConfigError, Policy, Silero, testing
+from orchestrator import Bot, ConfigError, Policy
 from orchestrator.botfile import load_bot
 from orchestrator.providers.openai.transcription import OpenAITranscription
 from orchestrator.providers.segmenter import LevelDetector
-from orchestrator.runtime.vad.silero import default_vad
+from orchestrator.runtime.vad.voicing import Voicing
 from orchestrator.testing.deepgram import SimulatedDeepgram
 from orchestrator.testing.openai import SimulatedOpenAI, Transcript
 from tests.providers.microphone import RATE, quiet, sound, speak
@@ -23,7 +23,6 @@ LONG = "Reply 1 goes on for a good many words before it comes to an end, and the
 WAIT = {"endpoint_ms": 1000, "speculate": False}
 # Piper's LJ Speech voice, from its first sound to its last.
 SPEECH = Path(__file__).parents[1] / "fixtures" / "speech.flac"
-needs_silero = pytest.mark.skipif(default_vad() is None, reason="Silero is not installed")
 
 
 def speech(rate=RATE):
@@ -69,13 +68,16 @@ class Tape:
         yield
 
 
-@needs_silero
 @pytest.mark.parametrize("rate", [8000, RATE, 44_100])
 async def test_by_default_speech_is_reported_at_once_and_the_asr_is_asked_at_its_end(rate):
+    await reports_speech_at_once(True, rate)
+
+
+async def reports_speech_at_once(vad, rate):
     tape, size = Tape(), 2 * rate // 50
     pcm = bytes(2 * rate) + speech(rate) + bytes(2 * rate)
     last_sound = len(pcm) * 500 // rate - 1000
-    async with calling(cascade(Llm("Reply 1."), asr=tape, mic_rate=rate)) as call:
+    async with calling(cascade(Llm("Reply 1."), asr=tape, vad=vad, mic_rate=rate)) as call:
         for at in range(0, len(pcm), size):
             await asyncio.sleep(0.02)
             call.hear(pcm[at : at + size])
@@ -86,7 +88,6 @@ async def test_by_default_speech_is_reported_at_once_and_the_asr_is_asked_at_its
     assert (b"".join(tape.frames), tape.frames.count(b"")) == (pcm, 1)
 
 
-@needs_silero
 async def test_noise_and_tones_are_no_speech():
     draw = random.Random(1).gauss
     noise = array("h", [int(draw(0, 2000)) for _ in range(RATE)]).tobytes()
@@ -95,31 +96,6 @@ async def test_noise_and_tones_are_no_speech():
     assert not call.all(SpeechStarted)
 
 
-@needs_silero
-async def test_calls_share_runs_off_the_loop_and_silence_costs_none(monkeypatch):
-    from orchestrator.runtime.vad.silero_model import Model
-
-    runs, run, shared = [], Model.run, bot(Tape(), vad=True)
-
-    def noting(self):
-        runs.append((threading.current_thread(), len(self.waiting)))
-        run(self)
-
-    async def ends(*pieces):
-        async with testing.calling(shared) as call:
-            await speak(call, *pieces)
-        return [ended.audio_ms for ended in call.all(SpeechEnded)]
-
-    scripts = [(quiet(gap), speech(), quiet(400)) for gap in (0, 200, 500, 700)]
-    alone = [await ends(*script) for script in scripts]
-    monkeypatch.setattr(Model, "run", noting)
-    assert (await ends(quiet(2000)), runs) == ([], [])
-    assert await asyncio.gather(*(ends(*script) for script in scripts)) == alone
-    assert threading.current_thread() not in dict(runs)
-    assert max(size for _, size in runs) > 1
-
-
-@needs_silero
 async def test_audio_that_comes_all_at_once_is_cut_in_the_same_place():
     asr = SimulatedDeepgram("Move it").provider()
     async with calling(bot(asr, vad=True)) as call:
@@ -257,22 +233,24 @@ async def test_a_mute_ends_the_detectors_speech_too():
     assert (user_turns(call), times(call, SpeechStarted)) == (server.heard, [80, 5780])
 
 
-@needs_silero
-def test_the_setting_in_python_and_in_a_file(tmp_path):
-    def loaded(setting):
-        url = 'model = "m"\nurl = "http://a.invalid"'
-        tables = "".join(f'[{role}]\nprovider = "openai"\n{url}\n' for role in ("asr", "llm"))
-        (path := tmp_path / "bot.toml").write_text(f"{setting}\n{tables}")
-        return load_bot(str(path)).voice_detector
+def loaded(folder, setting):
+    url = 'model = "m"\nurl = "http://a.invalid"'
+    tables = "".join(f'[{role}]\nprovider = "openai"\n{url}\n' for role in ("asr", "llm"))
+    (path := folder / "bot.toml").write_text(f"{setting}\n{tables}")
+    return load_bot(str(path)).voice_detector
 
-    assert (loaded(""), loaded("vad = false")) == (default_vad(), None)
-    assert loaded("vad = { threshold = 0.7 }").threshold == 0.7
+
+def test_the_setting_in_python_and_in_a_file(tmp_path):
+    assert (loaded(tmp_path, ""), loaded(tmp_path, "vad = false")) == (Voicing, None)
     for make, cause in [
-        (lambda: loaded("vad = { threshold = 7 }"), r"\[vad\]: threshold must be between"),
-        (lambda: loaded("vad = { level = 7 }"), "unknown field `level`"),
-        (lambda: Silero(model=str(SPEECH)), "cannot be loaded as Silero's model"),
+        (lambda: loaded(tmp_path, "vad = { threshold = 0.7 }"), r"\[vad\] needs `provider`"),
         (lambda: Bot(asr=Tape(), vad="silero"), "vad must be True, False, or"),
-        (lambda: Bot(vad=Silero()), "for the bot's `asr`"),
+        (lambda: Bot(vad=Voicing), "for the bot's `asr`"),
     ]:
         with pytest.raises(ConfigError, match=cause):
             make()
+
+
+def test_without_numpy_there_is_no_detector(monkeypatch):
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    assert Bot(asr=Tape()).voice_detector is None

@@ -1,4 +1,4 @@
-"""An ASR on this machine: Silero finds the speech, and Whisper transcribes it."""
+"""An ASR on this machine: the voice detector finds the speech, and Whisper transcribes it."""
 
 from collections.abc import AsyncGenerator
 from copy import copy
@@ -15,7 +15,7 @@ from orchestrator.providers.segmenter import (
 from orchestrator.runtime.bot import RATES
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.ports import Heard, Microphone
-from orchestrator.runtime.vad.silero import default_vad
+from orchestrator.runtime.vad.default import default_vad
 from orchestrator.text.language import base_code
 
 DEFAULT_MODEL = "openai/whisper-base"
@@ -23,7 +23,7 @@ TRANSCRIBE_TIMEOUT_S = 120
 
 
 class Whisper:
-    """An `Asr`. Making one fetches and loads its models, which all its calls then share.
+    """An `Asr`. Making one fetches and loads its model, which all its calls then share.
 
     `model` is a folder, a repository on Hugging Face, or a size that faster-whisper knows.
 

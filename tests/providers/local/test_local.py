@@ -168,7 +168,7 @@ def test_the_default_bot_answers_speech_with_no_model_on_the_loop(user_voice, mo
     assert_sound(log.calls[session.id])
     said = " ".join(message.text for message in session.history if message.role == "user")
     assert shared_words(said, QUESTION) >= 3
-    assert len(threads) == 3
+    assert len(threads) == 2
     assert threading.current_thread() not in set().union(*threads.values())
 
 
@@ -181,10 +181,8 @@ def test_whisper_takes_a_bots_language_unless_it_has_its_own():
 
 def note_threads(monkeypatch, threads):
     from orchestrator.providers.local import piper_model, whisper_model
-    from orchestrator.runtime.vad import silero_model
 
     for model, method in (
-        (silero_model.Model, "run"),
         (whisper_model.Transcriber, "__call__"),
         (piper_model.Synthesizer, "__call__"),
     ):

@@ -1,12 +1,14 @@
 """Runs Silero's model on every call's waiting window at once. All but `offer` blocks."""
 
 from collections import deque
-from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
+from orchestrator.providers.local.loading import loading
+from orchestrator.providers.local.onnx_model import open_model
+
+FILE, FILE_ON_HUB = "silero_vad.onnx", "onnx/model.onnx"
 # The model takes 16 kHz too, but is then slower to hear a phone call's speech, and costs more.
 _RATE = np.array(8000, np.int64)
 _WINDOW = 256
@@ -14,13 +16,12 @@ _CONTEXT = 32
 
 
 class Model:
-    def __init__(self, path: Path) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    def __init__(self, model: str) -> None:
         self.waiting = deque[Stream]()
         self.stream().offer(bytes(2 * _WINDOW))
-        self.run()  # The first run is slow.
+        with loading(model, "Silero model"):
+            self._session = open_model(model, FILE, FILE_ON_HUB)
+            self.run()  # The first run is slow, and shows a wrong model.
 
     def stream(self) -> "Stream":
         return Stream(self)

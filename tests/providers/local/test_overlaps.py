@@ -30,7 +30,7 @@ KNOWN_FAILURES = {
 
 
 def case(clip):
-    why = KNOWN_FAILURES.get(clip["id"])
+    why = KNOWN_FAILURES.get(clip["id"], "")
     known = pytest.mark.xfail(bool(why), reason=why, raises=AssertionError, strict=True)
     return pytest.param(clip, id=clip["id"], marks=known)
 

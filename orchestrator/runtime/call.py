@@ -29,6 +29,7 @@ from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
 from orchestrator.runtime.transcripts import TranscriptContexts
 from orchestrator.runtime.turn_detection import TurnDetection
+from orchestrator.runtime.vad.echo import EchoDetector
 from orchestrator.runtime.vad.front import VadFront
 from orchestrator.runtime.vad.reports import SpeechReports
 from orchestrator.runtime.waiting import Changes, TurnHandle
@@ -85,9 +86,10 @@ class Call:
         self._awaited: dict[int, Changes] = {}
         self.dispatcher = Dispatcher(start, self._loop.time, self._observe)
         self.state = self.dispatcher.state
-        self._player = Player(speaker, self.append)
+        echo = EchoDetector(speaker, bot.sample_rate, bot.mic_rate)
+        self._player = Player(echo if bot.voice_detector else speaker, self.append)
         self._contexts = TranscriptContexts(
-            self.state, self.ledger, self._player.position, self.dispatcher.now
+            self.state, self.ledger, self._player.position, self.dispatcher.now, echo.came_back
         )
         self.recording = log.record(start.session, self._recording_failed) if log else None
         self._tools = ToolRunner(
@@ -106,7 +108,7 @@ class Call:
                 self._supervisor,
                 self._awaits_reply,
             )
-        reports = SpeechReports(self.submit)
+        reports = SpeechReports(self.submit, echo.came_back)
         from_asr = reports.from_asr if bot.voice_detector else self.submit
         self._recognizer = None
         if bot.asr:
@@ -116,7 +118,7 @@ class Call:
         self._vad = None
         if (recognizer := self._recognizer) and bot.voice_detector:
             self._vad = VadFront(
-                bot.voice_detector, bot.mic_rate, recognizer.asr, reports, recognizer.feed
+                bot.voice_detector, bot.mic_rate, recognizer.asr, reports, echo, recognizer.feed
             )
             to_asr = self._vad.feed
         self.mic = MicInput(self.append, self._realtime, to_asr, start.traits.has_ids)
@@ -192,6 +194,10 @@ class Call:
             if event.audio_ms is not None:  # It is placed by the audio logged so far.
                 self.mic.flush()
             event.text = storable(event.text)
+            if self._contexts.is_own_voice(event):
+                if not event.final or self.state.floor.speech != "final_owed":
+                    return
+                event.text = ""  # The sound that awaits a final had no words of its own.
             self.bot.listener.judge(event, self._contexts.of(event))
         elif type(event) is i.SpeechStarted:
             self._contexts.speech_started()

@@ -10,9 +10,18 @@ from orchestrator.core.machine import MS
 from orchestrator.core.noise import DIP_MS
 from orchestrator.core.state import State
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.text.echo import DETECTOR_LAG_MS, Playing, duration_ms
-from orchestrator.text.script import join_finals
-from orchestrator.text.verdicts import Context
+from orchestrator.runtime.vad.echo import REACH_MS
+from orchestrator.text.echo import (
+    DETECTOR_LAG_MS,
+    POSITION_ERROR_MS,
+    Playing,
+    beyond_echo,
+    duration_ms,
+    is_echo,
+    is_run_of,
+)
+from orchestrator.text.script import fold, join_finals, units
+from orchestrator.text.verdicts import Context, spoken
 from turn_events.inputs import UserText
 
 # More of the bot's words than any transcript is compared with.
@@ -27,12 +36,18 @@ KNOCK_MS = range(40, 201)
 LATER_SPEECH_MS = 500
 
 
+def _lag_ms(said: UserText) -> int:
+    return TRANSCRIPT_LAG_MS + duration_ms(said.text[:NEARBY_CHARS])
+
+
 @dataclass
 class TranscriptContexts:
     _state: State
     _ledger: Ledger
     _played: Callable[[], int]
     _now: Callable[[], int]
+    _came_back: Callable[[float, float], bool]
+    """Whether the bot's voice came back on the line, between so many seconds ago and so many."""
     _at_start: Callable[[], Playing] | None = None
     """What was playing as the latest speech began, until that speech has had a final."""
     _starts: int = 0
@@ -67,11 +82,28 @@ class TranscriptContexts:
         self._starts += 1
         self._started_since_text = True
 
+    def is_own_voice(self, said: UserText) -> bool:
+        """Whether both its sound and its words are the bot's. Ask before `of`."""
+        floor, began = self._state.floor, self._now() - self._age_ms(said) * MS
+        user_spoke = floor.speaking or floor.ended_at > began
+        if said.typed or (user_spoke and not self._began_before_speech(said)):
+            return False
+        words = units(spoken(said.text))
+        if not (words and (echoed := units(fold(self._echoed(said))))):
+            return False
+        all_echoed = not beyond_echo(words, echoed, said.final)
+        if not user_spoke:
+            return all_echoed or is_run_of(words, echoed, said.final)
+        # They may have chosen what the bot offered, and the ASR may have left the echo out.
+        playing = replace(self._playing_as_it_began(said), noticed_after_ms=REACH_MS)
+        return all_echoed and is_echo(words, playing, said.final)
+
     def of(self, said: UserText) -> Context:
         """Ask once for each transcript, before it is appended."""
         if said.typed:
             return Context(earlier_partial=self._earlier_partial(said))
-        playing = self._playing_as_it_began(said)
+        echoed = self._echoed(said) if self._began_before_speech(said) else ""
+        playing = self._at_start() if echoed and self._at_start else self._playing_as_it_began(said)
         if playing.heard:  # An answer may begin over the question's last words.
             self._bot_said = playing.heard + playing.unheard * (len(playing.unheard) < LAST_CHARS)
         context = Context(
@@ -82,6 +114,7 @@ class TranscriptContexts:
             self._earlier_partial(said),
             self.turn_so_far,
             self._bot_said,
+            echoed,
         )
         if said.text.strip():
             self._started_since_text = False
@@ -89,12 +122,36 @@ class TranscriptContexts:
             self._at_start, self._starts = None, 0
         return context
 
+    def _age_ms(self, said: UserText) -> int:
+        """How long ago its speech began, or may have."""
+        ago = self._state.microphone.time_since(said.audio_ms)
+        return _lag_ms(said) if ago is None else ago // MS
+
+    def _began_before_speech(self, said: UserText) -> bool:
+        """Whether it begins well before the first speech that the voice detector found in it."""
+        state, began = self._state, self._now() - self._age_ms(said) * MS
+        starts = (at for at, end in state.alignment.untranscribed if end >= began)
+        first = next(starts, state.floor.started_at)
+        return said.audio_ms is not None and began + DETECTOR_LAG_MS * MS < first
+
+    def _echoed(self, said: UserText) -> str:
+        """The bot's words that have come back on the line since it began, if it began in them."""
+        age_ms = self._age_ms(said)
+        if not self._came_back(age_ms / 1000, 0 if said.audio_ms is None else age_ms / 1000):
+            return ""
+        playing = self._playing(0)()
+        if self._state.playback.turn:  # The echo of the turn before may not be over.
+            earlier = self._ledger.last_heard[-NEARBY_CHARS:]
+            playing = replace(playing, heard=f"{earlier} {playing.heard}")
+        back_ms = age_ms + REACH_MS + POSITION_ERROR_MS
+        first, last = playing.spoken_between(-back_ms, 2 * POSITION_ERROR_MS)
+        return (playing.heard + playing.unheard)[first:last]
+
     def _playing_as_it_began(self, said: UserText) -> Playing:
         """Some ASRs report speech only with its first words, but say when those began."""
         state, read, noticed_at = self._state, self._at_start, self._state.floor.started_at
         if read is None:
-            lag_ms = TRANSCRIPT_LAG_MS + duration_ms(said.text[:NEARBY_CHARS])
-            read, noticed_at = self._playing(lag_ms), self._now()
+            read, noticed_at = self._playing(_lag_ms(said)), self._now()
         playing, ago = read(), state.microphone.time_since(said.audio_ms)
         late_ms = 0 if ago is None else (noticed_at - self._now() + ago) // MS
         if late_ms <= DETECTOR_LAG_MS:

@@ -62,6 +62,22 @@ def is_echo(words: list[str], playing: Playing, final: bool) -> bool:
     return any(_matches(words, said_words[at : at + len(words) + 1], final) for at in starts)
 
 
+def is_run_of(words: list[str], echoed: list[str], final: bool) -> bool:
+    """Whether these words follow each other among those that are known to have come back."""
+    words = words[:_LONGEST_ECHO_UNITS]
+    return any(
+        _matches(words, echoed[at : at + len(words) + 1], final) for at in range(len(echoed))
+    )
+
+
+def beyond_echo(words: list[str], echoed: list[str], final: bool) -> list[str]:
+    """The words that are left once those of the echo are taken out."""
+    if words and not final and any(word.startswith(words[-1]) for word in echoed):
+        words = words[:-1]  # A partial may stop inside a word.
+    steps = SequenceMatcher(None, words, echoed, autojunk=False).get_opcodes()
+    return [word for step, at, end, _, _ in steps if step != "equal" for word in words[at:end]]
+
+
 def _matches(words: list[str], said: list[str], final: bool) -> bool:
     # A partial may stop inside a word, but a lone "no" is not the start of "now".
     ending = " " if final or len(words) == 1 else ""

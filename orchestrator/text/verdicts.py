@@ -9,7 +9,14 @@ from typing import Self
 
 from msgspec import Struct
 
-from orchestrator.text.echo import DETECTOR_LAG_MS, POSITION_ERROR_MS, Playing, duration_ms, is_echo
+from orchestrator.text.echo import (
+    DETECTOR_LAG_MS,
+    POSITION_ERROR_MS,
+    Playing,
+    beyond_echo,
+    duration_ms,
+    is_echo,
+)
 from orchestrator.text.endings import chance_finished
 from orchestrator.text.language import Language, expand, language_of
 from orchestrator.text.script import Phrases, fold, given_phrases, is_unspaced, join_finals, units
@@ -53,6 +60,8 @@ class Context(Struct, frozen=True):
     """The earlier finals of the user's turn."""
     bot_said: str = ""
     """The bot's last words before that turn."""
+    echoed: str = ""
+    """The bot's words that came back on the line, if the transcript began in them."""
 
 
 class Listener:
@@ -87,10 +96,13 @@ class Listener:
             said.finished = chance_finished(turn, context.bot_said, self._language)
 
     def _verdict(self, said: UserText, context: Context) -> Verdict:
-        text = _spoken(said.text)
-        words, previous = units(text), units(_spoken(context.previous))
+        text = spoken(said.text)
+        words, previous = units(text), units(spoken(context.previous))
         if not words:
             return "empty"
+        rest = context.echoed and beyond_echo(words, units(fold(context.echoed)), said.final)
+        if rest and rest != words:
+            text, words = " ".join(rest), rest
         if not said.final and _is_stale(words, previous):
             return "repeat"
         backchannels = _backchannels(self._language, self._backchannels)
@@ -115,7 +127,8 @@ def _backchannels(language: str | Language, given: frozenset[str] | None) -> Phr
     return Phrases(_sounds(fold(it)) for it in given)
 
 
-def _spoken(text: str) -> str:
+def spoken(text: str) -> str:
+    """Folded, and without an ASR's notes such as "[cough]"."""
     return _NOISE.sub(" ", fold(text))
 
 
@@ -152,7 +165,7 @@ def _is_stale(words: list[str], previous: list[str]) -> bool:
 
 def _revises(text: str, partial: str) -> bool:
     """Whether a transcript begins with the speech that a partial was of."""
-    new, old = (" ".join(units(_spoken(it))) for it in (text, partial))
+    new, old = (" ".join(units(spoken(it))) for it in (text, partial))
     return _similar(new[: len(old)], old, 0.6)
 
 

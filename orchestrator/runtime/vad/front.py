@@ -9,6 +9,7 @@ import anyio
 
 from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import Detector, ServiceError, Vad
+from orchestrator.runtime.vad.echo import EchoDetector
 from orchestrator.runtime.vad.reports import SpeechReports
 from orchestrator.runtime.vad.stretches import Stretches
 from turn_events.inputs import Fault, SpeechEnded, SpeechStarted
@@ -31,10 +32,11 @@ class VadFront:
         rate: int,
         asr: Callable[[], object],
         reports: SpeechReports,
+        echo: EchoDetector,
         to_asr: Callable[[bytes], None],
     ) -> None:
         self._vad, self._rate = vad, rate
-        self._reports, self._to_asr = reports, to_asr
+        self._reports, self._echo, self._to_asr = reports, echo, to_asr
         self._detector: Detector | None = None
         self._stretches = Stretches(rate, vad, PAUSE_MS)
         self._asr = asr
@@ -48,6 +50,7 @@ class VadFront:
 
     def feed(self, pcm: bytes) -> None:
         """An empty frame ends any speech now."""
+        self._echo.hear(pcm)
         if self._failed:
             self._to_asr(pcm)
             return
@@ -103,13 +106,18 @@ class VadFront:
 
     def _take(self, is_speech: bool) -> None:
         assert self._windows
-        self._report(self._stretches.take(self._windows.popleft(), is_speech))
+        stretches = self._stretches
+        if is_speech and not stretches.speaking:
+            is_speech = not self._echo.explains(stretches.now_ms + stretches.window_ms)
+        self._report(stretches.take(self._windows.popleft(), is_speech))
 
     def _report(self, found: SpeechStarted | SpeechEnded | None) -> None:
         if found is not None:
             self._stretches.pause_ms = getattr(self._asr(), "pause_ms", PAUSE_MS)
             self._paused = isinstance(found, SpeechEnded)
             self._reports.from_vad(found)
+            if self._paused:
+                self._echo.review(self._stretches.now_ms)
 
     def _pass(self, frame: bytes) -> None:
         if not frame:

@@ -23,6 +23,8 @@ SILENT_S = 0.8
 SECOND_OPINION_S = 1.0
 # The longest that an ASR takes to report the start of speech that has ended.
 LAG_S = 2.0
+# An ASR's report is about the sound of this long before it.
+REPORTED_S = 1.0
 # Speech that an ASR heard this far past the detector's end went on without it.
 MISSED_MS = 400
 
@@ -47,14 +49,15 @@ class _Account:
 
 
 class SpeechReports:
-    def __init__(self, submit: Callable[[Input], None]) -> None:
-        self._submit = submit
+    def __init__(self, submit: Callable[[Input], None], echoed: Callable[[float], bool]) -> None:
+        """`echoed` says whether the bot's voice came back in the last so many seconds."""
+        self._submit, self._echoed = submit, echoed
         self.ask_another: Callable[[], bool] = lambda: False
         """Gives speech that the ASR is silent about to its fallback. False if there is none."""
         self._loop = asyncio.get_running_loop()
         self._vad, self._asr = _Account(), _Account()
         self._stands_in = False
-        """The detector has reported the speech that the ASR is on."""
+        """The detector has reported the speech that the ASR is on, or that is the bot's echo."""
         self._asr_is_prompt = False
         self._last_final: str | None = None
         self._paused_at = -inf
@@ -106,7 +109,7 @@ class SpeechReports:
         self._asr.note(started)
         self._asr_is_prompt = True
         just_paused = self._vad.owed and self._loop.time() < self._paused_at + LAG_S
-        self._stands_in = self._vad.speaking or just_paused
+        self._stands_in = self._vad.speaking or just_paused or self._echoed(REPORTED_S)
         return not self._stands_in
 
     def _on_ended(self, ended: SpeechEnded) -> bool:
@@ -116,6 +119,7 @@ class SpeechReports:
         while len(self._asked_at) > 1 and not self._vad.speaking:
             self._asked_at.popleft()  # It has got past those pauses, and gave no final at them.
         went_on = not self._vad.speaking and self._asr.ended_ms > self._vad.ended_ms + MISSED_MS
+        went_on = went_on and not self._echoed(REPORTED_S)
         if went_on:
             for event in (SpeechStarted(), ended):
                 self._vad.note(event)

@@ -31,7 +31,7 @@ _REFIT_S = 0.25
 # What a room leaves of a sound's power after each step.
 _DECAY = 0.6
 # Power this many times the expected is not echo or noise, and this share of it is another voice.
-_MARGIN = 5
+_MARGIN = 8
 _VOICE_SHARE = 0.25
 _MAX_GAIN = 2
 

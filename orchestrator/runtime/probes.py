@@ -20,7 +20,6 @@ from orchestrator.runtime.ports import Asr, Heard, Llm, LlmOutput, Request, Tagg
 from orchestrator.runtime.resampling import roughly_resampled
 from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.boundaries import is_speakable
-from orchestrator.text.messages import ByCode
 from turn_events.inputs import UserText, WordTiming
 from turn_events.shield import shielded
 
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-PHRASES = ByCode(lambda language: language.probe)
 # One word would not show its pace.
 PROMPT = (
     "Repeat this and say nothing else: The sun came up over the hill, and we all went down to the "

@@ -9,12 +9,12 @@ from orchestrator import Bot, ConfigError, ServiceError
 from orchestrator.botfile import load_bot
 from orchestrator.gates.doctor import Doctor
 from orchestrator.testing.voice import voice, voices_in
-from orchestrator.text.messages import MESSAGES
+from orchestrator.text.language import language_of
 from tests.providers.microphone import RATE, quiet, speak
 from tests.runtime.harness import Llm, Tts, calling, cascade
 from turn_events import CloseCall, Fault, Notify, UserText
 
-EN = MESSAGES["en"]
+EN = language_of("en").messages
 NOISE, PROBE = 50, 99
 
 

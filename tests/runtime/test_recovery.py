@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator import Bot, ServiceError
 from orchestrator.testing.speaker import TapeSpeaker
-from orchestrator.text.messages import MESSAGES
+from orchestrator.text.language import language_of
 from tests.runtime.harness import Llm, Tts, calling, cascade
 from turn_events import (
     CloseCall,
@@ -20,7 +20,7 @@ from turn_events import (
 ONE = "Reply 1 comes here."
 TWO = "Reply 2 comes here."
 DOWN = [ServiceError("connection", "refused")]
-EN = MESSAGES["en"]
+EN = language_of("en").messages
 
 
 async def no_audio(text):

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from math import inf
 
 from orchestrator.errors import ServiceError
-from orchestrator.runtime.probes import PHRASES
 from orchestrator.testing.simulation.truth import (
+    ENGLISH,
     FIRST_NOTICE,
     PROBE_MARK,
     QUESTION,
@@ -20,10 +20,10 @@ from orchestrator.testing.simulation.truth import (
     Truth,
 )
 from orchestrator.testing.voice import voice
-from orchestrator.text.messages import MESSAGES, SAY_EXACTLY
+from orchestrator.text.messages import SAY_EXACTLY
 from turn_events.inputs import WordTiming
 
-NOTICES = {text: notice for notice, text in MESSAGES["en"].items()}
+NOTICES = {text: notice for notice, text in ENGLISH.messages.items()}
 SLOWEST_TTS_S = 0.4
 WORD = re.compile(r"R(\d+)w(\d+)")
 
@@ -170,7 +170,7 @@ class Voice:
             truth.speeches[marks[-1]].voiceless = False
 
     def _marks(self, text: str) -> list[int]:
-        if text == PHRASES["en"]:
+        if text == ENGLISH.probe:
             return [PROBE_MARK] * 2
         if speeches := [self._truth.speeches[int(mark)] for mark, _ in WORD.findall(text)]:
             return [(speech.rest or speech).mark for speech in speeches]

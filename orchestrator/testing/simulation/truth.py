@@ -18,7 +18,7 @@ from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.simulation.limits import Limits
 from orchestrator.testing.voice import RATE, voices_in
-from orchestrator.text.messages import MESSAGES
+from orchestrator.text.language import language_of
 from turn_events.base import Admission, Event, Input
 from turn_events.decisions import Decision, Notify
 from turn_events.inputs import (
@@ -37,7 +37,8 @@ SPLIT_BYTES = 1001
 SENTENCE_WORDS = 3
 QUESTION = "Book table {number}?"
 YESES = ("Yeah.", "Yes.", "Okay.", "Sure.", "Yep.", "Alright.", "Yup.", "OK.", "Of course.")
-SHORT_QUESTIONS = (MESSAGES["en"]["go_ahead"], MESSAGES["en"]["yes_or_no"])
+ENGLISH = language_of("en")
+SHORT_QUESTIONS = (ENGLISH.messages["go_ahead"], ENGLISH.messages["yes_or_no"])
 FILLER = "Oh oh"
 FIRST_NOTICE = 9000
 """The marks of the bot's fixed messages begin here."""

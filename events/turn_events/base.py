@@ -33,6 +33,8 @@ Notice = Literal[
     "go_ahead",
     "yes_or_no",
     "goodbye",
+    "done",
+    "in_doubt",
 ]
 ActionState = Literal[
     "proposed",

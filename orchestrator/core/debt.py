@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from orchestrator.core.machine import MS, Deadline, Machine
+from turn_events.base import Notice
 from turn_events.decisions import Notify, Reason
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ class Debt(Machine):
     owed_since: int = 0
     silent_since: int = 0
     told_to_wait: bool = False
+    untold: Notice | None = None
+    """What to say of an action that has run, or may have, if the model fails to tell of it."""
+    untold_since: int = 0
 
     def incur(self) -> None:
         now, early_ms = self.state.now, max(0, self.state.policy.waiting_ms - AFTER_WORDS_MS)
@@ -45,9 +49,16 @@ class Debt(Machine):
     def cancel(self) -> None:
         """A notice has explained it, or the application wants nothing said."""
         self.unanswered = self.told_to_wait = False
+        self.untold = None
+
+    def on_action_ran(self, *, is_certain: bool) -> None:
+        self.untold, self.untold_since = "done" if is_certain else "in_doubt", self.state.now
 
     def on_turn_ended(self, turn: Turn) -> None:
         self._note_reaction(turn)
+        knew = turn.tools.used or (turn.started_at or 0) >= self.untold_since
+        if knew and turn.has_spoken and not (turn.fixed or turn.owes_result):
+            self.untold = None
         if turn.for_user and turn.owes_result and not turn.abandoned:
             self.unanswered, self.older_turns = True, turn.id
 

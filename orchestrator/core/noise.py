@@ -12,6 +12,7 @@ had its say. That has a budget, which words or a calm spell renew.
 
 from collections.abc import Iterator
 
+from orchestrator.core.endpointing import wait_ms
 from orchestrator.core.machine import LONG_AGO, MS, NEVER, Deadline, Machine
 from turn_events.decisions import Notify
 
@@ -34,6 +35,8 @@ class Noise(Machine):
     ignored: bool = False
     """A sound is going on, and does not have the floor."""
     asked_to_repeat: bool = False
+    ask_at: int = NEVER
+    """When a user whose speech had no words is asked about it, if they have not gone on."""
 
     def admits_sound(self) -> bool:
         """Whether the sound that begins now may take the floor."""
@@ -60,6 +63,7 @@ class Noise(Machine):
         self.used = 0
         self.held_since = self.words_at = self.state.now
         self.ignored = self.asked_to_repeat = False
+        self.ask_at = NEVER
 
     def on_empty_transcript(self) -> None:
         """An ASR may miss a clear "Stop", so the user is asked once, and given time to answer."""
@@ -70,12 +74,17 @@ class Noise(Machine):
                 microphone.loud_at >= floor.started_at and self.words_at < microphone.sound_began
             )
             length = microphone.loud_at - microphone.sound_began if heard else 0
-        stopped_bot = state.playback.phase in ("clearing", "paused")
-        expected = stopped_bot or state.call.is_idle
-        if length // MS in CLEAR_SPEECH_MS and expected and not self.asked_to_repeat:
-            self.asked_to_repeat = True
-            state.playback.listen()
-            state.decide(Notify("unheard", reason="no_words"))
+        if length // MS not in CLEAR_SPEECH_MS or self.asked_to_repeat:
+            return
+        if state.playback.phase in ("clearing", "paused"):
+            self._ask_to_repeat()
+        elif state.call.is_idle:  # It may be the "Um" that a sentence begins with.
+            self.ask_at = floor.ended_at + wait_ms(state.policy.endpoint_ms, finished=0) * MS
+
+    def _ask_to_repeat(self) -> None:
+        self.asked_to_repeat, self.ask_at = True, NEVER
+        self.state.playback.listen()
+        self.state.decide(Notify("unheard", reason="no_words"))
 
     def _bot_waits_from(self) -> int:
         """From when the bot would speak, if the floor were free."""
@@ -86,6 +95,8 @@ class Noise(Machine):
     def advance(self) -> None:
         """Each sound after words also puts off the end of their turn, so that wait counts too."""
         floor = self.state.floor
+        if self.state.turns.current or self.state.call.phase != "open":
+            self.ask_at = NEVER
         put_off = floor.utterance is not None and floor.started_at > floor.text_at
         if self.held_since is not None and floor.speech == "quiet" and not put_off:
             had_words = self.unbroken_since is not None and self.unbroken_since <= self.words_at
@@ -94,6 +105,8 @@ class Noise(Machine):
 
     def deadlines(self) -> Iterator[Deadline]:
         state = self.state
+        if self.ask_at < NEVER and state.call.is_idle:
+            yield Deadline(self.ask_at, "no_words", self._ask_to_repeat)
         if state.floor.speaking and state.playback.phase != "playing":
             began = state.floor.started_at if self.unbroken_since is None else self.unbroken_since
             since = max(began, self.held_since or 0)

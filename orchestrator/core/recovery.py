@@ -45,6 +45,11 @@ class Recovery(Machine):
     def notify(self, turn: int, failure: Failure, reason: Reason) -> None:
         route: Route = getattr(self.state.policy, f"on_{failure}")
         notice = _RETRY_NOTICES.get(failure, "trouble") if route == "retry" else route
+        if outcome := self.state.debt.untold:  # "Please try again" would have it done twice.
+            if route == "retry":
+                notice = outcome
+            else:
+                self.state.decide(Notify(outcome, turn=turn, reason=reason))
         self.state.debt.cancel()
         self.state.call.note_activity()
         self.text_only |= route == "text"

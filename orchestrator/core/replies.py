@@ -47,6 +47,8 @@ class Reply(Struct):
     progress: Progress = field(default_factory=Progress)
     audio_starts: dict[int, int] = {}
     """Where each request's audio begins in the turn's, for a provider that can truncate."""
+    broke_at: int | None = None
+    """How much text the turn had when a request broke off in the middle of speaking."""
     wants_round: bool = False
     """A tool's result has gone to the model, which is to speak about it."""
 
@@ -131,14 +133,18 @@ class Replies(Machine):
         turn.reply.progress.generated = True
         self.state.decide(Note(turn=turn.id, reason="turn_complete"))
         is_empty = not turn.reply.progress.has_speech
-        if is_empty and turn.origin != "provider_started" and not self.state.traits.acts_alone:
-            self.ask_again(turn, "no_audio")
+        if not is_empty or turn.origin == "provider_started" or self.state.traits.acts_alone:
+            return
+        if not self.ask_again(turn, "no_audio") and turn.reply.broke_at == turn.received.chars:
+            self.state.recovery.give_up(turn, "service", "no_output")  # It is still only half.
 
     def fail(self, turn: Turn, failure: Failure, reason: Reason) -> None:
         """A reply that a TTS speaks can go on from its last whole sentence. No other can."""
         state, progress = self.state, turn.reply.progress
         self.cancel(turn, reason)
         can_go_on = turn.voice == "tts" and not (progress.has_call or state.traits.acts_alone)
+        if progress.has_speech:
+            turn.reply.broke_at = turn.received.chars
         may_repeat = progress.has_speech and not can_go_on
         if may_repeat or turn.tools.open or not self.ask_again(turn, failure):
             state.recovery.give_up(turn, failure, reason)

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from orchestrator import Bot, Policy, ServiceError, tool
+from orchestrator import Bot, Policy, ServiceError, ToolError, tool
 from orchestrator.testing import gemini, openai_realtime
 from orchestrator.testing.voice import voice
 from orchestrator.text.messages import GO_ON
@@ -185,3 +185,45 @@ async def test_a_reply_that_begins_again_in_another_way_repeats_no_sentence(agai
     llm = Llm(["Yes. You owe 10 dollars. Pay ", 500, RESET], again)
     await answer_to_a_question(cascade(llm, tts))
     assert tts.texts == ["Yes.", "You owe 10 dollars.", *spoken]
+
+
+async def test_a_broken_reply_that_gets_no_rest_is_not_passed_off_as_whole():
+    call = await answer_to_a_question(cascade(Llm([ONE, " And", 10, RESET], [])))
+    assert (call.outcomes[0], apologies(call)) == ("failed", ["trouble"])
+
+
+@pytest.mark.parametrize(
+    ("error", "route", "notices"),
+    [
+        (None, "retry", ["done"]),
+        (OSError(), "retry", ["in_doubt"]),
+        (ToolError("full"), "retry", ["trouble"]),
+        (None, "person", ["done", "person"]),
+    ],
+)
+async def test_a_model_that_fails_after_an_action_does_not_invite_a_repeat(error, route, notices):
+    async def book():
+        if error:
+            raise error
+
+    llm = Llm([ToolCall("1", "book", "{}")], [RESET])
+    async with calling(cascade(llm, tools=[book], policy={"on_connection": route})) as call:
+        for words in ("Book it", "Yes"):
+            call.user_said(words)
+            await call.idle()
+        assert [it.notice for it in call.all(Notify)] == notices
+        call.user_said("Hello?")
+        await call.idle()
+    assert call.all(Notify)[-1].notice in ("trouble", "person")
+
+
+async def test_an_outcome_that_the_model_has_told_is_not_told_again_at_a_later_failure():
+    async def book():
+        pass
+
+    llm = Llm([ToolCall("1", "book", "{}")], "It is booked.", [RESET])
+    async with calling(cascade(llm, tools=[book])) as call:
+        for words in ("Book it", "Yes", "And parking?"):
+            call.user_said(words)
+            await call.idle()
+    assert apologies(call) == ["trouble"]

@@ -344,6 +344,8 @@ class Actions(Machine):
             self.current = None
         if phase in ("executed", "unknown"):
             self.done[action.binding] = action
+            if reason != "restored" and not action.silent:
+                state.debt.on_action_ran(is_certain=phase == "executed")
         elif self.done.get(action.binding) is action:
             del self.done[action.binding]
         self._tell_model(

@@ -85,7 +85,9 @@ class TranscriptContexts:
     def is_own_voice(self, said: UserText) -> bool:
         """Whether both its sound and its words are the bot's. Ask before `of`."""
         floor, began = self._state.floor, self._now() - self._age_ms(said) * MS
-        user_spoke = floor.speaking or floor.ended_at > began
+        # With no time of its own, it may be a slow ASR's words for the speech that awaits them.
+        awaited = said.audio_ms is None and floor.final_owed
+        user_spoke = floor.speaking or floor.ended_at > began or awaited
         if said.typed or (user_spoke and not self._began_before_speech(said)):
             return False
         words = units(spoken(said.text))

@@ -5,9 +5,11 @@ the sentences of one turn, and a caller's begins with its first sound.
 """
 
 import sys
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from statistics import median
+from time import thread_time
 from unittest.mock import patch
 
 import soundfile
@@ -15,7 +17,7 @@ import soxr
 
 from orchestrator.runtime.vad import echo
 from orchestrator.testing import run_virtual
-from tests.runtime.echoing import VOICE_RATE, Line, Speech, talk
+from tests.runtime.echoing import FRAME_MS, VOICE_RATE, Line, Speech, talk
 
 DELAYS_MS, NOISES_DB, REVERBS_S = (20, 150, 400, 700), (-70, -50), (0.05, 0.2, 0.4)
 ONSETS_MS = (700, 3300)
@@ -43,25 +45,75 @@ def alone(gain_db, voices, **fields):
     return f"of {len(cases)} calls, {paused} paused and {cut} answered their own words"
 
 
+def stopped_after(call, at_ms):
+    """The end of the call stops the bot too, but not within two seconds of the caller."""
+    return next((ms - at_ms for ms in call.speaker.stops if 0 < ms - at_ms < 2000), None)
+
+
 def interrupted(gain_db, voices, callers):
-    waits, heard = [], 0
-    for n, (caller, at_ms) in enumerate(product(callers, ONSETS_MS)):
+    waits, heard, cases = [], 0, list(product(callers, ONSETS_MS))
+    for n, (caller, at_ms) in enumerate(cases):
         line = Line(gain_db, DELAYS_MS[n // 2 % 4], -60, REVERBS_S[n % 3])
-        turns, seconds = [voices[n // 2 % len(voices)]], at_ms / 1000 + 5
-        call = run_virtual(talk(line, turns, caller, at_ms, seconds=seconds, seed=n))
-        waits.append(next((ms - at_ms for ms in call.speaker.stops if ms > at_ms), 5000))
-        heard += any(word in answered(call) for word in caller.text.split())
-    return f"median {median(waits)} ms of {waits}, and {heard} reached the model"
+        turn, seconds = voices[n // 2 % len(voices)], at_ms / 1000 + 5
+        call = run_virtual(talk(line, [turn], caller, at_ms, seconds=seconds, seed=n))
+        waits += filter(None, [stopped_after(call, at_ms)])
+        own = set(caller.text.split()).difference(*(it.text.split() for it in turn))
+        heard += not own.isdisjoint(answered(call).split())
+    timing = f"median {median(waits)} ms, longest {max(waits)}"
+    return f"of {len(cases)} callers, {len(waits)} stopped it ({timing}) and {heard} were answered"
+
+
+def held_up(at_ms, voices, callers):
+    """How much later the comparison makes a caller stop the bot on a clean line."""
+
+    def wait(caller, turn):
+        call = talk(Line(None, noise_db=-60), [turn], caller, at_ms, seconds=at_ms / 1000 + 0.6)
+        return stopped_after(run_virtual(call), at_ms)
+
+    cases = list(product(callers, voices))
+    with not_compared():
+        bare = [wait(*case) for case in cases]
+    late = [ms for case, it in zip(cases, bare, strict=True) if (ms := wait(*case) - it)]
+    return f"{len(late)} of {len(cases)} later, by {sorted(late)} ms"
+
+
+@contextmanager
+def timed():
+    """Prints the CPU that the echo check takes for each second of the microphone's audio."""
+    spent, heard = [], []
+
+    def timing(name):
+        method = getattr(echo.EchoDetector, name)
+
+        def timed_method(*args):
+            heard.extend([FRAME_MS / 1000] * (name == "hear"))
+            began, result = thread_time(), method(*args)
+            spent.append(thread_time() - began)
+            return result
+
+        return timed_method
+
+    names = ("hear", "play", "explains", "review", "came_back")
+    with patch.multiple(echo.EchoDetector, **{name: timing(name) for name in names}):
+        yield
+    print(f"  {1000 * sum(spent) / sum(heard):.2f} ms of CPU a second")
+
+
+def not_compared():
+    return patch.object(echo, "_has_numpy", bool)
 
 
 def main(callers, *voices):
     callers, voices = list(recordings(callers)), [list(recordings(it)) for it in voices]
-    with patch.object(echo, "_has_numpy", bool):
+    with not_compared():
         print("Not compared, -18 dB:", alone(-18, voices))
         print("Not compared, no echo:", interrupted(None, voices, callers))
-    print("No echo:", interrupted(None, voices, callers))
-    for gain_db in (-30, -18, -6):
-        print(f"{gain_db} dB:", alone(gain_db, voices), "|", interrupted(gain_db, voices, callers))
+    for gain_db in (None, -30, -18, -6):
+        with timed():
+            print(f"{gain_db} dB:", alone(gain_db, voices))
+            print(" ", interrupted(gain_db, voices, callers))
+    for at_ms in (300, 600, 900, 1200, 1800, 2600):
+        print(f"No echo, a caller at {at_ms} ms:", held_up(at_ms, voices, callers))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from orchestrator.runtime.vad import echo
 from orchestrator.runtime.vad.echo_path import EchoPath
 from tests.runtime.echoing import Line, Speech, babble
 from tests.runtime.echoing import talk as talk_with_any_detector
-from turn_events import SetAside, SpeechStarted, UserText
+from tests.runtime.harness import Llm, calling, cascade
+from turn_events import Fault, SetAside, SpeechStarted, UserText
 
 HOURS = babble("We are open from noon until ten on every day of the week.", 190)
 PARKING = babble("Parking is free behind the building.", 190, seed=1)
@@ -25,6 +26,15 @@ def talk(*args, vad=LevelDetector, **options):
     return talk_with_any_detector(*args, vad=vad, **options)
 
 
+def late_asr(seconds, said):
+    async def asr(microphone):
+        await asyncio.sleep(seconds)
+        yield said
+        await asyncio.Event().wait()
+
+    return asr
+
+
 def user_turns(call):
     return [text for role, text in call.said[1:] if role == "user"]
 
@@ -38,6 +48,7 @@ def user_turns(call):
         Line(-12, 450, rate=44_100, reverb_s=0.05),
         Line(-12, 150, noise_db=-45, peak=4000),
         Line(-30, 200),  # Only the ASR hears it.
+        Line(-30, 400, noise_db=-50),
     ],
 )
 async def test_an_echo_neither_pauses_the_bot_nor_is_answered(line):
@@ -89,13 +100,26 @@ async def test_an_answer_is_heard_even_in_the_bots_own_words(said, after_ms):
 
 @pytest.mark.parametrize("said", ["Monday", "Monday or Friday"])
 async def test_an_answer_is_heard_from_an_asr_that_leaves_the_echo_out(said):
-    async def asr(microphone):
-        await asyncio.sleep(6.5)
-        yield UserText(said, audio_ms=500)
-        await asyncio.Event().wait()
-
-    turns = [[HOURS, CHOICE], [THANKS]]
+    turns, asr = [[HOURS, CHOICE], [THANKS]], late_asr(6.5, UserText(said, audio_ms=500))
     assert user_turns(await talk(Line(), turns, caller(said), 5200, asr=asr)) == [said]
+
+
+@pytest.mark.parametrize("lag_s", [0.3, 1.1, 1.3, 1.5, 1.8])
+@pytest.mark.parametrize("delay_ms", [200, 600])
+async def test_an_answer_is_heard_from_a_slow_asr_that_gives_no_times(delay_ms, lag_s):
+    answer, at_ms = caller("Friday."), 100 + len(CHOICE.samples) // 24
+    asr = late_asr((at_ms + len(answer.samples) / 24) / 1000 + lag_s, UserText("Friday."))
+    call = await talk(Line(-12, delay_ms), [[CHOICE], [THANKS]], answer, at_ms, asr=asr)
+    assert user_turns(call) == ["Friday."]
+
+
+async def test_words_that_come_before_any_audio_are_heard():
+    asr = late_asr(0.5, UserText("Stop please"))
+    bot = cascade(Llm(HOURS.text, "Noted."), asr=asr, vad=LevelDetector)
+    async with calling(bot) as call:
+        call.cue("Explain")
+        await call.at(900)
+    assert (call.all(Fault), user_turns(call)) == ([], ["Stop please"])
 
 
 async def test_a_line_that_begins_to_echo_stops_the_bot_once_at_most():
@@ -113,6 +137,17 @@ async def test_a_clean_line_is_stopped_as_soon_and_is_hardly_looked_at(at_ms, mo
     bare = await talk(CLEAN, [[HOURS, PARKING]], caller("Stop."), at_ms)
     assert (call.speaker.stops, call.said) == (bare.speaker.stops, bare.said)
     assert 0 < len(fits) <= 6
+
+
+async def test_a_caller_at_the_bots_first_words_is_seldom_taken_for_their_echo(monkeypatch):
+    async def stops():
+        callers = [babble("Stop.", pitch, seed=pitch) for pitch in range(175, 220, 3)]
+        calls = [await talk(CLEAN, [[HOURS]], it, 600, seconds=1) for it in callers]
+        return np.array([call.speaker.stops[0] for call in calls])
+
+    compared = await stops()
+    monkeypatch.setattr(echo, "_has_numpy", lambda: False)
+    assert np.count_nonzero(compared - await stops()) <= 1
 
 
 async def test_a_silent_voice_and_a_silent_line_are_no_echo():

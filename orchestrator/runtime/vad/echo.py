@@ -122,7 +122,7 @@ class EchoDetector:
         return any(began - SLACK_S <= last and first <= end + SLACK_S for began, end in spans)
 
     def _path_if_audible(self, at: float) -> "EchoPath | None":
-        return self._path if at < self._played.end + REACH_MS / 1000 else None
+        return self._path if self._mic_s and at < self._played.end + REACH_MS / 1000 else None
 
     @cached_property
     def _path(self) -> "EchoPath | None":
@@ -138,5 +138,5 @@ class EchoDetector:
 
 @cache
 def _has_numpy() -> bool:
-    """It comes with the default detector, but perhaps not with a user's own."""
+    """The default detector needs it, but a user's own may not."""
     return find_spec("numpy") is not None

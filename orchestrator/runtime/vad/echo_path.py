@@ -24,8 +24,8 @@ _BINS = slice(10, 106)
 _LAGS = range(-6, 52)
 _COMPARED, _JUDGED, _REVERBERATION = 48, 2, 16
 # Correlations. An echo's first sound is too short to be sure of: a caller's may be as like it.
-# So once the line is known, only a striking likeness counts against what is known.
-_LIKELY, _STRIKING = 0.55, 0.85
+# So it must be close on an untried line, and striking to count against what is known of one.
+_LIKELY, _CLOSE, _STRIKING = 0.55, 0.75, 0.85
 _SURE, _SURE_STEPS = 0.7, 16
 _REFIT_S = 0.25
 # What a room leaves of a sound's power after each step.
@@ -34,6 +34,8 @@ _DECAY = 0.6
 _MARGIN = 8
 _VOICE_SHARE = 0.25
 _MAX_GAIN = 2
+# Noise spoils the likeness of an echo this faint, and few callers are so quiet.
+_FAINT_GAIN = 0.004
 
 
 class _Fit(Struct, frozen=True):
@@ -48,7 +50,8 @@ class EchoPath:
     def __init__(self, heard: Audio, played: Audio) -> None:
         self._heard, self._played = heard, played
         self._known: _Fit | None = None
-        self._seemed_clean = False
+        self._enough: float | None = None
+        """The likeness at which a sound passes for an echo, once the line has been tried."""
         self._fitted_at = -inf
 
     def delay_s(self, at: float) -> float | None:
@@ -82,14 +85,16 @@ class EchoPath:
             earlier = slice(-2 * _JUDGED)  # The sound that is to be judged must not explain itself.
             self._known = _Fit(delay_s, _gain(heard[earlier], source[earlier]), noise)
             return self._known
-        if likeness >= _STRIKING or not (known or self._seemed_clean):
+        untried = _LIKELY if sound.sum() < _FAINT_GAIN * source.sum() else _CLOSE
+        if likeness >= (_STRIKING if known else self._enough or untried):
             return _Fit(delay_s, _gain(heard, source), noise)
         return known and _Fit(delay_s, known.gain, noise)
 
     def probe(self, at: float) -> None:
         """Take the line for clean unless the sound up to then is likely to be an echo."""
-        self._seemed_clean = False
-        self._seemed_clean = self._fit(at) is None
+        self._enough = _LIKELY
+        if self._fit(at) is None:
+            self._enough = _STRIKING
 
     def _expected(self, fit: _Fit, at: float) -> float:
         return float((_spectrogram(self._played, at - fit.delay_s, _COMPARED) * fit.gain).sum())

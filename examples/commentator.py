@@ -1,9 +1,10 @@
 """Commentates on a video with Gemini Live, and never talks about a scene that is over.
 
-    GEMINI_API_KEY=... python examples/commentator.py FRAMES
+    GEMINI_API_KEY=... python examples/commentator.py FRAMES [WAV]
 
 FRAMES has a folder for each scene, with a .jpg for each second; both are taken in name order.
-It writes what a viewer hears to commentary.wav, and the call to commentary.db.
+It plays aloud, which needs the `console` extra, or else writes what a viewer hears to WAV.
+The call is recorded in commentary.db.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from orchestrator import Bot, ConfigError, ServiceError, Session, WavSpeaker, open_log
 from orchestrator.providers import Gemini
+from orchestrator.transports import DeviceSpeaker
 
 INSTRUCTIONS = "You commentate on a video as it plays. Say one or two lively sentences at a time."
 
@@ -30,11 +32,11 @@ async def commentate(session: Session, frames: list[Path]) -> None:
     await session.idle()
 
 
-async def main(folder: Path) -> None:
+async def main(folder: Path, wav: Path | None = None) -> None:
     if not (frames := sorted(folder.glob("*/*.jpg"))):
         raise ConfigError(f"{folder} has no frames such as 1-kick-off/001.jpg")
     bot = Bot(instructions=INSTRUCTIONS, realtime=Gemini())
-    speaker = WavSpeaker("commentary.wav")
+    speaker = WavSpeaker(wav) if wav else DeviceSpeaker()
     async with open_log("commentary.db") as log, Session(bot, speaker=speaker, log=log) as session:
         await commentate(session, frames)
     for message in session.history:
@@ -43,9 +45,11 @@ async def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
     try:
-        asyncio.run(main(Path(sys.argv[1])))
-    except (ConfigError, ServiceError) as error:
+        asyncio.run(main(*map(Path, sys.argv[1:])))
+    except (ConfigError, ServiceError, OSError) as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -59,7 +59,7 @@ def test_the_commentator_writes_what_was_heard(tmp_path, monkeypatch, capsys):
         server = SimulatedGemini([reply], api_key="key")
         async with server.serve() as url:
             monkeypatch.setattr("orchestrator.providers.gemini.Gemini.default_url", url)
-            await runpy.run_path(COMMENTATOR)["main"](tmp_path)
+            await runpy.run_path(COMMENTATOR)["main"](tmp_path, tmp_path / "commentary.wav")
         assert server.cues[0].picture == b"goal 0"
 
     asyncio.run(run())

@@ -10,6 +10,12 @@ setup_full() {
         install_from_debian initdb postgresql
     command -v pgbouncer >/dev/null || [ -x /usr/sbin/pgbouncer ] ||
         install_from_debian pgbouncer pgbouncer
+    command -v pulseaudio >/dev/null || install_from_debian pulseaudio pulseaudio
+    command -v parec >/dev/null || install_from_debian parec pulseaudio-utils
+    "$venv/bin/python" -c 'import ctypes.util as u; exit(not u.find_library("portaudio"))' ||
+        install_from_debian PortAudio libportaudio2
+    find /usr/lib /usr/lib64 -maxdepth 3 -name libasound_module_pcm_pulse.so 2>/dev/null | grep -q . ||
+        install_from_debian "ALSA's PulseAudio plugin" libasound2-plugins
 }
 
 install_llama() {
@@ -23,10 +29,10 @@ install_llama() {
     }
 }
 
-# The program that is needed, and its package.
+# What is needed, and its package.
 install_from_debian() {
     { [ "$(id -u)" -eq 0 ] && command -v apt-get >/dev/null; } ||
-        fail "--full needs $1 on PATH"
+        fail "--full needs $1, which Debian has in $2"
     echo "Installing $2" >&2
     { apt-get update -qq && apt-get install -qq -y --no-install-recommends "$2"; } >&2 ||
         fail "$2 could not be installed; run this again to retry"

@@ -1,10 +1,11 @@
-"""`talk`: serve a bot to browsers, and to Twilio."""
+"""`talk`: serve a bot to browsers and to Twilio, or talk to it on this computer."""
 
 import asyncio
 import os
 import secrets
 import socket
 import sys
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -24,7 +25,9 @@ from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import run_until_signal
 from orchestrator.errors import ConfigError
+from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
+from orchestrator.transports.console.devices import audio_devices
 from turn_events.log.address import Address
 
 TOKEN_VARIABLE = "ORCHESTRATOR_TALK_TOKEN"
@@ -32,9 +35,14 @@ TWILIO_VARIABLE = "TWILIO_AUTH_TOKEN"
 
 _BOT = f"{BOT_HELP} [default: a bot that runs on this machine]"
 _PUBLIC = "The https address of a proxy or tunnel in front of this server."
+_CONSOLE = "Use this computer's microphone and speaker, with no server."
+_DEVICE = "For --console: an index, or part of a name."
+_SERVER_OPTIONS = ("port", "host", "public_url", "twilio", "max_calls", "grace", "goodbye")
+_DEVICE_OPTIONS = ("microphone", "speaker")
 
 
 def talk(
+    context: typer.Context,
     bot: Annotated[str | None, argument("BOT", _BOT)] = None,
     port: Port = 8765,
     host: Host = "127.0.0.1",
@@ -48,16 +56,44 @@ def talk(
         int, option("S", "Seconds that calls go on after SIGTERM.", min=0, max=86_400)
     ] = 15,
     goodbye: Annotated[str | None, option("TEXT", "What is said to those still open then.")] = None,
+    console: Annotated[bool, typer.Option("--console", help=_CONSOLE)] = False,
+    microphone: Annotated[str | None, option("DEVICE", _DEVICE)] = None,
+    speaker: Annotated[str | None, option("DEVICE", _DEVICE)] = None,
+    devices: Annotated[bool, typer.Option("--devices", help="List the devices, and exit.")] = False,
 ) -> None:
-    """Talk to a bot in a browser, or by phone.
+    """Talk to a bot in a browser, by phone or in the terminal.
 
     The page's token is new each time, unless ORCHESTRATOR_TALK_TOKEN is set. --twilio needs
     TWILIO_AUTH_TOKEN.
     """
+    if audio and no_log:
+        raise ConfigError("--audio stores audio in the log, so it cannot go with --no-log")
+    recorded = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
+    kept = "Nothing is recorded." if no_log else recorded
+
+    if devices:
+        others = (it for it in context.params if it not in ("devices", "console"))
+        _refuse(context, others, "cannot go with --devices, which only lists them")
+        _print_devices()
+        return
+    if console:
+        _refuse(context, _SERVER_OPTIONS, "is for a server, so it cannot go with --console")
+        extras = "console" if bot else "console,local"
+        need_extra(extras, "talk --console", "sounddevice", "starlette", "uvicorn", "soxr")
+        from orchestrator.cli.console import check_devices, talk_on_console
+
+        async def call() -> None:
+            async with optional_log(None if no_log else db, audio) as log:
+                await talk_on_console(loaded, log, microphone, speaker, kept)
+
+        loaded = _load(bot)
+        check_devices(loaded, microphone, speaker)
+        run_until_signal(call)
+        return
+    _refuse(context, _DEVICE_OPTIONS, "needs --console")
     need_extra("talk" if bot else "talk,local", "talk", "starlette", "uvicorn", "soxr")
     from starlette.routing import Mount, Router
 
-    from orchestrator.providers.local import default_bot
     from orchestrator.transports import listen, serve_calls, talk_app, twilio_app
     from orchestrator.transports.calls.call import checked_url
 
@@ -65,8 +101,6 @@ def talk(
     twilio_key = os.environ.get(TWILIO_VARIABLE, "").strip()
     if twilio and not (public and twilio_key):
         raise ConfigError(f"--twilio needs --public-url, and the auth token in {TWILIO_VARIABLE}")
-    if audio and no_log:
-        raise ConfigError("--audio stores audio in the log, so it cannot go with --no-log")
     own_token = os.environ.get(TOKEN_VARIABLE, "").strip()
     token = own_token or secrets.token_urlsafe(18)
     terminated = asyncio.Event()
@@ -89,10 +123,28 @@ def talk(
         shown_token = f"${TOKEN_VARIABLE}" if own_token else token
         lines = [f"Open {public or _local_url(listener)}/#token={shown_token}"]
         lines += [f"Twilio's voice webhook (POST) is {public}/twilio/voice"] * twilio
-        recorded = f"Calls are recorded in {db}, {'with' if audio else 'without'} audio."
-        kept = "Nothing is recorded." if no_log else recorded
-        loaded = load_bot(bot) if bot else default_bot()
+        loaded = _load(bot)
         run_until_signal(serve, drain=terminated)
+
+
+def _refuse(context: typer.Context, names: Iterable[str], why: str) -> None:
+    """Any of these that was typed, even with its default value."""
+    for name in names:
+        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+            raise ConfigError(f"{'BOT' if name == 'bot' else '--' + name.replace('_', '-')} {why}")
+
+
+def _print_devices() -> None:
+    if not (devices := audio_devices()):
+        raise ConfigError("this computer has no microphone or speaker that PortAudio can use")
+    for it in devices:
+        print(f"{it.role:<10} {it.index:>3}  {printable(it.name)}{' (default)' * it.is_default}")
+
+
+def _load(bot: str | None) -> Bot:
+    from orchestrator.providers.local import default_bot
+
+    return load_bot(bot) if bot else default_bot()
 
 
 def _local_url(listener: socket.socket) -> str:

@@ -1,0 +1,1 @@
+"""The computer's own microphone and speaker, through PortAudio."""

@@ -29,12 +29,13 @@ MAX_LINE_BYTES = 16_000
 PATIENCE_S = 1
 
 
-def check_devices(bot: Bot, microphone: Choice, speaker: Choice) -> None:
+def check_devices(bot: Bot, microphone: Choice, speaker: Choice, half_duplex: bool) -> None:
     """Refuse a wrong choice before a log is made or a service is called."""
     if _hears(bot):
         choose(audio_devices(), "microphone", microphone)
-    elif microphone is not None:
-        raise ConfigError("--microphone needs a bot with an `asr` or `realtime`")
+    elif microphone is not None or half_duplex:
+        option = "--half-duplex" if half_duplex else "--microphone"
+        raise ConfigError(f"{option} needs a bot with an `asr` or `realtime`")
     if _speaks(bot):
         choose(audio_devices(), "speaker", speaker)
     elif speaker is not None:
@@ -42,7 +43,7 @@ def check_devices(bot: Bot, microphone: Choice, speaker: Choice) -> None:
 
 
 async def talk_on_console(
-    bot: Bot, log: Log | None, microphone: Choice, speaker: Choice, kept: str
+    bot: Bot, log: Log | None, microphone: Choice, speaker: Choice, half_duplex: bool, kept: str
 ) -> None:
     """Only the devices that the bot has a use for are opened."""
     hears = _hears(bot)
@@ -55,12 +56,18 @@ async def talk_on_console(
             session.subscribe(transcript)
             how = "Speak or type." if hears else "Type a message."
             print(how, printable(kept), "Ctrl+C stops.", file=sys.stderr)
+            if bot.realtime and not half_duplex:
+                print(
+                    "Use headphones or --half-duplex, or the bot answers itself.", file=sys.stderr
+                )
             works: list[Awaitable[object]] = [
                 anext(session.events(CloseCall), None),
                 _type(session, ends_call=not hears),
                 screen.closed.wait(),
             ]
-            works += [feed_microphone(session, microphone)] if hears else []
+            works += (
+                [feed_microphone(session, microphone, half_duplex=half_duplex)] if hears else []
+            )
             works += [output.watch(), _follow(transcript)] if output else []
             await first_of(*works)
     finally:

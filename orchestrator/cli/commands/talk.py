@@ -37,8 +37,9 @@ _BOT = f"{BOT_HELP} [default: a bot that runs on this machine]"
 _PUBLIC = "The https address of a proxy or tunnel in front of this server."
 _CONSOLE = "Use this computer's microphone and speaker, with no server."
 _DEVICE = "For --console: an index, or part of a name."
+_HALF_DUPLEX = "For --console: do not listen while the bot speaks."
 _SERVER_OPTIONS = ("port", "host", "public_url", "twilio", "max_calls", "grace", "goodbye")
-_DEVICE_OPTIONS = ("microphone", "speaker")
+_DEVICE_OPTIONS = ("microphone", "speaker", "half_duplex")
 
 
 def talk(
@@ -59,6 +60,7 @@ def talk(
     console: Annotated[bool, typer.Option("--console", help=_CONSOLE)] = False,
     microphone: Annotated[str | None, option("DEVICE", _DEVICE)] = None,
     speaker: Annotated[str | None, option("DEVICE", _DEVICE)] = None,
+    half_duplex: Annotated[bool, typer.Option("--half-duplex", help=_HALF_DUPLEX)] = False,
     devices: Annotated[bool, typer.Option("--devices", help="List the devices, and exit.")] = False,
 ) -> None:
     """Talk to a bot in a browser, by phone or in the terminal.
@@ -84,10 +86,10 @@ def talk(
 
         async def call() -> None:
             async with optional_log(None if no_log else db, audio) as log:
-                await talk_on_console(loaded, log, microphone, speaker, kept)
+                await talk_on_console(loaded, log, microphone, speaker, half_duplex, kept)
 
         loaded = _load(bot)
-        check_devices(loaded, microphone, speaker)
+        check_devices(loaded, microphone, speaker, half_duplex)
         run_until_signal(call)
         return
     _refuse(context, _DEVICE_OPTIONS, "needs --console")

@@ -16,15 +16,21 @@ logger = logging.getLogger("orchestrator")
 FRAME_MS = 20
 # A working microphone has some noise. One that the system withholds gives zeros, and no error.
 DEAD_S = 5
+# The microphone's own latency, and a room's reverberation.
+ECHO_S = 0.3
 
 
-async def feed_microphone(session: Session, device: Choice = None) -> None:
+async def feed_microphone(
+    session: Session, device: Choice = None, *, half_duplex: bool = False
+) -> None:
     """Have an open session hear an input device, until the session ends or this is cancelled.
+
+    With `half_duplex` it hears silence while the bot speaks, so no echo and no interruption.
 
     Raises `ConfigError` if PortAudio or the device is missing, and `ServiceError` if it is lost.
     """
     loop, rate = asyncio.get_running_loop(), session.bot.input_rate
-    hear = framer(rate, session.hear)
+    hear = framer(rate, _between_replies(session) if half_duplex else session.hear)
 
     def prepare(device_rate: int) -> Transfer:
         resample = resampler(device_rate, rate)
@@ -61,6 +67,20 @@ def framer(rate: int, hear: Callable[[bytes], None]) -> Callable[[bytes], None]:
                 logger.warning("the microphone gives only silence: is it muted, or not permitted?")
 
     return add
+
+
+def _between_replies(session: Session) -> Callable[[bytes], None]:
+    """It leaves `Session.mute` to the user."""
+    clock = asyncio.get_running_loop().time
+    deaf_until = clock()
+
+    def hear(frame: bytes) -> None:
+        nonlocal deaf_until
+        if session.status().activity == "speaking":
+            deaf_until = clock() + ECHO_S
+        session.hear(bytes(len(frame)) if clock() < deaf_until else frame)
+
+    return hear
 
 
 async def _ended(session: Session) -> None:

@@ -20,6 +20,7 @@ TYPIST = f"{programs.__file__}:typist"
         ("--console --audio --no-log", "cannot go with --no-log"),
         ("--console --microphone 1", "--microphone needs a bot with an `asr`"),
         ("--console --speaker 1", "--speaker needs a bot with a `tts`"),
+        ("--half-duplex", "--half-duplex needs --console"),
         ("--speaker 1", "--speaker needs --console"),
         ("--devices", "BOT cannot go with --devices"),
     ],

@@ -115,6 +115,24 @@ async def test_a_microphone_is_resampled_and_ends_with_its_session(streams):
     assert [len(it) for it in frames] == [640] * 3 and streams == []
 
 
+async def test_half_duplex_hears_silence_while_the_bot_speaks_and_just_after(streams):
+    heard = []
+
+    async def asr(microphone):
+        microphone.pipe(lambda frame: heard.append(any(frame)))
+        yield await asyncio.Event().wait()
+
+    async with Session(Bot(asr=asr, llm=ScriptedLlm(), tts=ScriptedTts(), vad=False)) as session:
+        feed = asyncio.create_task(feed_microphone(session, half_duplex=True))
+        session.say("Two words")
+        for _ in range(75):
+            await asyncio.sleep(0.02)
+            streams[0].transfer(voice(1, 20, 48_000))
+    await feed
+    assert heard[0] and heard[-1]
+    assert heard.count(False) * 20 == pytest.approx(600 + 300, abs=40)
+
+
 async def test_a_microphone_that_calls_back_no_more_is_lost(streams):
     async with Session(Bot(llm=ScriptedLlm())) as session:
         with pytest.raises(ServiceError, match='the microphone "Card" was unplugged'):

@@ -10,7 +10,7 @@ from orchestrator import open_session
 from orchestrator.testing import assert_sound, voices_in
 from tests.transports.console import programs
 from tests.transports.console.pulse import private_pulse
-from turn_events import SessionEnded, SpeechStarted, TurnEnded
+from turn_events import MicAudio, SessionEnded, SpeechStarted, TurnEnded
 
 pytestmark = pytest.mark.full
 
@@ -75,6 +75,7 @@ def test_the_bot_does_not_stop_at_its_own_echo(talk, tmp_path):
     assert process.stdout.readline() == "Bot: This is a recording.\n"
     process.terminate()
     assert process.wait(10) == 0
+    assert any(it.loud for it in logged(tmp_path, MicAudio))
     assert logged(tmp_path, SpeechStarted) == []
 
 

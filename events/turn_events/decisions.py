@@ -181,6 +181,13 @@ class SetAside(Decision, tag="set_aside"):
     """What the user said joins no user turn."""
 
 
+class KeysEntered(Decision, tag="keys_entered"):
+    """The last `count` keys are one entry. Unless it was `wanted`, the answer is a `user_text`."""
+
+    count: int
+    wanted: bool = False
+
+
 class FinalizeSpeech(Decision, tag="finalize_speech"):
     """The speech is taken to have ended: ask the ASR for its final."""
 

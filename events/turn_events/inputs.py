@@ -7,7 +7,7 @@ does not say.
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from turn_events.base import (
     ActionState,
@@ -43,17 +43,34 @@ class Traits(Struct, frozen=True, kw_only=True):
     can_reconnect: bool = False
     can_switch: bool = False
     """A connection can be set up ahead, and be told of the conversation later."""
+    can_update: bool = False
+    """An open connection can be given other instructions and tools."""
     acts_alone: bool = False
     """It may act on a request by itself, so it is never asked early, or again once it has begun."""
 
 
 class ToolDeclaration(Struct, frozen=True):
-    """A tool that the model may call. `parameters` is a JSON Schema, as JSON text."""
+    """A tool that the model may call. `parameters` is a JSON Schema, as JSON text.
+
+    One that is not `read_only` has side effects, and runs on the user's yes if it must `confirm`.
+    """
 
     name: str
     description: Words = ""
     parameters: Words = '{"type":"object","properties":{}}'
     read_only: bool = False
+    confirm: bool = True
+
+
+class Rules(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How one utterance of the bot differs from the others."""
+
+    protected_ms: Count = 0
+    """The user can neither pause nor cut it until it has been heard for this long."""
+    patience_ms: Count = 0
+    """No shorter pause ends the user's answer to it."""
+    parting: bool = False
+    """The call is hung up after it, unless the user has more to say."""
 
 
 # The session
@@ -123,6 +140,7 @@ class Cue(Input, tag="cue"):
     sent: bool = False
     notice: Notice | None = None
     action: int = 0
+    rules: Rules | None = None
 
 
 class Say(Input, tag="say"):
@@ -136,6 +154,39 @@ class Say(Input, tag="say"):
     resumes: int = 0
     action: int = 0
     aside: bool = False
+    rules: Rules | None = None
+
+
+class Changed(Input, tag="changed"):
+    """The application changes the bot for the rest of the call. What is left out stays as it is.
+
+    `policy` has only the fields that change. `voice` names a realtime model's, and `tts` a new TTS.
+    """
+
+    instructions: Words | None = None
+    tools: tuple[ToolDeclaration, ...] | None = None
+    policy: dict[str, Any] = field(default_factory=dict)
+    voice: str = ""
+    tts: str = ""
+
+
+class KeysWanted(Input, tag="keys_wanted"):
+    """The application waits for `count` keys, or with 0 for all up to "#".
+
+    It gives up after `timeout_ms` with no key and no speech of the bot's, and with 0 at once.
+    While it waits for a `secret`, the microphone is silenced.
+    """
+
+    count: Count = 0
+    timeout_ms: Count = 0
+    secret: bool = False
+
+
+class AppEvent(Input, tag="app_event"):
+    """Something that the application wants in the log. `data` is JSON text."""
+
+    name: str
+    data: Words = "null"
 
 
 class Flush(Input, tag="flush"):
@@ -149,7 +200,9 @@ class Interrupt(Input, tag="interrupt"):
 
 
 class HangUp(Input, tag="hang_up"):
-    """End the call once what was asked for so far has been heard."""
+    """End the call once what was asked for so far has been heard, or pass it on `to` a number."""
+
+    to: Words = ""
 
 
 class ClientRequest(Input, tag="client_request"):
@@ -196,6 +249,16 @@ class UserControl(Input, tag="user_control"):
     comment: Words = ""
 
 
+class KeyPressed(Input, tag="key_pressed"):
+    """The user pressed a key of their phone. `last`: it is "#", which ends an entry.
+
+    The log has the `key` only while the application waits for keys that are no secret.
+    """
+
+    key: Words = ""
+    last: bool = False
+
+
 class SpeechStarted(Input, tag="speech_started"):
     """A voice detector heard the user begin."""
 
@@ -227,6 +290,12 @@ class UserText(Input, tag="user_text"):
     verdict: Verdict = "words"
     anew: bool = False
     finished: Probability | None = None
+
+
+class OwnVoice(Input, tag="own_voice"):
+    """An ASR's final whose sound and words were both the bot's own, echoed by the line."""
+
+    text: Words
 
 
 class TurnEstimate(Input, tag="turn_estimate"):

@@ -106,6 +106,7 @@ SpeechReason = (
     | Annotated[Literal["same_utterance"], "What seemed a backchannel was the start of these words."]
     | Annotated[Literal["end_of_turn"], "The user's turn was marked as over."]
     | Annotated[Literal["endpoint"], "The user has been quiet for long enough."]
+    | Annotated[Literal["too_long"], "The user's turn has lasted for max_turn_ms."]
     | Annotated[Literal["backchannel"], "It only acknowledges what the bot is saying."]
     | Annotated[Literal["echo"], "It is the bot's own voice, heard by the microphone."]
     | Annotated[Literal["no_words"], "The sound held no words."]
@@ -122,7 +123,7 @@ ToolReason = (
     | Annotated[Literal["tool_timeout"], "The tool did not answer within tool_ms."]
     | Annotated[Literal["unknown_tool"], "The bot has no tool of that name."]
     | Annotated[Literal["turn_cancelled"], "The call's turn was cancelled, so the tool is not run."]
-    | Annotated[Literal["withdrawn"], "The provider withdrew the call."]
+    | Annotated[Literal["withdrawn"], "Whoever asked for it has taken that back."]
     | Annotated[Literal["too_many_rounds"], "The turn has used all its tool_rounds."]
     | Annotated[Literal["bad_arguments"], "The call's arguments do not fit the tool."]
     | Annotated[Literal["not_pending"], "The action is not waiting for this."]
@@ -139,6 +140,7 @@ ActionReason = (
     | Annotated[Literal["action_outcome"], "The action that the call waited for has an outcome."]
     | Annotated[Literal["user_said_yes"], "The user heard the read-back and said yes."]
     | Annotated[Literal["user_said_no"], "The user heard the read-back and said no."]
+    | Annotated[Literal["needs_no_yes"], "The tool is declared to run without the user's yes."]
     | Annotated[Literal["app"], "The application decided it."]
     | Annotated[Literal["operator"], "An operator stopped the action."]
     | Annotated[Literal["intent_stored"], "The intent to run the action is on disk."]
@@ -153,6 +155,7 @@ CallReason = (
     | Annotated[Literal["late_reply"], "The user is waiting, and has heard nothing for waiting_ms."]
     | Annotated[Literal["unanswered"], "The user is waiting, and nothing under way will answer them."]
     | Annotated[Literal["go_away"], "The provider said that it will close the connection."]
+    | Annotated[Literal["changed"], "The application's change of the bot takes effect."]
     | Annotated[Literal["drained"], "All that was asked for has been heard."]
 )
 

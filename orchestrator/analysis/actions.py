@@ -43,8 +43,6 @@ def list_actions(
 
 
 def _actions_of(taken: Claims, session: StoredSession) -> list[Report]:
-    if all(tool.read_only for tool in session.start.tools) and not session.start.resumes:
-        return []
     reports = []
     for action in summarize(session).tools.actions.values():
         report = action.report() | {"session": session.start.session}

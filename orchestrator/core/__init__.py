@@ -20,6 +20,7 @@ The state is a set of small *machines*, each with one job:
                     screening     which transcripts are set aside
                     endpointing   when a pause ends their turn
                     noise         how long sound with no words may keep the bot waiting
+                    keypad        their key presses, up to the end of an entry
                     debt          what they are owed, and that they are not left in silence
     the bot's turns turns         a turn's life: opened, settled, cut, ended
                     queue         which turn goes next

@@ -1,7 +1,7 @@
 """The call as a whole: flushes, the user's controls, a late event loop, idleness and its end."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from orchestrator.core.machine import LONG_AGO, MS, NEVER, Deadline, Machine, Table
 from turn_events import inputs
@@ -9,6 +9,11 @@ from turn_events.base import Outcome
 from turn_events.decisions import CloseCall, Notify
 from turn_events.reasons import CutReason
 
+if TYPE_CHECKING:
+    from orchestrator.core.turns import Turn
+
+# After a goodbye that may be called off, the user has this long to say "Wait!".
+LAST_WORD_MS = 800
 # A loop that is always late must still reach its deadlines.
 MAX_STALLS_IN_A_ROW = 3
 
@@ -28,6 +33,8 @@ finishes what it was asked for. Once it is `closed` the line may be dropped."""
 class Call(Machine):
     phase: CallPhase = "open"
     closing_since: int = 0
+    parting: "Turn | None" = None
+    """The goodbye after which it hangs up, unless that is cut or the user takes a turn."""
     active_at: int = 0
     idle_prompts: int = 0
     """How many there have been since the user's last turn."""
@@ -39,12 +46,13 @@ class Call(Machine):
     def is_idle(self) -> bool:
         """Every turn is over, no tool is running and the user is neither speaking nor waiting."""
         owes = self.state.debt.unanswered and self.phase == "open"
-        return not (self._bot_is_busy or self.state.floor.taken or owes)
+        return not (self._bot_is_busy or self.state.floor.taken or owes or self.parting)
 
     @property
     def _bot_is_busy(self) -> bool:
         state = self.state
-        return bool(state.turns.current or state.tool_calls.open or state.actions.holds_replies)
+        waits = state.tool_calls.open or state.actions.holds_replies or state.keypad.is_open
+        return bool(state.turns.current or waits)
 
     @property
     def idle_due(self) -> int:
@@ -69,7 +77,10 @@ class Call(Machine):
         self.active_at = self.state.now
 
     def note_user_turn(self) -> None:
-        self.idle_prompts = 0
+        self.idle_prompts, self.parting = 0, None
+
+    def part_after(self, goodbye: "Turn") -> None:
+        self.parting = goodbye
 
     def on_flush(self, _: inputs.Flush) -> None:
         self._stop_bot("flush", "flushed")
@@ -83,6 +94,7 @@ class Call(Machine):
         self.state.actions.withdraw(reason)
         self.state.tool_calls.keep_results_quiet()
         self.state.debt.cancel()
+        self.parting = None
 
     def on_user_control(self, control: inputs.UserControl) -> None:
         state = self.state
@@ -111,14 +123,15 @@ class Call(Machine):
             grace = self.state.policy.late_loop_grace_ms * MS
             self.grace_until = self.state.now + stall.late_us + grace
 
-    def on_hang_up(self, _: inputs.HangUp) -> None:
-        state = self.state
+    def on_hang_up(self, _: inputs.HangUp | None = None) -> None:
+        state, self.parting = self.state, None
         if self.phase == "open":
             self.phase = CALL.after(self.phase, "hang_up")
             self.closing_since = state.now
             if state.floor.utterance and state.floor.utterance.stopped_bot:
                 state.actions.cut_read_back()  # Their words will never be judged.
             state.floor.release()
+            state.keypad.end("closing")
             state.actions.withdraw("closing")
             state.turns.cut_speculation("closing")
 
@@ -127,6 +140,8 @@ class Call(Machine):
         state = self.state
         self.phase = CALL.after(self.phase, "session_ended")
         state.floor.release()
+        state.keypad.end("session_ended")
+        self.parting = None
         state.turns.cut_all("session_ended")
         state.actions.on_session_ended()
         state.tool_calls.answer_all("session_ended")
@@ -137,6 +152,8 @@ class Call(Machine):
     def advance(self) -> None:
         """Close a call that is hanging up, once nothing is left to hear or to learn."""
         state = self.state
+        if self.parting and self.parting.cut_by in ("barge_in", "provider_cut"):
+            self.parting = None
         if self.phase != "closing" or state.actions.holds_replies:
             return
         if all(turn.fate == "ended" for turn in state.turns.current):
@@ -147,6 +164,9 @@ class Call(Machine):
         state, policy = self.state, self.state.policy
         if self.phase == "closing":
             yield Deadline(self.closing_since + policy.hang_up_ms * MS, "closing", self._drop_line)
+        elif self.parting and self.parting.fate == "ended" and not state.floor.taken:
+            due = max(state.playback.last_audible, self.active_at) + LAST_WORD_MS * MS
+            yield Deadline(max(due, state.attribution.transcript_due), "closing", self.on_hang_up)
         elif policy.idle_ms and not state.floor.taken and (due := self.idle_due) < NEVER:
             yield Deadline(due, "idle", self._prompt)
 

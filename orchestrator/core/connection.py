@@ -16,7 +16,7 @@ from orchestrator.core.machine import MS, Deadline, Machine, Table
 from orchestrator.core.microphone import BREATH_MS
 from turn_events import inputs
 from turn_events.base import Failure
-from turn_events.decisions import Notify, Reason, Reconnect
+from turn_events.decisions import Note, Notify, Reason, Reconnect
 
 # Time left for the change when the provider's own deadline forces it.
 MARGIN_MS = 2000
@@ -62,6 +62,9 @@ class Connection(Machine):
     switch_by: int | None = None
     """A flush has asked for another connection. This one goes on if that is refused, or late."""
 
+    outdated: bool = False
+    """The bot has changed, and only a new connection can be told so."""
+
     @property
     def is_up(self) -> bool:
         return self.phase in ("connected", "leaving")
@@ -76,6 +79,37 @@ class Connection(Machine):
         if can_switch and state.call.phase == "open" and state.attribution.is_in_doubt:
             self.switch_by = state.now + LONGEST_SWITCH_MS * MS
             state.decide(Reconnect(state.attribution.untranscribed // MS, reason="flush"))
+
+    def on_changed(self, change: inputs.Changed) -> None:
+        traits = self.state.traits
+        of_model = change.instructions is not None or change.tools is not None
+        in_place = traits.can_update and self.takes_requests
+        if traits.can_reconnect and (change.voice or (of_model and not in_place)):
+            self.outdated = True
+        else:
+            self.state.decide(Note(reason="changed"))
+
+    def _may_renew(self) -> bool:
+        """Nothing would be lost: the user is quiet, and any reply has come or waits for a tool."""
+        state = self.state
+        if not (self.outdated and self.takes_requests and state.call.phase == "open"):
+            return False
+        if state.floor.taken or state.now < state.attribution.transcript_due:
+            return False
+        replies = (it for it in state.turns.current if it.delivery != "settled" and not it.fixed)
+        return all(
+            it.tools.open or it.abandoned or (it.delivery == "queued" and not it.answers)
+            for it in replies
+        )
+
+    def _renew(self) -> None:
+        """A tool's result goes to the new connection, with a request of its own."""
+        self.outdated = False
+        for turn in self.state.turns.current:
+            if turn.tools.open:
+                turn.reply.attempt.close()
+                self.state.turns.settle(turn, "next_turn")
+        self.replace("changed")
 
     def on_switch_failed(self, _: inputs.SwitchFailed | None = None) -> None:
         self.switch_by = None
@@ -144,11 +178,15 @@ class Connection(Machine):
 
     def advance(self) -> None:
         """Leave before the next turn starts, or a busy call would never have a quiet moment."""
+        if self._may_renew():
+            self._renew()
         quiet_from = self._quiet_from() if self.phase == "leaving" else None
         if quiet_from is not None and quiet_from <= self.state.now:
             self.replace("go_away")
 
     def deadlines(self) -> Iterator[Deadline]:
+        if self.outdated and (due := self.state.attribution.transcript_due) > self.state.now:
+            yield Deadline(due, "changed")
         if self.switch_by is not None:
             yield Deadline(self.switch_by, "flush", self.on_switch_failed)
         if self.phase == "leaving":

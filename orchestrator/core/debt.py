@@ -51,6 +51,10 @@ class Debt(Machine):
         self.unanswered = self.told_to_wait = False
         self.untold = None
 
+    def note_users_move(self) -> None:
+        """The silence until now was theirs."""
+        self.silent_since = self.owed_since = self.state.now
+
     def on_action_ran(self, *, is_certain: bool) -> None:
         self.untold, self.untold_since = "done" if is_certain else "in_doubt", self.state.now
 
@@ -103,7 +107,8 @@ class Debt(Machine):
 
     def deadlines(self) -> Iterator[Deadline]:
         state = self.state
-        if state.call.phase != "open" or state.floor.taken or not self.awaits_speech:
+        users_move = state.floor.taken or state.keypad.is_open
+        if state.call.phase != "open" or users_move or not self.awaits_speech:
             return
         under_way = [turn for turn in state.turns.current if turn.playable]
         if any(turn.unplayed or (turn.notice and turn.fixed) for turn in under_way):

@@ -12,9 +12,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 from orchestrator.core.machine import LONG_AGO, MS, Deadline, Machine
 from turn_events.inputs import TurnEstimate, UserText
+
+if TYPE_CHECKING:
+    from orchestrator.core.turns import Turn
 
 # The wait when it is certain either way, as a share of `endpoint_ms`.
 SHORTEST, LONGEST = 1 / 6, 25 / 12
@@ -60,6 +64,13 @@ class Endpointing(Machine):
     drafts: int = 0
     """Replies that were begun ahead of the open user turn."""
     drafted_joins: int = 0
+    patience_ms: int = 0
+    """What the bot last said asks for this much, as for a number that is dictated."""
+
+    def on_bot_speaks(self, turn: Turn) -> None:
+        """A notice, such as an idle prompt, leaves the question standing."""
+        if turn.notice is None:
+            self.patience_ms = turn.rules.patience_ms
 
     def on_sound_began(self) -> None:
         floor, now = self.state.floor, self.state.now
@@ -93,7 +104,7 @@ class Endpointing(Machine):
         finished, longest = fused(self.by_words, self.by_sound), max(self.pauses_ms, default=0)
         # A provider that has the audio reports a pause only once it has waited for itself.
         endpoint_ms = 0 if state.traits.hears and floor.has_detector else state.policy.endpoint_ms
-        due = quiet_since + wait_ms(endpoint_ms, finished, longest) * MS
+        due = quiet_since + max(self.patience_ms, wait_ms(endpoint_ms, finished, longest)) * MS
         yield Deadline(due, "endpoint", partial(floor.commit, "endpoint"))
         if due > state.now and self._may_draft():
             yield Deadline(due - LEAD_MS * MS, "speculation", self._draft)

@@ -62,6 +62,7 @@ legal in every phase."""
 class Utterance(Struct):
     """Words that count and are not committed yet."""
 
+    began_at: int
     partial: UserText | None = None
     """The latest transcript, unless that was a final."""
     user_turn: int = 0
@@ -71,6 +72,7 @@ class Utterance(Struct):
     continues: int = 0
     """The committed turn whose late words it is."""
     stopped_bot: bool = False
+    too_long: bool = False
 
 
 class Floor(Machine):
@@ -99,6 +101,10 @@ class Floor(Machine):
     def taken(self) -> bool:
         """The user is speaking, or what they said is not yet settled."""
         return self.speech != "quiet" or self.utterance is not None
+
+    @property
+    def holds_bot_back(self) -> bool:
+        return self.taken and not any(it.insists and it.playable for it in self.state.turns.current)
 
     @property
     def speaking(self) -> bool:
@@ -242,7 +248,8 @@ class Floor(Machine):
             if lost and self.final_owed and (text.end_of_turn or not self.speaking):
                 self.speech_lost_at = self.state.now
             self.note_final()
-        return text.end_of_turn
+        # An ASR's own end of turn knows nothing of what the bot has asked for.
+        return text.end_of_turn and (text.typed or not self.state.endpointing.patience_ms)
 
     def note_final(self) -> None:
         self.speech = SPEECH.after(self.speech, "final")
@@ -264,8 +271,9 @@ class Floor(Machine):
         # An "OK" as the bot finishes is answered, but does not cost the user its last words.
         polite = text.verdict == "backchannel" and not text.typed and not state.actions.has_yes
         if state.policy.barge_in and not (utterance.stopped_bot or polite):
-            utterance.stopped_bot = True
             state.turns.cut_all("barge_in", keep=(state.actions.being_read,))
+            # Words that outlast a turn's protection still cut it.
+            utterance.stopped_bot = not any(map(state.playback.protects, state.turns.current))
         state.turns.cut_speculation("superseded")
         state.endpointing.on_words(text)
         if (murmurs := state.screening.take_murmurs()) and not text.typed:
@@ -273,7 +281,7 @@ class Floor(Machine):
         if not text.final:
             return
         self._join_utterance(utterance, "late_final" if late_turn else "words")
-        if ends_turn or (state.traits.hears and self.speech == "quiet"):
+        if ends_turn or (state.traits.hears and self.speech == "quiet") or utterance.too_long:
             self.commit("end_of_turn")
 
     def _first_words(self, text: UserText, late_turn: int) -> Utterance:
@@ -283,10 +291,10 @@ class Floor(Machine):
         went_on = late_turn or self.spoke_since_commit or self.committed_by == "endpoint"
         may_amend = went_on and not text.typed and not state.traits.hears
         unheard = reply and reply.playable and state.playback.last_spoken != reply.id
-        if may_amend and reply and unheard and not reply.tools.used:
+        if may_amend and reply and unheard and not (reply.tools.used or reply.insists):
             turns.cut(reply, "superseded")
-            return Utterance(amends=self.last_turn)
-        return Utterance(continues=late_turn)
+            return Utterance(state.now, amends=self.last_turn)
+        return Utterance(state.now, continues=late_turn)
 
     # The user's turns
 
@@ -327,6 +335,7 @@ class Floor(Machine):
         elif self.final_owed and reason == "endpoint":
             self.speech_lost_at = state.now
         user_turn = self.open_turn or self.next_turn()
+        reason = "too_long" if self.utterance and self.utterance.too_long else reason
         state.decide(UserCommitted(user_turn, reason=reason))
         state.alignment.on_committed(user_turn)
         self.committed_at = state.now
@@ -334,7 +343,8 @@ class Floor(Machine):
         self.spoke_since_commit = False
         self.release()
         state.call.note_user_turn()
-        state.queue.answer(user_turn)
+        state.keypad.on_user_turn()
+        state.queue.answer(user_turn, insists=reason == "too_long")
 
     def release(self) -> None:
         self.speech = SPEECH.after(self.speech, "release")
@@ -348,6 +358,10 @@ class Floor(Machine):
         if last_frame_at is not None and (self.speaking or self.state.noise.ignored):
             due = max(last_frame_at, self.started_at) + policy.mic_stall_ms * MS
             yield Deadline(due, "mic_stalled", partial(self.force_end, "mic_stalled"))
+        if utterance and policy.max_turn_ms:
+            longest_ms = policy.max_turn_ms + policy.final_wait_ms * utterance.too_long
+            due = utterance.began_at + longest_ms * MS
+            yield Deadline(due, "too_long", partial(self._cut_short, utterance))
         if self.speaking:
             due = max(self.started_at, self.text_at) + policy.max_speech_ms * MS
             yield Deadline(due, "deadline", partial(self.force_end, "deadline"))
@@ -356,6 +370,14 @@ class Floor(Machine):
             yield Deadline(due, "last_partial", partial(self.commit, "endpoint"))
         elif self.final_owed:
             yield Deadline(self.ended_at + policy.no_words_ms * MS, "no_words", self._no_words)
+
+    def _cut_short(self, utterance: Utterance) -> None:
+        """The turn ends with its next final, or if that is late with what there is."""
+        can_wait, utterance.too_long = not (utterance.too_long or self.has_all_words), True
+        if can_wait:
+            self.state.decide(FinalizeSpeech(reason="too_long"))
+        else:
+            self.commit("too_long")
 
     def _no_words(self) -> None:
         self.speech_lost_at = self.state.now

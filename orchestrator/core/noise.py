@@ -74,7 +74,8 @@ class Noise(Machine):
                 microphone.loud_at >= floor.started_at and self.words_at < microphone.sound_began
             )
             length = microphone.loud_at - microphone.sound_began if heard else 0
-        if length // MS not in CLEAR_SPEECH_MS or self.asked_to_repeat:
+        was_a_key = state.keypad.pressed_at >= floor.started_at - DIP_MS * MS
+        if length // MS not in CLEAR_SPEECH_MS or self.asked_to_repeat or was_a_key:
             return
         if state.playback.phase in ("clearing", "paused"):
             self._ask_to_repeat()

@@ -52,6 +52,7 @@ answered it is `paused`. A turn that is making no sound makes way for a waiting 
 class Position(Struct):
     played: int = 0
     """The bytes of a turn's audio that the speaker has reported as heard."""
+    began_at: int = NEVER
 
 
 class Playback(Machine):
@@ -78,11 +79,17 @@ class Playback(Machine):
     def was_audible_since(self, at: int) -> bool:
         return self.phase in ("playing", "clearing") or self.last_audible >= at
 
+    def protects(self, turn: Turn) -> bool:
+        """Whether the user's speech must leave it alone."""
+        ms = turn.rules.protected_ms
+        return turn.insists or (ms > 0 and self.state.now < turn.position.began_at + ms * MS)
+
     def advance(self) -> bool:
         """True if a turn has begun to play, or gone on."""
         state, turn = self.state, self.turn
-        if state.floor.taken:
-            if turn and state.policy.barge_in and self.time_left > state.policy.finish_ms * MS:
+        if state.floor.holds_bot_back:
+            pauses = state.policy.barge_in and self.time_left > state.policy.finish_ms * MS
+            if turn and pauses and not self.protects(turn):
                 self.stop(turn, "user_speech")
         elif turn is None or self._makes_way(turn):
             return self._hand_over()
@@ -135,6 +142,8 @@ class Playback(Machine):
         chars = heard(self.state, turn).chars if turn is not self.turn else 0
         self.phase = SPEAKER.after(self.phase, "play")
         self.turn = turn
+        turn.position.began_at = min(turn.position.began_at, self.state.now)
+        self.state.endpointing.on_bot_speaks(turn)
         if not turn.aside:
             self.last_spoken = turn.id
         self.restart_clock()
@@ -183,6 +192,8 @@ class Playback(Machine):
 
     def deadlines(self) -> Iterator[Deadline]:
         turn, longest = self.turn, self.state.policy.playback_check_ms * MS
+        if turn and turn.rules.protected_ms and self.state.floor.taken and self.protects(turn):
+            yield Deadline(turn.position.began_at + turn.rules.protected_ms * MS, "user_speech")
         if self.listens_until > self.state.now:
             yield Deadline(self.listens_until, "no_words")
         if turn is None and self._aside_due > self.state.now:

@@ -72,6 +72,10 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Gap in the microphone's frames that ends the user's speech."""
     max_speech_ms: PositiveMs = 30_000
     """How long speech may go on with no words from the ASR."""
+    max_turn_ms: Ms = 0
+    """How long the user may talk before the bot answers over them, or 0 for no limit."""
+    key_gap_ms: PositiveMs = 2000
+    """Pause after which the keys that the user has pressed are a turn."""
     sound_ms: Ms = 5000
     """With no voice detector, how long a loud microphone may be speech. After that it is noise."""
     idle_ms: Ms = 0

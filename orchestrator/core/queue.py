@@ -12,7 +12,7 @@ from turn_events.reasons import Origin, SendReason
 
 class Queue(Machine):
     def on_cue(self, cue: Cue) -> None:
-        turn = self.state.turns.open("cue", purpose=cue.purpose, notice=cue.notice)
+        turn = self.state.turns.open("cue", purpose=cue.purpose, notice=cue.notice, rules=cue.rules)
         self.state.actions.on_read_back(cue.action, turn)
         if cue.sent and turn.playable:
             self._start(turn, "already_sent")
@@ -25,7 +25,9 @@ class Queue(Machine):
             return
         origin: Origin = "notice" if say.notice else "say"
         aside = say.aside or say.notice in ("waiting", "unheard")
-        turn = turns.open(origin, continues=say.resumes, notice=say.notice, aside=aside)
+        turn = turns.open(
+            origin, continues=say.resumes, notice=say.notice, aside=aside, rules=say.rules
+        )
         for text in say.chunks:
             turn.received.add_text(text)
             turn.script.add_chunk(text)
@@ -33,18 +35,18 @@ class Queue(Machine):
         if say.notice and turn.playable:
             self._start(turn, "ready")  # It speaks for a turn that is late or lost, so cannot wait.
 
-    def answer(self, user_turn: int) -> None:
+    def answer(self, user_turn: int, *, insists: bool) -> None:
         """Queue the reply to a turn of the user's, unless one was begun ahead and still stands."""
         turns = self.state.turns
         self.state.debt.incur()
         for draft in turns.current:
-            if draft.speculative and not draft.abandoned:
+            if draft.speculative and not (draft.abandoned or insists):
                 turns.take_as_answer(draft, user_turn)
                 return
         for turn in turns.current:
             if turn.speculative or turn.notice == "idle":
                 turns.cut(turn, "superseded")
-        turns.open("user_turn", answers=user_turn)
+        turns.open("user_turn", answers=user_turn, insists=insists)
 
     def start_next(self) -> bool:
         """Start the next turn, if nothing is in its way. Asides go first, and cues last."""
@@ -68,7 +70,7 @@ class Queue(Machine):
         under_way = (it for it in state.turns.current if it.started_at is not None)
         if any(it.fate != "ended" and not (turn.aside and self.rests(it)) for it in under_way):
             return "earlier_turn"
-        if state.floor.taken and not turn.speculative:
+        if state.floor.holds_bot_back and not turn.speculative:
             return "user_has_floor"
         if turn.fixed or state.connection.phase == "lost":  # It needs no model, or fails at once.
             return "ready"

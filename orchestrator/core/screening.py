@@ -36,6 +36,8 @@ class Screening(Machine):
             return "muted"
         if floor.utterance or state.actions.has_yes:  # Even a small word may change what was said.
             return None
+        if text.verdict == "backchannel" and state.call.parting:
+            return "backchannel"
         if text.verdict == "backchannel" and self._nods_along(state.alignment.began_at(text)):
             return None if text.final and self._outlasts_bot() else "backchannel"
         if text.verdict == "too_many_words" and self.bot_has_turn:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import asdict
+
 from orchestrator.core.admission import Admissions
 from orchestrator.core.alignment import Alignment
 from orchestrator.core.attribution.by_request import ByRequest
@@ -14,6 +16,7 @@ from orchestrator.core.connection import Connection
 from orchestrator.core.debt import Debt
 from orchestrator.core.endpointing import Endpointing
 from orchestrator.core.floor import Floor
+from orchestrator.core.keypad import Keypad
 from orchestrator.core.machine import NEVER, ONLY_COUNTS, Change, Machine
 from orchestrator.core.microphone import Microphone
 from orchestrator.core.noise import Noise
@@ -40,6 +43,7 @@ class State:
     def __init__(self, start: inputs.SessionStarted) -> None:
         self.start = start
         self.policy = read_policy(start.policy)
+        self.declarations = start.tools
         self.traits = start.traits
 
         # `step` writes these three.
@@ -62,6 +66,7 @@ class State:
         self.screening = Screening(self)
         self.endpointing = Endpointing(self)
         self.noise = Noise(self)
+        self.keypad = Keypad(self)
         self.debt = Debt(self)
         self.queue = Queue(self)
         self.call = Call(self)
@@ -81,6 +86,9 @@ class State:
             inputs.Fault: self.recovery.on_fault,
             inputs.Cue: self.queue.on_cue,
             inputs.Say: self.queue.on_say,
+            inputs.Changed: self.on_changed,
+            inputs.KeysWanted: self.keypad.on_wanted,
+            inputs.AppEvent: _just_recorded,
             inputs.Flush: self.call.on_flush,
             inputs.Interrupt: self.call.on_interrupt,
             inputs.HangUp: self.call.on_hang_up,
@@ -89,9 +97,11 @@ class State:
             inputs.VideoFrame: _just_recorded,
             inputs.Mute: self.microphone.on_mute,
             inputs.UserControl: self.call.on_user_control,
+            inputs.KeyPressed: self.keypad.on_key,
             inputs.SpeechStarted: self.floor.on_speech_started,
             inputs.SpeechEnded: self.floor.on_speech_ended,
             inputs.UserText: self.floor.on_text,
+            inputs.OwnVoice: _just_recorded,
             inputs.TurnEstimate: self.endpointing.on_estimate,
             inputs.Connected: self.connection.on_connected,
             inputs.Disconnected: self.connection.on_disconnected,
@@ -121,6 +131,11 @@ class State:
             inputs.Remembered: _just_recorded,
             inputs.Played: self.playback.on_played,
         }
+
+    def on_changed(self, change: inputs.Changed) -> None:
+        self.policy = read_policy(asdict(self.policy) | change.policy)
+        self.declarations = self.declarations if change.tools is None else change.tools
+        self.connection.on_changed(change)
 
     def decide(self, decision: Decision) -> None:
         self.decisions.append(decision)

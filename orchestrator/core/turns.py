@@ -17,7 +17,10 @@ from orchestrator.core.synthesis import Script
 from orchestrator.core.tools.calls import ToolUse
 from turn_events.base import Notice, Outcome, Purpose
 from turn_events.decisions import TurnCut, TurnEnded, TurnOpened, TurnSettled, TurnWaits
+from turn_events.inputs import Rules
 from turn_events.reasons import CutReason, Origin, SettleReason, WaitReason
+
+_USUAL = Rules()
 
 Delivery = Literal["queued", "in_flight", "settled"]
 DELIVERY = Table[Delivery](
@@ -59,6 +62,9 @@ class Turn(Struct, eq=False):
     aside: bool
     """A few words that may be heard in the middle of a turn which has nothing to play."""
     reply: Reply
+    rules: Rules
+    insists: bool
+    """It is heard even while the user speaks, since they have passed `max_turn_ms`."""
     voice: Literal["model", "tts", "none"] = "model"
 
     delivery: Delivery = "queued"
@@ -159,12 +165,16 @@ class Turns(Machine):
         purpose: Purpose = "chat",
         notice: Notice | None = None,
         aside: bool = False,
+        rules: Rules | None = None,
+        insists: bool = False,
     ) -> Turn:
         """A new, queued turn. It is cut at once if the call is closing or has too many."""
         state = self.state
         self.last_id += 1
-        speculative = origin == "speculation"
-        turn = Turn(self.last_id, origin, answers, notice, speculative, aside, Reply(purpose))
+        speculative, reply, rules = origin == "speculation", Reply(purpose), rules or _USUAL
+        turn = Turn(
+            self.last_id, origin, answers, notice, speculative, aside, reply, rules, insists
+        )
         if turn.fixed or not state.traits.speaks:
             turn.voice = "tts" if state.recovery.has_tts else "none"
         turn.opened_at = state.now
@@ -174,6 +184,8 @@ class Turns(Machine):
             self.cut(turn, "closing")
         elif len(self.current) + len(self.backlog) > state.policy.max_turns:
             self.cut(turn, "overflow", "failed")
+        elif rules.parting:
+            state.call.part_after(turn)
         return turn
 
     def open_unasked(self, origin: Origin, *, answers: int = 0, continues: int = 0) -> Turn:
@@ -261,7 +273,8 @@ class Turns(Machine):
     ) -> None:
         self._recall_backlog()
         for turn in self.current:
-            if turn not in keep:
+            spared = reason == "barge_in" and self.state.playback.protects(turn)
+            if not (spared or turn in keep):
                 self.cut(turn, reason, outcome)
 
     def cut_speculation(self, reason: CutReason) -> None:

@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from orchestrator.ledger.history import History, Message
-from orchestrator.ledger.records import Timings, TurnRecord
+from orchestrator.ledger.records import Stage, Timings, TurnRecord
 from orchestrator.ledger.rounds import Rounds
 from orchestrator.ledger.sounds import OF_SOUNDS, Sounds
 from orchestrator.ledger.tools import ToolBook
@@ -54,6 +54,8 @@ class Ledger:
     ) -> None:
         self.start = start
         self.turns: dict[int, TurnRecord] = {}
+        self.stage = self._next_stage = Stage(0, start.instructions, start.tools)
+        """The one in force. A realtime model may get the next only with a new connection."""
         self.history = History()
         self.users = UserTurns(self.history, start.traits, forget)
         self.sounds = Sounds(self.turns, start.traits)
@@ -151,6 +153,14 @@ class Ledger:
     def _mark(self, event: Event) -> None:
         self.marks.append(event)
 
+    def _changed(self, event: i.Changed) -> None:
+        self._mark(event)
+        self._next_stage = self._next_stage.after(event)
+
+    def _change_holds(self, event: d.Note | d.Reconnect) -> None:
+        if event.reason == "changed":
+            self.stage = self._next_stage
+
     def _admitted(self, event: i.Admitted) -> None:
         self.admissions[event.service] = event.admission
 
@@ -193,6 +203,7 @@ class Ledger:
             answers=event.answers,
             continues=event.continues,
         )
+        turn.stages = [] if turn.fixed else [self.stage]
         if self.admissions and not turn.fixed:
             turn.admission = self.admissions.get(0)
         if event.answers or event.reason in ("user_turn", "speculation", "provider_started"):
@@ -212,6 +223,8 @@ class Ledger:
 
     def _sent(self, event: d.SendRequest, turn: TurnRecord) -> None:
         turn.admission = self.admissions.get(event.service)
+        if turn.stages[-1:] != [self.stage]:
+            turn.stages[0 if turn.timings.sent is None else len(turn.stages) :] = [self.stage]
         if event.reason in ("retry", "fallback"):
             turn.retries += 1
             turn.timings.turn_complete = turn.timings.generation_complete = None
@@ -368,8 +381,10 @@ _MARKS = (
         i.RequestFailed,
         i.Miscorrelated,
         i.ToolCall,
+        i.AppEvent,
+        i.HangUp,
     ),
-    *(d.CancelRequest, d.Notify, d.ReadBack),
+    *(d.CancelRequest, d.Notify, d.ReadBack, d.KeysEntered),
 )
 
 _OF_CALL: dict[type[Event], Callable[[Ledger, Any], object]] = {
@@ -377,6 +392,9 @@ _OF_CALL: dict[type[Event], Callable[[Ledger, Any], object]] = {
     Unknown: Ledger._unknown,
     i.SessionEnded: Ledger._session_ended,
     i.Admitted: Ledger._admitted,
+    i.Changed: Ledger._changed,
+    d.Note: Ledger._change_holds,
+    d.Reconnect: Ledger._change_holds,
     i.MicAudio: Ledger._mic_audio,
     i.SpeechStarted: lambda ledger, event: ledger.users.speech_started(event.t),
     i.SpeechEnded: lambda ledger, event: ledger.users.speech_ended(event.t),

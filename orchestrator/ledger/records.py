@@ -12,6 +12,7 @@ from orchestrator.ledger.users import UserTurn
 from orchestrator.text.heard import ends_mid_sentence
 from turn_events.base import Admission, Event, Notice, Outcome, Purpose
 from turn_events.decisions import Decision, Reason
+from turn_events.inputs import Changed, ToolDeclaration
 
 
 class Timings(Struct, gc=False):
@@ -72,6 +73,20 @@ class Round(Struct, eq=False, gc=False):
         return [arrival.t for arrival in self.arrivals if arrival.completes]
 
 
+class Stage(Struct, frozen=True, gc=False):
+    """What the model was told and could call, from the event numbered `seq` on."""
+
+    seq: int
+    instructions: str
+    tools: tuple[ToolDeclaration, ...]
+
+    def after(self, change: Changed) -> "Stage":
+        if change.instructions is None and change.tools is None:
+            return self
+        instructions = self.instructions if change.instructions is None else change.instructions
+        return Stage(change.seq, instructions, self.tools if change.tools is None else change.tools)
+
+
 class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     """One turn of the bot, which fills in as the turn goes on.
 
@@ -86,6 +101,8 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     origin: Reason
     sample_rate: int
     timings: Timings
+    stages: list[Stage] = []
+    """Those that its model had, in order: a tool may change the bot in the middle of a turn."""
     prompt: str = ""
     typed: bool = False
     """The prompt is text that the provider has not heard for itself."""

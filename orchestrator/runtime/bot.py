@@ -29,7 +29,7 @@ from orchestrator.text.verdicts import Listener
 from orchestrator.version import VERSION
 from turn_events.base import FORMAT, Notice
 from turn_events.codec import encode
-from turn_events.inputs import SessionStarted, ToolDeclaration, Traits
+from turn_events.inputs import SessionStarted, Traits
 
 S = TypeVar("S")
 
@@ -61,18 +61,6 @@ class DefaultLanguage(StrEnum):
     ENGLISH = "en"
 
     __repr__ = str.__repr__
-
-
-@dataclass
-class CallConfig:
-    """What the model is told, and may call. Each call has one, which all of its parts read."""
-
-    instructions: str
-    tools: dict[str, Tool]
-
-    @property
-    def declarations(self) -> tuple[ToolDeclaration, ...]:
-        return tuple(tool.declaration for tool in self.tools.values())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +128,8 @@ class Bot:
                     f"sample_rate is {self.sample_rate}, but a service speaks at {spoken}"
                 )
         _by_name(self._own_tools)
+        if self.policy.max_turn_ms and self.realtime:
+            raise ConfigError("max_turn_ms needs a cascade: a realtime provider ends the turns")
         if self.moderate and not self.llm:
             raise ConfigError(
                 "`moderate` needs an `llm`: a model's own speech has no chunks to veto"
@@ -205,11 +195,12 @@ class Bot:
         return [llm for llm in (self.llm, self.fallback_llm) if llm]
 
     @property
-    def _asks_early(self) -> bool:
+    def logged_policy(self) -> dict[str, Any]:
         """By default, a guess at the user's words reaches no LLM that might act on it."""
+        fields = msgspec.structs.asdict(self.policy)
         if self.policy.speculate is None:
-            return all(getattr(llm, "acts_alone", None) is False for llm in self.llms)
-        return self.policy.speculate
+            fields["speculate"] = all(getattr(it, "acts_alone", None) is False for it in self.llms)
+        return fields
 
     @cached_property
     def voices(self) -> list[Tts]:
@@ -224,7 +215,7 @@ class Bot:
 
     @cached_property
     def shared_detector(self) -> SharedDetector | None:
-        return SharedDetector(self.turn_detector) if self.turn_detector else None
+        return SharedDetector.of(self.turn_detector) if self.turn_detector else None
 
     def voice(self, number: int) -> Tts:
         """One of `voices`, speaking the bot's language at the bot's rate."""
@@ -296,13 +287,9 @@ class Bot:
         """The fixed message for a notice. An empty one is not spoken."""
         return {**self.spoken_language.messages, **self.messages}[notice].strip()
 
-    def call_config(self) -> CallConfig:
-        """What a new call begins with."""
-        return CallConfig(self.instructions, self.tools_by_name)
-
     def first_event(self, session: str = "", user: str = "") -> SessionStarted:
         """The `SessionStarted` of a call that begins now, with a new id unless one is given."""
-        service, config = self.realtime or self.llm, self.call_config()
+        service = self.realtime or self.llm
         traits = CASCADE if self.llm else self.traits
         if any(getattr(llm, "acts_alone", False) for llm in self.llms):
             traits = msgspec.structs.replace(traits, acts_alone=True)
@@ -313,13 +300,13 @@ class Bot:
             session=session or uuid.uuid4().hex,
             started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
             version=VERSION,
-            policy=msgspec.structs.asdict(self.policy) | {"speculate": self._asks_early},
+            policy=self.logged_policy,
             traits=traits,
             sample_rate=int(self.sample_rate),
             llms=len(self.llms),
             voices=len(self.voices),
-            tools=config.declarations,
-            instructions=config.instructions,
+            tools=tuple(tool.declaration for tool in self.tools_by_name.values()),
+            instructions=self.instructions,
             provider=str(getattr(service, "name", "")),
             model=str(getattr(service, "model", "")),
             user=user,

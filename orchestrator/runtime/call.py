@@ -7,31 +7,29 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, Literal
 
+import anyio
 from msgspec import Struct
 
 from orchestrator.core.heard import heard
-from orchestrator.core.machine import MS, NEVER
+from orchestrator.core.machine import NEVER
 from orchestrator.errors import SessionClosed
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime import ports
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.call_config import CallConfig, hold_open
 from orchestrator.runtime.cascade import Cascade
 from orchestrator.runtime.dispatcher import Dispatcher
+from orchestrator.runtime.hearing import Hearing
+from orchestrator.runtime.keys import Keys
 from orchestrator.runtime.loggable import storable
-from orchestrator.runtime.microphone import MicInput
 from orchestrator.runtime.player import Player
 from orchestrator.runtime.realtime import RealtimeConnection
-from orchestrator.runtime.recognizer import Recognizer
 from orchestrator.runtime.subscriptions import Subscribers
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
-from orchestrator.runtime.transcripts import TranscriptContexts
-from orchestrator.runtime.turn_detection import TurnDetection
 from orchestrator.runtime.vad.echo import EchoDetector
-from orchestrator.runtime.vad.front import VadFront
-from orchestrator.runtime.vad.reports import SpeechReports
 from orchestrator.runtime.waiting import Changes, TurnHandle
 from orchestrator.text.heard import heard_prefix
 from orchestrator.text.messages import ANSWER_NOW, SAY_EXACTLY, WITHDRAWN
@@ -65,10 +63,10 @@ class Call:
         log: Log | None,
         changes: Changes,
         subscribers: Subscribers,
+        session: object,
     ) -> None:
-        self.bot = bot
         self.ledger = Ledger(start, forget=True, strict=True)
-        self.config = bot.call_config()
+        self.config = CallConfig(bot, bot.tools_by_name)
         self.refusal: i.Disconnected | None = None
         self.error: Exception | None = None
 
@@ -88,15 +86,18 @@ class Call:
         self.state = self.dispatcher.state
         echo = EchoDetector(speaker, bot.sample_rate, bot.mic_rate)
         self._player = Player(echo if bot.voice_detector else speaker, self.append)
-        self._contexts = TranscriptContexts(
-            self.state, self.ledger, self._player.position, self.dispatcher.now, echo.came_back
-        )
         self.recording = log.record(start.session, self._recording_failed) if log else None
         self._tools = ToolRunner(
-            bot, self.config, self.ledger, self.recording, self._supervisor, self.append, self._tell
+            session,
+            self.config,
+            self.ledger,
+            self.recording,
+            self._supervisor,
+            self.append,
+            self._tell,
         )
         self._cascade = Cascade(
-            bot, self.config, self.ledger, self._supervisor, self.submit, self.state.admissions
+            self.config, self.ledger, self._supervisor, self.submit, self.state.admissions
         )
         self._realtime = None
         if bot.realtime:
@@ -108,28 +109,23 @@ class Call:
                 self._supervisor,
                 self._awaits_reply,
             )
-        reports = SpeechReports(self.submit, echo.came_back)
-        from_asr = reports.from_asr if bot.voice_detector else self.submit
-        self._recognizer = None
-        if bot.asr:
-            self._recognizer = Recognizer(bot, self._supervisor, from_asr, self._cannot_hear)
-            reports.ask_another = self._recognizer.ask_another
-        to_asr = self._recognizer.feed if self._recognizer else None
-        self._vad = None
-        if (recognizer := self._recognizer) and bot.voice_detector:
-            self._vad = VadFront(
-                bot.voice_detector, bot.mic_rate, recognizer.asr, reports, echo, recognizer.feed
-            )
-            to_asr = self._vad.feed
-        self.mic = MicInput(self.append, self._realtime, to_asr, start.traits.has_ids)
-        self._turn_detection = bot.shared_detector and TurnDetection(
-            bot.shared_detector,
-            self.state.floor,
+        self._hearing = Hearing(
+            bot,
+            self.dispatcher,
+            self.ledger,
+            self._player,
+            echo,
+            self._realtime,
             self._supervisor,
-            self.mic.flush,
-            self._contexts.words_so_far,
-            self.append,
+            self.submit,
+            self._cannot_hear,
         )
+        self.mic = self._hearing.mic
+        self.keys = Keys(self.submit, self.mic)
+
+    @property
+    def bot(self) -> Bot:
+        return self.config.bot
 
     def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
@@ -138,10 +134,7 @@ class Call:
         self._check_admissions()
         for health in chain.from_iterable(self.bot.health.values()):
             health.tend(self._supervisor)
-        if self._recognizer:
-            self._recognizer.start()
-        if self._vad:
-            self._supervisor.spawn(self._vad.run())
+        self._hearing.begin()
         if self._realtime:
             self._realtime.open()
         else:
@@ -191,34 +184,28 @@ class Call:
         """Append an input whose words may need a verdict first."""
         if type(event) is i.UserText:
             self._check_admissions()
-            if event.audio_ms is not None:  # It is placed by the audio logged so far.
-                self.mic.flush()
-            event.text = storable(event.text)
-            if self._contexts.is_own_voice(event):
-                if not event.final or self.state.floor.speech != "final_owed":
-                    return
-                event.text = ""  # The sound that awaits a final had no words of its own.
-            self.bot.listener.judge(event, self._contexts.of(event))
-        elif type(event) is i.SpeechStarted:
-            self._contexts.speech_started()
-        elif type(event) is i.SpeechEnded and event.audio_ms is not None and not event.ago_ms:
-            self.mic.flush()
-            event.ago_ms = max(0, self.state.microphone.time_since(event.audio_ms) or 0) // MS
         elif type(event) is i.UserControl and event.control == "delete_history":
             self._tools.take_notes()
         elif type(event) is i.Flush and self._realtime and self.state.traits.can_switch:
             self.mic.flush()
             self._realtime.keep_spare()
-        elif type(event) is i.Mute:
-            self.mic.flush()
-            self.mic.open = not event.muted and not self.dispatcher.ended
         elif type(event) is i.ToolCall:
             event = self._tools.prepare(event)
         elif type(event) is i.ActionRestored:
             event.call = self._tools.rebind(event.call)
         elif type(event) is i.Disconnected and not self.state.connection.is_up:
             self.refusal = event
-        self.append(event, samples)
+        if self._hearing.prepare(event):
+            self.append(event, samples)
+
+    def change(self, bot: Bot, voice: str) -> None:
+        if bot.tts is not self.bot.tts:
+            self._cascade.keep_voice()
+        known = {*map(id, (*self.bot.services, *self.bot.tool_sources))}
+        if new := [it for it in (*bot.voices, *bot.tool_sources) if id(it) not in known]:
+            self._cascade.voice_is_open = entered = anyio.Event()
+            self._supervisor.spawn(hold_open(new, entered, self.append))
+        self.append(self.config.take_up(bot, voice))
 
     def ask_for_turn(self, event: i.Cue | i.Say, handle: TurnHandle) -> None:
         self._check_admissions()
@@ -281,11 +268,12 @@ class Call:
             if self.ledger.history.is_withdrawn(message):
                 history.append(Message("user", WITHDRAWN))
         return ports.Setup(
-            instructions=self.config.instructions,
+            instructions=self.bot.instructions,
             tools=self.config.declarations,
             history=history,
             fresh=fresh,
             silent_tools=frozenset(name for name, it in self.config.tools.items() if it.silent),
+            voice=self.config.voice,
         )
 
     def _check_admissions(self) -> None:
@@ -314,11 +302,15 @@ class Call:
         self._player.carry_out(decisions, samples)  # Sound first: the user waits for it.
         events = (event, *decisions)
         self.ledger.feed(events)
+        if type(event) is i.KeyPressed:
+            self.keys.on_logged(event)
+        elif type(event) is i.Changed and self.state.traits.can_update:
+            self._tell(ports.Update(self.bot.instructions, self.config.declarations))
         for decision in decisions:
             if effect := _EFFECTS.get(type(decision)):
                 effect(self, decision, event)
-        if self._turn_detection:
-            self._turn_detection.follow(event, samples)
+        if self._hearing.turn_detection:
+            self._hearing.turn_detection.follow(event, samples)
         self._subscribers.publish(events)
         self.ledger.forget_finished()
 
@@ -380,6 +372,8 @@ class Call:
     def _reconnect(self, decision: d.Reconnect, cause: Input) -> None:
         if self._realtime and decision.reason == "flush":
             self._realtime.switch(decision.unheard_ms)
+        elif self._realtime and decision.reason == "changed":
+            self._realtime.renew()
         elif self._realtime:
             self._realtime.reconnect(fresh=decision.reason == "user_control")
 
@@ -390,6 +384,9 @@ class Call:
         if by_model and message:
             self.append(i.Cue(f"{SAY_EXACTLY}: {message}", notice=notice))
         self._say_notice(notice)
+
+    def _keys_entered(self, decision: d.KeysEntered, cause: Input) -> None:
+        self.keys.on_entered(decision)
 
     def _tool_effect(self, decision: d.Decision, cause: Input) -> None:
         TOOL_EFFECTS[type(decision)](self._tools, decision)
@@ -407,5 +404,6 @@ _EFFECTS: dict[type[d.Decision], Callable[[Call, Any, Input], None]] = {
     d.FinalizeSpeech: Call._finalize,
     d.Reconnect: Call._reconnect,
     d.Notify: Call._notify,
+    d.KeysEntered: Call._keys_entered,
     **dict.fromkeys(TOOL_EFFECTS, Call._tool_effect),
 }

@@ -4,15 +4,18 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
-from math import ceil
+from math import ceil, inf
 from typing import Protocol, TypeVar
+
+import anyio
 
 from orchestrator.core.admission import Admissions
 from orchestrator.core.synthesis import PROGRESS_MS
 from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.runtime.bot import Bot, CallConfig
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.call_config import CallConfig
 from orchestrator.runtime.context_window import ContextWindow
 from orchestrator.runtime.failover import Watch
 from orchestrator.runtime.loggable import (
@@ -42,7 +45,6 @@ Piece = TypeVar("Piece", contravariant=True)
 class Cascade:
     """Each request has a task of its own, so a new one never waits for an old one to stop."""
 
-    _bot: Bot
     _config: CallConfig
     _ledger: Ledger
     _supervisor: Supervisor
@@ -51,13 +53,27 @@ class Cascade:
     _watches: dict[int, Watch] = field(default_factory=dict)
     _wanted: dict[int, asyncio.Task[None]] = field(default_factory=dict)
     _opening: list[Message] = field(default_factory=list)
+    _old_voices: dict[int, list[tuple[int, Bot]]] = field(default_factory=dict)
+    """By turn: how many of its chunks there were at each change of voice, and the bot before."""
+    voice_is_open: anyio.Event | None = None
 
     def __post_init__(self) -> None:
-        self._llms = [ContextWindow(llm) for llm in self._bot.llms]
-        self._health = self._bot.health
+        self._llms = [ContextWindow(llm) for llm in self._config.bot.llms]
+
+    def keep_voice(self) -> None:
+        """The voice is about to change. What is already to be said keeps the old one."""
+        self._old_voices = {
+            number: [*self._old_voices.get(number, ()), (len(turn.chunks), self._config.bot)]
+            for number, turn in self._ledger.turns.items()
+        }
+
+    def _bot_for(self, decision: SendRequest | Synthesize) -> Bot:
+        olds = self._old_voices.get(decision.turn, ())
+        chunk = decision.chunk if isinstance(decision, Synthesize) else inf
+        return next((bot for count, bot in olds if chunk < count), self._config.bot)
 
     def ask(self, decision: SendRequest, notes: list[str]) -> None:
-        ledger, bot = self._ledger, self._bot
+        ledger, bot = self._ledger, self._config.bot
         turn = ledger.turns[decision.turn]
         messages = ledger.history.messages()
         if not bot.policy.barge_in:
@@ -74,7 +90,7 @@ class Cascade:
         request = Request(
             id=f"{ledger.start.session}-{number}",
             session=ledger.conversation,
-            instructions=self._config.instructions,
+            instructions=bot.instructions,
             messages=messages,
             tools=() if out_of_rounds else self._config.declarations,
             purpose=turn.purpose,
@@ -97,10 +113,10 @@ class Cascade:
 
     def synthesize(self, decision: Synthesize) -> None:
         chunk = self._ledger.turns[decision.turn].chunks[decision.chunk][decision.from_char :]
-        number = decision.request
-        voice = _Voice(number, chunk, self._bot.sample_rate, self._submit)
+        number, bot = decision.request, self._bot_for(decision)
+        voice = _Voice(number, chunk, bot.sample_rate, self._submit)
         has_words = is_speakable(chunk) or not decision.from_char
-        tts = self._bot.voice(decision.service) if has_words else _nothing
+        tts = bot.voice(decision.service) if has_words else _nothing
         work = self._run(decision, "TTS", tts, chunk.strip(), voice, self._watch(decision, "TTS"))
         self._wanted[number] = self._supervisor.spawn(work)
 
@@ -124,6 +140,8 @@ class Cascade:
         request = decision.request
         self._watches[request] = watch
         try:
+            if name == "TTS" and self.voice_is_open:
+                await self.voice_is_open.wait()
             await watch.begin(
                 retry=decision.reason == "retry", has_fallback=self._has_fallback(decision, name)
             )
@@ -150,8 +168,8 @@ class Cascade:
         watch.health.tend(self._supervisor)
 
     def _watch(self, decision: SendRequest | Synthesize, name: str) -> Watch:
-        bot, turn = self._bot, self._ledger.turns[decision.turn]
-        health, subject = self._health[name][decision.service], self._ledger.start.session
+        bot, turn = self._bot_for(decision), self._ledger.turns[decision.turn]
+        health, subject = bot.health[name][decision.service], self._ledger.start.session
         if isinstance(decision, SendRequest):
             deadline_ms = bot.policy.first_output_ms(turn.purpose)
             return Watch(health, subject, deadline_ms, lambda: len(turn.chunks) + len(turn.tools))
@@ -167,7 +185,7 @@ class Cascade:
         return any(
             health.available
             and (name == "TTS" or self._admissions.verdicts.get(number) in (None, "VOICE_READY"))
-            for number, health in enumerate(self._health[name])
+            for number, health in enumerate(self._bot_for(decision).health[name])
             if number > decision.service
         )
 

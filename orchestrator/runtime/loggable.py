@@ -15,7 +15,16 @@ logger = logging.getLogger("orchestrator")
 
 T = TypeVar("T", bound=Input)
 
-_OWN = (i.SessionStarted, i.SessionEnded, i.Timer, i.Stall, i.Claimed, i.ActionRestored)
+_OWN = (
+    i.SessionStarted,
+    i.SessionEnded,
+    i.Timer,
+    i.Stall,
+    i.Claimed,
+    i.ActionRestored,
+    i.Changed,
+    i.KeysWanted,
+)
 _OUTSIDE = {kind for kind in EVENT_TYPES.values() if issubclass(kind, Input) and kind not in _OWN}
 
 

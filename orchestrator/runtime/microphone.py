@@ -33,6 +33,7 @@ class MicInput:
         has_ids: bool,
     ) -> None:
         self.open = True
+        self.silenced = False
         self._append = append
         self._realtime = realtime
         self._to_asr = to_asr
@@ -45,6 +46,8 @@ class MicInput:
     def hear(self, pcm: bytes, rate: int) -> None:
         if not self.open:
             return
+        if self.silenced:
+            pcm = bytes(len(pcm))
         if self._realtime:
             self._realtime.hear(Samples(pcm, rate), is_loud(pcm))
         now = self._clock()

@@ -54,6 +54,17 @@ class Speaker(Protocol):
         """How many bytes have been heard since the start. Cleared bytes never count."""
 
 
+class PhoneLine(Protocol):
+    """What a phone transport tells a session of its call, and does for it."""
+
+    @property
+    def caller(self) -> str:
+        """The far end's number, whoever dialled."""
+
+    def transfer_to(self, target: str) -> None:
+        """Connect the caller there once the session has closed the call. May raise `ValueError`."""
+
+
 # A cascade
 
 
@@ -142,6 +153,15 @@ class Setup(Struct, frozen=True, kw_only=True):
     fresh: bool = False
     silent_tools: frozenset[str] = frozenset()
     """The names of the tools whose results are not to be spoken about."""
+    voice: str = ""
+    """One that replaces the provider's own, since the call has changed it."""
+
+
+class Update(Struct, frozen=True):
+    """Other instructions and tools, for a provider that `can_update` an open connection."""
+
+    instructions: str
+    tools: Sequence[ToolDeclaration]
 
 
 class Seed(Struct, frozen=True):
@@ -202,7 +222,17 @@ class ForgetSpeech(Struct, frozen=True):
 
 
 Command = (
-    Setup | Seed | Ask | Samples | AudioEnd | Image | ToolAnswer | Cancel | KeepHeard | ForgetSpeech
+    Setup
+    | Update
+    | Seed
+    | Ask
+    | Samples
+    | AudioEnd
+    | Image
+    | ToolAnswer
+    | Cancel
+    | KeepHeard
+    | ForgetSpeech
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakKeyDictionary
 
 import anyio
 
@@ -38,10 +39,28 @@ FRAME_MS = 20
 PAUSE_MS = 1000
 # How long a probe's answer may go on, once it has begun.
 LONGEST_ANSWER_S = 15
+REMEMBERED_SERVICES = 256
+
+_KNOWN: WeakKeyDictionary[object, dict[object, tuple[list[Health], object]]] = WeakKeyDictionary()
 
 
 def health_of(bot: "Bot") -> dict[str, list[Health]]:
-    """New records of a bot's services. An LLM is probed only if it says that it just answers."""
+    """Bots with the same services share their records, so one may be made for each call."""
+    known = _KNOWN.setdefault(asyncio.get_running_loop(), {})
+    services: dict[str, Sequence[object]] = {"ASR": bot.asrs, "LLM": bot.llms, "TTS": bot.voices}
+    health = {}
+    for kind, records in _new_records(bot).items():
+        key = kind, *map(id, services[kind])
+        # The services are held, so that their ids cannot come to mean others.
+        known[key] = known.pop(key, (records, services[kind]))
+        health[kind] = known[key][0]
+    while len(known) > REMEMBERED_SERVICES:
+        del known[next(iter(known))]
+    return health
+
+
+def _new_records(bot: "Bot") -> dict[str, list[Health]]:
+    """An LLM is probed only if it says that it just answers."""
     policy, phrase = bot.policy, bot.spoken_language.probe
     asks = [
         partial(probe_llm, llm, policy.chat_ms)

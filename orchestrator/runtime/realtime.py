@@ -178,6 +178,13 @@ class RealtimeConnection:
         if self._channel.opened:
             self._channel.leave()
 
+    def renew(self) -> None:
+        """Leave for a connection that is set up afresh, and then told of the conversation."""
+        self._fresh = self._image_is_held = True
+        self.reconnect(fresh=False)
+        if self._spare is not None:
+            self._spare.renew()
+
     def keep_spare(self) -> Spare:
         if self._spare is None:
             self._spare = Spare(self._provider, self._empty_setup, self._supervisor)

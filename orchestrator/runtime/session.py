@@ -3,43 +3,50 @@
 import asyncio
 import inspect
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import copy_context
 from threading import get_ident
 from types import TracebackType
-from typing import Any, Self, get_args
+from typing import Any, Generic, Self, cast, get_args
 
 import anyio
-import msgspec
+from typing_extensions import TypeVar
 
 from orchestrator.errors import ConfigError, ServiceError, SessionClosed
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
+from orchestrator.runtime import arguments
+from orchestrator.runtime.arguments import as_stored, checked, chunks
 from orchestrator.runtime.bot import RATES, Bot
 from orchestrator.runtime.call import Call, Status
+from orchestrator.runtime.call_config import changed_bot
+from orchestrator.runtime.keys import KEYS
 from orchestrator.runtime.loggable import accepted, as_bytes, storable
-from orchestrator.runtime.ports import Image, Speaker
+from orchestrator.runtime.ports import Image, PhoneLine, Speaker, Tts
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.runtime.subscriptions import EventStream, Subscribers, Watcher
 from orchestrator.runtime.tool_runner import IN_TOOL
+from orchestrator.runtime.tools import GivenToTools, ToolSource
 from orchestrator.runtime.waiting import Changes, TurnHandle
-from orchestrator.text.chunker import Chunker
+from orchestrator.text.messages import SAY_EXACTLY
 from turn_events import inputs as i
 from turn_events.base import Event, Input, Purpose
-from turn_events.codec import encode
 from turn_events.log.store import Log, LogError, StoredSession
 from turn_events.shield import shielded
 
-MAX_TEXT_CHARS = 1_000_000
 MAX_MEDIA_BYTES = 10_000_000
 
+Data = TypeVar("Data", default=Any)
 
-class Session:
+
+class Session(GivenToTools, Generic[Data]):
     """One call of a bot, as an async context manager that can be entered once.
+
+    `data` is the application's own, for its tools. It is not logged. A transport gives the `line`.
 
     Making it raises `ConfigError` if the speaker's rate is not the bot's, `ValueError` for a
     `history` that a log could not hold, and `LogError` if `resume` cannot be read or carried on.
@@ -52,7 +59,7 @@ class Session:
     If the session broke down on a fault of its own, leaving raises that error.
 
     A method that acts raises `SessionClosed` outside the call, and one that only reads raises it
-    before the call. Text to say or send that is blank or over `MAX_TEXT_CHARS` raises `ValueError`.
+    before the call. Text that is blank, or over a million characters long, raises `ValueError`.
     Any thread may call the methods that are not coroutines, unless they say otherwise. Whoever
     calls them, tools and services see the context variables as they were on entering.
     """
@@ -66,20 +73,29 @@ class Session:
         user: str = "",
         history: Iterable[Message] = (),
         resume: StoredSession | None = None,
+        data: Data | None = None,
+        line: PhoneLine | None = None,
     ) -> None:
         if (rate := getattr(speaker, "rate", bot.sample_rate)) != bot.sample_rate:
             raise ConfigError(f"the speaker's rate is {rate}, but the bot's is {bot.sample_rate}")
         self.id = uuid.uuid4().hex
         self.bot = bot
+        self.data = cast(Data, data)
+        self.line = line
         self._speaker = speaker or ClockSpeaker(bot.sample_rate)
         self._log = log
         self._user = storable(user) or (resume.start.user if resume else "")
         self._resumes = resume.start.session if resume else ""
-        self._past = [*map(_as_stored, remembered(history)), *(past_of(resume) if resume else ())]
+        self._past = [*map(as_stored, remembered(history)), *(past_of(resume) if resume else ())]
         self._call: Call | None = None
         self._thread = 0
         self._changes = Changes()
         self._subscribers = Subscribers()
+
+    @property
+    def caller(self) -> str:
+        """The far end's number on a phone call. Otherwise the `user` that it was made with."""
+        return self.line.caller if self.line else self._user
 
     # The user
 
@@ -115,7 +131,13 @@ class Session:
 
     def user_said(self, text: str) -> None:
         """A whole utterance that did not come through the microphone."""
-        self._submit(i.UserText(_checked(text), end_of_turn=True, typed=True))
+        self._submit(i.UserText(checked(text), end_of_turn=True, typed=True))
+
+    def press(self, key: str) -> None:
+        """A key of the phone: 0 to 9, *, # or A to D. Anything else raises `ValueError`."""
+        if key not in KEYS:
+            raise ValueError("a key is one of 0 to 9, *, # and A to D")
+        self._on_loop(self._open().keys.press, key)
 
     def mute(self, muted: bool = True) -> None:
         """While muted, microphone frames go nowhere and are not recorded."""
@@ -147,21 +169,71 @@ class Session:
 
     # The application
 
-    def cue(self, text: str, purpose: Purpose = "chat") -> TurnHandle:
+    def cue(
+        self,
+        text: str,
+        purpose: Purpose = "chat",
+        *,
+        interruptible: bool = True,
+        grace_ms: int = 0,
+        patience_ms: int = 0,
+    ) -> TurnHandle:
         """Ask the model for a reply, once earlier turns have been heard.
 
         Raises `ValueError` for an unknown `purpose`. A failure of the model is the turn's outcome.
+        The other options are those of `say`. A provider that cannot keep one raises `ConfigError`.
         """
         if purpose not in get_args(Purpose):
             raise ValueError(f"purpose is one of {', '.join(get_args(Purpose))}")
-        return self._turn(i.Cue(_checked(text), purpose))
+        rules = arguments.rules(self.bot, interruptible, grace_ms, patience_ms)
+        if rules and rules.protected_ms and self._open().state.traits.starts_replies:
+            raise ConfigError("this provider cuts its own speech: use `say`, with a `tts`")
+        return self._turn(i.Cue(checked(text), purpose, rules=rules))
 
-    def say(self, text: str) -> TurnHandle:
+    def say(
+        self, text: str, *, interruptible: bool = True, grace_ms: int = 0, patience_ms: int = 0
+    ) -> TurnHandle:
         """Speak fixed words with the bot's TTS, once earlier turns have been heard.
 
+        The user cannot stop its first `grace_ms`, or any of it if it is not `interruptible`. No
+        pause under `patience_ms` ends their answer to it.
         Raises `ConfigError` for a realtime bot that has no `tts`.
         """
-        return self._say(i.Say(_chunks(text), aside=IN_TOOL.get()))
+        rules = arguments.rules(self.bot, interruptible, grace_ms, patience_ms)
+        return self._say(i.Say(chunks(text), aside=IN_TOOL.get(), rules=rules))
+
+    def change(
+        self,
+        *,
+        instructions: str | None = None,
+        tools: Sequence[Callable[..., Any] | ToolSource] | None = None,
+        policy: Mapping[str, Any] = {},
+        tts: Tts | None = None,
+        voice: str = "",
+    ) -> None:
+        """Change the bot for the rest of this call. Raises `ConfigError` as a `Bot` does.
+
+        `policy` has only the fields to change. `voice` names a voice of a realtime model.
+        """
+        call = self._open()
+        fields = {"instructions": instructions, "tools": tools, "tts": tts}
+        self.bot = changed_bot(self.bot, voice, policy, **fields)
+        self._on_loop(call.change, self.bot, storable(voice))
+
+    async def read_keys(
+        self, count: int = 0, *, secret: bool = False, timeout_ms: int = 10_000
+    ) -> str:
+        """Wait for `count` keys, or for those before "#". Await it on the session's loop.
+
+        It gives what there is, perhaps nothing, if the user speaks instead, or presses no key for
+        `timeout_ms` after the bot's last words. A `secret` reaches neither the log nor a service.
+        Raises `SessionClosed` if the session ends first, and `RuntimeError` beside another read.
+        """
+        return await self._open().keys.read(arguments.keys_wanted(count, timeout_ms, secret))
+
+    def log_event(self, name: str, data: object = None) -> None:
+        """Put an event of your own in the log. Raises `TypeError` unless `data` suits JSON."""
+        self._submit(arguments.app_event(name, data))
 
     def resume(self, cut: TurnRecord | TurnHandle) -> TurnHandle:
         """Speak the rest of a cut turn, from the first chunk that was not heard to its end.
@@ -195,25 +267,57 @@ class Session:
         Raises `TypeError` for a class that is unknown, a subclass, or the session's own to append,
         and `ValueError` for fields or samples that do not fit. The call goes on in either case.
         """
-        event = _as_stored(accepted(event, "an application"))
+        event = as_stored(accepted(event, "an application"))
         samples = as_bytes(samples)
         if isinstance(event, i.AudioChunk) and event.bytes != len(samples):
             raise ValueError(f"the chunk has {event.bytes} bytes, but {len(samples)} were given")
         if isinstance(event, i.Cue):
-            _checked(event.text)
+            checked(event.text)
         self._submit(event, samples)
 
-    async def hang_up(self, goodbye: str = "") -> None:
+    async def hang_up(self, goodbye: str = "", *, unless_interrupted: bool = False) -> bool:
         """Say `goodbye`, and return when all has been heard, or after `hang_up_ms`.
 
+        With `unless_interrupted`, words over or just after the goodbye call it off, and this
+        gives False. In a tool it gives True at once, since the goodbye waits for the tool.
         Cancelling this ends only the wait. Raises `SessionClosed` if the session ends first.
         """
-        call = self._open()
-        if goodbye:
-            self._say(i.Say(_chunks(goodbye)))
-        self._submit(i.HangUp())
-        if not IN_TOOL.get():  # The goodbye waits for the tool, so the tool cannot wait for it.
-            await self._changes.until(lambda: call.state.call.phase == "closed")
+        if not unless_interrupted:
+            return await self._close(goodbye, i.HangUp())
+        call, said = self._open().state.call, self._say_last(goodbye, i.Rules(parting=True))
+        if IN_TOOL.get():
+            return True
+        await self._changes.until(
+            lambda: said.record and call.parting is None and call.phase != "closing"
+        )
+        return call.phase == "closed"
+
+    async def transfer(self, to: str, words: str = "") -> None:
+        """Say `words`, and once all has been heard, pass the call on. It returns as `hang_up` does.
+
+        Raises `ConfigError` unless this is a phone call, and `ValueError` if `to` can't be dialled.
+        """
+        if self.line is None:
+            raise ConfigError("only a phone call can be transferred, and this session has no line")
+        if self._open().state.call.phase != "open":
+            raise SessionClosed("the call is already being hung up")
+        self.line.transfer_to(checked(to))
+        await self._close(words, i.HangUp(to))
+
+    async def _close(self, words: str, hang_up: i.HangUp) -> bool:
+        call = self._open().state.call
+        if words:
+            self._say_last(words)
+        self._submit(hang_up)
+        if not IN_TOOL.get():
+            await self._changes.until(lambda: call.phase == "closed")
+        return True
+
+    def _say_last(self, words: str, rules: i.Rules | None = None) -> TurnHandle:
+        """A model that speaks, and has no TTS beside it, is asked to say them."""
+        if self.bot.realtime and not self.bot.tts:
+            return self._turn(i.Cue(f"{SAY_EXACTLY}: {checked(words)}", rules=rules))
+        return self._turn(i.Say(chunks(words), rules=rules))
 
     # Watching
 
@@ -336,7 +440,9 @@ class Session:
             await stack.enter_async_context(self.bot.services_open())
             start = self.bot.first_event(self.id, self._user)
             start.resumes = self._resumes
-            call = Call(self.bot, start, self._speaker, self._log, self._changes, self._subscribers)
+            call = Call(
+                self.bot, start, self._speaker, self._log, self._changes, self._subscribers, self
+            )
             self._call = call
             stack.push_async_callback(call.close)
             call.begin(self._past)
@@ -380,21 +486,3 @@ class Session:
         if self.bot.realtime and not self.bot.tts:
             raise ConfigError("fixed speech needs a `tts`, which a realtime bot may also have")
         return self._turn(event)
-
-
-def _as_stored(event: Input) -> Input:
-    """The event as the log would give it back, or `ValueError` if the log could not."""
-    return msgspec.json.decode(encode(event), type=type(event))
-
-
-def _chunks(text: str) -> tuple[str, ...]:
-    chunker = Chunker()
-    return *chunker.feed(_checked(text)), *chunker.finish()
-
-
-def _checked(text: str) -> str:
-    if not isinstance(text, str):
-        raise TypeError(f"text must be a str, not {type(text).__name__}")
-    if not text.strip() or len(text) > MAX_TEXT_CHARS:
-        raise ValueError(f"text must not be blank, and may have {MAX_TEXT_CHARS} characters")
-    return storable(text)

@@ -48,8 +48,8 @@ class Spare:
         return channel
 
     def renew(self) -> None:
-        """What silenced the call's connection may have silenced this one too."""
-        if self._channel.ready:
+        """It may be dead, as the call's own connection is, or set up for a bot that has changed."""
+        if self._channel.opened:
             self._channel.owner = None
             self._channel.leave()
             self._open()

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,12 +15,12 @@ from msgspec.structs import replace
 from orchestrator.errors import ToolError
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.tools import ActionRecord
-from orchestrator.runtime.bot import Bot, CallConfig
+from orchestrator.runtime.call_config import CallConfig
 from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.parameters import Arguments, BadArguments
 from orchestrator.runtime.ports import Command, ToolAnswer
 from orchestrator.runtime.tasks import Supervisor
-from orchestrator.runtime.tools import UnknownOutcome
+from orchestrator.runtime.tools import Tool, UnknownOutcome
 from orchestrator.text.consent import UnclearJudge
 from orchestrator.text.messages import SAY_EXACTLY
 from orchestrator.text.read_back import was_read_back
@@ -32,12 +33,13 @@ logger = logging.getLogger("orchestrator")
 
 STOP_POLL_S = 0.5
 JUDGE_S = 2.5
+_OPEN = ("proposed", "confirmed", "running")
 IN_TOOL = ContextVar("IN_TOOL", default=False)
 
 
 @dataclass
 class ToolRunner:
-    _bot: Bot
+    _session: object
     _config: CallConfig
     _ledger: Ledger
     _recording: Recording | None
@@ -45,7 +47,7 @@ class ToolRunner:
     _append: Callable[[Input], None]
     _send: Callable[[Command], None]
     _bindings: dict[tuple[str, str], int] = field(default_factory=dict)
-    _checked: dict[int, Arguments] = field(default_factory=dict)
+    _checked: dict[int, tuple[Tool, Arguments]] = field(default_factory=dict)
     _reading: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _notes: dict[int | str, str] = field(default_factory=dict)
     _judging: asyncio.Task[None] | None = None
@@ -54,8 +56,10 @@ class ToolRunner:
         """Add what the core must know about a call's arguments without reading them."""
         call = replace(call, arguments=storable(call.arguments), name=storable(call.name))
         call.call = storable(call.call)
-        if self._bot.llm and self._id_is_in_use(call):
+        if self._config.bot.llm and self._id_is_in_use(call):
             call.call += f"-{call.request}"  # Some servers number calls from 0 in every reply.
+        if repeat := self._as_repeat(call):
+            return repeat
         tool = self._config.tools.get(call.name)
         if tool is None:
             return call
@@ -63,24 +67,35 @@ class ToolRunner:
             arguments = tool.check(call.arguments)
             if tool.declaration.read_only:
                 return call
-            read_back = storable(tool.describe(arguments, self._bot.spoken_language))
+            read_back = storable(tool.describe(arguments, self._config.bot.spoken_language))
         except BadArguments as error:
             return replace(call, problem=storable(str(error)))
         except Exception:
             logger.exception("the read-back of %s failed", call.name)
             return replace(call, problem="These arguments could not be read back.")
         binding = self._bind(call.name, arguments.canonical)
-        self._checked[binding] = arguments
+        self._checked[binding] = tool, arguments
         if any(_took_effect(action, binding) for action in self._ledger.tools.actions.values()):
-            if (words := self._bot.spoken_language.read_back) is None:
+            if (words := self._config.bot.spoken_language.read_back) is None:
                 return replace(call, problem="This may already be done, and cannot be repeated.")
             read_back = words.done_before + read_back
         return replace(call, binding=binding, read_back=read_back)
 
+    def _as_repeat(self, call: i.ToolCall) -> i.ToolCall | None:
+        """An open action keeps the tool that it was proposed with, though the bot has changed."""
+        action = next(reversed(self._ledger.tools.actions.values()), None)
+        if action is None or action.state not in _OPEN or action.call.name != call.name:
+            return None
+        with suppress(BadArguments, KeyError):
+            tool, proposed = self._checked[action.call.binding]
+            if tool.check(call.arguments).canonical == proposed.canonical:
+                return replace(call, binding=action.call.binding, read_back=action.call.read_back)
+        return None
+
     def _id_is_in_use(self, call: i.ToolCall) -> bool:
         """Whether a result may still come for an earlier request's call with this id."""
         book = self._ledger.tools
-        unsettled = ("proposed", "confirmed", "running", "unknown")
+        unsettled = (*_OPEN, "unknown")
         earlier = [action.call for action in book.actions.values() if action.state in unsettled]
         earlier += [record.call for record in book.open_calls.values()]
         return any(it.call == call.call and it.request != call.request for it in earlier)
@@ -105,17 +120,21 @@ class ToolRunner:
         action = book.actions.get(decision.action)
         call = action.call if action else book.open_calls[decision.call].call
         key = action.key if action else f"{self._ledger.start.session}-call-{decision.seq}"
-        task = self._supervisor.spawn(self._execute(call, key, acts=action is not None))
+        task = self._supervisor.spawn(
+            self._execute(call, self._config.tools, key, acts=action is not None)
+        )
         if action is None:
             self._reading[call.call] = task
 
-    async def _execute(self, call: i.ToolCall, key: str, *, acts: bool) -> None:
+    async def _execute(
+        self, call: i.ToolCall, tools: dict[str, Tool], key: str, *, acts: bool
+    ) -> None:
         IN_TOOL.set(True)
         try:
-            tool = self._config.tools[call.name]
             # What was read back: a validator or a default may give another value the next time.
-            arguments = self._checked.pop(call.binding, None) or tool.check(call.arguments)
-            result = i.ToolResult(call.call, await tool.run(arguments, key))
+            tool, arguments = self._checked.get(call.binding) or (tools[call.name], None)
+            arguments = arguments or tool.check(call.arguments)
+            result = i.ToolResult(call.call, await tool.run(arguments, key, self._session))
             result.silent = tool.silent
         except ToolError as error:
             result = i.ToolResult(call.call, _error(str(error)), failed=True)
@@ -172,7 +191,7 @@ class ToolRunner:
 
     def _question(self, decision: d.ReadBack | d.CheckReadBack) -> str:
         whole = self._ledger.tools.actions[decision.action].call.read_back
-        return (decision.short and self._bot.message(decision.short)) or whole
+        return (decision.short and self._config.bot.message(decision.short)) or whole
 
     def _read_back(self, decision: d.ReadBack) -> None:
         question, start = self._question(decision), self._ledger.start
@@ -184,7 +203,7 @@ class ToolRunner:
 
     def _check_read_back(self, decision: d.CheckReadBack) -> None:
         said = self._ledger.turns[decision.turn].heard_text
-        spoken = was_read_back(self._question(decision), said, self._bot.spoken_language)
+        spoken = was_read_back(self._question(decision), said, self._config.bot.spoken_language)
         self._append(i.ReadBackChecked(decision.action, spoken))
 
     def _judge(self, decision: d.JudgeAnswer) -> None:
@@ -193,7 +212,10 @@ class ToolRunner:
         if self._judging is not None:  # Its answer would be taken for this one's.
             self._judging.cancel()
             self._judging = None
-        answer, decide = self._bot.consent.judge(words, question), self._bot.consent.unclear
+        answer, decide = (
+            self._config.bot.consent.judge(words, question),
+            self._config.bot.consent.unclear,
+        )
         if answer == "unclear" and decide is not None:
             work = self._ask_application(decide, decision.action, question, words)
             self._judging = self._supervisor.spawn(work)

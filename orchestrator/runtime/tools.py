@@ -11,7 +11,7 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from functools import partial, update_wrapper
 from string import Formatter
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, get_origin, overload
 
 import msgspec
 from msgspec import json
@@ -56,12 +56,18 @@ class UnknownOutcome(Exception):
     """A tool failed, perhaps after its effect. The message may go to the model."""
 
 
+class GivenToTools:
+    """The base of `Session`: a tool's parameter of such a type is filled in, and is not shown."""
+
+
 class Tool:
     """A function with its declaration. Calling it calls the function.
 
     `read_back` is the question that the user must agree to: a template that names every argument,
     or a function that takes them by name, and `language` too if it has such a parameter.
-    `parameters` is a JSON Schema to use in place of the function's annotations.
+    `parameters` is a JSON Schema to use in place of the function's annotations. Without `confirm`,
+    it runs as soon as the model calls it, and still at most once. A parameter that is annotated
+    as a `Session` gets the call that the tool serves.
 
     Making one raises `ConfigError` if its name, a parameter or `read_back` cannot be used.
 
@@ -77,6 +83,7 @@ class Tool:
         name: str | None = None,
         description: str | None = None,
         read_only: bool = False,
+        confirm: bool = True,
         silent: bool = False,
         read_back: ReadBack = None,
         parameters: Schema | None = None,
@@ -92,10 +99,15 @@ class Tool:
                 raise ValueError("give it a name= of 1 to 64 ASCII letters, digits, _ or -")
             unbound = _unbound(function)
             self._takes_key = unbound.pop(KEY, None) is not None
+            self._session_names = [name for name, it in unbound.items() if _is_session(it)]
+            for filled_in in self._session_names:
+                del unbound[filled_in]
             if parameters is None:
                 self._parameters = _from_signature([*unbound.values()])
             else:
-                self._parameters = declared = _from_schema(parameters, function)
+                self._parameters = declared = _from_schema(
+                    parameters, partial(function, **dict.fromkeys(self._session_names))
+                )
                 self._takes_key |= declared.has_key
             self._names = list(self._parameters.schema["properties"])
             self._tells_language = _check_read_back(read_back, self._names)
@@ -103,7 +115,7 @@ class Tool:
             documented = function.func if isinstance(function, partial) else function
             description = inspect.getdoc(documented) or ""
         schema = json.encode(self._parameters.schema).decode()
-        self.declaration = ToolDeclaration(self.name, description, schema, read_only)
+        self.declaration = ToolDeclaration(self.name, description, schema, read_only, confirm)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -150,9 +162,10 @@ class Tool:
             {name: spoken_value(values.get(name), language) for name in self._names}
         )
 
-    async def run(self, arguments: Arguments, idempotency_key: str) -> str:
+    async def run(self, arguments: Arguments, idempotency_key: str, session: object = None) -> str:
         """The result, as JSON. Cancelling this does not stop a plain function's thread."""
-        extra = {KEY: idempotency_key} if self._takes_key else {}
+        extra = dict.fromkeys(self._session_names, session)
+        extra |= {KEY: idempotency_key} if self._takes_key else {}
         call = partial(self.function, **arguments.values, **extra)
         try:
             if inspect.iscoroutinefunction(call):
@@ -183,6 +196,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     read_only: bool = False,
+    confirm: bool = True,
     silent: bool = False,
     read_back: ReadBack = None,
     parameters: Schema | None = None,
@@ -205,6 +219,13 @@ def _unbound(function: Function) -> dict[str, inspect.Parameter]:
     # What the application has bound is not the model's to change.
     bound = function.keywords if isinstance(function, partial) else {}
     return {name: each for name, each in parameters.items() if name not in bound}
+
+
+def _is_session(parameter: inspect.Parameter) -> bool:
+    kind = get_origin(parameter.annotation) or parameter.annotation
+    if parameter.name == "session" and kind is parameter.empty:
+        raise TypeError("annotate the parameter `session`: as a Session, it gets the tool's call")
+    return isinstance(kind, type) and issubclass(kind, GivenToTools)
 
 
 def _from_signature(parameters: list[inspect.Parameter]) -> Parameters:

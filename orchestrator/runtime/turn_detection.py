@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
-from weakref import finalize
+from typing import ClassVar
+from weakref import WeakValueDictionary, finalize
 
 import anyio
 
@@ -30,6 +31,13 @@ BEFORE_SPEECH_MS = 400
 
 class SharedDetector:
     """A bot's one detector. A blocking one has one thread, so it can take no more than a core."""
+
+    _by_id: ClassVar["WeakValueDictionary[int, SharedDetector]"] = WeakValueDictionary()
+
+    @classmethod
+    def of(cls, detector: TurnDetector) -> "SharedDetector":
+        """Bots that are made for each call share it too."""
+        return cls._by_id.get(id(detector)) or cls._by_id.setdefault(id(detector), cls(detector))
 
     def __init__(self, detector: TurnDetector) -> None:
         self._detector = detector

@@ -62,6 +62,8 @@ class Context(Struct, frozen=True):
     """The bot's last words before that turn."""
     echoed: str = ""
     """The bot's words that came back on the line, if the transcript began in them."""
+    parting: bool = False
+    """The bot is saying goodbye, so "Thanks, bye" is no more than a nod."""
 
 
 class Listener:
@@ -105,7 +107,7 @@ class Listener:
             text, words = " ".join(rest), rest
         if not said.final and _is_stale(words, previous):
             return "repeat"
-        backchannels = _backchannels(self._language, self._backchannels)
+        backchannels = _backchannels(self._language, self._backchannels, context.parting)
         if not _OBJECTION.search(text) and backchannels.cover(_sounds(text), said.final):
             ahead_ms = max(EARLY_ANSWER_MS, context.held_floor_ms + POSITION_ERROR_MS)
             slack_ms = PLAIN_YES_MS * ("yes" in words)
@@ -120,11 +122,12 @@ class Listener:
 
 
 @lru_cache(64)
-def _backchannels(language: str | Language, given: frozenset[str] | None) -> Phrases:
+def _backchannels(language: str | Language, given: frozenset[str] | None, parting: bool) -> Phrases:
     if given is None:
         understood = language_of(language).understood.values()
         given = expand(it for one in understood for it in one.backchannels)
-    return Phrases(_sounds(fold(it)) for it in given)
+    polite = language_of(language).listed("polite") if parting else ()
+    return Phrases(_sounds(fold(it)) for it in (*given, *polite))
 
 
 def spoken(text: str) -> str:

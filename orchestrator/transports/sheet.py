@@ -14,13 +14,14 @@ from msgspec import Meta, Struct
 from orchestrator.core.policy import DAY_MS
 from orchestrator.errors import ConfigError, ServiceError
 from orchestrator.ledger.ledger import Ledger
+from orchestrator.runtime.arguments import MAX_TEXT_CHARS
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.files import json_lines
 from orchestrator.runtime.groups import task_group
 from orchestrator.runtime.ports import Image, Samples, Speaker
 from orchestrator.runtime.resampling import recording_resampler
-from orchestrator.runtime.session import MAX_MEDIA_BYTES, MAX_TEXT_CHARS, Session
+from orchestrator.runtime.session import MAX_MEDIA_BYTES, Session
 from orchestrator.transports.wav import read_wav
 from turn_events.base import Purpose
 from turn_events.decisions import TurnOpened

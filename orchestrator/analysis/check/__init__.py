@@ -91,6 +91,8 @@ class Checker:
             users.final_is_placed(call, cause, self._decisions)
         if event.t - call.active_at > self._longest_wait:
             turns.waits_end(call, event, self._longest_wait)
+        if type(cause) is i.Changed:
+            self._longest_wait = max(self._longest_wait, turns.longest_wait(call))
         if type(event) not in _MEDIA:
             call.active_at = event.t + (event.late_us if type(event) is i.Stall else 0)
         call.cause, self._readable = event, True

@@ -51,6 +51,9 @@ class Turn(Struct, eq=False):
     accepted: int = 0
     reported: int | None = None
     truncated: int | None = None
+    protected: bool = False
+    insists: bool = False
+    """It was meant to go on over the user's speech, or even to begin over it."""
     started: bool = False
     flowing: bool = False
     plays_until: int = 0
@@ -85,6 +88,7 @@ class Call:
         self.active_at = 0
 
         self.speech: Event | None = None
+        self.awaits_keys = False
         self.user_heard_at = 0
         self.sound_at = 0
         self.unanswered: d.UserCommitted | None = None

@@ -50,6 +50,8 @@ class Debt(Struct):
     on_screen: bool = False
     """A waiting message was shown as text, and unlike speech that stays."""
     closing: bool = False
+    patience: int = 0
+    """The longest that any utterance has asked the end of a turn to be waited for."""
     graded: bool = False
     """The log has estimates of whether the user had finished, which can lengthen the wait."""
 
@@ -58,6 +60,7 @@ def words_wait(call: Call) -> int:
     """How long after a sound its words may be waited for."""
     endpoint = call.threshold("endpoint_ms") or 0
     longest = endpoint * 25 // 12 if call.state(Debt).graded else endpoint
+    longest = max(longest, call.state(Debt).patience)
     return max(longest, *(call.threshold(name) or 0 for name in ("no_words_ms", "final_wait_ms")))
 
 
@@ -97,7 +100,7 @@ def line_is_not_silent(call: Call, event: Event) -> None:
     owed = debt.owed or next(iter(debt.running.values()), None)
     if owed is None or (limit := call.threshold("waiting_ms")) is None or call.start.imported:
         return
-    user = event.t if call.speech else debt.floor_until
+    user = event.t if call.speech or call.awaits_keys else debt.floor_until
     silence = event.t - max(debt.quiet_since, call.sound_at, user)
     if silence <= limit + LEEWAY or (debt.on_screen and (call.open or debt.running)):
         return
@@ -142,6 +145,19 @@ def _user_makes_a_sound(call: Call, event: Event) -> None:
 def _microphone_is_loud(call: Call, event: i.MicAudio) -> None:
     if event.loud and (call.state(Speech).sound is None or call.start.traits.starts_replies):
         _user_makes_a_sound(call, event)
+
+
+@rules.on(i.KeyPressed)
+def _user_presses_a_key(call: Call, event: i.KeyPressed) -> None:
+    line_is_not_silent(call, event)
+    call.state(Debt).floor_until = event.t + (call.threshold("key_gap_ms") or 0)
+
+
+@rules.on(i.KeysWanted, d.KeysEntered, i.Changed)
+def _wait_begins_anew(call: Call, event: Event) -> None:
+    debt = call.state(Debt)
+    line_is_not_silent(call, event)
+    debt.quiet_since = debt.moved_at = event.t
 
 
 @rules.on(d.UserCommitted, d.SetAside)
@@ -219,6 +235,12 @@ def _tool_is_over(call: Call, event: Event, name: str, silent: bool) -> None:
 def _model_was_asked(call: Call, event: d.SendRequest) -> None:
     debt = call.state(Debt)
     debt.unsent, debt.moved_at = None, event.t
+
+
+@rules.on(i.Say, i.Cue)
+def _asks_for_patience(call: Call, event: i.Say | i.Cue) -> None:
+    debt = call.state(Debt)
+    debt.patience = max(debt.patience, event.rules.patience_ms * MS if event.rules else 0)
 
 
 @rules.on(d.TurnOpened)

@@ -98,7 +98,7 @@ def _talking_over(call: Call, event: Event) -> None:
         return
     for turn in call.sounded.values():
         overlap = min(turn.plays_until, event.t) - max(speech.t, turn.opened.t)
-        if turn.flowing and overlap > TALKING_OVER:
+        if turn.flowing and overlap > TALKING_OVER and not turn.protected:
             message = f"It played on for {seconds(overlap)} while the user was speaking."
             call.report("talking_over_user", turn.id, message, speech, event)
 

@@ -24,12 +24,28 @@ facts = Rules()
 def _opened(call: Call, event: d.TurnOpened) -> None:
     turn = call.turns[event.turn] = call.open[event.turn] = Turn(event, event.answers)
     call.pending += 1
+    if isinstance(call.cause, i.Say | i.Cue) and event.reason in ("say", "cue"):
+        turn.protected = bool(call.cause.rules and call.cause.rules.protected_ms)
+    elif call.unanswered is not None:
+        turn.protected = turn.insists = call.unanswered.reason == "too_long"
     if isinstance(call.cause, i.Say) and turn.fixed:
         turn.chunk_chars = [len(chunk) for chunk in call.cause.chunks]
         turn.text_chars = sum(turn.chunk_chars)
         turn.say, turn.chunks = replace(call.cause, chunks=()), list(call.cause.chunks)
     if call.unanswered is not None and event.answers >= call.unanswered.user_turn:
         call.unanswered = None
+
+
+@facts.on(i.Changed)
+def _changed(call: Call, event: i.Changed) -> None:
+    start = call.start
+    tools = start.tools if event.tools is None else event.tools
+    call.start = replace(start, policy=start.policy | event.policy, tools=tools)
+
+
+@facts.on(i.KeysWanted, d.KeysEntered)
+def _keys(call: Call, event: Event) -> None:
+    call.awaits_keys = isinstance(event, i.KeysWanted)
 
 
 @facts.on(i.Flush, i.Interrupt)

@@ -82,7 +82,7 @@ def _prompt_waited(call: Call, event: Event, sure: bool) -> None:
     )
     if not (noise.idle and idle and isinstance(most, int) and noise.prompts < most):
         return
-    busy = call.open or call.open_calls or call.confirmed or call.lost
+    busy = call.open or call.open_calls or call.confirmed or call.lost or call.awaits_keys
     if busy or noise.muted or noise.closing or (bound := _bound(call)) is None:
         return
     if call.start.traits.starts_replies:  # It reports no speech, so a long sound may be an answer.

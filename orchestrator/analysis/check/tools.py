@@ -29,7 +29,10 @@ def _user_or_app_decided(call: Call, event: i.Consent | i.ActionControl) -> None
 
 @rules.on(d.ActionChanged)
 def _changed(call: Call, event: d.ActionChanged) -> None:
-    if event.state == "confirmed" and event.action in call.agreed:
+    needs_no_yes = isinstance(call.cause, i.ToolCall) and any(
+        tool.name == call.cause.name and not tool.confirm for tool in call.start.tools
+    )
+    if event.state == "confirmed" and (event.action in call.agreed or needs_no_yes):
         call.confirmed.add(event.action)
     elif event.state != "running":
         call.confirmed.discard(event.action)

@@ -101,7 +101,7 @@ def longest_wait(call: Call) -> int:
 def waits_end(call: Call, event: Event, longest: int) -> None:
     """`event` comes more than `longest` after the last thing that moved the call on."""
     waited = event.t - max(call.active_at, call.sound_at, call.user_heard_at)
-    if waited > longest and call.open:
+    if waited > longest and call.open and not call.awaits_keys:
         turn = next(iter(call.open.values()))
         message = f"It was open, and nothing happened, for more than {seconds(longest)}."
         call.report("endless_wait", turn.id, message, turn.opened, event)

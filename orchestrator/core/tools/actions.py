@@ -126,7 +126,7 @@ class Actions(Machine):
 
     # Proposing
 
-    def on_call(self, call: inputs.ToolCall, turn: Turn) -> None:
+    def on_call(self, call: inputs.ToolCall, turn: Turn, *, needs_yes: bool = True) -> None:
         state, action, done = self.state, self.current, self.done.get(call.binding)
         if action is not None and action.binding == call.binding:
             if self.holds_replies or action.question.is_unsure:
@@ -138,9 +138,13 @@ class Actions(Machine):
             state.tool_calls.answer(call.call, "one_at_a_time")
         elif done is not None and done.reminded_in in (0, turn.id):
             self._remind(done, call, turn)
-        else:
+        elif needs_yes or done:  # Only the user can say that something is to be done again.
             action = self._open(call, "proposed", "repeated" if done else "tool_call", turn.id)
             self._ask(action, turn, [call.call])
+        else:
+            action = self._open(call, "proposed", "tool_call", turn.id)
+            self._move(action, "confirm", "needs_no_yes")
+            self.on_call(call, turn)
 
     def _remind(self, done: Action, call: inputs.ToolCall, turn: Turn) -> None:
         """Tell the model that the action has run. No other turn need then report it."""
@@ -381,4 +385,5 @@ class Actions(Machine):
             yield Deadline(action.since + policy.intent_ms * MS, "intent_stored", fail)
         else:
             doubt = partial(self._move, action, "doubt", "tool_timeout")
-            yield Deadline(action.since + policy.tool_ms * MS, "tool_timeout", doubt)
+            due = state.keypad.start_of_wait(action.since) + policy.tool_ms * MS
+            yield Deadline(due, "tool_timeout", doubt)

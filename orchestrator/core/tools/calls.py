@@ -89,7 +89,7 @@ class ToolCalls(Machine):
 
     def _run_or_refuse(self, call: ToolCall, turn: Turn) -> None:
         state = self.state
-        tool = next((tool for tool in state.start.tools if tool.name == call.name), None)
+        tool = next((tool for tool in state.declarations if tool.name == call.name), None)
         if state.start.imported:  # The recorded client has already decided.
             state.decide(RunTool(call.call, turn=turn.id, reason="tool_call"))
         elif 0 <= turn.tools.rounds - state.policy.tool_rounds < REFUSED_ROUNDS:
@@ -98,6 +98,8 @@ class ToolCalls(Machine):
             self.answer(call.call, "too_many_rounds", silent=True)
             state.replies.cancel(turn, "too_many_rounds")
             state.recovery.give_up(turn, "malformed", "too_many_rounds")
+        elif state.actions.current and state.actions.current.binding == call.binding:
+            state.actions.on_call(call, turn)  # It keeps its tool, though the bot may have changed.
         elif tool is None:
             self.answer(call.call, "unknown_tool")
         elif call.problem:
@@ -105,7 +107,7 @@ class ToolCalls(Machine):
         elif tool.read_only:
             state.decide(RunTool(call.call, turn=turn.id, reason="tool_call"))
         else:
-            state.actions.on_call(call, turn)
+            state.actions.on_call(call, turn, needs_yes=tool.confirm)
 
     def on_result(self, result: ToolResult) -> None:
         state = self.state
@@ -185,5 +187,5 @@ class ToolCalls(Machine):
             yield Deadline(due, "needs_confirmation")
         if self.open and not self.state.start.imported:  # A recorded client took its own time.
             name, oldest = next(iter(self.open.items()))
-            due = oldest.since + self.state.policy.tool_ms * MS
+            due = self.state.keypad.start_of_wait(oldest.since) + self.state.policy.tool_ms * MS
             yield Deadline(due, "tool_timeout", partial(self.answer, name, "tool_timeout"))

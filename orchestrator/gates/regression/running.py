@@ -19,9 +19,9 @@ from orchestrator.gates.regression.formats import (
     Scenario,
 )
 from orchestrator.gates.regression.trial import run_trial
+from orchestrator.runtime.arguments import MAX_TEXT_CHARS
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.groups import task_group
-from orchestrator.runtime.session import MAX_TEXT_CHARS
 from orchestrator.text.boundaries import is_speakable
 from orchestrator.version import VERSION
 from turn_events.log.store import Log

@@ -39,7 +39,7 @@ class StandIn(Tool):
         """No caller hears it, so English will do for a language that has no wording."""
         return super().describe(arguments, language if language_of(language).read_back else "en")
 
-    async def run(self, arguments: Arguments, idempotency_key: str) -> str:
+    async def run(self, arguments: Arguments, idempotency_key: str, session: object = None) -> str:
         return await super().run(Arguments({}, "{}"), idempotency_key)
 
 

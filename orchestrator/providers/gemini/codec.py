@@ -13,6 +13,7 @@ from orchestrator.providers.gemini.setup import (
     Resumption,
     client_content,
     declarations,
+    in_voice,
     setup_fields,
 )
 from orchestrator.providers.lifetimes import now
@@ -127,7 +128,7 @@ class GeminiCodec:
         return [to_json(message)]
 
     def _set_up(self, setup: Setup) -> Json:
-        fields = dict(self._fields)
+        fields = dict(in_voice(self._fields, setup.voice))
         if setup.instructions:
             fields["systemInstruction"] = {"role": "user", "parts": [{"text": setup.instructions}]}
         if declared := list(declarations(setup, self._model)):

@@ -26,12 +26,14 @@ def setup_fields(name: str, model: Model, voice: str | None, options: Json) -> J
         "contextWindowCompression": {"slidingWindow": {}},
         "sessionResumption": {},
     }
-    if voice:
-        speech = {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": voice}}}
-        fields["generationConfig"]["speechConfig"] = speech
     if model.needs_level:
         fields["generationConfig"]["thinkingConfig"] = {"thinkingLevel": "LOW"}
-    return merged(fields, options, drop_none=True)
+    return merged(in_voice(fields, voice), options, drop_none=True)
+
+
+def in_voice(fields: Json, voice: str | None) -> Json:
+    speech = {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": voice}}}
+    return merged(fields, {"generationConfig": {"speechConfig": speech}} if voice else {})
 
 
 def declarations(setup: Setup, model: Model) -> Iterator[Json]:

@@ -9,7 +9,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from orchestrator.errors import SessionClosed
 from orchestrator.runtime.session import Session
-from orchestrator.text.messages import SAY_EXACTLY
 
 GRACE_S = 15.0
 LAST_REPLY_S = 3.0
@@ -69,9 +68,6 @@ class Drain:
             with anyio.move_on_after(LAST_REPLY_S):
                 await session.idle()
             session.interrupt()
-            if words and bot.realtime and not bot.tts:
-                session.cue(f"{SAY_EXACTLY}: {words}")
-                words = ""
             await session.hang_up(words)
 
     def _note_if_empty(self) -> None:

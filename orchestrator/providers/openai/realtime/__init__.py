@@ -17,7 +17,7 @@ from turn_events.inputs import Traits
 
 __all__ = ["TRAITS", "OpenAIRealtime", "OpenAIRealtimeCodec", "explain_close"]
 
-TRAITS = Traits(has_ids=True, hears=True, can_cancel=True, can_truncate=True)
+TRAITS = Traits(has_ids=True, hears=True, can_cancel=True, can_truncate=True, can_update=True)
 
 Eagerness = Literal["low", "medium", "high", "auto"]
 

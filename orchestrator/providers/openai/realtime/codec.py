@@ -15,6 +15,7 @@ from orchestrator.providers.network.messages import (
     Json,
     Meaning,
     as_json,
+    merged,
     to_json,
     unreadable,
 )
@@ -37,6 +38,7 @@ from orchestrator.runtime.ports import (
     Seed,
     Setup,
     ToolAnswer,
+    Update,
 )
 from turn_events.base import Input
 from turn_events.inputs import (
@@ -111,6 +113,10 @@ class OpenAIRealtimeCodec:
                 return _append(command)
             case Setup():
                 return [self._set_up(command)]
+            case Update():
+                return [
+                    frames.frame("session.update", session={"type": "realtime", **_told(command)})
+                ]
             case Ask(request, text):
                 cue = [_user_item(type="input_text", text=text)] if text else []
                 return [*cue, self._replies.ask(request)]
@@ -142,8 +148,8 @@ class OpenAIRealtimeCodec:
         self._connected = False
         self._replies.reset()
         self._speech.reset()
-        tools = [{"type": "function", **declare(tool)} for tool in setup.tools]
-        session = {**self._session, "instructions": setup.instructions, "tools": tools}
+        voice = {"audio": {"output": {"voice": setup.voice}}} if setup.voice else {}
+        session = merged(self._session, voice) | _told(setup)
         return frames.frame("session.update", session=session)
 
     def decode(self, frame: str | bytes) -> Meaning:
@@ -260,6 +266,11 @@ def _append(samples: Samples) -> list[str]:
 
 def _item(**item: object) -> str:
     return frames.frame("conversation.item.create", item=item)
+
+
+def _told(command: Setup | Update) -> Json:
+    tools = [{"type": "function", **declare(tool)} for tool in command.tools]
+    return {"instructions": command.instructions, "tools": tools}
 
 
 def _user_item(**part: str) -> str:

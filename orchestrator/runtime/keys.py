@@ -1,0 +1,65 @@
+"""Holds the keys that the user presses, outside the log, until the core says whose they are."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+
+from orchestrator.errors import SessionClosed
+from orchestrator.runtime.microphone import MicInput
+from orchestrator.text.messages import PRESSED, PRESSED_UNSHOWN
+from turn_events.base import Input
+from turn_events.decisions import KeysEntered
+from turn_events.inputs import KeyPressed, KeysWanted, UserText
+
+KEYS = frozenset("0123456789*#ABCD")
+
+
+class Keys:
+    def __init__(self, submit: Callable[[Input], None], mic: MicInput) -> None:
+        self._submit, self._mic = submit, mic
+        self._unlogged: deque[str] = deque()
+        self._pressed: deque[str] = deque(maxlen=100)
+        self._entry: asyncio.Future[str] | None = None
+        self._is_secret = self._had_secret = False
+
+    def press(self, key: str) -> None:
+        self._unlogged.append(key)
+        shown = self._entry is not None and not self._is_secret
+        self._submit(KeyPressed(key * shown, last=key == "#"))
+
+    async def read(self, wanted: KeysWanted) -> str:
+        if self._entry is not None:
+            raise RuntimeError("this call is already waiting for keys")
+        entry = self._entry = asyncio.Future[str]()
+        self._is_secret = self._mic.silenced = wanted.secret  # A key is also a tone on the line.
+        self._had_secret |= wanted.secret
+        self._submit(wanted)
+        try:
+            return await entry
+        finally:
+            if self._entry is entry:
+                self._submit(KeysWanted(timeout_ms=0))
+
+    def on_logged(self, event: KeyPressed) -> None:
+        """A deadline may have ended an entry since the key was pressed, so it counts from now."""
+        self._pressed.append(self._unlogged.popleft() if self._unlogged else event.key)
+
+    def on_entered(self, entered: KeysEntered) -> None:
+        keys = "".join([*self._pressed][len(self._pressed) - entered.count :])
+        self._pressed.clear()
+        if entered.wanted:
+            self._answer(keys.removesuffix("#"), entered)
+        elif entered.reason not in ("closing", "session_ended"):
+            # It may be a second try at the secret. One key is a choice from a menu.
+            hidden = self._had_secret and len(keys) > 1
+            words = (PRESSED_UNSHOWN if hidden else PRESSED).format(keys=keys, count=len(keys))
+            self._submit(UserText(words, end_of_turn=True, typed=True))
+
+    def _answer(self, keys: str, entered: KeysEntered) -> None:
+        entry, self._entry, self._mic.silenced = self._entry, None, False
+        if entry is None or entry.done():
+            return
+        if entered.reason == "session_ended":
+            entry.set_exception(SessionClosed("the session is over"))
+        else:
+            entry.set_result(keys)

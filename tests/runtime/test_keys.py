@@ -1,0 +1,106 @@
+"""Key presses: as a turn, or read by the application, perhaps as a secret."""
+
+import asyncio
+
+import pytest
+
+from orchestrator import Session, SessionClosed, tool
+from orchestrator.testing import voice
+from tests.runtime.harness import Llm, calling, cascade
+from turn_events import KeyPressed, MicAudio, Notify, ToolCall
+from turn_events.codec import encode
+
+PIN = "4821937"
+
+
+async def press(call, keys, from_ms, gap_ms=300):
+    for number, key in enumerate(keys):
+        await call.at(from_ms + number * gap_ms)
+        call.press(key)
+
+
+def with_a_pin(entries, read_only=False, **options):
+    @tool(confirm=False, read_only=read_only)
+    async def ask_pin(session: Session):
+        session.say("Prompt 5 asks you to key it in now.")
+        entries.append(await session.read_keys(**options))
+
+    llm = Llm([ToolCall("1", "ask_pin", "{}")], "Reply 2.", "Reply 3.")
+    return cascade(llm, tools=[ask_pin], policy={"idle_ms": 4000})
+
+
+@pytest.mark.parametrize(("keys", "asked_ms"), [("12", 2800), ("12#", 1100)])
+async def test_keys_stop_the_bot_and_are_one_turn(keys, asked_ms):
+    async with calling(cascade(Llm("Sales."))) as call:
+        call.say("Menu 1 goes on and on and on.")
+        await press(call, keys, 500)
+        await call.idle()
+    assert call.voices[0] == (1, 400)
+    assert call.said[-2] == ("user", f"[Pressed on the keypad: {keys}]")
+    assert call.turns[1].timings.sent // 1000 == asked_ms
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+async def test_a_slow_entry_meets_no_waiting_message_idle_prompt_or_tool_deadline(read_only):
+    async with calling(with_a_pin(entries := [], read_only, count=7)) as call:
+        call.user_said("My balance")
+        await press(call, PIN, 9000, gap_ms=8000)
+        await call.idle()
+    assert (entries, call.all(Notify), call.said[-1][1]) == ([PIN], [], "Reply 2.")
+    assert "".join(it.key for it in call.all(KeyPressed)) == PIN
+
+
+@pytest.mark.parametrize(
+    ("keys", "from_ms", "entry"),
+    [(PIN + "#", 1000, PIN), (PIN + "99", 1000, PIN), ("48#", 4000, "48"), ("48", 4000, "48")],
+)
+async def test_a_secret_is_nowhere_in_the_log_or_the_history(keys, from_ms, entry):
+    bot = with_a_pin(entries := [], count=7, secret=True)
+    async with calling(bot) as call:
+        call.user_said("My balance")
+        await call.at(900)
+        call.hear(voice(1, 200, 16_000))
+        await press(call, keys, from_ms)
+        await call.idle()
+        assert (entries, call.said[-1][1]) == ([entry], "Reply 2.")
+        await press(call, PIN, 30_000)
+        await call.idle()
+    assert "Pressed 7 keys" in call.said[-2][1]
+    assert not any(it.key for it in call.all(KeyPressed))
+    assert not any(PIN.encode() in encode(it) for it in call.stored.events)
+    assert not any(it.loud for it in call.all(MicAudio))
+
+
+async def test_keys_that_come_ahead_of_the_read_count():
+    async with calling(cascade(Llm())) as call:
+        await press(call, "12", 0)
+        reading = asyncio.create_task(call.read_keys(3, secret=True))
+        await press(call, "3", 600)
+        assert await reading == "123"
+    assert call.said == []
+
+
+async def test_a_user_who_speaks_instead_is_answered_at_once():
+    async with calling(with_a_pin(entries := [])) as call:
+        call.user_said("My balance")
+        await call.speak("I have no keypad", 4000, 5000)
+        await call.idle()
+    assert (entries, call.all(Notify)) == ([""], [])
+    assert ("user", "I have no keypad") in call.said
+    assert call.turns[-1].timings.first_played < 6_000_000
+
+
+async def test_a_read_that_is_cancelled_gives_the_microphone_back():
+    async with calling(cascade(Llm())) as call:
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(call.read_keys(secret=True), 1)
+        call.hear(voice(1, 200, 16_000))
+        reading = asyncio.create_task(call.read_keys())
+        await asyncio.sleep(0)
+        with pytest.raises(RuntimeError, match="already waiting"):
+            await call.read_keys()
+        with pytest.raises(ValueError, match="a key is"):
+            call.press("12")
+    with pytest.raises(SessionClosed):
+        await reading
+    assert call.all(MicAudio)[0].loud

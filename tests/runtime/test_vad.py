@@ -17,7 +17,16 @@ from orchestrator.testing.deepgram import SimulatedDeepgram
 from orchestrator.testing.openai import SimulatedOpenAI, Transcript
 from tests.providers.microphone import RATE, quiet, sound, speak
 from tests.runtime.harness import Llm, calling, cascade
-from turn_events import Fault, Notify, SetAside, SpeechEnded, SpeechStarted, UserCommitted, UserText
+from turn_events import (
+    Fault,
+    Notify,
+    SetAside,
+    SpeechEnded,
+    SpeechStarted,
+    ToolCall,
+    UserCommitted,
+    UserText,
+)
 
 LONG = "Reply 1 goes on for a good many words before it comes to an end, and then for some more."
 WAIT = {"endpoint_ms": 1000, "speculate": False}
@@ -254,3 +263,48 @@ def test_the_setting_in_python_and_in_a_file(tmp_path):
 def test_without_numpy_there_is_no_detector(monkeypatch):
     monkeypatch.setitem(sys.modules, "numpy", None)
     assert Bot(asr=Tape()).voice_detector is None
+
+
+def answering_late(late_s, *finals, timed):
+    """An ASR with no partials, which gives its next final so long after it is asked for one."""
+
+    async def asr(microphone):
+        loop, left, heard_ms = asyncio.get_running_loop(), list(finals), 0
+        began_ms = None
+        async for frame in microphone:
+            if began_ms is None and any(frame):
+                began_ms = heard_ms
+            heard_ms += len(frame) * 500 // RATE
+            if not frame and left:
+                final = UserText(left.pop(0), audio_ms=began_ms if timed else None)
+                loop.call_later(late_s, microphone.emit, final)
+                began_ms = None
+        yield
+
+    return asr
+
+
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("late_s", [0.1, 0.6, 0.9, 1.5, 1.8])
+async def test_a_slow_asrs_first_final_is_not_taken_for_all_that_was_said(late_s, timed):
+    asr = answering_late(late_s, "I want a table.", "For four people.", timed=timed)
+    async with calling(cascade(Llm("Reply 1."), asr=asr, vad=LevelDetector)) as call:
+        await speak(call, quiet(200) + sound(900) + quiet(500) + sound(900) + quiet(6000))
+    assert (len(call.all(UserCommitted)), call.voices) == (1, [(1, 600)])
+    assert user_turns(call) == ["I want a table. For four people."]
+
+
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("late_s", [0.1, 0.9, 1.5, 1.8, 2.3])
+async def test_a_yes_that_was_taken_back_runs_nothing_however_slow_the_asr(late_s, timed):
+    booked = []
+
+    async def book():
+        booked.append(1)
+
+    asr = answering_late(late_s, "Yes.", "No wait.", timed=timed)
+    llm = Llm([ToolCall("1", "book", "{}")], "Reply 2.")
+    async with calling(cascade(llm, asr=asr, vad=LevelDetector, tools=[book])) as call:
+        call.user_said("Book it")
+        await speak(call, quiet(3000) + sound(300) + quiet(500) + sound(600) + quiet(8000))
+    assert (booked, user_turns(call)[-1][-8:]) == ([], "No wait.")

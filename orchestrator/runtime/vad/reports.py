@@ -8,10 +8,10 @@ that it missed. It also finds more pauses than the ASR, and the core expects a f
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Callable
 from math import inf
 
+from orchestrator.runtime.vad.asks import JITTER_S, Ask, Asks
 from turn_events.base import Input
 from turn_events.inputs import Fault, SpeechEnded, SpeechStarted, UserText
 
@@ -61,8 +61,8 @@ class SpeechReports:
         self._asr_is_prompt = False
         self._last_final: str | None = None
         self._paused_at = -inf
-        self._asked_at: deque[float] = deque(maxlen=8)
-        """When each final was asked for that has not come."""
+        self._began_at = 0.0
+        self._asks = Asks()
         self._timer: asyncio.TimerHandle | None = None
 
     def from_vad(self, event: SpeechStarted | SpeechEnded) -> None:
@@ -70,14 +70,16 @@ class SpeechReports:
         self._vad.note(event)
         self._stands_in = True
         if isinstance(event, SpeechStarted):
-            self._last_final = None
+            self._last_final, self._began_at = None, self._loop.time()
         else:
             self._paused_at = self._loop.time()
-            self._timer = self._loop.call_later(SILENT_S, self._settle)
+            slow_s = (self._asks.latency_s or 0) + JITTER_S
+            self._timer = self._loop.call_later(max(SILENT_S, slow_s), self._settle)
         self._submit(event)
 
     def note_asked(self) -> None:
-        self._asked_at.append(self._loop.time())
+        length_ms, to_ms = round((self._paused_at - self._began_at) * 1000), self._vad.ended_ms
+        self._asks.open.append(Ask(self._loop.time(), max(0, to_ms - length_ms), to_ms))
 
     def on_vad_failed(self, fault: Fault) -> None:
         """An ASR that is in mid-speech will report the end itself."""
@@ -116,8 +118,8 @@ class SpeechReports:
         self._asr.note(ended)
         if not self._stands_in:
             return True
-        while len(self._asked_at) > 1 and not self._vad.speaking:
-            self._asked_at.popleft()  # It has got past those pauses, and gave no final at them.
+        while len(self._asks.open) > 1 and not self._vad.speaking:
+            self._asks.open.popleft()  # It has got past those pauses, and gave no final at them.
         went_on = not self._vad.speaking and self._asr.ended_ms > self._vad.ended_ms + MISSED_MS
         went_on = went_on and not self._echoed(REPORTED_S)
         if went_on:
@@ -138,14 +140,18 @@ class SpeechReports:
         self._last_final = final.text
         if not self._stands_in:
             return True
-        asked, is_empty = self._asked_at, not final.text.strip()
-        # To take an empty answer for that of a later pause would lose the words that are to come.
-        while asked and self._loop.time() - asked[0] >= (SILENT_S if is_empty else ANSWER_S):
-            asked.popleft()
-        if asked:
-            final.end_of_turn = False  # So short a pause says nothing about the turn.
-            asked.popleft()
-            more_to_come |= bool(asked)
+        now, is_empty = self._loop.time(), not final.text.strip()
+        if answered := self._asks.answered_by(final, now):
+            waited_s, later = now - answered[-1].at, self._asks.open
+            if waited_s < ANSWER_S or later or vad.speaking:
+                final.end_of_turn = False  # So short a pause says nothing about the turn.
+            if final.audio_ms is None and (later or vad.speaking):
+                final.audio_ms = answered[0].from_ms  # So the core, too, waits for the rest.
+            if later and not vad.speaking:
+                self.close()
+                due = later[-1].at + waited_s + JITTER_S
+                self._timer = self._loop.call_at(due, self._settle_rest)
+            more_to_come |= bool(later)
         if vad.speaking or more_to_come:
             if is_empty:
                 return False  # It would be taken for the final of the later speech.
@@ -153,6 +159,13 @@ class SpeechReports:
             final.audio_ms = None  # By its start, it would settle only the first stretch.
         vad.owed &= vad.began_earlier(final)
         return True
+
+    def _settle_rest(self) -> None:
+        """An answer for the later speech would have come by now, so the last final was of all."""
+        if self._vad.owed and not (self._asr.owed or self._asr.speaking):
+            self._vad.owed = False
+            self._asks.open.clear()
+            self._submit(UserText(""))
 
     def _settle(self, asked_another: bool = False) -> None:
         """Say for the ASR that there were no words, so that they are not waited for."""

@@ -10,12 +10,15 @@ from turn_events import type_name
 from turn_events.codec import EVENT_TYPES
 from turn_events.reasons import MEANINGS
 
-# No simulated call has these. The timelines in tests/core do.
-TYPES_NOT_REACHED = {"client_request", "thinking", "video_frame"}
+# No simulated call has these. Those of tests/core and tests/runtime do.
+TYPES_NOT_REACHED = {
+    *("client_request", "thinking", "video_frame", "own_voice"),
+    *("changed", "app_event", "key_pressed", "keys_wanted", "keys_entered"),
+}
 REASONS_NOT_REACHED = {
     *("already_sent", "answer_first", "bad_arguments", "claimed_before", "in_progress"),
     *("not_recorded", "operator", "silent_result", "speaker_stalled", "thinking"),
-    "wrong_format",
+    *("wrong_format", "changed", "needs_no_yes", "too_long"),
 }
 
 

@@ -143,8 +143,8 @@ async def test_one_turn_id_and_one_parent_join_the_stages():
         "asr": [1000, 1800],
         "llm": [1800, 2300],
         "tool": [1900, 2150],
-        "tts": [2300, 2540],
-        "playback": [2400, 3600],
+        "tts": [2250, 2490],
+        "playback": [2350, 3550],
     }
     tokens = backend.points("voice.tokens", "gen_ai.token.type")
     assert {kind: it.value for kind, it in tokens.items()} == {"input": 12, "output": 3}

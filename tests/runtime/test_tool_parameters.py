@@ -15,7 +15,7 @@ from google.genai import types as genai
 from msgspec import Meta
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
-from orchestrator import Bot, ConfigError, Session, Tool, tool
+from orchestrator import Bot, ConfigError, Session, Tool, WavSpeaker, tool
 from orchestrator.providers.gemini.schemas import parameters_of, restored
 from orchestrator.runtime.parameters import BadArguments
 from turn_events import ToolCall
@@ -240,7 +240,7 @@ def test_a_schema_that_cannot_be_used_is_refused(schema, message):
 def test_a_function_that_cannot_be_used_is_refused():
     def mixed(guest: Guest, people: Annotated[int, Meta(ge=1)]): ...
     def renamed(people: Annotated[int, Field(alias="n")]): ...
-    def opaque(guest: Guest, where: Session): ...
+    def opaque(guest: Guest, where: WavSpeaker): ...
 
     for function, message in {mixed: "mixes", renamed: "alias", opaque: "unsupported"}.items():
         with pytest.raises(ConfigError, match=message):

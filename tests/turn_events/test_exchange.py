@@ -26,7 +26,7 @@ from turn_events import (
 from turn_events.base import Words
 from turn_events.codec import EVENT_TYPES, decode_event
 
-SECRET = "secret 秘密"
+SECRET = "hidden 秘密"
 
 
 def example(kind):
@@ -70,7 +70,7 @@ async def test_every_event_type_survives_export_and_matches_the_schema(path):
         assert all(validator.is_valid(line) for line in lines)
         assert all(list(line)[:3] == ["seq", "t", "type"] for line in lines)
         assert stored(target) == (call.events if raw else list(map(masked, call.events)))
-        assert ["secret" in text, "秘密" in text, "samples" in text] == [raw] * 3
+        assert ["hidden" in text, "秘密" in text, "samples" in text] == [raw] * 3
     assert not validator.is_valid({"seq": 1, "t": 1, "type": "cue"})
 
 

@@ -64,7 +64,7 @@ def first(events, kind):
 @pytest.mark.parametrize(
     ("kind", "change", "offset", "problem"),
     [
-        ("drop_audio", {"type": "play_audio"}, 0, "differ"),
+        ("play_audio", {"type": "drop_audio"}, 0, "differ"),
         ("turn_ended", {"outcome": "silent"}, 0, "differ"),
         ("turn_settled", {"reason": "made_up"}, 0, "differ"),
         ("send_request", None, 0, "differ"),

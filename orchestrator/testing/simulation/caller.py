@@ -156,7 +156,11 @@ class Caller:
         if sound is None or not (speech := truth.speeches.get(mark := sound.mark)):
             return False
         answered = any(it.spoken and it.end > sound.start for it in truth.prompts)
-        if answered or not (speech.reads_back or (speech.asks and not speech.broken)):
+        if (
+            answered
+            or speech.fails
+            or not (speech.reads_back or (speech.asks and not speech.broken))
+        ):
             return False
         left_s = speech.ms / 1000 - truth.speaker.heard_s(mark, until=now)
         playing = truth.speaker.heard_s(mark, after=now) > 0

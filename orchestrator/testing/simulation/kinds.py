@@ -20,7 +20,7 @@ from orchestrator.testing.simulation.network import Faults, Network
 from orchestrator.testing.simulation.policies import random_policy
 from orchestrator.testing.simulation.tools import book, look
 from orchestrator.testing.simulation.truth import WORD_MS, Meaning, Prompt, Speech, Truth
-from orchestrator.testing.voice import BYTES_PER_MS, voice
+from orchestrator.testing.voice import BYTES_PER_MS
 
 FRAME_MS = 250
 RECONNECTED_S = 20
@@ -29,7 +29,8 @@ TOOLS = (look, book)
 
 @cache
 def frame(ms: int, loud: bool) -> bytes:
-    return voice(1, ms) if loud else bytes(ms * BYTES_PER_MS)
+    """The caller's is a hiss. In the bot's own kind of voice it would pass for an echo."""
+    return Random(ms).randbytes(ms * BYTES_PER_MS) if loud else bytes(ms * BYTES_PER_MS)
 
 
 class Kind(ABC):
@@ -244,7 +245,7 @@ class OpenAICall(_Realtime):
     def _say(self, speech: Speech, text: str) -> openai_realtime.Reply:
         random = self.random
         fails, late = self.truth.chance(0.04), self.truth.chance(0.05)
-        speech.broken = speech.broken or fails or late
+        speech.broken, speech.fails = speech.broken or fails or late, fails
         return openai_realtime.Reply(
             text,
             speech.ms,

@@ -92,7 +92,7 @@ def _debts(truth: Truth) -> Iterator[Debt]:
     for run in truth.tool_runs:
         # Nobody has asked for what a cue's reply looks up.
         prompts = [it.prompt for it in truth.tool_calls[run.number].turn if it.prompt]
-        if run.name == "look" and not any(prompt.spoken for prompt in prompts):
+        if run.name == "look" and not any(it.spoken and it.start <= run.at for it in prompts):
             continue
         # A tool that was cancelled has no result to wait for.
         over = min(run.ended, run.at + truth.policy.tool_ms / 1000 - SLACK_S)
@@ -131,6 +131,8 @@ def _dead_air(truth: Truth) -> Iterator[Problem]:
             yield Problem(
                 "dead_air", f"At {due:.3f} s the caller still waited for {debt.what}.", reply
             )
+        elif any(at == over and it.failure for at, it in truth.notices):
+            continue
         elif over == truth.ends[-1] and truth.rested < over and truth.hung_up == inf:
             yield Problem(
                 "dead_air", f"The call came to rest with no word about {debt.what}.", reply

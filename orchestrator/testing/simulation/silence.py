@@ -1,6 +1,7 @@
 """When the line was busy, and so by when the bot had a chance to speak."""
 
 from collections.abc import Iterable, Iterator
+from math import inf
 from typing import NamedTuple
 
 from orchestrator.core.endpointing import fused, wait_ms
@@ -30,7 +31,7 @@ def _held_s(truth: Truth, utterance: Prompt) -> float:
     """How long after its last report an utterance may still keep the bot waiting."""
     if utterance.stalled:
         return noise_allowance_s(truth)  # It may pass for unbroken sound.
-    if utterance.finals and utterance.is_meant:
+    if utterance.finals and utterance.is_meant and utterance.known < inf:
         chances = utterance.finished, fused(utterance.finished, utterance.estimate)
         most_ms = max(wait_ms(truth.policy.endpoint_ms, it, DAY_MS) for it in chances)
         return most_ms / 1000 + MAX_LATENCY_S
@@ -61,11 +62,10 @@ class Line:
         for start, end, by in self._spans:
             if start > quiet + seconds:
                 break
-            if end <= quiet:
-                continue
             if by is None or by.meaning not in ("noise", "missed"):
-                quiet, left_s = end, self._allowance_s if by else left_s
-            elif left_s > 0:
+                renews = by is not None and (by.is_meant or end > quiet)
+                quiet, left_s = max(quiet, end), self._allowance_s if renews else left_s
+            elif left_s > 0 and end > quiet:
                 start = max(start, quiet)
                 quiet, left_s = min(end, start + left_s), left_s - (end - start)
         return quiet + seconds

@@ -132,6 +132,8 @@ class Speech(Struct, eq=False):
     prompt: Prompt | None = None
     broken: bool = False
     """Its service fails part of the way through."""
+    fails: bool = False
+    """Its realtime model ends it with an error, which the caller is told of."""
     continued: bool = False
     """Its LLM broke off after `words`, and another request went on from there."""
     unsaid: int = 0

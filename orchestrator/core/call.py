@@ -64,6 +64,8 @@ class Call(Machine):
         if owes or not (policy.idle_ms and remains and could_talk):
             return NEVER
         due, microphone = self.active_at + policy.idle_ms * MS, state.microphone
+        if state.traits.hears:  # A model that is asked for the prompt would pass over late words.
+            due = max(due, state.floor.given_up_at + policy.final_wait_ms * MS)
         if state.traits.starts_replies:
             # With no detector and no partials, one unbroken sound may be a long answer.
             latest = microphone.sound_began, microphone.loud_at

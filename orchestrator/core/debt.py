@@ -114,7 +114,9 @@ class Debt(Machine):
         if any(turn.unplayed or (turn.notice and turn.fixed) for turn in under_way):
             return
         silent_since = max(self.silent_since, state.playback.last_audible)
-        due = max(silent_since + state.policy.waiting_ms * MS, state.attribution.transcript_due)
+        due = max(
+            silent_since + state.policy.waiting_ms * MS, state.attribution.holds_notices_until
+        )
         about_to_tell = state.tool_calls.outcome_owed and not under_way
         working = state.tool_calls.open or state.actions.holds_replies or about_to_tell
         stuck = due > self.owed_since + LONGEST_QUEUE_MS * MS

@@ -86,8 +86,11 @@ class Floor(Machine):
     text_at: int = LONG_AGO
     spoke_since_commit: bool = False
     muted_sound_at: int = LONG_AGO
+    asr_failed_at: int = LONG_AGO
     speech_lost_at: int = LONG_AGO
     """When speech last went without a final transcript."""
+    given_up_at: int = LONG_AGO
+    """When the wait for a sound's words last ran out."""
 
     last_turn: int = 0
     turn_began_at: int = LONG_AGO
@@ -142,9 +145,10 @@ class Floor(Machine):
 
     def on_speech_started(self, _: SpeechStarted) -> None:
         state = self.state
-        if state.microphone.muted or state.call.phase != "open":
+        muted = state.microphone.muted
+        if (muted and not state.screening.is_replayed) or state.call.phase != "open":
             self.muted_sound_at = state.now
-            state.decide(Ignore(reason="muted" if state.microphone.muted else "closing"))
+            state.decide(Ignore(reason="muted" if muted else "closing"))
             return
         state.screening.forget_old_murmurs(new_sound=True)
         self.spoke_since_commit = True
@@ -155,6 +159,8 @@ class Floor(Machine):
         else:
             state.decide(Ignore(reason="noise"))
         state.attribution.on_speech_started()
+        if muted:
+            self.force_end("muted")
 
     def _begin_speech(self) -> None:
         if self.speech == "final_owed":
@@ -189,7 +195,7 @@ class Floor(Machine):
 
     def on_asr_failed(self) -> None:
         """It will not say when the speech ends."""
-        self.speech_lost_at = self.state.now
+        self.speech_lost_at = self.asr_failed_at = self.state.now
         self.on_speech_ended(SpeechEnded())
 
     def on_connection_lost(self) -> None:
@@ -369,7 +375,7 @@ class Floor(Machine):
             due = max(self.ended_at, self.text_at) + policy.final_wait_ms * MS
             yield Deadline(due, "last_partial", partial(self.commit, "endpoint"))
         elif self.final_owed:
-            yield Deadline(self.ended_at + policy.no_words_ms * MS, "no_words", self._no_words)
+            yield Deadline(self.ended_at + self.state.noise.words_wait, "no_words", self._no_words)
 
     def _cut_short(self, utterance: Utterance) -> None:
         """The turn ends with its next final, or if that is late with what there is."""
@@ -380,6 +386,6 @@ class Floor(Machine):
             self.commit("too_long")
 
     def _no_words(self) -> None:
-        self.speech_lost_at = self.state.now
+        self.speech_lost_at = self.given_up_at = self.state.now
         self.release()
         self.state.decide(SetAside(reason="no_words"))

@@ -55,6 +55,14 @@ class Noise(Machine):
         self.unbroken_since = None if self.ignored else now
         return not self.ignored
 
+    @property
+    def words_wait(self) -> int:
+        """How long a sound's words are waited for: half as long once noise has used its budget."""
+        policy, ended_at = self.state.policy, self.state.floor.ended_at
+        held = self.used + ended_at - (ended_at if self.held_since is None else self.held_since)
+        used_up = self.used > 0 and held >= policy.noise_ms * MS
+        return policy.no_words_ms * MS // (2 if used_up else 1)
+
     def on_sound_ended(self) -> None:
         self.ignored = False
         self.sound_at = self.state.now

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # An "OK" or a "yes, yes" takes no longer than this.
 SHORT_WORDS_MS = 1500
+# A new stream has been given the audio that the old one lost, and reported it, within this.
+REPLAY_MS = 500
 
 
 class Screening(Machine):
@@ -52,11 +54,18 @@ class Screening(Machine):
         """Speech that a mute ended may have several finals still to come."""
         floor = self.state.floor
         wait, muted_at = self.state.policy.final_wait_ms * MS, self.state.microphone.muted_at
-        last_sign = max(floor.ended_at, floor.text_at)
-        if not floor.has_detector:
-            last_sign = max(last_sign, self.state.microphone.loud_at)
+        last_sign = max(floor.ended_at, floor.text_at, self.state.microphone.loud_at)
         spoke = floor.muted_sound_at < muted_at <= last_sign + wait
         return floor.taken or (spoke and self.state.now <= muted_at + wait)
+
+    @property
+    def is_replayed(self) -> bool:
+        """A new ASR stream or connection is hearing what was said just before the mute."""
+        state, microphone = self.state, self.state.microphone
+        wait = state.policy.final_wait_ms * MS
+        broke_at = max(state.connection.connected_at, state.floor.asr_failed_at)
+        spoke = microphone.muted_at - wait <= microphone.loud_at <= broke_at
+        return spoke and state.now <= broke_at + REPLAY_MS * MS
 
     def _outlasts_bot(self) -> bool:
         """Whether the bot would have finished during these words, had they not paused it."""

@@ -139,6 +139,11 @@ class Attribution(Machine):
         return LONG_AGO
 
     @property
+    def holds_notices_until(self) -> int:
+        """The same, as far as a waiting message waits for it: noise has a budget in all."""
+        return LONG_AGO
+
+    @property
     def untranscribed(self) -> int:
         """How far back the sound goes that the provider may still turn into words."""
         return 0

@@ -18,16 +18,25 @@ from turn_events.decisions import SetAside, UserJoined
 from turn_events.inputs import UserText
 from turn_events.reasons import WaitReason
 
+# No provider has found the end of a sound, and transcribed it, this soon.
+STILL_SPEAKING_MS = 200
+
 
 class WithTranscripts(ByTiming):
     sound_since_text: bool = False
     untranscribed_since: int = LONG_AGO
     """The start of the latest sounds that no transcript has followed."""
+    held: int = 0
+    """How long earlier such sounds have kept a user waiting who is owed something."""
 
     def on_sound(self, quiet_for: int) -> None:
         super().on_sound(quiet_for)
-        if not self.sound_since_text or quiet_for > self.state.policy.final_wait_ms * MS:
-            self.untranscribed_since = self.state.now
+        state = self.state
+        if not self.sound_since_text or quiet_for > state.policy.final_wait_ms * MS:
+            if self.sound_since_text and state.debt.awaits_speech:
+                ended = state.now - quiet_for + state.policy.final_wait_ms * MS
+                self.held += max(0, ended - max(self.untranscribed_since, state.debt.owed_since))
+            self.untranscribed_since = state.now
         self.sound_since_text = True
 
     def on_speech_started(self) -> None:
@@ -48,6 +57,11 @@ class WithTranscripts(ByTiming):
         noise_from = since + policy.sound_ms * MS
         answered_by = max(state.microphone.loud_at, since) + policy.final_wait_ms * MS
         return max(min(answered_by, noise_from), state.call.grace_until)
+
+    @property
+    def holds_notices_until(self) -> int:
+        left = max(0, self.state.policy.sound_ms * MS - self.held)
+        return min(self.transcript_due, self.untranscribed_since + left)
 
     @property
     def untranscribed(self) -> int:
@@ -71,11 +85,11 @@ class WithTranscripts(ByTiming):
         if reply is None and (repeated or text.verdict == "empty"):
             state.decide(SetAside(reason="repeated" if repeated else "no_words"))
             return
-        self.sound_since_text = False
         floor.note_final()
         state.call.note_user_turn()
         if reply is None or not reply.answers:
             self._date_speech()
+        self._note_transcribed()
         if text.verdict in ("words", "repeat", "answer") and state.policy.barge_in:
             state.turns.cut_all("barge_in", keep=(reply, state.actions.being_read))
         talks_on = any(it.playable and it.unplayed for it in state.turns.current if it is not reply)
@@ -89,6 +103,15 @@ class WithTranscripts(ByTiming):
             state.turns.take_as_answer(reply, floor.next_turn())
         self.restart_wait(reply)
         floor.join(UserJoined(reply.answers, turn=reply.id, reason="words"))
+
+    def _note_transcribed(self) -> None:
+        #   sound sound   sound sound transcript sound     it is of the first; the second is owed
+        microphone = self.state.microphone
+        goes_on = self.state.now < microphone.loud_at + STILL_SPEAKING_MS * MS
+        overtaken = self.sound_since_text and self.untranscribed_since < microphone.sound_began
+        self.sound_since_text, self.held = overtaken and goes_on, 0
+        if self.sound_since_text:
+            self.untranscribed_since = microphone.sound_began
 
     def _reply_under_way(self) -> Turn | None:
         """The reply that this transcript trails, if it does."""

@@ -223,8 +223,6 @@ def _unbound(function: Function) -> dict[str, inspect.Parameter]:
 
 def _is_session(parameter: inspect.Parameter) -> bool:
     kind = get_origin(parameter.annotation) or parameter.annotation
-    if parameter.name == "session" and kind is parameter.empty:
-        raise TypeError("annotate the parameter `session`: as a Session, it gets the tool's call")
     return isinstance(kind, type) and issubclass(kind, GivenToTools)
 
 

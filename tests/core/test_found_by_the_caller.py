@@ -11,11 +11,14 @@ from turn_events import (
     Consent,
     Cue,
     Disconnected,
+    Fault,
+    Flush,
     GenerationComplete,
     GoAway,
     HangUp,
     Interrupt,
     MicAudio,
+    Mute,
     Played,
     ProviderInterrupted,
     ReadBackChecked,
@@ -356,3 +359,41 @@ def test_the_user_is_told_when_no_provider_is_left_to_report_an_outcome():
     call.given(100, Disconnected("connection", "", False))
     told = ("turn_opened (tool_outcome)", "notify (disconnected)", "turn_settled", "turn_ended")
     call.at(200, ToolResult("call-1", "1"), "answer_tool", *told)
+
+
+def loud(ms=100):
+    return MicAudio(ms * 32, 16_000, loud=True)
+
+
+def test_a_flush_hands_on_speech_that_an_earlier_transcript_has_overtaken():
+    call = Call(replace(GEMINI, traits=replace(GEMINI.traits, can_switch=True)))
+    for ms in (100, 1000, 1100):
+        call.given(ms, loud())
+    call.given(1150, UserText("Yes"))
+    call.at(1300, Flush(), "turn_cut", "reconnect (flush) unheard_ms=800", "turn_ended")
+
+
+def test_words_count_whose_sound_no_detector_had_reported_by_the_mute():
+    call = Call(CASCADE)
+    call.given(0, SpeechStarted(), SpeechEnded(), UserText(""))
+    call.given(9000, loud(), Mute(True))
+    call.at(9300, UserText("Yes"), "user_joined")
+
+
+def test_speech_from_before_a_mute_counts_when_a_new_asr_stream_hears_it_again():
+    call = Call(CASCADE)
+    call.given(0, SpeechStarted(), loud())
+    call.given(300, Mute(True))
+    call.given(400, Fault("asr", "reset"))
+    call.at(500, SpeechStarted(), "finalize_speech (muted)")
+    call.at(600, UserText("A table"), "user_joined")
+    call.given(5000)
+    call.at(5000, SpeechStarted(), "ignore (muted)")
+
+
+def test_a_caller_whose_um_had_no_transcript_is_given_time_to_go_on():
+    call = Call(CASCADE)
+    call.given(0, SpeechStarted())
+    call.given(400, SpeechEnded())
+    call.at(500, UserText("", verdict="empty"), "set_aside (no_words)")
+    call.at(1442, Timer("no_words"), "notify notice=unheard")

@@ -46,7 +46,7 @@ def _one_voice_at_a_time(call: Call, event: d.Decision, turn: Turn) -> None:
         if other is not turn and other.audible(event.t):
             message = f"It began while turn {other.id} was still audible."
             call.report("two_turns_audible", turn.id, message, event)
-    if call.speech is not None and not turn.insists:
+    if call.speech is not None and not any(it.insists for it in call.open.values()):
         message = f"It began {seconds(event.t - call.speech.t)} into the user's speech."
         call.report("started_over_user", turn.id, message, call.speech, event)
 

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager
+from functools import cached_property
 from typing import Self
 
 import anyio
@@ -60,6 +61,11 @@ class Gate:
     @property
     def model(self) -> str:
         return str(getattr(self.ungated, "model", ""))
+
+    @cached_property
+    def acts_alone(self) -> bool | None:
+        """None if the LLM does not say."""
+        return getattr(self.ungated, "acts_alone", None)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.ungated!r})"

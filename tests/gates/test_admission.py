@@ -225,3 +225,15 @@ def test_a_bot_file_gates_an_agent_always_and_an_endpoint_on_request(tmp_path, t
 def test_a_bad_probe_setting_in_a_bot_file_is_named(tmp_path, provider, setting):
     with pytest.raises(ConfigError, match=rf"\[llm\].*{setting[:7]}"):
         bot_from(tmp_path, f"provider = {provider}\n[llm.probe]\n{setting}")
+
+
+@pytest.mark.parametrize("acts_alone", [False, True, None])
+async def test_a_gate_says_what_its_llm_says_of_acting_alone(acts_alone):
+    async def llm(_):
+        yield "Hello."
+
+    if acts_alone is not None:
+        llm.acts_alone = acts_alone
+    bot = Bot(llm=Gate(llm), tts=Tts())
+    assert bot.llm.acts_alone is acts_alone
+    assert bot.logged_policy["speculate"] is (acts_alone is False)

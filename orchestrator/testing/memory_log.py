@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from orchestrator.analysis.shrink.rerun import EventList
 from turn_events.base import Claim, Event, Input
 from turn_events.decisions import Decision
+from turn_events.log.store import Log, Recording
 
 
 class MemoryCall(EventList):
@@ -53,3 +54,41 @@ class MemoryLog:
     def record(self, session: str, on_failure: Callable[[str], None]) -> MemoryCall:
         call = self.calls[session] = MemoryCall(claims=self._claims)
         return call
+
+
+class CopiedLog:
+    """Another log, whose calls can also be read from `calls` while they are being written."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self.keeps_audio = log, log.keeps_audio
+        self.calls: dict[str, MemoryCall] = {}
+
+    def record(self, session: str, on_failure: Callable[[str], None]) -> MemoryCall:
+        call = self.calls[session] = _CopiedCall(self._log.record(session, on_failure))
+        return call
+
+
+class _CopiedCall(MemoryCall):
+    def __init__(self, recording: Recording) -> None:
+        super().__init__()
+        self._recording = recording
+
+    def append(self, event: Input, decisions: Sequence[Decision], samples: bytes = b"") -> None:
+        super().append(event, decisions, samples)
+        self._recording.append(event, decisions, samples)
+
+    async def sync(self) -> bool:
+        return await self._recording.sync()
+
+    async def claim(self, key: str) -> Claim:
+        return await self._recording.claim(key)
+
+    async def is_stopped(self, key: str) -> bool:
+        return await self._recording.is_stopped(key)
+
+    async def erase(self) -> bool:
+        await super().erase()
+        return await self._recording.erase()
+
+    async def close(self) -> None:
+        await self._recording.close()

@@ -17,11 +17,11 @@ from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.session import Session
 from orchestrator.testing.clock import run_virtual
-from orchestrator.testing.memory_log import MemoryCall, MemoryLog
+from orchestrator.testing.memory_log import CopiedLog, MemoryCall, MemoryLog
 from orchestrator.testing.speaker import TapeSpeaker
 from turn_events import Decision, Event, SpeechEnded, SpeechStarted, UserText, open_session
 from turn_events.base import Outcome
-from turn_events.log.store import StoredSession
+from turn_events.log.store import Log, StoredSession
 
 P = ParamSpec("P")
 E = TypeVar("E", bound=Event)
@@ -86,7 +86,7 @@ class Call:
 
 @asynccontextmanager
 async def calling(
-    bot: Bot, speaker: TapeSpeaker | None = None, log: MemoryLog | None = None, **options: Any
+    bot: Bot, speaker: TapeSpeaker | None = None, log: Log | None = None, **options: Any
 ) -> AsyncIterator[Call]:
     """A call that, once it is left, must have broken no invariant and must replay identically.
 
@@ -94,6 +94,7 @@ async def calling(
     closed and nothing is checked. `options` go to `Session`.
     """
     speaker, log = speaker or TapeSpeaker(bot.sample_rate), log or MemoryLog()
+    log = log if isinstance(log, MemoryLog) else CopiedLog(log)
     async with Session(bot, speaker=speaker, log=log, **options) as session:
         call = Call(session, speaker, log.calls[session.id])
         yield call

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 import anyio
+from msgspec.structs import replace
 
 from orchestrator.runtime.ports import LlmOutput, Request
 from orchestrator.testing.script import Script
@@ -38,6 +40,8 @@ class ScriptedLlm:
         return [[(it.role, it.text) for it in request.messages] for request in self.requests]
 
     async def __call__(self, request: Request) -> AsyncIterator[LlmOutput]:
+        # The history's last message grows in place if the user goes on.
+        request = replace(request, messages=list(map(copy, request.messages)))
         self.requests.append(request)
         answer = self._script.entry(len(self.requests), request)
         pieces: Sequence[Piece] = [self.first_ms, answer] if isinstance(answer, str) else answer

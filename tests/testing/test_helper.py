@@ -21,7 +21,7 @@ from orchestrator.testing import (
     voice,
 )
 from tests.testing import bugs
-from turn_events import AudioChunk, TurnComplete
+from turn_events import AudioChunk, TurnComplete, UserText, open_log, open_session
 
 
 @pytest.mark.parametrize("hours", [1, 2])
@@ -84,3 +84,24 @@ async def test_scripted_services_speak_at_the_bots_rate(answers, heard):
 def test_a_script_that_cannot_be_played_is_refused_where_it_is_written(make, message):
     with pytest.raises(ConfigError, match=message):
         make()
+
+
+@virtual
+async def test_a_request_is_kept_as_it_was_asked():
+    llm = ScriptedLlm("Certainly.")
+    async with calling(Bot(llm=llm, tts=ScriptedTts())) as call:
+        call.append(UserText("I want a table."))
+        await call.at(500)
+        call.append(UserText("For four."))
+        await call.idle()
+    assert llm.asked == [[("user", "I want a table.")], [("user", "I want a table. For four.")]]
+
+
+@virtual
+async def test_a_scripted_call_can_be_recorded_in_a_file(tmp_path):
+    bot, path = Bot(llm=ScriptedLlm("Open 2 daily."), tts=ScriptedTts()), tmp_path / "calls.db"
+    async with open_log(path) as log, calling(bot, log=log) as call:
+        await call.speak("Are you open?", 0, 600)
+        await call.idle()
+        assert call.outcomes == ["completed"]
+    assert [it for block in open_session(path).blocks() for it in block] == call.stored.events

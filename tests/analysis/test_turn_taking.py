@@ -118,12 +118,15 @@ def test_stats_prints_the_wait_and_the_talk_overs(command):
 def test_tune_fits_the_wait_to_a_rate(command):
     tune = partial(command, "tune")
     report = json.loads(tune("--talk-overs", "10", "--json"))
-    assert report["recommended"] == {"endpoint_ms": 1200}
+    assert report["recommended"] == {}
     fitted = {"value": 1200, "talk_overs": 3, "rate": 0.090909, "mean_wait_ms": 1600}
-    assert fitted in report["endpoint"]["values"]
+    assert fitted | {"rate_is_lower_bound": True} in report["endpoint"]["values"]
     out = flat(tune())
     assert "600 1000 ms 9 23.1% ############## recorded" in out
-    assert out.endswith("[policy] endpoint_ms = 1400 # from 30 turns")
+    assert "1400 1800 ms 0 >=0.0% to try" in out and "[policy]" not in out
+    assert "No recommendation: 5% of talk-overs needs 1400 or more." in out
+    assert flat(tune("--talk-overs", "24")).endswith("[policy] endpoint_ms = 600 # from 30 turns")
+    assert json.loads(tune("--talk-overs", "30", "--json"))["recommended"] == {"endpoint_ms": 400}
     assert "every value tried talks over more than 5%" in flat(tune("--set", "endpoint_ms=300,600"))
     for bad in ("101", "nan"):
         assert "--talk-overs" in tune("--talk-overs", bad, code=2)

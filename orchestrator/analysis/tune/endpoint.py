@@ -57,6 +57,17 @@ class Tradeoff(Struct):
         fitting = (it for it in self.points if self.has_effect and self.rate(it) <= rate)
         return next(fitting, None)
 
+    def is_lower_bound(self, point: Point) -> bool:
+        """A pause that outlasted the start of its reply was logged as the end of a turn.
+
+        Those are the very pauses that a longer wait than the recorded one would still talk over.
+        """
+        return self.has_effect and any(point.value > value for value in self.recorded)
+
+    def recommended(self, rate: float) -> Point | None:
+        fitted = self.fit(rate)
+        return None if fitted is None or self.is_lower_bound(fitted) else fitted
+
     def add(self, part: "Tradeoff") -> None:
         self.calls += part.calls
         self.turns += part.turns

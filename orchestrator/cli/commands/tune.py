@@ -86,7 +86,7 @@ def _calls(sources: list[Address]) -> list[ListedSession]:
 
 
 def _report(total: Sweep, rate: float) -> dict[str, Any]:
-    best = {ENDPOINT: total.endpoint.fit(rate)} | {
+    best = {ENDPOINT: total.endpoint.recommended(rate)} | {
         name: curve.best for name, curve in total.curves.items()
     }
     return {
@@ -111,6 +111,7 @@ def _endpoint_report(found: Tradeoff, rate: float) -> dict[str, Any]:
                 "value": point.value,
                 "talk_overs": point.talk_overs,
                 "rate": round(found.rate(point), 6),
+                "rate_is_lower_bound": found.is_lower_bound(point),
                 "mean_wait_ms": round(found.mean_wait(point) / 1000) if found.turns else None,
             }
             for point in found.points

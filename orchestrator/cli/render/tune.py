@@ -34,7 +34,7 @@ def print_sweep(total: Sweep, rate: float, every_row: bool) -> None:
     chosen: dict[str, tuple[int, int]] = {}
     if endpoint.calls:
         _print_tradeoff(screen, endpoint, rate, every_row)
-        if fitted := endpoint.fit(rate):
+        if fitted := endpoint.recommended(rate):
             chosen[ENDPOINT] = fitted.value, endpoint.turns
     for name, curve in total.curves.items() if swept else ():
         screen.heading(f"{name}: {_SUBJECTS[name][0]}")
@@ -58,11 +58,13 @@ def _print_tradeoff(screen: Screen, found: Tradeoff, rate: float, every_row: boo
     worst = max(map(found.rate, points)) or 1
     rows = []
     for at, point in enumerate(points):
-        marks = ["fitted"] * (point is fitted) + ["recorded"] * (point.value in found.recorded)
+        least = ">=" * found.is_lower_bound(point)
+        marks = ["to try" if least else "fitted"] * (point is fitted)
+        marks += ["recorded"] * (point.value in found.recorded)
         if every_row or marks or at % ceil(len(points) / MAX_ROWS) == 0:
             share, wait = found.rate(point), millis(found.mean_wait(point))
             bar = "#" * ceil(BAR_CELLS * share / worst)
-            cells = wait, f"{point.talk_overs:,}", f"{share:.1%}", bar, ", ".join(marks)
+            cells = wait, f"{point.talk_overs:,}", f"{least}{share:.1%}", bar, ", ".join(marks)
             rows.append((str(point.value), *cells))
     screen.table(("value", "mean wait", "talk-overs", "rate", "", ""), rows, ">>>><<")
     for sentence in _endpoint_advice(found, fitted, rate):
@@ -74,7 +76,13 @@ def _endpoint_advice(found: Tradeoff, fitted: Point | None, rate: float) -> Iter
     yield f"From {turns} and {pauses} in mid-turn, in {counted(found.calls, 'call')}."
     if found.marked:
         yield f"The ASR ended {found.marked:,} of these itself, which no value changes."
-    if fitted:
+    if any(map(found.is_lower_bound, found.points)):
+        yield f"Above {min(found.recorded)}, the true rates may be much higher than these."
+        yield "A pause that outlasted its reply's first second looks like the end of a turn."
+    if fitted and found.is_lower_bound(fitted):
+        yield f"No recommendation: {rate * 100:g}% of talk-overs needs {fitted.value} or more."
+        yield "Record new calls with a longer wait than that, and tune those alone."
+    elif fitted:
         yield f"Recommended for at most {rate * 100:g}% of talk-overs: {fitted.value}."
     elif found.has_effect:
         yield f"No recommendation: every value tried talks over more than {rate * 100:g}%."

@@ -114,6 +114,8 @@ class Bot:
             raise ConfigError("vad must be True, False, or a voice detector for the bot's `asr`")
         if self.turn_detector is not None and (self.realtime or not callable(self.turn_detector)):
             raise ConfigError("turn_detector must be a function or a provider, with no `realtime`")
+        if isinstance(self.turn_detector, type):
+            raise ConfigError(f"turn_detector is a class: give {self.turn_detector.__name__}()")
         _check_type("messages", dict(self.messages), dict[Notice, str])
         if self.realtime and (self.llm or self.asr):
             raise ConfigError("a bot has either `realtime`, or `llm` and `asr`, not both")

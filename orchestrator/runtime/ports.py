@@ -124,7 +124,10 @@ class Pause(Struct, frozen=True, kw_only=True):
 
 
 TurnDetector = Callable[[Pause], float | Awaitable[float]]
-"""Gives the probability that the turn is over. A plain function is run in a thread."""
+"""Gives the probability that the turn is over. A plain function is run in a thread.
+
+It is asked again if a late final changes the words, unless it has `reads_words = False`.
+"""
 
 LlmOutput = str | Tagged | Thinking | ToolCall | Usage
 Llm = Callable[[Request], AsyncIterator[LlmOutput]]

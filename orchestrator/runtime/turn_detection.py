@@ -10,6 +10,7 @@ from typing import ClassVar
 from weakref import WeakValueDictionary, finalize
 
 import anyio
+from msgspec.structs import replace
 
 from orchestrator.core.floor import Floor
 from orchestrator.core.machine import MS
@@ -18,7 +19,7 @@ from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import Pause, TurnDetector
 from orchestrator.runtime.tasks import Supervisor
 from turn_events.base import Input
-from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, TurnEstimate
+from turn_events.inputs import Fault, MicAudio, SpeechEnded, SpeechStarted, TurnEstimate, UserText
 from turn_events.threads import DaemonThread
 
 # Shorter pauses are many, and cost nothing. By now a quick ASR has given its final too.
@@ -41,6 +42,7 @@ class SharedDetector:
 
     def __init__(self, detector: TurnDetector) -> None:
         self._detector = detector
+        self.reads_words = bool(getattr(detector, "reads_words", True))
         self._is_async = any(map(inspect.iscoroutinefunction, (detector, type(detector).__call__)))
         self._thread = DaemonThread("turn detector", ANSWER_S)
         finalize(self, self._thread.shutdown, wait=False)
@@ -87,6 +89,9 @@ class TurnDetection:
         self._append = append
         self._audio: deque[tuple[MicAudio, bytes]] = deque()
         self._asking: asyncio.Task[None] | None = None
+        self._asked: Pause | None = None
+        self._final_came = False
+        """Since the detector was last asked."""
         self._failing = False
 
     def follow(self, event: Input, samples: bytes) -> None:
@@ -97,14 +102,29 @@ class TurnDetection:
                 self._audio.popleft()
         elif type(event) is SpeechStarted and self._asking:
             self._asking.cancel()
-            self._asking = None
+            self._asking = self._asked = None
         elif type(event) is SpeechEnded and self._asking is None and self._floor.taken:
             self._asking = self._supervisor.spawn(self._ask(QUIET_MS - event.ago_ms))
+        elif type(event) is UserText and event.final and self._detector.reads_words:
+            self._final_came = True
+            if self._asking and self._asking.done() and self._asked:
+                self._asking = self._supervisor.spawn(self._ask_again())
 
     async def _ask(self, after_ms: int) -> None:
         await anyio.sleep(max(0, after_ms) / 1000)
-        if (pause := self._pause()) is None:
-            return
+        if pause := self._pause():
+            await self._estimate(pause)
+            await self._ask_again()
+
+    async def _ask_again(self) -> None:
+        """About the same sound, with words that came late. Until then the last answer stands."""
+        while self._final_came and self._asked and self._is_wanted:
+            if (words := self._words()) == self._asked.words:
+                return
+            await self._estimate(replace(self._asked, words=words))
+
+    async def _estimate(self, pause: Pause) -> None:
+        self._asked, self._final_came = pause, False
         try:
             finished = await self._detector.estimate(pause)
         except Exception as error:
@@ -113,9 +133,13 @@ class TurnDetection:
             self._failing = True
             return
         self._failing = False
-        # A detector may swallow its cancellation.
-        if self._asking is asyncio.current_task() and self._is_paused:
+        if self._is_wanted:
             self._append(TurnEstimate(round(finished, 3)))
+
+    @property
+    def _is_wanted(self) -> bool:
+        """A detector may swallow its cancellation."""
+        return self._asking is asyncio.current_task() and self._is_paused
 
     @property
     def _is_paused(self) -> bool:

@@ -107,6 +107,37 @@ async def test_an_answer_about_an_earlier_pause_is_dropped(stubborn):
     assert commits(call) == [2800]
 
 
+@pytest.mark.parametrize(
+    ("final_at", "reads_words", "asked_about", "commit_at"),
+    [
+        (1200, True, [EVEN], 1400),
+        (1300, True, ["", EVEN], 1430),  # While it is being asked.
+        (1600, True, ["", EVEN], 1690),
+        (1600, False, [""], 2200),
+    ],
+)
+@virtual
+async def test_it_is_asked_again_about_late_words(final_at, reads_words, asked_about, commit_at):
+    asked = []
+
+    async def detect(pause):
+        asked.append(pause)
+        await asyncio.sleep(0.09)
+        return 0.9 if pause.words else 0.5
+
+    if not reads_words:
+        detect.reads_words = False
+    async with calling(detecting(detect)) as call:
+        call.append(SpeechStarted())
+        await sound(call, 0, 1000, 7)
+        call.append(SpeechEnded())
+        await sound(call, 1000, final_at)
+        call.append(UserText(EVEN))
+        await call.at(6000)
+    assert ([it.words for it in asked], commits(call)) == (asked_about, [commit_at])
+    assert asked[0].audio == asked[-1].audio
+
+
 async def _hangs(_):
     await asyncio.Future()
 
@@ -156,5 +187,7 @@ async def test_a_hung_thread_is_given_no_more_work_by_any_call():
 def test_a_detector_that_could_not_be_used_is_refused():
     with pytest.raises(ConfigError, match="turn_detector"):
         detecting("smart_turn")
+    with pytest.raises(ConfigError, match=r"is a class: give ScriptedLlm\(\)"):
+        detecting(Llm)
     with pytest.raises(ConfigError, match="realtime"):
         Bot(realtime=SimulatedGemini().provider(), turn_detector=lambda _: 0.5)

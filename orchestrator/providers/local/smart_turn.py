@@ -20,6 +20,7 @@ class SmartTurn:
     """
 
     name = "smart_turn"
+    reads_words = False
 
     def __init__(self, model: str = DEFAULT_MODEL, *, trust: float = 0.4) -> None:
         if not 0 <= trust <= 1:

@@ -1,10 +1,14 @@
-"""Tells how far a dictated number, spelling, e-mail address or street address has got."""
+"""Tells how far a dictated number, date, spelling, e-mail address or street address has got."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise, takewhile
 from typing import Literal
 
-from orchestrator.text.ending_words import DIGITS, HESITATIONS
+from orchestrator.text.ending_words import DIGITS, HESITATIONS, MONTHS, ORDINALS
+from orchestrator.text.language import EndingWords, Language, Templates, expand
+from orchestrator.text.read_back import spoken_words
+from orchestrator.text.script import fold
 
 Progress = Literal["dictating", "maybe_dictated", "dictated"]
 
@@ -12,12 +16,13 @@ _COUNTS = {"three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "
 _STATED_LENGTH = re.compile(
     rf"\b(\d\d?|{'|'.join(_COUNTS)})[ -]digit|(?<!\d)(\d\d?)桁|\blast (four|4)\b"
 )
+_CARD_DIGITS = (15, 16)
 # What a number is called, and how many digits it then has. The first that is named counts.
 _LENGTHS = {
     re.compile(r"\bzip\b"): (5, 9),
     re.compile(r"郵便番号"): (7,),
     re.compile(r"\b(?:cvv|cvc|security code)\b"): (3, 4),
-    re.compile(r"\bcard number|かーど番号"): (15, 16),
+    re.compile(r"\bcard number|かーど番号"): _CARD_DIGITS,
     re.compile(r"\bsocial security"): (9,),
     re.compile(r"(?:phone|mobile|cell|callback|contact) number|reach (?:you|me)|電話"): (
         10,
@@ -36,9 +41,12 @@ _JA_DIGIT = re.compile(
 )
 _JA_DIGITS = re.compile(rf"(?:{_JA_DIGIT.pattern}|[\dの、 ー-]){{3,}}$")
 _AMOUNT = re.compile(r"(?:[$£€¥]\d[\d,.]*|\d[:/]\d+|\d\.\d\d?|\d,\d{3})\W*$")
+_BIRTH_DATE = re.compile(r"\b(?:date of birth|birth ?date|dob|when were you born)\b")
+_AGE = re.compile(r"\b(?:i'm|i am|aged?|age is),? (?:\w+ty[ -])?\w+$")
+_DATE_FIGURE = re.compile(r"\d{1,4}(?:st|nd|rd|th)?|thousand")
 
 _ABBREVIATIONS = {"am", "pm", "ok", "tv", "id", "uk", "us", "usa", "gp", "dc", "la"}
-_SPELLING_ALPHABET = re.compile(r"\b[a-z],? (?:as in|for|like) \w+$")
+_SPELLING_ALPHABET = re.compile(r"(?<![\w'])(?!i like)([a-z]),? (?:as in \w+|(?:for|like) \1\w+)$")
 
 _EMAIL = re.compile(r"\be-?mail\b|めーる")
 _EMAIL_BEGUN = re.compile(r"@|\b(?:dot|underscore)\b|\be-?mail(?: address)?(?: is|'s)\b|あっと")
@@ -53,12 +61,19 @@ _STREET = re.compile(r"\b(?:street|st|road|rd|avenue|ave|drive|lane|boulevard|wa
 _POSTCODE = re.compile(r"\b[a-z]{1,2}\d\w? ?\d[a-z]{2}$")
 
 
-def progress(text: str, words: list[str], asked: str) -> Progress | None:
-    """`text` is the turn, folded and without its last mark. None if it ends in no dictation."""
+def progress(
+    text: str, words: list[str], asked: str, language: Language | None = None
+) -> Progress | None:
+    """`text` is the turn, folded and without its last mark. None if it ends in no dictation.
+
+    English and Japanese words are known here. Another `language` has its own in its file.
+    """
     words = [word for word in words if word not in HESITATIONS]
     return (
         _email(text, asked)
         or _address(text, words, asked)
+        or _birth_date(text, words, asked)
+        or (_listed_numbers(language).progress(text, asked) if language else None)
         or _number(text, words, asked)
         or _spelling(text, words)
     )
@@ -87,6 +102,27 @@ def _address(text: str, words: list[str], asked: str) -> Progress | None:
     return None if not has_number else "maybe_dictated" if street or digits else "dictating"
 
 
+def _birth_date(text: str, words: list[str], asked: str) -> Progress | None:
+    """It has a day, a month and a year."""
+    if not (words and _is_of_a_date(words[-1]) and _BIRTH_DATE.search(f"{asked} {text}")):
+        return None
+    if _AGE.search(text):
+        return None
+    parts = sum(map(_is_of_a_date, words)) - sum(
+        bool(_TENS.fullmatch(word)) and (after in DIGITS or after in ORDINALS)
+        for word, after in pairwise(words)
+    )
+    if parts < 3 or words[-1] in ("nineteen", "oh"):
+        return "dictating"
+    is_round = _TENS.fullmatch(words[-1]) or words[-1] == "thousand"
+    return "maybe_dictated" if is_round else "dictated"
+
+
+def _is_of_a_date(word: str) -> bool:
+    is_listed = word in MONTHS or word in ORDINALS
+    return bool(is_listed or _DATE_FIGURE.fullmatch(word) or 0 < _digits_in(word) < 3)
+
+
 def _number(text: str, words: list[str], asked: str) -> Progress | None:
     digits = _trailing_digits(text, words)
     if not digits or _AMOUNT.search(text) or _COUNTING.search(asked):
@@ -94,14 +130,68 @@ def _number(text: str, words: list[str], asked: str) -> Progress | None:
     if words[-1] in ("double", "triple"):
         return "dictating"
     about = f"{asked} {text}"
-    if lengths := _lengths(about):
+    one_by_one = sum(1 for _ in takewhile(_is_one_digit, reversed(words))) > 2
+    is_code = bool(_ANY_NUMBER.search(about) or re.search(r"\d{3}[ -]\d+$", text))
+    if known := _by_length(digits, _lengths(about), one_by_one, is_code):
+        return known
+    return "maybe_dictated" if digits == 3 and words[-1].isdecimal() else None
+
+
+def _by_length(
+    digits: int, lengths: tuple[int, ...], one_by_one: bool, is_code: bool
+) -> Progress | None:
+    """`lengths` are those that the number may have, if it is known what it is."""
+    if lengths:
         return "dictated" if digits in lengths or digits > max(lengths) else "dictating"
     if digits in _USUAL_PHONE_DIGITS:
         return "dictated"
-    one_by_one = sum(1 for _ in takewhile(_is_one_digit, reversed(words))) > 2
-    if one_by_one or _ANY_NUMBER.search(about) or re.search(r"\d{3}[ -]\d+$", text):
+    if one_by_one or is_code:
         return "dictating" if digits < _FEWEST_OF_A_CODE or one_by_one else "maybe_dictated"
-    return "maybe_dictated" if digits == 3 and words[-1].isdecimal() else None
+    return None
+
+
+class _ListedNumbers:
+    """Numbers as a language's file spells and names them."""
+
+    def __init__(self, language: Language) -> None:
+        self._language = language
+        table = language.endings or EndingWords()
+
+        def any_of(templates: Templates) -> str:
+            found = sorted(map(fold, expand(templates)), key=len, reverse=True)
+            spelt = ("[ -]?".join(map(re.escape, re.split("[ -]", it))) for it in found if it)
+            return f"(?:{'|'.join(spelt) or '(?!)'})"
+
+        def named(templates: Templates) -> re.Pattern[str]:
+            return re.compile(any_of(templates) if table.by_letter else rf"\b{any_of(templates)}\b")
+
+        self._lengths = {
+            named(table.card_number): _CARD_DIGITS,
+            named(table.phone_number): (table.phone_digits,),
+        }
+        self._code = named(table.other_number)
+        self._digit = re.compile(any_of(table.digits))
+        self._digits = re.compile(rf"\b{self._digit.pattern}+\b")
+        # "Quatre-vingt-dix" is two digits, and not the five of its parts.
+        words = (word for entry in language.numbers.values for word in entry.split())
+        self._compound = named(tuple(word for word in words if "-" in word))
+
+    def progress(self, text: str, asked: str) -> Progress | None:
+        figures = self._digits.sub(lambda run: self._digit.sub(" 0 ", run[0]), text)
+        words = spoken_words(self._compound.sub("00", figures), self._language)
+        run = [it[1:-1] for it in takewhile(lambda it: it.startswith("<"), reversed(words))]
+        if not run or (run == ["1"] and len(words) > 1):  # It may be an article or a pronoun.
+            return None
+        about = f"{asked} {text}".replace("'", "")
+        lengths = next((it for name, it in self._lengths.items() if name.search(about)), ())
+        if _AMOUNT.search(text) and not lengths:
+            return None
+        one_by_one = [len(it) for it in run[:3]] == [1, 1, 1]
+        is_code = len(run) > 2 or bool(self._code.search(about))
+        return _by_length(sum(map(len, run)), lengths, one_by_one, is_code)
+
+
+_listed_numbers = lru_cache(64)(_ListedNumbers)
 
 
 def _lengths(about: str) -> tuple[int, ...]:

@@ -60,6 +60,7 @@ WHOLE = phrases(
     "{i'd|i would|we'd} {like|love} to, {log|logged|sign|signed|check|checked|come} in",
     "{what|all|everything} {i|we} {want|wanted|need|needed|said|have}, go on, and so on",
     "a while, {that|it} {will|would|should} do, that'll do, please do, know of, do it",
+    "{why|rather|better} not, {carry|move|moving} on",
     "how are you, {you|and} go, to go, {not|don't|didn't} have any",
 )
 CLOSINGS = phrases(
@@ -70,6 +71,39 @@ CLOSINGS = phrases(
 HOLDS = phrases(
     "let me {think|see|check|look}, let's see, {hold|hang} on, bear with me, wait",
     "{one|just a|give me a|wait a|hold on a|hang on a} {second|sec|moment|minute}",
+)
+# What a speaker goes off to do: "let me ask my wife".
+ERRANDS = phrases(
+    "{ask|check|look|think|find|grab|fetch|search}{|ing}, grabbing, double check, have a look",
+    "take a look, {see|seeing} {if|what|when|whether}, {get|getting} {my|a pen|a pencil}",
+    "{pull|pulling|write|writing} {up|down|it|that|this}",
+)
+BEFORE_ERRANDS = phrases("let me, lemme") | frozenset(
+    f"{hold} {who}"
+    for hold in HOLDS | phrases("a {second|sec|moment|minute}")
+    for who in phrases("i'll, i will, i'm, i am, while i, i {|just} {need|have} to, i've got to")
+)
+# Verbs whose particle may come after their object, and is then no preposition: "turn it on".
+PARTICLE_VERBS = {
+    "on": phrases("turn{|s|ed|ing}, switch{|es|ed|ing}, power{|s|ed}"),
+    "in": phrases("{log|plug}{|s|ged|ging}, {sign|fill|hand|trade|count|pencil}{|ed}, let, check"),
+    "over": phrases("{turn|switch|hand|start}{|ed}"),
+    "around": phrases("turn{|ed}"),
+}
+BEFORE_NOUNS = DETERMINERS | phrases("next, last, first, second, left, right, wrong")
+OBJECTS = phrases("it, them, that, this, me, us, him, her, everything")
+# A letter after one of these is a name, and no article.
+LETTERED = phrases(
+    "plan, option, choice, type, group, gate, terminal, section, zone, row, block, building",
+    "apartment, unit, suite, platform, class, grade, part, letter, vitamin, hepatitis",
+)
+MONTHS = phrases(
+    "january, february, march, april, may, june, july, august, september, october, november",
+    "december",
+)
+ORDINALS = phrases(
+    "first, second, third, fifth, eighth, ninth, twelfth, twentieth, thirtieth",
+    "{four|six|seven|ten|eleven}th, {thir|four|fif|six|seven|eigh|nine}teenth",
 )
 GREETINGS = phrases("hi, hello, hey, hiya, good {morning|afternoon|evening}, excuse me, sorry")
 OPENERS = phrases(

@@ -50,6 +50,7 @@ ODDS = {
 LONG_TURN_WORDS = 10
 _READ_CHARS = 300
 _LONGEST_PHRASE = 5
+_LONGEST_ERRAND = 7
 _LEAST_ENGLISH = 0.3
 _LISTED_SIGNS = (
     *("preposition", "statement", "question", "closing"),
@@ -59,6 +60,8 @@ _LISTED_SIGNS = (
 _WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
 _KANA = re.compile("[ぁ-ゖ]")
 _SENTENCE_END = re.compile(rf"(?<=[{STOPS}])(?<!\b[ap]\.m\.)(?:\s+|(?<=[。？！?]))")
+_CLAUSE_END = re.compile(rf"[{STOPS}{PAUSES}]")
+_OFFERS_A = re.compile(r"\ba,? (?:or )?(?:\w+ )?b\b")
 _QUESTION_MARKS = ("?", "؟", "\u037e")
 _MARKS = f"{STOPS}{PAUSES}-– "
 
@@ -85,13 +88,14 @@ def signs(turn: str, bot_said: str = "", language: str | Language = "en") -> Ite
     is_japanese = _KANA.search(text) or (_KANA.search(bot_said) and not re.search("[a-z]{2}", text))
     # Japanese is known by its script, and English by its words. Any other is taken on trust.
     if "ja" in understood and is_japanese:
-        table = understood["ja"].endings
+        table, numbers_in = understood["ja"].endings, None
     else:
-        table = None if understood.get("ja") is language else language.endings
+        table, numbers_in = None if understood.get("ja") is language else language.endings, language
     if table:
         endings = _listed_endings(table)
         asked, size = endings.asked(question), len(text) // 3 if table.by_letter else len(words)
-        ending = endings.ending(words, asked) or progress(text, words, question) or "phrase"
+        ending = endings.ending(words, asked) or progress(text, words, question, numbers_in)
+        ending = ending or "phrase"
     elif "en" in understood and _is_english(words + _WORD.findall(bot_said)):
         asked, size = _asked_in_english(question), len(words)
         ending = _english_ending(text, words, question, asked)
@@ -137,8 +141,8 @@ def _is_english(words: list[str]) -> bool:
     return known >= _LEAST_ENGLISH * len(words)
 
 
-def _endings(words: list[str]) -> set[str]:
-    return {" ".join(words[-size:]) for size in range(1, _LONGEST_PHRASE + 1)}
+def _endings(words: list[str], longest: int = _LONGEST_PHRASE) -> set[str]:
+    return {" ".join(words[-size:]) for size in range(1, longest + 1)}
 
 
 def _asked_in_english(question: str) -> Asked:
@@ -153,12 +157,14 @@ def _asked_in_english(question: str) -> Asked:
 def _english_ending(text: str, words: list[str], question: str, asked: Asked) -> str:
     ends = _endings(words)
     core = [word for word in words if word not in listed.PADDING]
-    if ends & listed.HOLDS or (words[-1] == "please" and _endings(words[:-1]) & listed.HOLDS):
+    if _asks_for_time(text, words):
         return "hold"
     if ends & listed.CLOSINGS and not ends & listed.NEVER_LAST and core != ["please"]:
         return "closing"
-    if ends & listed.WHOLE:
+    if ends & listed.WHOLE or _ends_in_particle(words):
         return "statement"
+    if _names_letter_a(core, question):
+        return "phrase"
     if ends & listed.FILLERS and not ends & listed.YES:
         return "filler"
     if short := _short_answer(words if ends & listed.YES else core, asked):
@@ -173,6 +179,57 @@ def _english_ending(text: str, words: list[str], question: str, asked: Asked) ->
     if ends & listed.OPENERS or _only_greets(core):
         return "opener"
     return _kind_of_sentence(sentence)
+
+
+def _asks_for_time(text: str, words: list[str]) -> bool:
+    """Also with what it is for, unless the answer has followed: "Let me check, it's Monday"."""
+    if words[-1] == "please":
+        words, text = words[:-1], text.removesuffix("please").rstrip(_MARKS)
+    if _endings(words) & listed.HOLDS:
+        return True
+    clause = _WORD.findall(_CLAUSE_END.split(text)[-1])
+    for size in range(1, min(len(clause), _LONGEST_ERRAND) + 1):
+        before, errand = words[:-size], words[-size:]
+        while before and before[-1] in ("just", "quickly", "go", "and"):
+            before.pop()
+        starts = {" ".join(errand[:count]) for count in (1, 2, 3)}
+        if starts & listed.ERRANDS and _endings(before, 8) & listed.BEFORE_ERRANDS:
+            is_request = "you" in errand or not starts.isdisjoint(("check in", "check out"))
+            return not (is_request or any(map(_is_of_an_answer, errand)))
+    return False
+
+
+def _is_of_an_answer(word: str) -> bool:
+    is_listed = word in listed.YES or word in listed.NO or word in listed.DIGITS
+    return is_listed or word.isdecimal() or word in ("it's", "that's")
+
+
+def _ends_in_particle(words: list[str]) -> bool:
+    """Its verb is just before it, or before a short object: "switch the heating back on"."""
+    verbs = listed.PARTICLE_VERBS.get(words[-1], frozenset())
+    before = [word for word in words[-6:-1] if word != "back"]
+    for at, word in enumerate(before):
+        between = before[at + 1 :]
+        if word not in verbs or not listed.BEFORE_NOUNS.isdisjoint(before[:at][-1:]):
+            continue
+        if not between or (len(between) == 1 and between[0] in listed.OBJECTS):
+            return True
+        # After a noun, "in" usually begins a place: "check my balance in".
+        if words[-1] == "on" and len(between) in (2, 3) and between[0] in listed.DETERMINERS:
+            return True
+    return False
+
+
+def _names_letter_a(words: list[str], question: str) -> bool:
+    """As in "Plan A", but not in "I want to plan a"."""
+    earlier, before, last = ["", "", "", *words][-3:]
+    if last != "a":
+        return False
+    if before in listed.LETTERED:
+        is_verb = earlier.partition("'")[0] in ("to", "i", "we", "you", "they", "please")
+        return not (is_verb or earlier in listed.AUXILIARIES - {"is", "was"})
+    is_offered = not before or (before not in listed.COMMON and f"{before} a" in question)
+    return is_offered and bool(_OFFERS_A.search(question))
 
 
 def _short_answer(words: list[str], asked: Asked) -> str | None:

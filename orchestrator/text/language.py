@@ -167,6 +167,14 @@ class EndingWords(_Table, frozen=True):
     question_words: Templates = ()
     asking: Templates = ()
     """How a question of the bot's ends, if it may have no question mark."""
+    phone_number: Templates = ()
+    phone_digits: Annotated[int, Meta(ge=1)] = 10
+    """The fewest that a whole phone number has."""
+    card_number: Templates = ()
+    other_number: Templates = ()
+    """What a code of no known length is called."""
+    digits: Templates = ()
+    """Words that are a digit only in dictation, and so are not in `[numbers]`."""
 
 
 class Language(_Table, frozen=True, dict=True):

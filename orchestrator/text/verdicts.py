@@ -9,6 +9,7 @@ from typing import Self
 
 from msgspec import Struct
 
+from orchestrator.errors import ConfigError
 from orchestrator.text.echo import (
     DETECTOR_LAG_MS,
     POSITION_ERROR_MS,
@@ -76,6 +77,8 @@ class Listener:
     _language: str | Language = "en"
 
     def __init__(self, backchannels: Iterable[str] | None = None, *, endings: bool = True) -> None:
+        if not isinstance(endings, bool):
+            raise ConfigError(f"endings must be True or False, not {endings!r}")
         self._endings = endings
         self._backchannels = given_phrases(backchannels)
 

@@ -6,12 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator import ConfigError, Listener
 from orchestrator.text.endings import ODDS, chance_finished, signs
 
 YES_OR_NO = "Would you like a table outside?"
 PHONE = "What is your phone number?"
 EMAIL = "And your email address?"
 ADDRESS = "What is the delivery address?"
+BORN = "And your date of birth?"
+A_OR_B = "Which plan, A or B?"
 OPEN = "Good morning. What brings you in today?"
 
 STYLES = {
@@ -37,6 +40,20 @@ UNFINISHED = [
     ("Um,", YES_OR_NO),
     ("Let me check.", PHONE),
     ("One moment, please.", PHONE),
+    ("Hang on, let me ask my wife.", "How many people?"),
+    ("Let me just grab my calendar.", YES_OR_NO),
+    ("One second, I'm looking for my card.", PHONE),
+    ("Hold on, I need to find it.", PHONE),
+    ("March third.", BORN),
+    ("The twenty first of May.", BORN),
+    ("June 4th, nineteen", BORN),
+    ("My date of birth is 12 October", ""),
+    ("I want to plan a", ""),
+    ("Can I ask a", A_OR_B),
+    ("Put it on", ""),
+    ("Check my balance in", ""),
+    ("Take the next turn on", ""),
+    ("B for Bravo", "How do you spell that?"),
     ("Hi,", ""),
     ("Hello, this is Dana Reyes.", ""),
     ("I have a question.", ""),
@@ -78,6 +95,25 @@ FINISHED = [
     ("No, thank you.", YES_OR_NO),
     ("Yes, I would.", YES_OR_NO),
     ("I don't think so.", YES_OR_NO),
+    ("Yes, I'd like that.", YES_OR_NO),
+    ("I like it.", YES_OR_NO),
+    ("It's for me.", "Who is the booking for?"),
+    ("Sure, why not.", YES_OR_NO),
+    ("I'd rather not.", YES_OR_NO),
+    ("Plan A.", A_OR_B),
+    ("A.", A_OR_B),
+    ("We are at terminal A.", ""),
+    ("Turn it on.", ""),
+    ("I switched the router back on.", ""),
+    ("I have plugged it in.", ""),
+    ("Let me check, it's Monday.", "Which day?"),
+    ("Let me check in.", ""),
+    ("Let me speak to a person.", ""),
+    ("March third.", "Which day would you like?"),
+    ("March third, 1985.", BORN),
+    ("The twenty first of May, nineteen ninety two.", BORN),
+    ("3/4/85.", BORN),
+    ("I'm fifty.", "What is your age or date of birth?"),
     ("Is there any parking nearby?", ""),
     ("When does the next bus leave?", ""),
     ("We need a room for three.", ""),
@@ -119,6 +155,62 @@ def test_a_finished_turn_is_above_even_odds(turn, bot_said, style):
     assert chance_finished(said, bot_said) > 0.65, list(signs(said, bot_said))
 
 
+# The bot's request for a phone number, and that number's groups in words and in figures.
+NUMBERS = {
+    "es": (
+        "¿Cuál es su número de teléfono?",
+        "seis uno dos|treinta y cuatro|cinco seis|siete ocho",
+        "612|345|678",
+    ),
+    "fr": (
+        "Quel est votre numéro de téléphone ?",
+        "zéro six|quatre-vingt-dix-sept|soixante et onze|dix huit|trente-deux",
+        "06|97|71|18|32",
+    ),
+    "de": (
+        "Wie ist Ihre Telefonnummer?",
+        "null eins sieben eins|zwo drei vier|sechsundfünfzig sieben",
+        "0171|234|5678",
+    ),
+    "pt": ("Qual é o seu telefone?", "nove meia um|dois três quatro|cinco meia um", "961|234|561"),
+    "zh": ("您的手机号是多少？", "幺三八|零零一三|八零零零", "138|0013|8000"),
+    "ko": ("전화번호가 어떻게 되세요?", "공일공|일이삼사|오육칠팔", "010|1234|5678"),
+}
+
+
+@pytest.mark.parametrize("mark", ["", "."])
+@pytest.mark.parametrize("language", NUMBERS)
+def test_a_phone_number_is_waited_for_until_it_is_whole(language, mark):
+    asked, *forms = NUMBERS[language]
+    for groups in (form.split("|") for form in forms):
+        *begun, whole = (
+            chance_finished(" ".join(groups[: n + 1]) + mark, asked, language)
+            for n in range(len(groups))
+        )
+        assert max(begun) < 0.2 and whole >= 0.8, (begun, whole)
+
+
+@pytest.mark.parametrize(
+    ("language", "asked", "turn", "sign"),
+    [
+        ("es", "", "seis uno dos", "dictating"),
+        ("es", "¿Su número de tarjeta?", "4111 1111 1111", "dictating"),
+        ("de", "Ihre Kundennummer?", "acht zwei", "dictating"),
+        ("es", "¿Número de personas?", "dos", "phrase"),
+        ("es", "", "quiero cambiar mi teléfono por uno", "phrase"),
+        ("fr", "Combien ?", "quatre-vingt-dix", "phrase"),
+        ("ko", "", "삼월 오일", "phrase"),
+    ],
+)
+def test_other_numbers_are_told_from_counts(language, asked, turn, sign):
+    assert list(signs(turn, asked, language)) == [sign]
+
+
+def test_endings_is_true_or_false():
+    with pytest.raises(ConfigError, match="endings must be True or False, not 'no'"):
+        Listener(endings="no")
+
+
 def test_an_open_question_invites_more_sentences():
     said = "My knee has been sore all week."
     assert chance_finished(said, OPEN) <= 0.5 < 0.73 <= chance_finished(said, "Where is the pain?")
@@ -147,7 +239,8 @@ _TEXT = st.text() | st.lists(st.sampled_from(_PIECES), max_size=6).map(" ".join)
 
 
 @settings(derandomize=True, max_examples=400, deadline=None)
-@given(_TEXT, _TEXT | st.sampled_from([PHONE, EMAIL, ADDRESS, "ご住所は？"]))
+@given(_TEXT, _TEXT | st.sampled_from([PHONE, EMAIL, ADDRESS, BORN, "ご住所は？"]))
 def test_any_text_gets_a_probability_that_other_evidence_can_move(turn, bot_said):
     assert set(signs(turn, bot_said)) <= set(ODDS)
-    assert 0 < chance_finished(turn, bot_said) < 1
+    for language in ("en", "fr", "ko"):
+        assert 0 < chance_finished(turn, bot_said, language) < 1

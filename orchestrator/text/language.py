@@ -184,6 +184,8 @@ class Language(_Table, frozen=True, dict=True):
     also_understands: tuple[BuiltIn, ...] = ()
     probe: Text = "1, 2, 3."
     shutdown: str = ""
+    cannot_serve: str = ""
+    not_transferred: str = ""
     backchannels: Templates = ()
     messages: dict[Notice, str] = {}
     read_back: ReadBackWords | None = None

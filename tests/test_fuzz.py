@@ -31,7 +31,7 @@ from orchestrator.text.chunker import Chunker
 from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Line
 from orchestrator.transports.sheet import read_sheet
-from orchestrator.transports.talk.page import PageCall
+from orchestrator.transports.talk.page import PageCall, PageSpeaker
 from orchestrator.transports.twilio import stream as twilio_stream
 from tests.fixtures import traffic
 from tests.fixtures.mutation import changed, encoded, mutated, spliced
@@ -152,7 +152,9 @@ async def cartesia(random, cli):
 @target()
 async def page(random, cli):
     line, log = Line(Caller(mutated(random, traffic.PAGE))), MemoryLog()
-    await line.run(PageCall(scripted("Hello"), line, log, "").run(None, Drain()))
+    speaker = PageSpeaker(24_000, 24_000, line)
+    session = Session(scripted("Hello"), speaker=speaker, log=log)
+    await line.run(PageCall(session, speaker, line, 16_000, True).run(None, Drain()))
     assert_kept(log)
 
 

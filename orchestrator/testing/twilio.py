@@ -1,13 +1,15 @@
-"""A simulated phone call from Twilio: its webhook, then its Media Stream. Needs `talk`."""
+"""A simulated phone call from Twilio: its webhooks and its Media Stream. Needs `talk`."""
 
+import asyncio
 import uuid
 from base64 import b64decode, b64encode
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
+from urllib.parse import parse_qsl
 from xml.etree.ElementTree import Element, fromstring
 
 import anyio
@@ -18,13 +20,17 @@ from websockets.exceptions import ConnectionClosed
 
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network.messages import to_json
-from orchestrator.runtime.groups import first_of
+from orchestrator.runtime.groups import first_of, task_group
 from orchestrator.runtime.tasks import Supervisor
+from orchestrator.testing.servers.http import Exchange, serve_http
 from orchestrator.testing.speaker import TapeSpeaker
+from orchestrator.testing.voice import voice
 from orchestrator.transports.twilio.stream import RATE, audioop
 from turn_events.shield import shielded
 
 FRAME_MS = 20
+WEBHOOK_S = 15
+VERDICT_PAUSE_MS = 1200
 ACCOUNT = "AC" + "0" * 32
 
 Sign = Callable[[str, dict[str, str]], str]
@@ -36,27 +42,41 @@ _FRAME_BYTES = RATE * FRAME_MS // 1000 * 2
 
 @dataclass(eq=False)
 class SimulatedTwilio:
-    """Reaches at `local_url` the application whose public address is `public_url`."""
+    """Reaches at `local_url` the application whose public address is `public_url`.
+
+    A transfer ends with `dial_status`, such as "busy" or "no-answer".
+    """
 
     local_url: str
     public_url: str
     sign: Sign
+    dial_status: str = "completed"
+    placed: list[dict[str, str]] = field(default_factory=list)
+    """The calls that were asked for through `rest_api`, and have not been picked up."""
 
-    async def ring(self, call_sid: str) -> Element:
-        """Post the voice webhook, and give the TwiML that it answers with."""
-        fields = {"AccountSid": ACCOUNT, "CallSid": call_sid, "From": "+15005550006", "ToZip": ""}
-        headers = {"X-Twilio-Signature": self.sign(f"{self.public_url}/voice", fields)}
-        async with httpx2.AsyncClient(trust_env=False) as client:
-            response = await client.post(f"{self.local_url}/voice", data=fields, headers=headers)
+    async def post(self, url: str, fields: dict[str, str]) -> Element:
+        """Post a webhook, by its public URL, and give the TwiML that it answers with."""
+        if not url.startswith(f"{self.public_url}/"):
+            raise ServiceError("service", "the webhook is not under the public URL")
+        fields = {"AccountSid": ACCOUNT, **fields}
+        headers = {"X-Twilio-Signature": self.sign(url, fields)}
+        address = self.local_url + url.removeprefix(self.public_url)
+        async with httpx2.AsyncClient(trust_env=False, timeout=WEBHOOK_S) as client:
+            response = await client.post(address, data=fields, headers=headers)
         if response.status_code != 200:
             raise ServiceError("service", f"the webhook answered HTTP {response.status_code}")
         return fromstring(response.content)
+
+    async def ring(self, call_sid: str, **fields: str) -> Element:
+        """Post the voice webhook, with these fields too, and give its TwiML."""
+        usual = {"CallSid": call_sid, "From": "+15005550006", "ToZip": ""}
+        return await self.post(f"{self.public_url}/voice", usual | fields)
 
     @asynccontextmanager
     async def stream(
         self, twiml: Element, call_sid: str, caller: MakeCall | None = None
     ) -> AsyncIterator["PhoneCall"]:
-        """Open the stream that `twiml` asks for. Leaving hangs up."""
+        """Open the stream that `twiml` asks for, and follow what comes after. Leaving hangs up."""
         stream = twiml.find("Connect/Stream")
         if stream is None:
             raise ServiceError("service", "the TwiML connects no stream")
@@ -68,33 +88,97 @@ class SimulatedTwilio:
             call = (caller or PhoneCall)(socket, call_sid)
             await call.start({it.attrib["name"]: it.attrib["value"] for it in stream})
             running = Supervisor()
-            running.spawn(call.run())
+            call.life = running.spawn(self._follow(twiml, call, call_sid))
             try:
                 yield call
             finally:
                 await shielded(running.stop())
+                if not call.life.cancelled():
+                    call.life.exception()  # Only `ended` raises it.
                 with suppress(ConnectionClosed):
                     await call.send("stop", {"accountSid": ACCOUNT, "callSid": call_sid})
 
+    async def _follow(self, twiml: Element, call: "PhoneCall", call_sid: str) -> None:
+        """A verb's `action` gives the TwiML that replaces all the verbs after it."""
+        for verb in twiml:
+            fields = {"CallSid": call_sid, "CallStatus": "in-progress"}
+            if verb.tag == "Say":
+                call.told.append(verb.text or "")
+            elif verb.tag == "Connect":
+                await call.run()
+            elif verb.tag == "Dial":
+                call.dialled = "".join(verb.itertext())
+                fields["DialCallStatus"] = self.dial_status
+            elif verb.tag == "Hangup":
+                return
+            if action := verb.get("action"):
+                await self._follow(await self.post(action, fields), call, call_sid)
+                return
+
     @asynccontextmanager
-    async def dial(self, caller: MakeCall | None = None) -> AsyncIterator["PhoneCall"]:
+    async def dial(
+        self, caller: MakeCall | None = None, **fields: str
+    ) -> AsyncIterator["PhoneCall"]:
         """Ring, and open the stream. Leaving, by cancellation too, hangs up.
 
         `caller` makes the call's object, such as a subclass of `PhoneCall`.
         It raises `ServiceError` if the webhook refuses the call or connects no stream.
         """
         call_sid = f"CA{uuid.uuid4().hex}"
-        async with self.stream(await self.ring(call_sid), call_sid, caller) as call:
+        async with self.stream(await self.ring(call_sid, **fields), call_sid, caller) as call:
             yield call
+
+    def rest_api(self) -> AbstractAsyncContextManager[str]:
+        """Take requests for new calls on loopback. It gives the URL for `client.api.base_url`."""
+
+        async def create(exchange: Exchange) -> None:
+            form = dict(parse_qsl(exchange.body.decode()))
+            if not (exchange.target.endswith("/Calls.json") and {"To", "From", "Url"} <= {*form}):
+                return exchange.respond_json({"message": "a call needs To, From and Url"}, 400)
+            self.placed.append(form := form | {"CallSid": f"CA{uuid.uuid4().hex}"})
+            return exchange.respond_json({"sid": form["CallSid"], "status": "queued"}, 201)
+
+        return serve_http(create)
+
+    @asynccontextmanager
+    async def pick_up(
+        self, answered_by: str = "human", greeting_ms: int = 600
+    ) -> AsyncIterator["PhoneCall"]:
+        """Answer the oldest placed call with a greeting, such as "Hello?" or a machine's.
+
+        If the call asked for a verdict, that is `answered_by`, or with "" it is lost. It comes at
+        the greeting's end for "machine_end_beep", and otherwise after a pause.
+        """
+        placed = self.placed.pop(0)
+        fields = {it: placed[it] for it in ("CallSid", "From", "To")}
+        twiml = await self.post(placed["Url"], fields | {"Direction": "outbound-api"})
+
+        async def judge() -> None:
+            pause_ms = 0 if answered_by == "machine_end_beep" else VERDICT_PAUSE_MS
+            await anyio.sleep((greeting_ms + pause_ms) / 1000)
+            if answered_by and (url := placed.get("AsyncAmdStatusCallback")):
+                await self.post(url, {"CallSid": placed["CallSid"], "AnsweredBy": answered_by})
+
+        async with self.stream(twiml, placed["CallSid"]) as call, task_group() as group:
+            call.speak(voice(1, greeting_ms, RATE))
+            group.start_soon(judge)
+            yield call
+            group.cancel_scope.cancel()
 
 
 class PhoneCall:
     """Sends the caller's audio and plays the bot's, both in real time, as PCM16 at 8 kHz."""
 
+    life: asyncio.Task[None]
+
     def __init__(
         self, socket: ClientConnection, call_sid: str, speaker: TapeSpeaker | None = None
     ) -> None:
         self.socket = socket
+        self.told: list[str] = []
+        """What Twilio's own voice has said, which takes no time here."""
+        self.dialled = ""
+        """Where the call was transferred to."""
         self.clears = 0
         self.marks_cleared = 0
         self._call_sid = call_sid
@@ -112,6 +196,14 @@ class PhoneCall:
 
     def speak(self, pcm: bytes) -> None:
         self._to_say += pcm
+
+    async def press(self, keys: str) -> None:
+        for key in keys:
+            await self.send("dtmf", {"track": "inbound_track", "digit": key})
+
+    async def ended(self) -> None:
+        """Wait for the stream and the TwiML after it. Raises `ServiceError` if a webhook fails."""
+        await asyncio.shield(self.life)
 
     def next_frame(self) -> bytes:
         """The 20 ms that are due to be sent."""

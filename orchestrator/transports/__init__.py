@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from orchestrator.transports.serving import listen as listen
     from orchestrator.transports.talk.app import talk_app as talk_app
     from orchestrator.transports.talk.serving import serve_calls as serve_calls
+    from orchestrator.transports.twilio import place_call as place_call
     from orchestrator.transports.twilio import twilio_app as twilio_app
 else:
     _HOMES = {
@@ -24,6 +25,7 @@ else:
         "audio_devices": "console.devices",
         "feed_microphone": "console.microphone",
         "listen": "serving",
+        "place_call": "twilio",
         "serve_bridge": "bridge.app",
         "serve_calls": "talk.serving",
         "talk_app": "talk.app",

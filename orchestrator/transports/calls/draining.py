@@ -15,6 +15,9 @@ LAST_REPLY_S = 3.0
 # With the grace, this is within the 30 s that Kubernetes waits before it kills.
 GOODBYE_S = 12.0
 
+ONGOING = "/ongoing"
+"""Routes under this serve calls that have begun, so they still answer while the server stops."""
+
 _KEY = "orchestrator.drain"
 
 
@@ -42,7 +45,8 @@ class Drain:
                 finally:
                     self._lines -= 1
                     self._note_if_empty()
-            elif self.begun.is_set():  # A balancer then looks elsewhere, and so does Twilio.
+            elif self.begun.is_set() and f"{ONGOING}/" not in scope.get("path", ""):
+                # A balancer then looks elsewhere, and so does Twilio.
                 await PlainTextResponse("The server is stopping.", 503)(scope, receive, send)
             else:
                 await app(scope, receive, send)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from importlib.resources import files
 from string import Template
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import anyio
@@ -15,12 +16,14 @@ from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
 from orchestrator.errors import ConfigError
-from orchestrator.runtime.bot import Bot
-from orchestrator.text.language import base_code
+from orchestrator.runtime.bot import Bot, DefaultRate
+from orchestrator.runtime.session import Session
+from orchestrator.text.language import Language, base_code, language_of
 from orchestrator.transports.calls.call import MAX_CALLS, checked_url, free_place, kept_by
 from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Dropped, Line
-from orchestrator.transports.talk.page import OnCall, PageCall
+from orchestrator.transports.calls.making import Maker, bot_for, made, making
+from orchestrator.transports.talk.page import OnCall, PageCall, PageSpeaker
 from turn_events.log.store import Log
 
 SUBPROTOCOL = "talk.v1"
@@ -55,7 +58,7 @@ def _browser_id(connection: HTTPConnection) -> str:
 
 
 def talk_app(
-    bot: Bot,
+    bot: Bot | Maker[HTTPConnection, Bot],
     *,
     token: str,
     log: Log | None = None,
@@ -63,12 +66,15 @@ def talk_app(
     on_call: OnCall | None = None,
     max_calls: int = MAX_CALLS,
     user: Callable[[HTTPConnection], str] = _browser_id,
+    data: Maker[HTTPConnection, object] | None = None,
+    language: str | Language = "en",
 ) -> ASGIApp:
     """The page is at `/#token=TOKEN`, under any prefix that the application is mounted at.
 
     It answers to loopback names, and to the host of `public_url`. `on_call` runs beside each call
     with its open session, and is cancelled when the call ends. `user` gives the id by which
-    `forget` finds a connection's call.
+    `forget` finds a connection's call. `data`, and `bot` if it is a function, make of the
+    connection that call's own. The page is read before such a bot is made, so it is in `language`.
 
     It raises `ConfigError` for a token or a public URL of the wrong form.
     """
@@ -76,7 +82,8 @@ def talk_app(
         raise ConfigError("a token is 16 to 200 ASCII letters, digits and any of _ . ~ -")
     site = _Site(public_url)
     identifies = log is not None and user is _browser_id
-    content = _content(bot, log, attended=on_call is not None, identifies=identifies)
+    page = _Page.of(bot) if isinstance(bot, Bot) else _Page(language_of(language).code)
+    content = _content(page, log, attended=on_call is not None, identifies=identifies)
     places = anyio.Semaphore(max_calls)
 
     async def serve_file(request: Request) -> Response:
@@ -93,7 +100,13 @@ def talk_app(
         if (drain := Drain.of(socket)).begun.is_set():
             raise Dropped("busy")
         async with free_place(places):
-            await PageCall(bot, line, log, user(socket)).run(on_call, drain)
+            with making():
+                own = await bot_for(bot, socket)
+                speaker = PageSpeaker(own.sample_rate, page.speaker_rate, line)
+                own_data = await made(data, socket) if data else None
+                session = Session(own, speaker=speaker, log=log, user=user(socket), data=own_data)
+            mic_rate = page.mic_rate or own.input_rate
+            await PageCall(session, speaker, line, mic_rate, log is not None).run(on_call, drain)
 
     async def answer(socket: WebSocket) -> None:
         offered = SUBPROTOCOL in socket.scope.get("subprotocols", ())
@@ -105,6 +118,19 @@ def talk_app(
         return await line.run(admit(socket, line))
 
     return Router([WebSocketRoute("/call", answer), Route("/{name:path}", serve_file)])
+
+
+class _Page(NamedTuple):
+    """What the page is told before any call."""
+
+    language: str
+    speaker_rate: int = DefaultRate.VOICE
+    mic_rate: int = DefaultRate.MICROPHONE
+
+    @staticmethod
+    def of(bot: Bot) -> "_Page":
+        mic_rate = bot.input_rate if bot.asr or bot.realtime else 0
+        return _Page(bot.spoken_language.code, bot.sample_rate, mic_rate)
 
 
 class _Site:
@@ -132,7 +158,7 @@ def _has_token(socket: WebSocket, token: str) -> bool:
     return any(hmac.compare_digest(offer, expected) for offer in offers)
 
 
-def _content(bot: Bot, log: Log | None, *, attended: bool, identifies: bool) -> dict[str, str]:
+def _content(page: _Page, log: Log | None, *, attended: bool, identifies: bool) -> dict[str, str]:
     static = files("orchestrator.transports.talk") / "static"
     content = {
         file.name: file.read_text(encoding="utf-8")
@@ -140,10 +166,10 @@ def _content(bot: Bot, log: Log | None, *, attended: bool, identifies: bool) -> 
         if file.name.rpartition(".")[2] in _MEDIA_TYPES
     }
     content["index.html"] = Template(content["index.html"]).substitute(
-        language="ja" if base_code(bot.spoken_language.code) == "ja" else "en",  # The page has two.
+        language="ja" if base_code(page.language) == "ja" else "en",  # The page has two.
         kept=kept_by(log),
-        speaker_rate=bot.sample_rate,
-        mic_rate=bot.input_rate if bot.asr or bot.realtime else 0,
+        speaker_rate=int(page.speaker_rate),
+        mic_rate=int(page.mic_rate),
         attended="yes" if attended else "no",
         identifies="yes" if identifies else "no",
     )

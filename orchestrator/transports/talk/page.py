@@ -7,8 +7,8 @@ from functools import partial
 import anyio
 import msgspec
 
-from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.groups import first_of
+from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import Session
 from orchestrator.transports.calls.audio import RemoteMicrophone, RemoteSpeaker
 from orchestrator.transports.calls.call import converse
@@ -16,7 +16,7 @@ from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Allowance, Line, decode
 from orchestrator.transports.talk import messages as m
 from orchestrator.transports.talk.transcript import Transcript
-from turn_events.log.store import Log, LogError
+from turn_events.log.store import LogError
 
 logger = logging.getLogger("orchestrator")
 
@@ -30,25 +30,39 @@ _DECODER: msgspec.json.Decoder[m.FromPage] = msgspec.json.Decoder(m.FromPage)
 
 
 class PageSpeaker(RemoteSpeaker):
-    def __init__(self, rate: int, line: Line) -> None:
+    """The page plays at the rate that it was served with, which a call's own bot may not have."""
+
+    def __init__(self, rate: int, page_rate: int, line: Line) -> None:
         super().__init__(rate)
+        self._page_rate = page_rate
         self._line = line
+        self._resample, self._page_bytes = resampler(rate, page_rate), 0
+
+    def on_played(self, played: m.Played) -> None:
+        at_end = played.bytes >= self._page_bytes
+        own_bytes = self._sent if at_end else played.bytes * self.rate // self._page_rate
+        self.report(played.stretch, own_bytes)
 
     def _send_audio(self, pcm: bytes, end: int) -> None:
-        self._line.send(pcm)
+        if pcm := self._resample(pcm):
+            self._page_bytes += len(pcm)
+            self._line.send(pcm)
 
     def _send_clear(self) -> None:
+        self._resample, self._page_bytes = resampler(self.rate, self._page_rate), 0
         self._line.send(m.Clear(self.stretch))
 
 
 class PageCall:
-    def __init__(self, bot: Bot, line: Line, log: Log | None, user: str) -> None:
+    def __init__(
+        self, session: Session, speaker: PageSpeaker, line: Line, mic_rate: int, recorded: bool
+    ) -> None:
         self._line = line
-        self._speaker = PageSpeaker(bot.sample_rate, line)
-        self._session = Session(bot, speaker=self._speaker, log=log, user=user)
-        self._microphone = RemoteMicrophone(self._session, bot.input_rate)
+        self._speaker = speaker
+        self._session = session
+        self._microphone = RemoteMicrophone(session, mic_rate)
         self._controls = Allowance(CONTROLS_PER_S, BURST_CONTROLS)
-        self._recorded = log is not None
+        self._recorded = recorded
 
     async def run(self, on_call: OnCall | None, drain: Drain) -> None:
         application = on_call and partial(on_call, self._session)
@@ -66,7 +80,7 @@ class PageCall:
             if isinstance(frame, bytes):
                 self._microphone.hear(frame)
             elif isinstance(message := decode(_DECODER, frame), m.Played):
-                self._speaker.report(message.stretch, message.bytes)
+                self._speaker.on_played(message)
                 transcript.follow_playback()
             else:
                 self._controls.spend()

@@ -1,69 +1,58 @@
-"""Twilio's voice webhook and its Media Stream, as an ASGI application."""
+"""Twilio's webhooks and its Media Stream, as an ASGI application."""
 
 import dataclasses
 import hmac
-import logging
-import secrets
-from base64 import b64encode
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import partial
-from urllib.parse import parse_qsl, urlsplit
-from xml.etree.ElementTree import Element, SubElement, tostring
+from collections.abc import Awaitable, Callable, Mapping
+from urllib.parse import parse_qsl, urlencode
+from xml.etree.ElementTree import Element
 
 import anyio
 from msgspec.structs import replace
-from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
-from orchestrator.errors import ConfigError
-from orchestrator.runtime.bot import Bot
+from orchestrator.errors import ConfigError, blaming
+from orchestrator.runtime.bot import Bot, DefaultRate
 from orchestrator.runtime.resampling import resampler
-from orchestrator.runtime.session import Session
-from orchestrator.text.language import Language
-from orchestrator.transports.calls.call import (
-    MAX_CALLS,
-    Kept,
-    checked_url,
-    converse,
-    free_place,
-    kept_by,
-)
-from orchestrator.transports.calls.draining import Drain
+from orchestrator.text.language import Language, language_of
+from orchestrator.transports.calls.call import MAX_CALLS, checked_url, free_place, kept_by
+from orchestrator.transports.calls.draining import ONGOING, Drain
 from orchestrator.transports.calls.line import Dropped, Line
+from orchestrator.transports.calls.making import Maker, bot_for, made, making
 from orchestrator.transports.serving import BodyTooLarge, read_body
-from orchestrator.transports.twilio.stream import RATE, Start, TwilioSpeaker, listen, read_start
+from orchestrator.transports.twilio import twiml
+from orchestrator.transports.twilio.call import (
+    Conduct,
+    OnPhoneCall,
+    TwilioCall,
+    Words,
+    far_number,
+    is_outbound,
+)
+from orchestrator.transports.twilio.dialling import VERDICT_PATH, dialable
+from orchestrator.transports.twilio.signatures import Signatures
+from orchestrator.transports.twilio.stream import RATE, Start, read_start
 from turn_events.log.store import Log
-
-logger = logging.getLogger("orchestrator")
 
 MAX_WEBHOOK_BYTES = 65_536
 MAX_TICKETS = 1000
 TICKET_S = 60
 OPENING_S = 10
+FOLLOW_S = 3
 IDLE_MS = 10_000
 
-OnPhoneCall = Callable[[Session, Mapping[str, str]], Awaitable[object]]
+_STREAM_ENDED = f"{ONGOING}/stream-ended"
+_DIAL_ENDED = f"{ONGOING}/dial-ended"
 
-
-def _far_number(fields: Mapping[str, str]) -> str:
-    return fields.get("To" if fields.get("Direction", "").startswith("outbound") else "From", "")
-
-
-def _disclosure(language: Language, kept: Kept) -> tuple[str, dict[str, str]]:
-    """Its words and voice. Twilio's default voice lacks most languages, and can fail the verb."""
-    if language.disclosure is None or "language" not in language.twilio:
-        raise ConfigError(
-            f"language {language.code} cannot tell callers that they are talking to an AI: "
-            "give it a file with [disclosure], and [twilio] with `language`"
-        )
-    return getattr(language.disclosure, kept), {str(key): it for key, it in language.twilio.items()}
+Fields = Mapping[str, str]
+Webhook = Callable[[Fields], Awaitable[list[Element]]]
 
 
 def twilio_app(
-    bot: Bot,
+    bot: Bot | Maker[Fields, Bot],
     *,
     auth_token: str,
     public_url: str,
@@ -71,7 +60,12 @@ def twilio_app(
     on_call: OnPhoneCall | None = None,
     max_calls: int = MAX_CALLS,
     idle_ms: int = IDLE_MS,
-    user: Callable[[Mapping[str, str]], str] = _far_number,
+    user: Callable[[Fields], str] = far_number,
+    data: Maker[Fields, object] | None = None,
+    notice: Words | None = None,
+    voicemail: Words = "",
+    person: str = "",
+    language: str | Language = "en",
 ) -> ASGIApp:
     """`public_url` is where Twilio reaches this application. Its webhook is `/voice` under that.
 
@@ -79,115 +73,179 @@ def twilio_app(
     and `CallSid`, and is cancelled when the call ends. A line on which nobody speaks is prompted
     every `idle_ms` (or the bot's own), and then hung up; 0 leaves that to the bot's policy.
     `user` makes of those fields the id by which `forget` finds the call: by default, their number.
+    `data`, and `bot` if it is a function, make of them the call's own. `language` is that of the
+    apology if no bot could be made.
+
+    The bot says `notice` in place of Twilio's disclosure, and `voicemail` to an answering machine.
+    Each is text, or a function of the session. The route `person` transfers to that number.
 
     It raises `ConfigError` for a bot that cannot both hear and speak, an empty auth token, a
-    public URL of the wrong form, or a language that has no disclosure.
+    public URL or `person` of the wrong form, or a language that has no disclosure.
     """
-    if not (bot.realtime or (bot.asr and bot.tts)):
-        raise ConfigError("a phone call needs a bot with `realtime`, or with `asr` and `tts`")
     if not auth_token.strip():
         raise ConfigError("the Twilio auth token is empty")
-    disclosure, voice = _disclosure(bot.spoken_language, kept_by(log))
-    if idle_ms:
-        policy = replace(bot.policy, idle_ms=bot.policy.idle_ms or idle_ms, idle_hang_up=True)
-        bot = dataclasses.replace(bot, policy=policy)
-    bot = bot.at_rate(RATE)
-    for rates in ((RATE, bot.input_rate), (bot.sample_rate, RATE)):
-        resampler(*rates)  # The first one imports numpy, which would stall the first call.
+    if isinstance(notice, str) and not notice.strip():
+        raise ConfigError("`notice` is blank: callers must be told that they are talking to an AI")
+    with blaming("`person`", ValueError):
+        person = person and dialable(person)
+    conduct = Conduct(log=log, on_call=on_call, notice=notice, voicemail=voicemail, person=person)
+    shared = _for_phone(bot, conduct, idle_ms) if isinstance(bot, Bot) else None
+    usual = shared.spoken_language if shared else language_of(language)
+    twiml.check_language(usual, discloses=False)
+    resampler(RATE, DefaultRate.MICROPHONE)  # The first imports numpy, which would stall a call.
     url = checked_url(public_url)
     stream_url = f"wss{url.removeprefix('https')}/media"
-    signatures, tickets = _Signatures(auth_token.strip()), _Tickets()
+    signatures, calls = Signatures(auth_token.strip()), _Calls()
     places = anyio.Semaphore(max_calls)
+    languages = {usual.code: usual}
 
-    async def ring(request: Request) -> Response:
+    def webhook(path: str, answer: Webhook) -> Route:
+        async def serve(request: Request) -> Response:
+            try:
+                body = await read_body(request, MAX_WEBHOOK_BYTES, OPENING_S)
+            except (BodyTooLarge, TimeoutError, ClientDisconnect):
+                return PlainTextResponse("The request is too large or too slow.", 413)
+            form = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
+            query = request.scope["query_string"].decode(errors="replace")
+            if not signatures.fit(request, url + path + (query and f"?{query}"), form):
+                return PlainTextResponse("The signature is wrong.", 403)
+            verbs = await answer(dict(parse_qsl(query, keep_blank_values=True) + form))
+            return Response(twiml.document(verbs), media_type="text/xml")
+
+        return Route(path, serve, methods=["POST"])
+
+    def action(path: str, spoken: Language) -> str:
+        """It names the language, so that a server that never saw the call can apologize."""
+        languages[spoken.code] = spoken
+        return f"{url}{path}?{urlencode({'language': spoken.code})}"
+
+    def language_in(fields: Fields) -> Language:
+        code = fields.get("language", usual.code)
+        found = languages.get(code) or language_of(code)
+        return found if found.twilio else usual
+
+    async def ring(fields: Fields) -> list[Element]:
+        if not places.value and not is_outbound(fields):
+            return twiml.busy()
+        call, spoken = calls.add(TwilioCall(fields, conduct)), usual
         try:
-            body = await read_body(request, MAX_WEBHOOK_BYTES, OPENING_S)
-        except (BodyTooLarge, TimeoutError, ClientDisconnect):
-            return PlainTextResponse("The request is too large or too slow.", 413)
-        fields = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
-        query = request.scope["query_string"].decode(errors="replace")
-        if not signatures.fit(request, f"{url}/voice" + (query and f"?{query}"), fields):
-            return PlainTextResponse("The signature is wrong.", 403)
-        twiml = Element("Response")
-        if places.value:
-            SubElement(twiml, "Say", voice).text = disclosure
-            stream = SubElement(SubElement(twiml, "Connect"), "Stream", url=stream_url)
-            SubElement(stream, "Parameter", name="ticket", value=tickets.issue(dict(fields)))
-            SubElement(twiml, "Hangup")
-        else:
-            SubElement(twiml, "Reject", reason="busy")
-        return Response(tostring(twiml, "utf-8", xml_declaration=True), media_type="text/xml")
+            with making():
+                call.bot = shared or _for_phone(await bot_for(bot, fields), conduct, idle_ms)
+                spoken = call.bot.spoken_language
+                call.data = await made(data, fields) if data else None
+                call.user = user(fields)
+        except Dropped:
+            return twiml.apologize(spoken, spoken.cannot_serve)
+        opening = twiml.disclose(spoken, kept_by(log)) if notice is None else []
+        return opening + twiml.connect(stream_url, call.ticket, action(_STREAM_ENDED, spoken))
+
+    async def judged(fields: Fields) -> list[Element]:
+        if call := calls.find(fields):
+            call.answerer.judge(fields.get("AnsweredBy", ""))
+        return []
+
+    async def stream_ended(fields: Fields) -> list[Element]:
+        spoken = language_in(fields)
+        if call := calls.find(fields):
+            call.followed.set()
+            if call.target:
+                dial = twiml.dial(call.target, action(_DIAL_ENDED, spoken))
+                return twiml.say(spoken, call.unsaid) + dial
+            if call.closed or call.answerer.is_machine:
+                return twiml.hang_up()
+        return twiml.apologize(spoken, spoken.cannot_serve)
+
+    async def dial_ended(fields: Fields) -> list[Element]:
+        if fields.get("DialCallStatus") in ("completed", "answered"):
+            return twiml.hang_up()
+        spoken = language_in(fields)
+        return twiml.apologize(spoken, spoken.not_transferred)
 
     async def connect(socket: WebSocket) -> None:
         if not signatures.fit(socket, stream_url):
             return await socket.close()
         await socket.accept()
-        line = Line(socket)
-        return await line.run(answer(line, Drain.of(socket)))
+        line, call = Line(socket), None
 
-    async def answer(line: Line, drain: Drain) -> None:
+        async def answer() -> None:
+            nonlocal call
+            try:
+                with anyio.fail_after(OPENING_S):
+                    start = await read_start(line)
+            except TimeoutError:
+                raise Dropped("silent") from None
+            call = calls.redeem(start)
+            async with free_place(places):
+                await call.run(line, start.stream_sid, Drain.of(socket))
+
         try:
-            with anyio.fail_after(OPENING_S):
-                start = await read_start(line)
-        except TimeoutError:
-            raise Dropped("silent") from None
-        fields = tickets.redeem(start)
-        async with free_place(places):
-            speaker = TwilioSpeaker(bot.sample_rate, line, start.stream_sid)
-            session = Session(bot, speaker=speaker, log=log, user=user(fields))
-            application = on_call and partial(on_call, session, fields)
-            await converse(session, partial(listen, line, session, speaker), application, drain)
+            await line.run(answer())
+        finally:
+            if call:
+                calls.release(call)
+        if call and Drain.of(socket).begun.is_set():
+            with anyio.move_on_after(FOLLOW_S):  # A server that is stopping stays to be asked.
+                await call.followed.wait()
+        return None
 
-    return Router([Route("/voice", ring, methods=["POST"]), WebSocketRoute("/media", connect)])
-
-
-class _Signatures:
-    def __init__(self, auth_token: str) -> None:
-        self._key = auth_token.encode()
-        self._warned = False
-
-    def fit(
-        self, request: HTTPConnection, url: str, fields: Iterable[tuple[str, str]] = ()
-    ) -> bool:
-        """The URL is the configured one: a proxy changes what the request says of itself."""
-        given = request.headers.get("x-twilio-signature", "").encode()
-        signed = "".join(name + value for name, value in sorted(set(fields)))
-        digests = (hmac.digest(self._key, (it + signed).encode(), "sha1") for it in _forms(url))
-        if any(hmac.compare_digest(b64encode(digest), given) for digest in digests):
-            return True
-        if given and not self._warned:
-            self._warned = True
-            logger.warning("a Twilio signature is wrong: check the auth token and the public URL")
-        return False
+    return Router(
+        [
+            webhook("/voice", ring),
+            webhook(VERDICT_PATH, judged),
+            webhook(_STREAM_ENDED, stream_ended),
+            webhook(_DIAL_ENDED, dial_ended),
+            WebSocketRoute("/media", connect),
+        ]
+    )
 
 
-def _forms(url: str) -> list[str]:
-    """Twilio may sign a URL with or without its port, and a stream's with a slash at the end."""
-    parts = urlsplit(url)
-    host = parts.netloc.removesuffix(f":{parts.port}")
-    return [
-        parts._replace(netloc=netloc, path=parts.path + slash).geturl()
-        for netloc in (host, f"{host}:{parts.port or 443}")
-        for slash in ("", "/")
-    ]
+def _for_phone(bot: Bot, conduct: Conduct, idle_ms: int) -> Bot:
+    if not (bot.realtime or (bot.asr and bot.tts)):
+        raise ConfigError("a phone call needs a bot with `realtime`, or with `asr` and `tts`")
+    if conduct.notice is not None and not bot.tts:
+        raise ConfigError("`notice` needs a `tts`, which a realtime bot may also have")
+    twiml.check_language(bot.spoken_language, discloses=conduct.notice is None)
+    if idle_ms:
+        policy = replace(bot.policy, idle_ms=bot.policy.idle_ms or idle_ms, idle_hang_up=True)
+        bot = dataclasses.replace(bot, policy=policy)
+    return bot.at_rate(RATE)
 
 
-class _Tickets:
-    """A stream's signature never changes, so each stream also needs a ticket from the webhook."""
+class _Calls:
+    """By `CallSid`: each call with a stream, and for `TICKET_S` before and after that."""
 
     def __init__(self) -> None:
-        self._open: dict[str, tuple[float, dict[str, str]]] = {}
+        self._streaming: dict[str, TwilioCall] = {}
+        self._waiting: dict[str, tuple[float, TwilioCall]] = {}
 
-    def issue(self, fields: dict[str, str]) -> str:
+    def add(self, call: TwilioCall) -> TwilioCall:
         now = anyio.current_time()
-        recent = list(self._open.items())[1 - MAX_TICKETS :]
-        self._open = {ticket: entry for ticket, entry in recent if entry[0] > now}
-        ticket = secrets.token_urlsafe()
-        self._open[ticket] = now + TICKET_S, fields
-        return ticket
+        recent = list(self._waiting.items())[1 - MAX_TICKETS :]
+        self._waiting = {sid: entry for sid, entry in recent if entry[0] > now}
+        self._waiting[call.sid] = now + TICKET_S, call
+        return call
 
-    def redeem(self, start: Start) -> dict[str, str]:
-        expiry, fields = self._open.pop(start.custom_parameters.get("ticket", ""), (0.0, {}))
-        if expiry <= anyio.current_time() or fields.get("CallSid") != start.call_sid:
+    def find(self, fields: Fields) -> TwilioCall | None:
+        sid = fields.get("CallSid", "")
+        return self._waiting_call(sid) or self._streaming.get(sid)
+
+    def redeem(self, start: Start) -> TwilioCall:
+        """A stream's signature never changes, so it also needs a ticket from the webhook."""
+        call = self._waiting_call(start.call_sid)
+        given = start.custom_parameters.get("ticket", "")
+        if not (call and call.ticket and hmac.compare_digest(given.encode(), call.ticket.encode())):
             raise Dropped("token")
-        return fields
+        call.ticket = ""
+        del self._waiting[call.sid]
+        self._streaming[call.sid] = call
+        return call
+
+    def release(self, call: TwilioCall) -> None:
+        if self._streaming.get(call.sid) is call:
+            del self._streaming[call.sid]
+        if call.sid not in self._waiting:  # The application may have sent it to the webhook again.
+            self.add(call)
+
+    def _waiting_call(self, sid: str) -> TwilioCall | None:
+        expiry, call = self._waiting.get(sid, (0.0, None))
+        return call if expiry > anyio.current_time() else None

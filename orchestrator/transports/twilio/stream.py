@@ -1,11 +1,13 @@
 """One phone call, as a two-way Twilio Media Stream: base64 mu-law at 8 kHz, in JSON frames."""
 
 import warnings
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from orchestrator.runtime.keys import KEYS
 from orchestrator.runtime.resampling import resampler
 from orchestrator.runtime.session import Session
 from orchestrator.transports.calls.audio import RemoteMicrophone, RemoteSpeaker
@@ -42,12 +44,17 @@ class Mark(Struct):
     name: Annotated[str, Meta(pattern=r"\A[0-9]{1,16}:[0-9]{1,16}\Z")]
 
 
+class Dtmf(Struct):
+    digit: str = ""
+
+
 class Frame(Struct, rename="camel", omit_defaults=True):
     event: str
     stream_sid: str = ""
     start: Start | None = None
     media: Media | None = None
     mark: Mark | None = None
+    dtmf: Dtmf | None = None
 
 
 _DECODER = msgspec.json.Decoder(Frame)
@@ -94,11 +101,20 @@ async def read_start(line: Line) -> Start:
     return frame.start
 
 
-async def listen(line: Line, session: Session, speaker: TwilioSpeaker) -> None:
-    """Return when the caller hangs up. Key presses and unknown events are passed over."""
+async def listen(
+    line: Line,
+    session: Session,
+    speaker: TwilioSpeaker,
+    overhear: Callable[[bytes], None] | None = None,
+) -> None:
+    """Return when the caller hangs up. Unknown events and keys are passed over."""
     microphone = RemoteMicrophone(session, RATE)
     while (frame := decode(_DECODER, await line.receive())).event != "stop":
         if frame.media is not None and frame.media.track == "inbound":
-            microphone.hear(audioop.ulaw2lin(frame.media.payload, 2))
+            microphone.hear(pcm := audioop.ulaw2lin(frame.media.payload, 2))
+            if overhear:
+                overhear(pcm)
         elif frame.mark is not None:
             speaker.on_mark(frame.mark)
+        elif frame.dtmf is not None and frame.dtmf.digit in KEYS:
+            session.press(frame.dtmf.digit)

@@ -140,9 +140,9 @@ async def test_a_call_runs_at_8_khz_where_it_can_and_no_rate_was_chosen(of_bot, 
     assert turns(calls)[0].outcome == "completed"
 
 
-async def test_the_caller_hangs_up_after_keys_and_events_that_are_passed_over():
+async def test_the_caller_hangs_up_after_unknown_keys_and_events_that_are_passed_over():
     async with exchange(scripted("The ferry?")) as (twilio, calls), twilio.dial() as call:
-        await call.send("dtmf", {"track": "inbound_track", "digit": "1"})
+        await call.send("dtmf", {"track": "inbound_track", "digit": "w"})
         await call.send("novelty", {})
         call.speak(SPEECH)
         await asyncio.sleep(2)
@@ -164,9 +164,9 @@ async def test_the_twiml_is_what_the_sdk_would_write():
     expected.say(
         "この通話はAIが対応し、内容を文字で記録します。", language="ja-JP", voice="Polly.Mizuki"
     )
-    stream = expected.connect().stream(url="wss://voice.example.test/phone/media")
+    action = f"{PUBLIC}/ongoing/stream-ended?language=ja"
+    stream = expected.connect(action=action).stream(url="wss://voice.example.test/phone/media")
     stream.parameter(name="ticket", value=twiml.find(".//Parameter").get("value"))
-    expected.hangup()
     ours, theirs = (
         [(it.tag, it.attrib, it.text) for it in root.iter()]
         for root in (twiml, fromstring(str(expected)))

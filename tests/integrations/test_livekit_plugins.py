@@ -12,8 +12,8 @@ PLUGINS = ("anthropic", "cartesia", "deepgram", "elevenlabs", "openai")
 
 @pytest.mark.full
 def test_the_plugins_pass_their_cases():
-    wanted = ["pytest", *(f"livekit-plugins-{name}" for name in PLUGINS)]
-    python = venv_python("plugins", "--no-compile", *wanted, "--editable", f"{ROOT}[livekit]")
+    wanted = ["pytest", "twilio", *(f"livekit-plugins-{name}" for name in PLUGINS)]
+    python = venv_python("plugins", "--no-compile", *wanted, "-e", f"{ROOT}[livekit,talk]")
     cases = Path(__file__).with_name("plugins") / "cases.py"
     # Without the virtual clock of our conftest: the plugins decode audio in threads.
     command = [python, "-m", "pytest", "-q", "--noconftest", cases]

@@ -33,7 +33,9 @@ from orchestrator.testing import (
     calling,
     voice,
 )
+from orchestrator.testing.memory_log import MemoryLog
 from orchestrator.testing.servers.http import serve_http
+from tests import clinic_call
 from tests.integrations.plugins.stand_ins import KEY, WORD_MS, Anthropic, ElevenLabs
 
 pytestmark = pytest.mark.anyio
@@ -153,6 +155,34 @@ async def test_a_barge_in_leaves_exactly_the_heard_words():
     assert call.stored.start.provider == "livekit.anthropic"
 
 
+async def test_the_clinic_runs_on_two_plugins_by_changing_two_lines(tmp_path, monkeypatch):
+    def part(reply):
+        return reply if isinstance(reply, str) else (reply[0], json.dumps(reply[1]))
+
+    model = Anthropic(*([part(it)] for it in clinic_call.REPLIES))
+    listener = SimulatedDeepgram(clinic_call.SAID)
+    async with listener.serve() as asr, model.serve() as llm, ElevenLabs().serve() as tts:
+        lines = {
+            "llm": f'LiveKitLlm("anthropic", base_url="{llm}", api_key="{KEY}")',
+            "tts": f'LiveKitTts("elevenlabs", base_url="{tts.replace("ws:", "http:")}", '
+            f'api_key="{KEY}", encoding="pcm_24000")',
+        }
+        source = clinic_call.CLINIC.read_text()
+        for name, value in lines.items():
+            source, changed = re.subn(rf"(?m)^{name} = .*$", f"{name} = {value}", source)
+            assert changed == 1
+        (file := tmp_path / "clinic.py").write_text(source)
+        names = {"LiveKitLlm": LiveKitLlm, "LiveKitTts": LiveKitTts}  # In place of an import.
+        clinic = clinic_call.load(file, monkeypatch, names, DEEPGRAM_URL=asr)
+        with anyio.fail_after(39):
+            await clinic_call.phone(clinic, log := MemoryLog())
+    (stored,) = log.calls.values()
+    assert stored.start.provider == "livekit.anthropic"
+    heard = clinic_call.heard_of_the_offer(stored, WORD_MS)
+    told = [part.get("text") for it in model.requests[-1]["messages"] for part in it["content"]]
+    assert f"{heard}…" in told
+
+
 def slots(day: str) -> list[str]:
     """The free times."""
     return [f"{day} at 9"]
@@ -255,7 +285,7 @@ async def test_a_bot_file_passes_doctor_and_then_the_probes(tmp_path, monkeypatc
         assert checks[0].service == "livekit.deepgram nova-3"
         assert listener.queries[0]["language"] == ["ja"]
         await probe_llm(bot.llm, 20_000)
-        assert await probe_tts(bot.tts, "Hello", 20_000)
+        assert await probe_tts(bot.tts, "Hello", 24_000, 20_000)
         await probe_asr(bot.asr, voice(1, 500, 16_000), 16_000)
 
 
@@ -389,9 +419,9 @@ async def test_a_dead_connection_is_replaced(monkeypatch):
     async with eleven(server := ElevenLabs()) as tts, tts:
         await whole(tts("Hello"))
         server.hang()
-        with pytest.raises(ServiceError, match="did not answer"):
-            await probe_tts(tts, "Hello", 200)
-        assert await probe_tts(tts, "Hello", 20_000)
+        with pytest.raises(ServiceError, match="with nothing in 200 ms"):
+            await probe_tts(tts, "Hello", 24_000, 200)
+        assert await probe_tts(tts, "Hello", 24_000, 20_000)
         assert len(server.connections) == 2
 
 

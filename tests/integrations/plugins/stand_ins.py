@@ -3,6 +3,7 @@
 import io
 import json
 from base64 import b64encode
+from itertools import count
 
 import anyio
 import av
@@ -23,6 +24,7 @@ class Anthropic:
     def __init__(self, *replies, token_s=0.0):
         self.replies, self.token_s = replies, token_s
         self.requests = []
+        self._calls = count()
         self.abandoned = anyio.Event()
 
     def serve(self):
@@ -59,7 +61,8 @@ class Anthropic:
                 block = {"type": "text", "text": ""}
                 deltas = [{"type": "text_delta", "text": it} for it in tokens(part)]
             else:
-                block = {"type": "tool_use", "id": f"toolu_{index}", "name": part[0], "input": {}}
+                call = f"toolu_{next(self._calls)}"
+                block = {"type": "tool_use", "id": call, "name": part[0], "input": {}}
                 deltas = [{"type": "input_json_delta", "partial_json": it} for it in part[1]]
             yield {"type": "content_block_start", "index": index, "content_block": block}
             for delta in deltas:

@@ -18,7 +18,7 @@ from orchestrator.errors import ConfigError, blaming
 from orchestrator.gates.admission import Gate
 from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.providers.network.settings import Settings
-from orchestrator.runtime.bot import Bot, DefaultLanguage, DefaultRate
+from orchestrator.runtime.bot import HISTORY_CHARS, Bot, DefaultLanguage, DefaultRate
 from orchestrator.runtime.files import load_language, read_text
 from orchestrator.text.language import base_code, language_of
 from orchestrator.text.verdicts import Listener
@@ -53,6 +53,7 @@ _PROVIDERS = {
     "fallback_asr": _ASRS,
     "llm": _LLMS,
     "fallback_llm": _LLMS,
+    "summarizer": _LLMS,
     "tts": _VOICES,
     "fallback_tts": _VOICES,
 }
@@ -86,6 +87,8 @@ class _BotFile(Struct, forbid_unknown_fields=True):
     fallback_asr: _Table = None
     fallback_llm: _Table = None
     fallback_tts: _Table = None
+    summarizer: _Table = None
+    history_chars: int = HISTORY_CHARS
     mcp: list[dict[str, Any]] = []
 
 
@@ -125,6 +128,7 @@ def _build(file: _BotFile, folder: Path) -> Bot:
         listener=Listener(file.backchannels, endings=file.endings),
         messages=file.messages,
         policy=file.policy,
+        history_chars=file.history_chars,
         **services,
     )
 

@@ -88,7 +88,9 @@ async def _stretch(session: Session, minutes: int) -> Stretch:
         raise RuntimeError(f"{scenes} scenes had {turns} turns")
     turn_ms = (time.process_time() - began) * 1000 / turns
     seen: set[int] = set()
-    history = _reachable(seen, call.ledger.history, call.ledger.users.messages)
+    history = _reachable(
+        seen, call.ledger.history, call.ledger.users.messages, call.ledger.transcript
+    )
     held = _reachable(seen, session, asyncio.get_running_loop())
     references = sum(len(_referents(it)) for it in held)  # A table's bytes grow only in steps.
     held_bytes, history_bytes = (sum(map(sys.getsizeof, it)) for it in (held, history))

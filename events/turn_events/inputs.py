@@ -133,6 +133,7 @@ class Cue(Input, tag="cue"):
     """The application asks for a reply. `sent`: another client has already sent this cue.
 
     With no TTS, the session has the model say a `notice`, which may be about an `action`.
+    `as_user`: the text is passed on as the user's words, and not as the application's.
     """
 
     text: Words
@@ -141,6 +142,7 @@ class Cue(Input, tag="cue"):
     notice: Notice | None = None
     action: int = 0
     rules: Rules | None = None
+    as_user: bool = False
 
 
 class Say(Input, tag="say"):
@@ -405,11 +407,15 @@ class ProviderInterrupted(Input, tag="provider_interrupted"):
 
 
 class Usage(Input, tag="usage"):
-    """Tokens that the provider counted. It comes before the `turn_complete` that it goes with."""
+    """Tokens that the provider counted. It comes before the `turn_complete` that it goes with.
+
+    `cached_tokens` is the part of `input_tokens` that came from its cache.
+    """
 
     input_tokens: Count = 0
     output_tokens: Count = 0
     request: int = 0
+    cached_tokens: Count = 0
 
 
 class RequestFailed(Input, tag="request_failed"):
@@ -494,13 +500,46 @@ class Claimed(Input, tag="claimed"):
     claim: Claim
 
 
+# What a model is shown
+
+
+class ContextAdded(Input, tag="context_added"):
+    """What the bot's `context` hook gave for one request, or the `problem` that it had."""
+
+    text: Words
+    request: int
+    took_ms: Count = 0
+    problem: Words = ""
+
+
+class LeftOut(Input, tag="left_out"):
+    """From now on, requests go without the history's first `messages`."""
+
+    messages: Count
+
+
+class Summarized(Input, tag="summarized"):
+    """A summary takes the place of the history's first `messages`, unless it had a `problem`.
+
+    `restored`: the session that this one resumes made it.
+    """
+
+    text: Words
+    messages: Count
+    problem: Words = ""
+    restored: bool = False
+    input_tokens: Count = 0
+    cached_tokens: Count = 0
+    output_tokens: Count = 0
+
+
 # An earlier session
 
 
 class Remembered(Input, tag="remembered"):
     """A message of the history that the call begins with."""
 
-    role: Literal["user", "assistant", "tool"]
+    role: Literal["user", "assistant", "tool", "system"]
     text: Words = ""
     cut: bool = False
     calls: tuple[ToolCall, ...] = ()

@@ -128,6 +128,9 @@ class State:
             inputs.ActionControl: self.actions.on_control,
             inputs.Claimed: self.actions.on_claimed,
             inputs.ActionRestored: self.actions.on_restored,
+            inputs.ContextAdded: _just_recorded,
+            inputs.LeftOut: _just_recorded,
+            inputs.Summarized: _just_recorded,
             inputs.Remembered: _just_recorded,
             inputs.Played: self.playback.on_played,
         }

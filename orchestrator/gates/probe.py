@@ -27,7 +27,7 @@ from orchestrator.runtime.ports import Llm
 from orchestrator.runtime.session import Session
 from turn_events.base import Event
 from turn_events.decisions import PassText, TurnEnded
-from turn_events.inputs import Admitted, Disconnected
+from turn_events.inputs import Admitted, Cue, Disconnected
 from turn_events.log.store import Log
 
 # An answer that still flows after this many timeouts is cut, and judged by what has come.
@@ -121,7 +121,7 @@ class _Probe:
     async def _ask(self, trial: _Trial, *until: type[Event]) -> None:
         session = trial.session
         awaited = session.events(*until)
-        session.cue(self._settings.prompt.replace(NONCE, trial.nonce))
+        session.append(Cue(self._settings.prompt.replace(NONCE, trial.nonce), as_user=True))
         with anyio.move_on_after(self._timeout_s * LONGEST_ANSWER_TIMEOUTS):
             await anext(awaited)
         if session.pending_turns:

@@ -5,10 +5,12 @@ from typing import Literal
 
 from msgspec import Struct, json
 
-from turn_events.inputs import ToolCall
+from turn_events.inputs import Summarized, ToolCall
 
 # A user's message may be empty until its transcript comes, but not this many messages later.
 _AWAITING_WORDS = 8
+_MESSAGE_CHARS = 16
+"""About what a message costs besides its words."""
 _SHORTEST_RESULT_CHARS = 200
 _SHORTENED = "This result was too long. Only its start is shown."
 
@@ -18,13 +20,32 @@ class Message(Struct, omit_defaults=True):
 
     An assistant's message is speech or `calls`; `cut` marks speech that was heard only in part.
     A tool's message holds the JSON result of `call`, and directly follows the one that called it.
+    A `system` message is a cue or a note of the application's, which the user never said or heard.
     """
 
-    role: Literal["user", "assistant", "tool"]
+    role: Literal["user", "assistant", "tool", "system"]
     text: str = ""
     cut: bool = False
     calls: tuple[ToolCall, ...] = ()
     call: str = ""
+
+    @property
+    def is_prompt(self) -> bool:
+        """It begins a turn. No tool exchange spans one."""
+        return self.role in ("user", "system")
+
+    @property
+    def size(self) -> int:
+        """In characters."""
+        return _MESSAGE_CHARS + len(self.text) + sum(len(call.arguments) for call in self.calls)
+
+
+def size_of(history: Sequence[Message]) -> int:
+    return sum(message.size for message in history)
+
+
+def last_turn_start(history: Sequence[Message]) -> int:
+    return next((at for at in reversed(range(len(history))) if history[at].is_prompt), 0)
 
 
 def with_short_results(history: Sequence[Message], room_chars: float) -> list[Message]:
@@ -51,13 +72,13 @@ class History:
         self._cues: dict[int, Message] = {}
         self._withdrawn: dict[int, Message] = {}
         """By their identity, which lasts because they are held here."""
+        self.summary: Summarized | None = None
+        """The latest one of the first messages. They are kept all the same."""
 
-    def messages(self) -> list[Message]:
-        messages = self._messages[: self._final]
-        for message in self._messages[self._final :]:
-            if message.text or message.calls:
-                messages.append(message)
-        return messages
+    def messages(self, start: int = 0) -> list[Message]:
+        """Those from number `start` on. The earlier ones cost nothing."""
+        recent = [it for it in self._messages[self._final :] if it.text or it.calls]
+        return self._messages[start : self._final] + recent[max(0, start - self._final) :]
 
     def add(self, message: Message) -> Message:
         self._messages.append(message)
@@ -69,8 +90,8 @@ class History:
         self._messages.insert(self._index(places[0][0]) if places else len(self._messages), message)
         return message
 
-    def add_cue(self, turn: int, text: str) -> None:
-        self._cues[turn] = self.add_user(text)
+    def add_cue(self, turn: int, cue: Message) -> None:
+        self._cues[turn] = self.add(cue)
 
     def end_cue(self, turn: int, *, withdrawn: bool) -> None:
         if (cue := self._cues.pop(turn, None)) and withdrawn:
@@ -163,7 +184,7 @@ class History:
         """Forget everything, and what the turns under way have said too."""
         self._erased = set(self._places)
         self._messages, self._places, self._callers, self._final = [], {}, {}, 0
-        self._cues, self._withdrawn = {}, {}
+        self._cues, self._withdrawn, self.summary = {}, {}, None
 
     def _index(self, message: Message) -> int:
         """Searched from the end, where it nearly always is."""

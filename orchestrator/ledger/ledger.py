@@ -4,6 +4,7 @@
                           users     when the user spoke, and the words of their turns
                           sounds    each end of their speech, and the reply to it
                           history   the conversation as it was heard
+                          transcript, meter   the same with times, and what the call has used
                           tools     open tool calls, and actions
                           marks     rare events, such as flushes and faults, as they are
 
@@ -21,11 +22,15 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from msgspec import to_builtins
+
 from orchestrator.ledger.history import History, Message
 from orchestrator.ledger.records import Stage, Timings, TurnRecord
 from orchestrator.ledger.rounds import Rounds
 from orchestrator.ledger.sounds import OF_SOUNDS, Sounds
 from orchestrator.ledger.tools import ToolBook
+from orchestrator.ledger.transcript import Transcript
+from orchestrator.ledger.usage import Meter
 from orchestrator.ledger.users import UserTurns
 from orchestrator.text.heard import heard_prefix, next_word_start
 from turn_events import decisions as d
@@ -37,8 +42,8 @@ from turn_events.codec import EVENT_TYPES
 class Ledger:
     """The records of one call. It may be fed any number of events at a time, from the first on.
 
-    With `forget`, memory grows only with the history and the actions: there are no marks, no
-    stretches of speech and no `syntheses`, and the owner drops the turns that are `finished`.
+    With `forget`, memory grows only with what was said and the actions: there are no marks, no
+    stretches of speech and no `requests`, and the owner drops the turns that are `finished`.
     With `measure`, each turn also keeps its rounds, at some bytes for every piece of output,
     and a ledger that does not forget has `sounds`.
     With `strict`, a decision that does not fit its input raises, and is not just `unreadable`.
@@ -57,12 +62,14 @@ class Ledger:
         self.stage = self._next_stage = Stage(0, start.instructions, start.tools)
         """The one in force. A realtime model may get the next only with a new connection."""
         self.history = History()
-        self.users = UserTurns(self.history, start.traits, forget)
+        self.transcript = Transcript()
+        self.meter = Meter()
+        self.users = UserTurns(self.history, start.traits, forget, self.transcript.add_user)
         self.sounds = Sounds(self.turns, start.traits)
         self.tools = ToolBook(start.session, self.history)
         self.marks: deque[Event] = deque(maxlen=0 if forget else None)
-        self.syntheses: dict[int, int] = {}
-        """The turn of each request to a TTS."""
+        self.requests: dict[int, int] = {}
+        """The turn of each request to a model or a TTS."""
         self.admissions: dict[int, Admission] = {}
         self.conversation = start.session
         """The session's id, until the user deletes the history."""
@@ -89,6 +96,11 @@ class Ledger:
     @property
     def pending_turns(self) -> int:
         return sum(turn.timings.settled is None for turn in self.turns.values())
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Those that any turn had, in order."""
+        return [*{it.seq: it for turn in self.turns.values() for it in turn.stages}.values()]
 
     @property
     def faults(self) -> list[i.Fault | i.Disconnected]:
@@ -137,6 +149,9 @@ class Ledger:
             "faults": [fault.detail for fault in self.faults],
             "actions": [action.report() for action in self.tools.actions.values()],
             "turns": [turn.report() for turn in self.turns.values()],
+            "stages": [stage.report() for stage in self.stages],
+            "transcript": to_builtins(self.transcript.lines()),
+            "usage": to_builtins(self.meter.read()),
         }
 
     # Inputs
@@ -165,6 +180,7 @@ class Ledger:
         self.admissions[event.service] = event.admission
 
     def _mic_audio(self, frame: i.MicAudio) -> None:
+        self.meter.used.asr_seconds += frame.bytes / 2 / frame.rate
         if frame.loud:
             self.users.loud_frame(frame.t)
 
@@ -175,6 +191,18 @@ class Ledger:
 
     def _remembered(self, event: i.Remembered) -> None:
         self.history.add(Message(event.role, event.text, event.cut, event.calls, event.call))
+
+    def _context_added(self, event: i.ContextAdded) -> None:
+        if turn := next(
+            (it for it in reversed(self.turns.values()) if it.request == event.request), None
+        ):
+            turn.context.append(event)
+
+    def _summarized(self, event: i.Summarized) -> None:
+        if not event.restored:
+            self.meter.summarized(event)
+        if not event.problem:
+            self.history.summary = event
 
     def _user_control(self, event: i.UserControl) -> None:
         self._mark(event)
@@ -204,6 +232,8 @@ class Ledger:
             continues=event.continues,
         )
         turn.stages = [] if turn.fixed else [self.stage]
+        if event.reason == "provider_started":
+            self.meter.asked(turn.id)
         if self.admissions and not turn.fixed:
             turn.admission = self.admissions.get(0)
         if event.answers or event.reason in ("user_turn", "speculation", "provider_started"):
@@ -214,6 +244,7 @@ class Ledger:
             turn.notice = self._cause.notice
         elif event.reason == "cue":
             turn.prompt, turn.purpose, turn.typed = self._cause.text, self._cause.purpose, True
+            turn.prompt_role = "user" if self._cause.as_user else "system"
             turn.notice = self._cause.notice
         elif event.answers in self.users.messages:
             turn.prompt = self.users.messages[event.answers].text
@@ -222,6 +253,9 @@ class Ledger:
             self.history.keep_place(turn.id)
 
     def _sent(self, event: d.SendRequest, turn: TurnRecord) -> None:
+        self.meter.asked(turn.id)
+        turn.request = event.request
+        self._requested(event)
         turn.admission = self.admissions.get(event.service)
         if turn.stages[-1:] != [self.stage]:
             turn.stages[0 if turn.timings.sent is None else len(turn.stages) :] = [self.stage]
@@ -233,7 +267,8 @@ class Ledger:
         if turn.timings.sent is None:
             turn.timings.sent = event.t
             if turn.origin == "cue" and turn.notice is None:
-                self.history.add_cue(turn.id, turn.prompt)
+                self.history.add_cue(turn.id, Message(turn.prompt_role, turn.prompt))
+                self.transcript.add_cue(turn, event.t)
         turn.timings.generation_complete = None
         turn.seams.append((len(turn.pieces), len(turn.chunks)))
         self.history.keep_place(turn.id, turn.speech if turn.pieces else "")
@@ -249,9 +284,14 @@ class Ledger:
         if turn.timings.first_chunk is None:
             turn.timings.first_chunk = event.t
 
-    def _synthesis(self, event: d.Synthesize) -> None:
+    def _synthesis(self, event: d.Synthesize, turn: TurnRecord) -> None:
+        for chunk in turn.chunks[event.chunk : event.chunk + 1]:
+            self.meter.used.tts_characters += len(chunk[event.from_char :].strip())
+        self._requested(event)
+
+    def _requested(self, event: d.SendRequest | d.Synthesize) -> None:
         if not self._forget:
-            self.syntheses[event.request] = event.turn
+            self.requests[event.request] = event.turn
 
     def _audio_played(self, event: d.PlayAudio, turn: TurnRecord) -> None:
         turn.received_bytes += event.bytes
@@ -269,6 +309,8 @@ class Ledger:
     def _note(self, event: d.Note, turn: TurnRecord) -> None:
         timings = turn.timings
         if event.reason == "usage":
+            self.meter.reported(turn.id)
+            turn.cached_tokens += self._cause.cached_tokens
             turn.input_tokens += self._cause.input_tokens
             turn.output_tokens += self._cause.output_tokens
         elif event.reason == "action_pending":
@@ -324,6 +366,7 @@ class Ledger:
         had_more = generating and turn.timings.generation_complete is None
         self.history.settle(turn.id, speech, heard, had_more, start)
         self.history.end_cue(turn.id, withdrawn=turn.reason == "flush" and not turn.heard_text)
+        self.transcript.add_reply(turn, event.t)
         self.last_heard = turn.heard_text or self.last_heard
         self._retire(turn)
 
@@ -403,9 +446,11 @@ _OF_CALL: dict[type[Event], Callable[[Ledger, Any], object]] = {
     d.UserCommitted: lambda ledger, event: ledger.users.open(event),
     i.UserText: Ledger._user_text,
     i.Remembered: Ledger._remembered,
+    i.ContextAdded: Ledger._context_added,
+    i.Summarized: Ledger._summarized,
+    i.Usage: lambda ledger, event: ledger.meter.counted(event),
     i.UserControl: Ledger._user_control,
     d.TurnOpened: Ledger._opened,
-    d.Synthesize: Ledger._synthesis,
     d.ClearSpeaker: Ledger._cleared,
     d.UserJoined: Ledger._joined,
     d.RunTool: Ledger._tool_run,
@@ -417,6 +462,7 @@ _OF_CALL: dict[type[Event], Callable[[Ledger, Any], object]] = {
 _OF_TURN: dict[type[Event], Callable[[Ledger, Any, TurnRecord], None]] = {
     i.Played: Ledger._played,
     d.SendRequest: Ledger._sent,
+    d.Synthesize: Ledger._synthesis,
     d.PassText: Ledger._text,
     d.QueueSpeech: Ledger._speech,
     d.PlayAudio: Ledger._audio_played,

@@ -3,7 +3,7 @@
 Records are plain data, which only the ledger writes. Reading one never raises or waits.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
@@ -12,7 +12,7 @@ from orchestrator.ledger.users import UserTurn
 from orchestrator.text.heard import ends_mid_sentence
 from turn_events.base import Admission, Event, Notice, Outcome, Purpose
 from turn_events.decisions import Decision, Reason
-from turn_events.inputs import Changed, ToolDeclaration
+from turn_events.inputs import Changed, ContextAdded, ToolDeclaration
 
 
 class Timings(Struct, gc=False):
@@ -86,6 +86,10 @@ class Stage(Struct, frozen=True, gc=False):
         instructions = self.instructions if change.instructions is None else change.instructions
         return Stage(change.seq, instructions, self.tools if change.tools is None else change.tools)
 
+    def report(self) -> dict[str, Any]:
+        tools = [tool.name for tool in self.tools]
+        return {"seq": self.seq, "instructions": self.instructions, "tools": tools}
+
 
 class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     """One turn of the bot, which fills in as the turn goes on.
@@ -106,6 +110,7 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     prompt: str = ""
     typed: bool = False
     """The prompt is text that the provider has not heard for itself."""
+    prompt_role: Literal["user", "system"] = "user"
     purpose: Purpose = "chat"
     answers: int = 0
     """The number of the user's turn that it answers, whose times are in `user`."""
@@ -140,9 +145,14 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     reported: bool = False
     pauses: list[tuple[int, int]] = []
 
+    context: list[ContextAdded] = []
+    """What the hook gave for each of its requests."""
     tools: list[ToolRecord] = []
+    request: int = 0
+    """The number of its latest request to a model."""
     retries: int = 0
     input_tokens: int = 0
+    cached_tokens: int = 0
     output_tokens: int = 0
 
     # Only a ledger that measures fills these in.
@@ -214,6 +224,11 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
         return {name: getattr(self, name) for name in _REPORTED} | {
             "timings_ms": {name: at / 1000 for name, at in times if at is not None},
             "tools": [{"name": tool.call.name, "answer": tool.answer} for tool in self.tools],
+            "stages": [stage.seq for stage in self.stages],
+            "context": [
+                {"text": it.text, "took_ms": it.took_ms, "problem": it.problem}
+                for it in self.context
+            ],
         }
 
 
@@ -239,5 +254,6 @@ _REPORTED = (
     "played_bytes",
     "dropped_bytes",
     "input_tokens",
+    "cached_tokens",
     "output_tokens",
 )

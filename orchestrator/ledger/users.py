@@ -1,6 +1,7 @@
 """The user's side of a call: when they spoke, and the words of each of their turns."""
 
 from collections import deque
+from collections.abc import Callable
 from functools import reduce
 from itertools import takewhile
 
@@ -50,7 +51,14 @@ class UserTurn(Struct, gc=False):
 class UserTurns:
     """`messages` has each user turn's words, by its number, until the history is deleted."""
 
-    def __init__(self, history: History, traits: i.Traits, forget: bool) -> None:
+    def __init__(
+        self,
+        history: History,
+        traits: i.Traits,
+        forget: bool,
+        on_open: Callable[[Message, UserTurn], None],
+    ) -> None:
+        self._on_open = on_open
         self.messages: dict[int, Message] = {}
         self.speech: deque[Speech] = deque(maxlen=0 if forget else None)
         self.partial: i.UserText | None = None
@@ -154,6 +162,7 @@ class UserTurns:
     def open(self, event: d.UserCommitted | d.UserJoined) -> Message:
         if event.user_turn not in self.messages:
             self.messages[event.user_turn] = self._history.add_user(before_turn=event.turn)
+            self._on_open(self.messages[event.user_turn], self.turn(event.user_turn))
             self._provisional = 0
         return self.messages[event.user_turn]
 

@@ -7,6 +7,7 @@ from orchestrator.runtime.ports import ToolAnswer
 from turn_events.inputs import ToolCall
 
 CUT_MARK = "…"
+NOTE_START, NOTE_END = "[Note from the app, not the user] ", " [End of note]"
 MAX_SEEDED_CHARS = 100_000
 # Only so many of the latest calls can still be answered late.
 _MAY_BE_OPEN = 64
@@ -14,6 +15,19 @@ _MAY_BE_OPEN = 64
 
 def heard_text(message: Message) -> str:
     return message.text + CUT_MARK if message.cut else message.text
+
+
+def marked(note: str) -> str:
+    """The application's words, for an API that can take them only in a turn of the user's."""
+    return f"{NOTE_START}{note}{NOTE_END}"
+
+
+def unmarked(text: str) -> str:
+    return text.replace(NOTE_START, "").replace(NOTE_END, "")
+
+
+def with_marked_notes(history: Sequence[Message]) -> list[Message]:
+    return [Message("user", marked(it.text)) if it.role == "system" else it for it in history]
 
 
 def recent(history: Sequence[Message]) -> Sequence[Message]:

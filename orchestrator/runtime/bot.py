@@ -16,7 +16,16 @@ import msgspec
 from orchestrator.core.policy import Policy, read_policy
 from orchestrator.errors import ConfigError, blaming
 from orchestrator.runtime.health import Health
-from orchestrator.runtime.ports import Asr, Llm, Moderator, Realtime, Tts, TurnDetector, Vad
+from orchestrator.runtime.ports import (
+    Asr,
+    ContextHook,
+    Llm,
+    Moderator,
+    Realtime,
+    Tts,
+    TurnDetector,
+    Vad,
+)
 from orchestrator.runtime.probes import health_of
 from orchestrator.runtime.silence import audibly
 from orchestrator.runtime.tools import Tool, ToolSource
@@ -35,6 +44,8 @@ S = TypeVar("S")
 
 CASCADE = Traits(has_ids=True, speaks=False, can_cancel=True)
 RATES = range(8000, 192_001)
+HISTORY_CHARS = 32_000
+FEWEST_HISTORY_CHARS = 1000
 _CASCADED = ("asr", "llm", "tts")
 _LISTENER = Listener()
 _CONSENT = ConsentJudge()
@@ -87,6 +98,10 @@ class Bot:
     traits: Traits = field(default_factory=Traits)
     tools: Sequence[Callable[..., Any] | ToolSource] = ()
     moderate: Moderator | None = None
+    context: ContextHook | None = None
+    context_ms: int = 1000
+    history_chars: int | None = HISTORY_CHARS
+    summarizer: Llm | None = None
     policy: Policy = field(default_factory=Policy)
     sample_rate: int = DefaultRate.VOICE
     mic_rate: int = DefaultRate.MICROPHONE
@@ -105,7 +120,13 @@ class Bot:
                 raise ConfigError(
                     f"{setting} must be a {kind.__name__}, not {type(value).__name__}"
                 )
-        for setting in (*_CASCADED, *(f"fallback_{it}" for it in _CASCADED), "moderate"):
+        for setting in (
+            *_CASCADED,
+            *(f"fallback_{it}" for it in _CASCADED),
+            "moderate",
+            "context",
+            "summarizer",
+        ):
             if (value := getattr(self, setting)) is not None and not callable(value):
                 raise ConfigError(
                     f"{setting} must be a function or a provider, not {type(value).__name__}"
@@ -136,11 +157,32 @@ class Bot:
             raise ConfigError(
                 "`moderate` needs an `llm`: a model's own speech has no chunks to veto"
             )
+        self._check_context()
         self._take_up_language()
         try:
             read_policy(msgspec.structs.asdict(self.policy))
         except ValueError as error:
             raise ConfigError(str(error)) from None
+
+    def _check_context(self) -> None:
+        _check_type("context_ms", self.context_ms, int)
+        _check_type("history_chars", self.history_chars, int | None)
+        if self.context_ms < 1:
+            raise ConfigError("context_ms must be above 0")
+        if self.history_chars is not None and self.history_chars < FEWEST_HISTORY_CHARS:
+            raise ConfigError(f"history_chars must be at least {FEWEST_HISTORY_CHARS}, or None")
+        if self.context and not (self.llm or getattr(self.realtime, "takes_context", False)):
+            raise ConfigError(
+                "`context` needs an `llm` or OpenAI Realtime: other providers answer speech "
+                "unasked, and cannot drop a text again. Give the model a read-only tool instead"
+            )
+        if not self.llm and (self.summarizer or self.history_chars != HISTORY_CHARS):
+            raise ConfigError(
+                "`history_chars` and `summarizer` need an `llm`: a realtime provider keeps the "
+                "conversation itself"
+            )
+        if self.summarizer and self.history_chars is None:
+            raise ConfigError("a `summarizer` has nothing to do unless `history_chars` is set")
 
     def _take_up_language(self) -> None:
         """Refuse a bot that would have to speak another language, or whose services lack it."""
@@ -270,7 +312,7 @@ class Bot:
         """
         async with AsyncExitStack() as stack:
             detectors = self.voice_detector, self.turn_detector
-            for service in (*self.services, *detectors, *self.tool_sources):
+            for service in (*self.services, self.summarizer, *detectors, *self.tool_sources):
                 if isinstance(service, AbstractAsyncContextManager):
                     await stack.enter_async_context(service)
             _ = self.tools_by_name  # A clash of names shows now, and not on the first call.

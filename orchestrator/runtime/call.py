@@ -24,8 +24,10 @@ from orchestrator.runtime.dispatcher import Dispatcher
 from orchestrator.runtime.hearing import Hearing
 from orchestrator.runtime.keys import Keys
 from orchestrator.runtime.loggable import storable
+from orchestrator.runtime.memory import Memory
 from orchestrator.runtime.player import Player
 from orchestrator.runtime.realtime import RealtimeConnection
+from orchestrator.runtime.retrieval import Retrieval
 from orchestrator.runtime.subscriptions import Subscribers
 from orchestrator.runtime.tasks import Supervisor
 from orchestrator.runtime.tool_runner import TOOL_EFFECTS, ToolRunner
@@ -96,8 +98,16 @@ class Call:
             self.append,
             self._tell,
         )
+        self._memory = Memory(self.config, self.ledger, self._supervisor, self.append)
+        self._retrieval = Retrieval(session, self.config, self._supervisor, self.append)
         self._cascade = Cascade(
-            self.config, self.ledger, self._supervisor, self.submit, self.state.admissions
+            self.config,
+            self.ledger,
+            self._supervisor,
+            self.submit,
+            self.state.admissions,
+            self._memory,
+            self._retrieval,
         )
         self._realtime = None
         if bot.realtime:
@@ -266,7 +276,7 @@ class Call:
             if id(message) not in unsent:
                 history.append(message)
             if self.ledger.history.is_withdrawn(message):
-                history.append(Message("user", WITHDRAWN))
+                history.append(Message("system", WITHDRAWN))
         return ports.Setup(
             instructions=self.bot.instructions,
             tools=self.config.declarations,
@@ -304,8 +314,12 @@ class Call:
         self.ledger.feed(events)
         if type(event) is i.KeyPressed:
             self.keys.on_logged(event)
+        elif type(event) is i.UserControl and event.control == "delete_history":
+            self._memory.forget()
         elif type(event) is i.Changed and self.state.traits.can_update:
             self._tell(ports.Update(self.bot.instructions, self.config.declarations))
+        elif type(event) is i.Connected:
+            self._retrieval.drop_held()
         for decision in decisions:
             if effect := _EFFECTS.get(type(decision)):
                 effect(self, decision, event)
@@ -347,8 +361,14 @@ class Call:
             asks = turn.typed and decision.reason not in ("retry", "tool_round")
             needs_words = decision.reason == "retry" and self.state.traits.starts_replies
             prompt = [ANSWER_NOW] if needs_words else [turn.prompt] * asks
-            text = "\n".join([*self._tools.take_notes(), *prompt])
-            self._realtime.send(ports.Ask(decision.request, text))
+            lines = [*self._tools.take_notes(), *prompt]
+            notes = lines[:-1] if asks and turn.prompt_role == "user" else lines
+            ask = ports.Ask(decision.request, "\n".join(lines), len("\n".join(notes)))
+            if self.bot.context:
+                request = self.config.request(self.ledger, decision, self.ledger.history.messages())
+                self._retrieval.hold(ask, request, self._realtime.send)
+            else:
+                self._realtime.send(ask)
         elif self.bot.llm:
             self._cascade.ask(decision, self._tools.take_notes())
 
@@ -357,6 +377,7 @@ class Call:
 
     def _cancel(self, decision: d.CancelRequest, cause: Input) -> None:
         if not self._cascade.cancel(decision.request, decision.reason):
+            self._retrieval.release(decision.request)
             self._tell(ports.Cancel(decision.request))
 
     def _truncate(self, decision: d.Truncate, cause: Input) -> None:

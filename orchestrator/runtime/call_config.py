@@ -1,6 +1,6 @@
 """The bot as one call has it now, and the event that tells of a change."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,10 +10,13 @@ from msgspec.structs import asdict
 
 from orchestrator.core.policy import read_policy
 from orchestrator.errors import ConfigError, blaming
+from orchestrator.ledger.history import Message
+from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.loggable import diagnose
-from orchestrator.runtime.ports import Setup
+from orchestrator.runtime.ports import Request, Setup
 from orchestrator.runtime.tools import Tool
+from turn_events.decisions import SendRequest
 from turn_events.inputs import Changed, Fault, ToolDeclaration
 
 
@@ -28,6 +31,16 @@ class CallConfig:
     @property
     def declarations(self) -> tuple[ToolDeclaration, ...]:
         return tuple(tool.declaration for tool in self.tools.values())
+
+    def request(self, ledger: Ledger, asked: SendRequest, messages: Sequence[Message]) -> Request:
+        return Request(
+            id=f"{ledger.start.session}-{asked.request}",
+            session=ledger.conversation,
+            instructions=self.bot.instructions,
+            messages=messages,
+            tools=self.declarations,
+            purpose=ledger.turns[asked.turn].purpose,
+        )
 
     def take_up(self, bot: Bot, voice: str) -> Changed:
         """Go on as this bot. The event has only what is different."""

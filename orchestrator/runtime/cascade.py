@@ -4,10 +4,12 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from math import ceil, inf
 from typing import Protocol, TypeVar
 
 import anyio
+from msgspec.structs import replace
 
 from orchestrator.core.admission import Admissions
 from orchestrator.core.synthesis import PROGRESS_MS
@@ -26,7 +28,9 @@ from orchestrator.runtime.loggable import (
     diagnose,
     storable,
 )
+from orchestrator.runtime.memory import Memory
 from orchestrator.runtime.ports import LlmOutput, Moderator, Request, Tagged
+from orchestrator.runtime.retrieval import Retrieval
 from orchestrator.runtime.tasks import Supervisor, close_stream
 from orchestrator.text.boundaries import is_speakable
 from orchestrator.text.chunker import Chunker
@@ -36,6 +40,8 @@ from orchestrator.text.repeats import SHORTEST_REPEAT_CHARS, repeats
 from turn_events import inputs as i
 from turn_events.base import Input
 from turn_events.decisions import Reason, SendRequest, Synthesize
+
+NOTICEABLE_S = 0.05
 
 Asked = TypeVar("Asked")
 Piece = TypeVar("Piece", contravariant=True)
@@ -50,6 +56,10 @@ class Cascade:
     _supervisor: Supervisor
     _submit: Callable[..., None]
     _admissions: Admissions
+    _memory: Memory
+    _retrieval: Retrieval
+    _context: tuple[int, str] = (0, "")
+    """The turn of the last look-up and its text, which a retry or a fallback is given again."""
     _watches: dict[int, Watch] = field(default_factory=dict)
     _wanted: dict[int, asyncio.Task[None]] = field(default_factory=dict)
     _opening: list[Message] = field(default_factory=list)
@@ -58,7 +68,7 @@ class Cascade:
     voice_is_open: anyio.Event | None = None
 
     def __post_init__(self) -> None:
-        self._llms = [ContextWindow(llm) for llm in self._config.bot.llms]
+        self._llms = [ContextWindow(llm, self._memory.preface) for llm in self._config.bot.llms]
 
     def keep_voice(self) -> None:
         """The voice is about to change. What is already to be said keeps the old one."""
@@ -75,31 +85,37 @@ class Cascade:
     def ask(self, decision: SendRequest, notes: list[str]) -> None:
         ledger, bot = self._ledger, self._config.bot
         turn = ledger.turns[decision.turn]
-        messages = ledger.history.messages()
+        messages = self._memory.recent()
         if not bot.policy.barge_in:
             messages = self._for_one_turn(messages, turn.answers, decision)
         if notes and turn.origin == "tool_outcome":
-            messages.append(Message("user", "\n".join(notes)))
+            messages.append(Message("system", "\n".join(notes)))
         # A waiting message may have been spoken since, and some APIs would continue it.
         while len(messages) > 1 and messages[-1].role == "assistant":
             messages.pop()
         if said := turn.said_this_round:
-            messages += [Message("assistant", "".join(said).strip()), Message("user", GO_ON)]
+            messages += [Message("assistant", "".join(said).strip()), Message("system", GO_ON)]
         out_of_rounds = bool(turn.tools) and turn.tools[-1].answer == "too_many_rounds"
         number = decision.request
-        request = Request(
-            id=f"{ledger.start.session}-{number}",
-            session=ledger.conversation,
-            instructions=bot.instructions,
-            messages=messages,
-            tools=() if out_of_rounds else self._config.declarations,
-            purpose=turn.purpose,
-        )
+        request = self._config.request(ledger, decision, messages)
+        if out_of_rounds:
+            request = replace(request, tools=())
         chunker = Chunker(eager=bool(bot.tts))
         watch = self._watch(decision, "LLM")
         reply = _Reply(number, request.id, self._submit, bot.moderate, watch, chunker, said)
-        work = self._run(decision, "LLM", self._llms[decision.service], request, reply, watch)
-        self._wanted[number] = self._supervisor.spawn(work)
+        self._wanted[number] = self._supervisor.spawn(self._ask(decision, request, reply, watch))
+
+    async def _ask(
+        self, decision: SendRequest, request: Request, reply: "_Reply", watch: Watch
+    ) -> None:
+        if self._config.bot.context:
+            if decision.reason not in ("retry", "fallback") or self._context[0] != decision.turn:
+                began, self._context = anyio.current_time(), (0, "")
+                found = await self._retrieval.look_up(decision.request, request)
+                self._context = decision.turn, found
+                watch.began_late = anyio.current_time() - began > NOTICEABLE_S
+            request = replace(request, context=self._context[1])
+        await self._run(decision, "LLM", self._llms[decision.service], request, reply, watch)
 
     def _for_one_turn(
         self, history: list[Message], user_turn: int, decision: SendRequest
@@ -107,9 +123,16 @@ class Cascade:
         """What the user said over a reply comes after it, and waits for a request of its own."""
         if decision.reason not in ("retry", "fallback", "tool_round"):
             said = self._ledger.users.messages
-            unanswered = [it for number, it in said.items() if number >= user_turn > 0]
+            numbers = takewhile(lambda number: number >= user_turn > 0, reversed(said))
+            unanswered = [said[number] for number in sorted(numbers)]
             self._opening = _without(history, unanswered) + unanswered[:1]
-        return self._opening + [it for it in _without(history, self._opening) if it.role != "user"]
+        # A shortened result is a new message each time, so a result goes by the one that called it.
+        news: list[Message] = []
+        is_new, opening = False, set(map(id, self._opening))
+        for message in history:
+            is_new = is_new if message.role == "tool" else id(message) not in opening
+            news += [message] * (is_new and not message.is_prompt)
+        return self._opening + news
 
     def synthesize(self, decision: Synthesize) -> None:
         chunk = self._ledger.turns[decision.turn].chunks[decision.chunk][decision.from_char :]
@@ -231,7 +254,7 @@ class _Reply:
             self._submit(i.Miscorrelated(storable(piece.request_id), self._request))
         elif isinstance(piece, i.Usage):
             tokens = countable(piece.input_tokens), countable(piece.output_tokens)
-            self._submit(i.Usage(*tokens, self._request))
+            self._submit(i.Usage(*tokens, self._request, countable(piece.cached_tokens)))
         else:
             event = accepted(piece, "an LLM", (i.Thinking, i.ToolCall))
             event.request = self._request

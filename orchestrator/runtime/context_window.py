@@ -3,14 +3,15 @@
 import logging
 import math
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from itertools import accumulate
 
 from msgspec.structs import replace
 
 from orchestrator.errors import ServiceError
-from orchestrator.ledger.history import Message, with_short_results
+from orchestrator.ledger.history import Message, size_of, with_short_results
 from orchestrator.runtime.ports import Llm, LlmOutput, Request
+from orchestrator.runtime.retrieval import with_context
 from orchestrator.runtime.tasks import close_stream
 
 logger = logging.getLogger("orchestrator")
@@ -24,15 +25,18 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _MARGIN = 0.75
-_MESSAGE_CHARS = 16
-"""About what a message costs besides its words."""
 
 
 class ContextWindow:
-    """One call's use of one LLM. Its size is learnt from refusals, in characters of history."""
+    """One call's use of one LLM. Its size is learnt from refusals, in characters of history.
 
-    def __init__(self, llm: Llm) -> None:
-        self._llm = llm
+    `preface` gives what must be said of the call besides the messages that are kept.
+    """
+
+    def __init__(
+        self, llm: Llm, preface: Callable[[Sequence[Message]], list[Message]] = lambda kept: []
+    ) -> None:
+        self._llm, self._preface = llm, preface
         self._chars = math.inf
 
     async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
@@ -41,7 +45,8 @@ class ContextWindow:
         kept = _latest(request.messages, known)
         while True:
             try:
-                stream = self._llm(replace(request, messages=list(kept)))
+                messages = [*self._preface(kept), *with_context(kept, request.context)]
+                stream = self._llm(replace(request, messages=messages))
                 try:
                     async for piece in stream:
                         began = True
@@ -53,11 +58,16 @@ class ContextWindow:
                 final = isinstance(error, ServiceError) and error.final
                 if began or final or not _TOO_LONG.search(str(error)):
                     raise
-                self._chars, share = share * sum(map(_size, kept)), 0.5
+                self._chars, share = share * size_of(kept), 0.5
                 refused, kept = kept, _latest(request.messages, self._chars)
-                if sum(map(_size, kept)) >= sum(map(_size, refused)):
+                if size_of(kept) >= size_of(refused):
                     self._chars = known  # The last turn is too long by itself.
-                    raise
+                    if not request.context:
+                        raise
+                    logger.warning("call %s: its LLM has no room for the context", request.session)
+                    request, share = replace(request, context=""), _MARGIN
+                    kept = _latest(request.messages, known)
+                    continue
                 logger.warning(
                     "call %s outgrew its LLM's context, so long tool results are shortened and its "
                     "first %d messages are left out",
@@ -67,22 +77,18 @@ class ContextWindow:
 
 
 def _latest(history: Sequence[Message], chars: float) -> Sequence[Message]:
-    """The latest turns that fit, and at least the last. No tool exchange spans a user's message.
+    """The latest turns that fit, and at least the last.
 
     The start moves seldom and far, since each move costs a server its cache of the prompt.
     """
-    if chars == math.inf or sum(map(_size, history)) <= chars:
+    if chars == math.inf or size_of(history) <= chars:
         return history
     history = with_short_results(history, chars)
-    before = [0, *accumulate(map(_size, history))]
-    turns = [at for at, message in enumerate(history) if message.role == "user"]
+    before = [0, *accumulate(message.size for message in history)]
+    turns = [at for at, message in enumerate(history) if message.is_prompt]
     start, later = 0, iter(turns)
     for turn, end in zip(turns, [*turns[1:], len(history)], strict=False):
         if before[end] - before[start] > chars:
             while start < turn and before[end] - before[start] > _MARGIN * chars:
                 start = next(later)
     return history[start:]
-
-
-def _size(message: Message) -> int:
-    return _MESSAGE_CHARS + len(message.text) + sum(len(call.arguments) for call in message.calls)

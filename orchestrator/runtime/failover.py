@@ -46,6 +46,8 @@ class Watch:
         self._began = self._progress_at = self._flowing_at = inf
         self.awaits_service = False
         """False while the time is ours, as in a wait or a moderation hook."""
+        self.began_late = False
+        """The context hook used part of the deadline, so only the service's own wait counts."""
 
     async def begin(self, *, retry: bool, has_fallback: bool) -> None:
         """Wait until the service may be asked, or raise a final `ServiceError` at once."""
@@ -84,7 +86,8 @@ class Watch:
     def cancelled(self, reason: Reason) -> None:
         if not self.awaits_service:
             return
-        if why := _MISSED_DEADLINES.get(reason):
+        had_less_time = self.began_late and reason == "no_output"
+        if (why := _MISSED_DEADLINES.get(reason)) and not had_less_time:
             self.failed(ServiceError("timeout", why))
         else:
             self.health.note_abandoned(self._progress_at, self._deadline_s)

@@ -24,6 +24,9 @@ _OWN = (
     i.ActionRestored,
     i.Changed,
     i.KeysWanted,
+    i.ContextAdded,
+    i.LeftOut,
+    i.Summarized,
 )
 _OUTSIDE = {kind for kind in EVENT_TYPES.values() if issubclass(kind, Input) and kind not in _OWN}
 

@@ -16,7 +16,7 @@ left behind 2 s after the session ends.
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -69,7 +69,10 @@ class PhoneLine(Protocol):
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    """What an LLM is asked. `messages` holds only what was heard."""
+    """What an LLM is asked. Of what was spoken, `messages` holds only what was heard.
+
+    `context` is what the bot's hook retrieved. It is in `messages` too, before the last prompt.
+    """
 
     id: str
     session: str
@@ -77,6 +80,7 @@ class Request(Struct, frozen=True, kw_only=True):
     messages: Sequence[Message]
     tools: Sequence[ToolDeclaration] = ()
     purpose: Purpose = "chat"
+    context: str = ""
 
 
 class Tagged(Struct, frozen=True):
@@ -132,6 +136,8 @@ It is asked again if a late final changes the words, unless it has `reads_words 
 LlmOutput = str | Tagged | Thinking | ToolCall | Usage
 Llm = Callable[[Request], AsyncIterator[LlmOutput]]
 Moderator = Callable[[str], bool | Awaitable[bool]]
+ContextHook = Callable[[Any, Request], str | Awaitable[str | None] | None]
+"""Given the session and a request, it looks up text to go with that request alone."""
 Tts = Callable[[str], AsyncIterator[bytes | WordTiming]]
 Detector = Callable[[bytes], bool | Awaitable[bool]]
 """Says of each window of one microphone, in order, whether it holds speech."""
@@ -174,10 +180,24 @@ class Seed(Struct, frozen=True):
 
 
 class Ask(Struct, frozen=True):
-    """Start a reply: to `text`, or without it to the speech or tool results already sent."""
+    """Start a reply: to `text`, or without it to the speech or tool results already sent.
+
+    The first `note_chars` of the text are the application's, such as a cue. The rest is the user's.
+    `context` is for this reply alone, and goes only to a provider that `takes_context`.
+    """
 
     request: int
     text: str = ""
+    note_chars: int = 0
+    context: str = ""
+
+    @property
+    def note(self) -> str:
+        return self.text[: self.note_chars]
+
+    @property
+    def said(self) -> str:
+        return self.text[self.note_chars + bool(self.note_chars) :]  # A line break parts them.
 
 
 class Samples(Struct, frozen=True):

@@ -8,7 +8,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.replayer import Replayer
 from turn_events.base import Input, Unknown
 from turn_events.decisions import TurnEnded
-from turn_events.inputs import ActionRestored, Remembered
+from turn_events.inputs import ActionRestored, Remembered, Summarized
 from turn_events.log.store import LogError, StoredSession
 
 
@@ -16,7 +16,8 @@ def remembered(history: Iterable[Message]) -> list[Input]:
     return [Remembered(it.role, it.text, it.cut, it.calls, it.call) for it in history]
 
 
-def past_of(stored: StoredSession) -> list[Input]:
+def past_of(stored: StoredSession, earlier: int = 0) -> list[Input]:
+    """`earlier` messages go before it. A summary would hide those, so then it is left behind."""
     ledger = Ledger(stored.start)
     for block in stored.blocks():
         if unknown := next((event for event in block if isinstance(event, Unknown)), None):
@@ -32,7 +33,9 @@ def past_of(stored: StoredSession) -> list[Input]:
         ActionRestored(it.key, it.call, it.state, "null" if it.forgotten else it.result)
         for it in actions
     ]
-    return [*remembered(ledger.history.messages()), *restored]
+    last = ledger.history.summary
+    summary = [Summarized(last.text, last.messages, restored=True)] if last and not earlier else []
+    return [*remembered(ledger.history.messages()), *summary, *restored]
 
 
 def _endings(stored: StoredSession, ledger: Ledger) -> list[TurnEnded]:

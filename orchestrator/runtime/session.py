@@ -18,6 +18,8 @@ from orchestrator.ledger.history import Message
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.ledger.tools import ActionRecord
+from orchestrator.ledger.transcript import Line
+from orchestrator.ledger.usage import CallUsage
 from orchestrator.runtime import arguments
 from orchestrator.runtime.arguments import as_stored, checked, chunks
 from orchestrator.runtime.bot import RATES, Bot
@@ -86,7 +88,8 @@ class Session(GivenToTools, Generic[Data]):
         self._log = log
         self._user = storable(user) or (resume.start.user if resume else "")
         self._resumes = resume.start.session if resume else ""
-        self._past = [*map(as_stored, remembered(history)), *(past_of(resume) if resume else ())]
+        self._past = [*map(as_stored, remembered(history))]
+        self._past += past_of(resume, len(self._past)) if resume else ()
         self._call: Call | None = None
         self._thread = 0
         self._changes = Changes()
@@ -338,6 +341,15 @@ class Session(GivenToTools, Generic[Data]):
     def history(self) -> list[Message]:
         """The conversation as it was heard. It can still be read after the call."""
         return self.ledger.history.messages()
+
+    @property
+    def transcript(self) -> list[Line]:
+        """Who said what and when, so far. It can still be read after the call, as can `usage`."""
+        return self.ledger.transcript.lines()
+
+    @property
+    def usage(self) -> CallUsage:
+        return self.ledger.meter.read()
 
     @property
     def actions(self) -> list[ActionRecord]:

@@ -167,16 +167,7 @@ class Tool:
         extra = dict.fromkeys(self._session_names, session)
         extra |= {KEY: idempotency_key} if self._takes_key else {}
         call = partial(self.function, **arguments.values, **extra)
-        try:
-            if inspect.iscoroutinefunction(call):
-                result = call()
-            else:
-                result = await _in_thread(call, acts=not self.read_only)
-            if inspect.isawaitable(result):
-                result = await result
-        except SystemExit as error:
-            raise RuntimeError("the tool tried to end the process") from error
-        return _encode_result(result)
+        return _encode_result(await call_either(call, acts=not self.read_only))
 
 
 class ToolSource(AbstractAsyncContextManager[Any]):
@@ -274,6 +265,16 @@ def _check_read_back(read_back: ReadBack, names: list[str]) -> bool:
         if missing := [name for name in names if name not in {slot[0] for slot in slots}]:
             raise ValueError(f"read_back leaves out {', '.join(missing)}")
     return False
+
+
+async def call_either(function: Callable[..., Any], *args: object, acts: bool = False) -> Any:
+    """Run an application's coroutine function on the loop, or its plain one in a thread."""
+    call = partial(function, *args)
+    try:
+        result = call() if inspect.iscoroutinefunction(call) else await _in_thread(call, acts=acts)
+        return await result if inspect.isawaitable(result) else result
+    except SystemExit as error:
+        raise RuntimeError("the function tried to end the process") from error
 
 
 async def _in_thread(call: Callable[[], Any], *, acts: bool) -> Any:

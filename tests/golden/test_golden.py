@@ -12,6 +12,7 @@ from turn_events.reasons import MEANINGS
 
 # No simulated call has these. Those of tests/core and tests/runtime do.
 TYPES_NOT_REACHED = {
+    *("context_added", "left_out", "summarized"),
     *("client_request", "thinking", "video_frame", "own_voice"),
     *("changed", "app_event", "key_pressed", "keys_wanted", "keys_entered"),
 }

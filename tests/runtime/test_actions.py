@@ -317,7 +317,7 @@ async def test_read_only_tools_run_in_parallel_and_their_results_make_the_next_r
         turn = await call.cue("weather").finished()
     assert results(llm.requests[1]) == ["sunny in Kyoto", "sunny in Osaka"]
     assert [role for role, _ in call.said] == [
-        "user",
+        "system",
         "assistant",
         "assistant",
         "tool",

@@ -385,7 +385,8 @@ async def test_without_barge_in_each_request_is_about_its_own_turn(opening):
             await call.at(at_ms)
             call.user_said(text)
         await call.idle()
-    first, second, third = (("user", text) for text in ("first", "second", "third"))
+    first = ("system" if opening == "cue" else "user", "first")
+    second, third = ("user", "second"), ("user", "third")
     looked, one, two = (
         [("assistant", ""), ("tool", "null")],
         ("assistant", ONE),

@@ -84,7 +84,7 @@ async def test_an_llm_that_breaks_off_is_followed_by_the_rest_of_the_reply(rest)
     fallback = Llm(rest)
     bot = cascade(Llm([ONE, " Rep", 10, RESET]), fallback_llm=fallback, policy={"retries": 0})
     call = await answer_to_a_question(bot)
-    assert fallback.asked == [[("user", "question"), ("assistant", ONE), ("user", GO_ON)]]
+    assert fallback.asked == [[("user", "question"), ("assistant", ONE), ("system", GO_ON)]]
     assert call.said == [("user", "question"), ("assistant", f"{ONE} {TWO}")]
     assert (call.voices, apologies(call)) == ([(1, 1200), (2, 1200)], [])
 

@@ -158,7 +158,7 @@ async def test_a_flushed_turn_ends_at_once_but_is_pending_until_it_settles():
         assert ((await turn.finished()).outcome, call.pending_turns) == ("flushed", 1)
         await call.idle()
     assert (call.turns[0].audio_received_ms, call.turns[0].audio_dropped_ms) == (4000, 4000)
-    assert call.said == [("user", "go")]
+    assert call.said == [("system", "go")]
 
 
 @pytest.mark.parametrize(("gap_ms", "origins"), [(1200, ["cue"]), (1201, ["cue", "straggler"])])

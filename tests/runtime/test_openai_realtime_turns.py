@@ -62,8 +62,8 @@ async def test_speech_is_answered_without_waiting_for_its_transcript():
 @pytest.mark.parametrize(
     ("heard", "voices", "roles"),
     [
-        ("なるほど", [(1, 6000)], ["user", "assistant"]),
-        ("違う", [(1, 1600), (2, 1200)], ["user", "assistant"] * 2),
+        ("なるほど", [(1, 6000)], ["system", "assistant"]),
+        ("違う", [(1, 1600), (2, 1200)], ["system", "assistant", "user", "assistant"]),
     ],
 )
 async def test_a_backchannel_resumes_and_stays_out_of_history_while_words_cut(heard, voices, roles):

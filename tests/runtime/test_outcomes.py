@@ -90,7 +90,7 @@ async def test_a_request_never_ends_with_the_assistants_own_words(how):
         await propose(call)
         call.confirm(1) if how == "button" else call.user_said("yes")
         await call.idle()
-    assert llm.asked[1][-1][0] in ("user", "tool"), llm.asked[1]
+    assert llm.asked[1][-1][0] in ("user", "system", "tool"), llm.asked[1]
 
 
 # Deleted history, withdrawn consent

@@ -62,7 +62,9 @@ async def test_case_26_what_waits_during_a_reconnect_is_sent_once(kind):
     if kind == "gemini":
         sent, mic_bytes = [cue.text for cue in server.cues[1:]], server.mic_bytes
     else:
-        sent = [item.text for item in server.conversation.items if not item.seeded]
+        *earlier, note, said, _ = server.conversation.items
+        assert (note.role, said.role) == ("system", "user")
+        sent = [note.text + said.text, *(item.text for item in earlier)]
         mic_bytes = server.conversation.mic_bytes
     assert ("it is sunny" in sent[0], "still there?" in sent[0]) == (True, True)
     assert (sum("still there?" in text for text in sent), mic_bytes) == (1, 960)
@@ -129,7 +131,7 @@ async def test_deleting_the_history_makes_the_provider_forget_too(kind):
         await call.at(1000)
         call.delete_history()
         await call.cue("hello").finished()
-    assert call.said == [("user", "hello"), ("assistant", "Hello there.")]
+    assert call.said == [("system", "hello"), ("assistant", "Hello there.")]
     assert [connection.resumed for connection in server.connections] == [False, False]
     assert not server.conversation.seeded
 

@@ -289,10 +289,10 @@ async def test_a_deleted_history_reaches_no_later_request_nor_a_resumed_session(
         await call.at(1000)
         call.delete_history()
         await call.cue("hello").finished()
-    assert llm.asked[1] == [("user", "hello")]
+    assert llm.asked[1] == [("system", "hello")]
     assert llm.requests[0].session != llm.requests[1].session
     async with calling(cascade(llm), resume=call.stored) as later:
-        assert later.said == [("user", "hello"), ("assistant", ONE)]
+        assert later.said == [("system", "hello"), ("assistant", ONE)]
 
 
 async def test_withdrawing_consent_erases_the_call_and_it_goes_on(tmp_path):
@@ -330,7 +330,7 @@ async def test_case_32_memory_does_not_grow_with_the_call():
             early, late = await minutes(12), await minutes(12)
     finally:
         tracemalloc.stop()
-    assert late - early < 72 * 500  # What remains of a turn is its two lines of history.
+    assert late - early < 72 * 850  # What remains of a turn: two lines of history and transcript.
 
 
 async def test_an_application_with_its_own_connection_is_given_each_tools_answer():

@@ -88,8 +88,8 @@ def _with_turn(step: Step, ledger: Ledger) -> Step:
             step.turn = decision.turn
             return step
     event = step.input
-    if type(event) is i.WordTiming:
-        step.turn = ledger.syntheses.get(event.request, 0)
+    if type(event) is i.WordTiming or type(event) is i.ContextAdded:
+        step.turn = ledger.requests.get(event.request, 0)
         return step
     step.turn = turn_of(event)
     if step.decisions and not step.turn:

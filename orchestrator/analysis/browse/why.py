@@ -47,6 +47,7 @@ _WAITS_FROM: dict[str, tuple[type[Event], ...]] = {
     "idle": (i.Connected, i.Mute, d.TurnEnded, d.Notify, i.UserText),
     "closing": (i.HangUp,),
     "flush": (i.Flush,),
+    "changed": (i.Changed,),
     "go_away": (i.GoAway,),
     "user_said_yes": (i.Consent,),
     "intent_stored": (d.ActionChanged,),
@@ -163,6 +164,10 @@ class Causes:
         self._requests: dict[int, Node] = {}
         self._calls: dict[str, Node] = {}
         self._chunks: dict[int, list[Node]] = {}
+        self._utterance: Node | None = None
+        """The first sign of the user's turn that is under way."""
+        self._entry: Node | None = None
+        """Keys that are about to become a turn of the user's."""
 
     def add(self, step: Step) -> list[Node]:
         source = self._keep(step.input, step.turn, self._input_cause(step))
@@ -177,6 +182,12 @@ class Causes:
         role, earlier = cause
         node = Node(event, turn, [(role, earlier)] if earlier else [])
         self._latest[type(event), turn] = self._latest[type(event), 0] = node
+        if isinstance(event, _SPEECH_BEGINS):
+            self._utterance, self._entry = self._utterance or node, None
+        elif isinstance(event, d.UserCommitted | d.SetAside):
+            self._utterance = None
+        elif type(event) is d.KeysEntered and not event.wanted:
+            self._entry = node
         if type(event) is d.SendRequest or type(event) is d.Synthesize:
             self._requests[event.request] = node
         elif type(event) is d.RunTool:
@@ -194,6 +205,12 @@ class Causes:
         if (request := getattr(event, "request", None)) is not None:
             asker = self._requests.get(request) or self._latest.get((d.SendRequest, turn or -1))
             return "asked for", asker or self._latest.get((d.TurnOpened, turn or -1))
+        if type(event) is i.Timer and any(type(it) is d.KeysEntered for it in step.decisions):
+            return "began the wait that ended at", self._last(0, i.KeyPressed, i.KeysWanted)
+        if type(event) is i.Timer and event.waited_for == "too_long":
+            return "began the wait that ended at", self._utterance
+        if type(event) is i.UserText and event.typed and self._entry:
+            return "asked for", self._entry
         if type(event) is i.Timer:
             kinds = _WAITS_FROM.get(event.waited_for, ())
             of_call = event.waited_for in ("within_guard", "late_reply")
@@ -215,6 +232,10 @@ class Causes:
         """What stands behind a decision, besides its input."""
         if isinstance(event, d.DropAudio | d.Ignore) and event.turn:
             return "cut the turn of", self._last(event.turn, d.TurnCut)
+        if isinstance(event, d.KeysEntered) and event.wanted:
+            return "asked for", self._last(0, i.KeysWanted)
+        if isinstance(event, d.Reconnect | d.Note) and event.reason == "changed":
+            return "asked for", self._last(0, i.Changed)
         if isinstance(event, d.TurnEnded):
             if cut := self._last(event.turn, d.TurnCut):
                 return "cut the turn of", cut

@@ -26,6 +26,7 @@ from orchestrator.cli.arguments import AsJson, SessionPrefix, Source, option
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import complain, print_json
 from orchestrator.cli.render.events import EventRows
+from orchestrator.cli.render.transcript import print_transcript
 from orchestrator.cli.render.turns import print_title, print_turns
 from orchestrator.cli.render.waterfall import print_waterfall
 from orchestrator.cli.render.why import print_why
@@ -63,6 +64,9 @@ def show(
     ] = False,
     why: Annotated[int | None, option("SEQ", "An event's causes, and the state after it.")] = None,
     html: Annotated[Path | None, option("FILE", "Write a page with a timeline here.")] = None,
+    transcript: Annotated[
+        bool, typer.Option("--transcript", help="Only who said what and when, and the usage.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a call: its turns, a waterfall and its events."""
@@ -73,8 +77,15 @@ def show(
         raise ConfigError("--follow prints events, so it cannot go with --no-events")
     if html and (follow or as_json or no_events or why is not None):
         raise ConfigError("--html takes no --why, --follow, --json or --no-events")
+    if transcript and (html or follow or why is not None or selection != Selection()):
+        raise ConfigError("--transcript takes no filter, --why, --follow or --html")
     stored = open_session(source, session)
-    if html:
+    if transcript and as_json:
+        report = summarize(stored).report()
+        print_json({key: report[key] for key in ("session", "transcript", "usage")})
+    elif transcript:
+        print_transcript(summarize(stored))
+    elif html:
         _write_page(stored, selection, whole, html, source)
     elif why is not None and as_json:
         print_json(explain(stored, why))

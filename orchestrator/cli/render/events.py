@@ -19,8 +19,9 @@ VALUE_CHARS = RUN_TEXT_CHARS
 
 _STYLES: dict[type[Event], Style] = {
     **dict.fromkeys((i.Cue, i.Say, i.UserText, i.Flush, i.Interrupt, i.HangUp), "cyan"),
+    **dict.fromkeys((i.Changed, i.KeyPressed, i.KeysWanted, i.AppEvent), "cyan"),
     **dict.fromkeys((i.Fault, i.Disconnected, i.RequestFailed, d.Notify, Unknown), "red"),
-    **dict.fromkeys((d.TurnCut, d.DropAudio, d.Ignore, d.SetAside, i.Stall), "yellow"),
+    **dict.fromkeys((d.TurnCut, d.DropAudio, d.Ignore, d.SetAside, i.Stall, i.OwnVoice), "yellow"),
     **dict.fromkeys((d.TurnOpened, d.TurnEnded, i.TurnComplete), "bold"),
 }
 _SETTINGS = ("format", "session", "started_at", "policy", "traits", "instructions", "tools")
@@ -39,6 +40,9 @@ def describe(event: Event, *, with_turn: bool = True, whole: bool = False) -> st
         words.append(f"({fields.pop('reason')})")
     elif type(event) is i.SessionStarted and not whole:
         fields = {name: value for name, value in fields.items() if name not in _SETTINGS}
+    elif type(event) is i.Changed and event.tools is not None and not whole:
+        fields["tools"] = [tool.name for tool in event.tools]
+    fields |= fields.pop("rules", {})
     for name, value in fields.items():
         if name == "text":
             words.append(_quoted(value, whole))

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from orchestrator.analysis.browse.timeline import early_by
 from orchestrator.cli.render.screen import Screen, Style, clock, counted, date, fit, millis, service
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import TurnRecord
+from orchestrator.ledger.records import Stage, TurnRecord
 from turn_events.base import type_name
 from turn_events.inputs import Fault, SessionStarted
 
 MAX_FAULTS = 10
+SHOWN_CHARS = 300
 
 _OUTCOME_STYLES: dict[str | None, Style] = {
     None: "cyan",
@@ -37,6 +38,28 @@ def print_turns(ledger: Ledger, turns: Sequence[TurnRecord] | None = None) -> No
         screen.heading("Turns" if turns else "No turns")
     if turns:
         _print_table(screen, ledger.start, turns)
+    _print_stages(screen, ledger, turns)
+
+
+def _print_stages(screen: Screen, ledger: Ledger, turns: Sequence[TurnRecord]) -> None:
+    had = {stage.seq for turn in turns for stage in turn.stages}
+    stages = [
+        it for it in ledger.stages if it.seq in had and (it.seq or it.instructions or it.tools)
+    ]
+    if stages:
+        screen.heading("Instructions and tools")
+    for stage in stages:
+        screen.write(_since(stage), "bold")
+        screen.write(fit(stage.instructions, SHOWN_CHARS) or "none", margin=f"{_INDENT}{'told':9}")
+        screen.write(_tools(stage), margin=f"{_INDENT}{'tools':9}")
+
+
+def _since(stage: Stage) -> str:
+    return f"as changed by event {stage.seq}" if stage.seq else "as the call began"
+
+
+def _tools(stage: Stage) -> str:
+    return ", ".join(tool.name for tool in stage.tools) or "none"
 
 
 def print_title(screen: Screen, start: SessionStarted) -> None:
@@ -139,6 +162,14 @@ def _audio_row(turn: TurnRecord) -> Row:
 def _rows(start: SessionStarted, turn: TurnRecord) -> Iterator[Row]:
     if turn.prompt:
         yield "prompt", turn.prompt, "cyan"
+    for stage in turn.stages if any(it.seq for it in turn.stages) else ():
+        told = fit(stage.instructions, 60)
+        yield "had", f'"{told}", tools: {_tools(stage)} ({_since(stage)})', "dim"
+    for found in turn.context:
+        if found.text:
+            yield "context", f"{fit(found.text, SHOWN_CHARS)} ({found.took_ms} ms)", "dim"
+        if found.problem:
+            yield "context", found.problem, "yellow"
     for tool in turn.tools:
         yield "tool", f"{fit(tool.call.name, 64)} ({tool.answer or 'running'})", ""
     yield from (row for row in _text_rows(turn) if row[1])

@@ -39,6 +39,8 @@ textarea { box-sizing: border-box; width: 100%; font: inherit }
 The page saves nothing, so print it when you have finished.</p>
 """
 
+_SPEAKERS = {"user": "User", "assistant": "Bot", "system": "Cue"}
+
 
 def blind_page(verdict: Verdict) -> tuple[str, Key]:
     """The page, of the candidates that passed, and its key. It has no names and no timings."""
@@ -57,8 +59,7 @@ def _section(number: int, scenario: Scenario, replies: list[list[Result]]) -> st
     if heard := scenario.interrupted_chunks[: scenario.delivered_chunks]:
         earlier.append(("assistant", _joined(heard) + "…"))
     lines = "".join(
-        f'<p class="earlier"><b>{"User" if role == "user" else "Bot"}</b> {as_text(text)}</p>'
-        for role, text in earlier
+        f'<p class="earlier"><b>{_SPEAKERS[role]}</b> {as_text(text)}</p>' for role, text in earlier
     )
     shown = min([SHOWN_REPEATS, *map(len, replies)])  # A count would tell them apart.
     cards = "".join(_card(number, place, it[:shown]) for place, it in enumerate(replies, 1))

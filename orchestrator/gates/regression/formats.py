@@ -32,9 +32,9 @@ class Expected(Record, frozen=True):
 
 
 class Said(Record, frozen=True):
-    """Earlier speech. `cut`: the user heard only this much of it."""
+    """Earlier speech. `cut`: the user heard only this much of it. `system` is a cue."""
 
-    role: Literal["user", "assistant"]
+    role: Literal["user", "assistant", "system"]
     text: Text
     cut: bool = False
 

@@ -19,7 +19,7 @@ def scenario_of(call: StoredSession, number: int | None, redact: Callable[[str],
     turn, earlier = _find(call, number)
     if mask(turn.prompt) == turn.prompt:
         raise ConfigError("the call's words are masked; use its database, or an export with --raw")
-    tools = call.start.tools
+    tools = turn.stages[0].tools if turn.stages else call.start.tools
     acting = {tool.name for tool in tools if not tool.read_only}
     name = f"{call.start.session[:8]}-turn-{turn.id}"
     history = [Said(it.role, redact(it.text), it.cut) for it in earlier if it.role != "tool"]
@@ -54,9 +54,9 @@ def _before(ledger: Ledger, turn: TurnRecord, asked: list[TurnRecord]) -> list[M
     messages = ledger.history.messages()
     spoken = {id(message) for message in ledger.users.messages.values()}
     if turn.origin == "cue":
-        # Cues that were sent are the last user messages that nobody spoke.
+        # Cues that were sent are the last prompts that nobody spoke.
         cues = [it for it in asked if it.origin == "cue" and it.timings.sent is not None]
-        unspoken = [it for it in messages if it.role == "user" and id(it) not in spoken]
+        unspoken = [it for it in messages if it.is_prompt and id(it) not in spoken]
         prompt = dict(zip(reversed(cues), reversed(unspoken), strict=False)).get(turn)
     else:
         prompt = ledger.users.messages.get(turn.answers)

@@ -17,7 +17,9 @@ from orchestrator.providers.a2a.exchange import Exchange
 from orchestrator.providers.a2a.reply import Reply
 from orchestrator.providers.network.http import read_body
 from orchestrator.providers.network.messages import remember
+from orchestrator.providers.seeding import marked
 from orchestrator.runtime.ports import LlmOutput, Request
+from orchestrator.text.messages import RETRIEVED
 from turn_events.shield import shielded
 
 MAX_CONVERSATIONS = 10_000
@@ -102,9 +104,12 @@ class _Client:
 
     async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
         conversation = self._conversation(request.session)
-        text = next((it.text for it in reversed(request.messages) if it.role == "user"), None)
-        if text is None:
+        prompt = next((it for it in reversed(request.messages) if it.is_prompt), None)
+        if prompt is None:
             raise ServiceError("malformed", "there is no message of the user's to send")
+        text = marked(prompt.text) if prompt.role == "system" else prompt.text
+        if request.context:
+            text = f"{marked(RETRIEVED + request.context)}\n{text}"
         route = self._endpoint.route or await self._endpoint.discover()
         # Polling would catch only some of the status messages.
         status_text = self._status_text and route.streaming

@@ -25,7 +25,7 @@ from orchestrator.providers.network.messages import (
     to_json,
     unreadable,
 )
-from orchestrator.providers.seeding import KnownCalls
+from orchestrator.providers.seeding import KnownCalls, marked, unmarked
 from orchestrator.runtime.ports import (
     Ask,
     AudioEnd,
@@ -108,7 +108,8 @@ class GeminiCodec:
             case AudioEnd():
                 message = {"realtimeInput": {"audioStreamEnd": True}}
             case Ask() if command.text:
-                message = self._cue(command.text)
+                lines = command.note and marked(command.note), command.said
+                message = self._cue("\n".join(filter(None, lines)))
             case Ask() if self._late_result_waits:  # Speech and other results are answered unasked.
                 self._late_result_waits = False
                 message = client_content((), reply=True)
@@ -301,7 +302,8 @@ def _activity(activity: frames.VoiceActivity) -> Iterator[Input]:
 
 def _usage(usage: frames.UsageMetadata) -> Usage:
     output_tokens = usage.response_token_count or usage.candidates_token_count or 0
-    return Usage(usage.prompt_token_count or 0, output_tokens)
+    cached = usage.cached_content_token_count or 0
+    return Usage(usage.prompt_token_count or 0, output_tokens, cached_tokens=cached)
 
 
 def _completion(content: frames.ServerContent) -> TurnComplete:
@@ -325,7 +327,7 @@ def _text_of(content: frames.Content) -> str:
 def _cue_text(turns: tuple[frames.Content, ...]) -> str:
     """What follows the model's last turn. Anything before that is history."""
     latest = list(takewhile(lambda turn: turn.role != "model", reversed(turns)))
-    return "\n".join(filter(None, map(_text_of, reversed(latest))))
+    return unmarked("\n".join(filter(None, map(_text_of, reversed(latest)))))
 
 
 def _streamed(sent: frames.RealtimeInput) -> Iterator[Input | Samples]:
@@ -337,6 +339,6 @@ def _streamed(sent: frames.RealtimeInput) -> Iterator[Input | Samples]:
         elif blob:
             yield VideoFrame(len(frames.unbase64(blob.data)), blob.mime_type)
     if sent.text:
-        yield Cue(sent.text, sent=True)
+        yield Cue(unmarked(sent.text), sent=True)
     if sent.activity_end:
         yield SpeechEnded()

@@ -64,6 +64,7 @@ class ServerContent(Object):
 
 class UsageMetadata(Object):
     prompt_token_count: Count | None = None
+    cached_content_token_count: Count | None = None
     response_token_count: Count | None = None
     candidates_token_count: Count | None = None
 

@@ -8,7 +8,13 @@ from orchestrator.providers.gemini.frames import ResumptionUpdate
 from orchestrator.providers.gemini.models import Model
 from orchestrator.providers.gemini.schemas import parameters_of
 from orchestrator.providers.network.messages import Json, merged, to_json
-from orchestrator.providers.seeding import call_note, heard_text, recent, result_note
+from orchestrator.providers.seeding import (
+    call_note,
+    heard_text,
+    recent,
+    result_note,
+    with_marked_notes,
+)
 from orchestrator.runtime.ports import Setup
 from turn_events.inputs import Connected
 
@@ -113,7 +119,7 @@ def client_content(lines: Sequence[tuple[str, str]], *, reply: bool) -> Json:
 def _lines(history: Sequence[Message]) -> Iterator[tuple[str, str]]:
     """Tools are told of in the user's turns, so that the model does not learn to speak notes."""
     names: dict[str, str] = {}
-    for message in history:
+    for message in with_marked_notes(history):
         if message.role == "tool":
             yield "user", result_note(message.call, names.get(message.call, ""), message.text)
         elif message.text:

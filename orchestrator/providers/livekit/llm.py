@@ -9,7 +9,7 @@ from msgspec import json
 from orchestrator.providers.livekit.loading import Maker
 from orchestrator.providers.livekit.plugin import ONE_TRY, PluginService
 from orchestrator.providers.network.messages import Json, remember
-from orchestrator.providers.seeding import heard_text
+from orchestrator.providers.seeding import heard_text, with_marked_notes
 from orchestrator.runtime.ports import LlmOutput, Request
 from turn_events.inputs import ToolCall, ToolDeclaration, Usage
 
@@ -50,13 +50,18 @@ class LiveKitLlm(PluginService):
                 remember(self._signatures, (request.session, name), call.extra, MAX_SIGNATURES)
             yield ToolCall(name, call.name, call.arguments or "{}")
         if usage:
-            yield Usage(usage.prompt_tokens, usage.completion_tokens)
+            yield Usage(
+                usage.prompt_tokens,
+                usage.completion_tokens,
+                cached_tokens=usage.prompt_cached_tokens,
+            )
 
     def _items(self, request: Request) -> Iterator[Any]:
         if request.instructions:
             yield llm.ChatMessage(id="instructions", role="system", content=[request.instructions])
         tools: dict[str, str] = {}
-        for number, message in enumerate(request.messages):
+        # Some plugins move a system message to the instructions, out of its place in the call.
+        for number, message in enumerate(with_marked_notes(request.messages)):
             item = f"item_{number}"
             if message.role == "tool":
                 yield llm.FunctionCallOutput(

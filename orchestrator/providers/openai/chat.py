@@ -4,7 +4,7 @@ from orchestrator.errors import ServiceError
 from orchestrator.ledger.history import Message
 from orchestrator.providers.network.messages import Json
 from orchestrator.providers.openai.completion import Completion
-from orchestrator.providers.openai.llm import OpenAILlm
+from orchestrator.providers.openai.llm import NO_SYSTEM_TURNS, OpenAILlm
 from orchestrator.providers.openai.protocol import declare
 from orchestrator.providers.seeding import CUT_MARK, heard_text
 from orchestrator.runtime.ports import Request
@@ -24,6 +24,7 @@ class OpenAIChat(OpenAILlm):
     quirks = {  # noqa: RUF012
         "strict_order": r"(?i)\balternat(e|ing)\b|successive user|role \W*user\W* after role"
         r"|call turn comes immediately after",
+        "no_system_turns": NO_SYSTEM_TURNS,
         "tools_without_reasoning": r"(?i)tools with reasoning_effort",
         "reasoning_back": r"(?i)reasoning_content.*passed back|missing.*reasoning_content",
         "signed_calls": r"(?i)missing.*thought.signature",
@@ -34,7 +35,7 @@ class OpenAIChat(OpenAILlm):
 
     def _body(self, request: Request, quirks: frozenset[str]) -> Json:
         body = self.with_options(stream=True, stream_options={"include_usage": True})
-        entries = [self._entry(request, message, quirks) for message in request.messages]
+        entries = [self._entry(request, it, quirks) for it in self._messages(request, quirks)]
         if "strict_order" in quirks:
             entries = _alternating(entries)
         if "reasoning_back" in quirks:  # The words are not kept, and an empty field will do.

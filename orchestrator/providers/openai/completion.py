@@ -7,7 +7,13 @@ from orchestrator.errors import ServiceError
 from orchestrator.providers.network.messages import Json, arguments_text
 from orchestrator.providers.openai.endpoint import DONE, Answer, read_answer
 from orchestrator.providers.openai.llm import MAX_SIGNATURE_BYTES, Signature
-from orchestrator.providers.openai.protocol import check_cut, check_size, checked_arguments
+from orchestrator.providers.openai.protocol import (
+    InputDetails,
+    cached,
+    check_cut,
+    check_size,
+    checked_arguments,
+)
 from orchestrator.runtime.ports import LlmOutput
 from turn_events.base import Count
 from turn_events.inputs import Thinking, ToolCall, Usage
@@ -50,6 +56,8 @@ class _Choice(Struct):
 class _Usage(Struct):
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
+    prompt_tokens_details: InputDetails | None = None
+    prompt_cache_hit_tokens: Count | None = None  # As from DeepSeek.
 
 
 class _Chunk(Answer):
@@ -108,7 +116,10 @@ class Completion:
                 ToolCall(call.id or f"{self._request_id}-{number}", call.name, arguments)
             )
         if usage := self._usage:
-            outputs.append(Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0))
+            hits = cached(usage.prompt_tokens_details) or usage.prompt_cache_hit_tokens or 0
+            outputs.append(
+                Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, cached_tokens=hits)
+            )
         return outputs
 
     def signatures(self) -> dict[str, Signature]:

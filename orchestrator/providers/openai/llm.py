@@ -1,7 +1,7 @@
 """What Chat Completions and Responses share: one streamed request, mended if it is refused."""
 
 import re
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import ClassVar, Protocol, Unpack
 
@@ -9,15 +9,24 @@ import httpx2
 from msgspec import Raw
 
 from orchestrator.errors import ServiceError
+from orchestrator.ledger.history import Message
 from orchestrator.providers.network.http import read_documents
 from orchestrator.providers.network.messages import Json, remember
 from orchestrator.providers.network.settings import Settings
 from orchestrator.providers.openai.endpoint import OpenAIEndpoint
+from orchestrator.providers.seeding import with_marked_notes
 from orchestrator.runtime.ports import LlmOutput, Request
 from turn_events.inputs import ToolCall
 
 MAX_SIGNATURES = 4096
 MAX_SIGNATURE_BYTES = 2**16
+
+NO_SYSTEM_TURNS = (
+    r"(?i)\b(system|developer)\W* (message|role)|role\W+(system|developer)\b|last role"
+)
+"""The refusal of a server that takes system messages only at the start."""
+# OpenAI's hosted models. Others may move or drop a later system message and say nothing of it.
+_TAKES_SYSTEM_TURNS = re.compile(r"(openai/|ft:)?(gpt-\d|chatgpt-|o\d)")
 
 Signature = dict[str, Raw]
 """What a server wants back with a tool call, such as its sealed reasoning, by field."""
@@ -88,6 +97,14 @@ class OpenAILlm(OpenAIEndpoint):
             remember(self._signatures, (request.session, call), signature, MAX_SIGNATURES)
         for output in last:
             yield output
+
+    def _messages(self, request: Request, quirks: frozenset[str]) -> Sequence[Message]:
+        if _TAKES_SYSTEM_TURNS.match(self.model) and not quirks & {
+            "no_system_turns",
+            "strict_order",
+        }:
+            return request.messages
+        return with_marked_notes(request.messages)
 
     def _signature(self, request: Request, call: ToolCall) -> Signature:
         return self._signatures.get((request.session, call.call), {})

@@ -9,7 +9,7 @@ from orchestrator.errors import ServiceError
 from orchestrator.providers.network import BAD_KEY
 from orchestrator.providers.network.messages import UNREADABLE
 from orchestrator.providers.network.secrets import HIDDEN
-from turn_events.base import Failure
+from turn_events.base import Count, Failure
 from turn_events.inputs import ToolDeclaration
 
 SAMPLE_RATE = 24_000
@@ -44,6 +44,16 @@ class Problem(msgspec.Struct):
         if self.failure == "auth":
             return BAD_KEY
         return hide_keys(self.message or str(self.code or self.type or "no cause was given"))
+
+
+class InputDetails(msgspec.Struct, frozen=True):
+    """What a usage object says of its input tokens."""
+
+    cached_tokens: Count | None = None
+
+
+def cached(details: InputDetails | None) -> int:
+    return (details and details.cached_tokens) or 0
 
 
 def as_error(problem: Problem | str) -> ServiceError:

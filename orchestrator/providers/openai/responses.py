@@ -8,10 +8,17 @@ from msgspec import Raw, Struct
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network.messages import Json, arguments_text
 from orchestrator.providers.openai.endpoint import DONE, Answer, read_answer
-from orchestrator.providers.openai.llm import MAX_SIGNATURE_BYTES, OpenAILlm, Signature
+from orchestrator.providers.openai.llm import (
+    MAX_SIGNATURE_BYTES,
+    NO_SYSTEM_TURNS,
+    OpenAILlm,
+    Signature,
+)
 from orchestrator.providers.openai.protocol import (
+    InputDetails,
     Problem,
     as_error,
+    cached,
     check_cut,
     check_size,
     checked_arguments,
@@ -42,6 +49,7 @@ class OpenAIResponses(OpenAILlm):
     )
     quirks = {  # noqa: RUF012
         "no_reasoning_back": r"(?i)encrypted.content|of type \W*reasoning",
+        "no_system_turns": NO_SYSTEM_TURNS,
         "no_phase": r"(?i)\bphase\b",
     }
 
@@ -59,7 +67,7 @@ class OpenAIResponses(OpenAILlm):
         return body | {"input": list(self._items(request, quirks))}
 
     def _items(self, request: Request, quirks: frozenset[str]) -> Iterator[Json | Raw]:
-        messages = request.messages
+        messages = self._messages(request, quirks)
         for at, message in enumerate(messages):
             if message.role == "tool":
                 yield {
@@ -68,7 +76,8 @@ class OpenAIResponses(OpenAILlm):
                     "output": message.text,
                 }
             elif message.text:
-                item = {"type": "message", "role": message.role, "content": heard_text(message)}
+                role = "developer" if message.role == "system" else message.role
+                item = {"type": "message", "role": role, "content": heard_text(message)}
                 if message.role == "assistant" and "no_phase" not in quirks:
                     calls_next = any(each.calls for each in messages[at : at + 2])
                     item["phase"] = "commentary" if calls_next else "final_answer"
@@ -99,6 +108,7 @@ class _Item(Struct):
 class _Usage(Struct):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
+    input_tokens_details: InputDetails | None = None
 
 
 class _Incomplete(Struct):
@@ -180,7 +190,10 @@ class _Reader:
             for it in self._calls
         ]
         if usage := ending.usage:
-            outputs.append(Usage(usage.input_tokens or 0, usage.output_tokens or 0))
+            hits = cached(usage.input_tokens_details)
+            outputs.append(
+                Usage(usage.input_tokens or 0, usage.output_tokens or 0, cached_tokens=hits)
+            )
         return outputs
 
     def signatures(self) -> dict[str, Signature]:

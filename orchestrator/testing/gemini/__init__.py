@@ -13,6 +13,7 @@ from msgspec import Struct
 from orchestrator.errors import ConfigError
 from orchestrator.providers.gemini import Gemini, GeminiCodec, frames
 from orchestrator.providers.network.messages import UNREADABLE, Json
+from orchestrator.providers.seeding import unmarked
 from orchestrator.runtime.ports import Samples
 from orchestrator.testing.gemini.replies import Reply, script, turn_complete
 from orchestrator.testing.gemini.rules import Rules
@@ -290,7 +291,10 @@ class _Session:
 
     def _take_content(self, turns: tuple[frames.Content, ...], is_cue: bool) -> None:
         conversation = self._conversation
-        lines = [(turn.role or "", part.text or "") for turn in turns for part in turn.parts]
+        # As with a cue, a script is given the words without their marking.
+        lines = [(it.role or "", unmarked(part.text or "")) for it in turns for part in it.parts]
+        if any(role not in ("user", "model", "") for role, _ in lines):
+            raise frames.BadFrame("a turn is the user's or the model's")
         repeats = not is_cue and any(line in conversation.turns for line in lines)
         if self._peer.connection.resumed and (repeats or any(t.role == "model" for t in turns)):
             raise frames.BadFrame("history was sent into a resumed session")

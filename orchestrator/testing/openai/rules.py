@@ -24,6 +24,12 @@ def chat_faults(body: Json) -> Iterator[str]:
             yield f"The reasoning_effort of {model} cannot be 'none'."
     if "stral" in model and ("tool", "user") in pairwise(roles):
         yield "Unexpected role 'user' after role 'tool'"
+    if "stral" in model and {("assistant", "system"), ("tool", "system")} & {*pairwise(roles)}:
+        yield "Unexpected role 'system' after role 'assistant'"
+    if "stral" in model and roles[-1:] == ["system"]:
+        yield "Expected last role User or Tool"
+    if "qwen3.5" in model.lower() and "system" in roles[1:]:
+        yield "System message must be at the beginning."
     if model.startswith("deepseek") and any("reasoning_content" not in each for each in rounds):
         yield "The `reasoning_content` must be passed back."
     if model.startswith("gemini-3"):

@@ -142,6 +142,8 @@ class _Session:
         elif sent.type == "function_call":
             item.role, item.text = "call", sent.arguments or ""
         elif sent.role in ("user", "assistant", "system"):
+            if sent.role == "system" and any(p.type != "input_text" for p in sent.content or ()):
+                raise _Refused("invalid_value", "A system message takes only input_text.")
             item.role, item.text = sent.role, "".join(p.text or "" for p in sent.content or ())
         else:
             raise _Refused("invalid_value", "The item is not a message, a call or its output.")
@@ -181,7 +183,11 @@ class _Session:
         conversation = self._conversation
         prompts = (item for item in reversed(conversation.items) if item.role != "assistant")
         prompt = next(prompts, Item("", ""))
-        if self._responses == 1 and prompt.role == "user" and prompt is conversation.items[-1]:
+        if (
+            self._responses == 1
+            and prompt.role in ("user", "system")
+            and prompt is conversation.items[-1]
+        ):
             prompt.seeded = False  # It is the first cue.
         if prompt.role == "output" and (then := conversation.follow_ups.pop(prompt.call, None)):
             return then(prompt.text)

@@ -118,7 +118,7 @@ async def _session(kind: Kind, past: _Past | None, *, to_the_end: bool) -> _Past
         await Driver(kind, session).run(to_the_end=to_the_end)
         outages = len(truth.outages)
         # All that a killed process would leave. How much of its last reply was heard is in doubt.
-        killed = _Past(MemoryCall(truth.logs[-1].events), ("user",), session.history)
+        killed = _Past(MemoryCall(truth.logs[-1].events), ("user", "system"), session.history)
     del truth.outages[outages:]  # Leaving the call closes its connection, and excuses nothing.
     truth.ends.append(truth.now())
     truth.dead_lines.append((min(truth.lost, truth.hung_up), truth.now()))
@@ -126,7 +126,7 @@ async def _session(kind: Kind, past: _Past | None, *, to_the_end: bool) -> _Past
     truth.histories.append((truth.now(), said))
     truth.last_histories.append((began, truth.now(), said))
     truth.conversations.append((truth.now(), " ".join(it.text for it in session.history)))
-    closed = _Past(truth.logs[-1], ("user", "assistant"), session.history)
+    closed = _Past(truth.logs[-1], ("user", "system", "assistant"), session.history)
     return killed if truth.chance(0.6) else closed
 
 

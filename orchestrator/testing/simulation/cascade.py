@@ -131,9 +131,9 @@ class CascadeCall(Kind):
         truth.histories.append((now, said))
         truth.conversations.append((now, " ".join(it.text for it in messages)))
         last = messages[-1] if messages else Message("user")
-        asked = last.text if last.role == "user" else ""
+        asked = last.text if last.is_prompt else ""
         speech, prompt = self._model.answer(asked), self._model.prompt(asked)
-        self._model.has_read([it.text for it in messages if it.role == "user"])
+        self._model.has_read([it.text for it in messages if it.is_prompt])
         self._model.is_given([it.text for it in messages if it.role != "assistant"])
         ends = (min(it.ended, it.at + truth.policy.tool_ms / 1000) for it in truth.tool_runs)
         is_round = any(abs(now - end) < TICK_S for end in ends)  # It may have newer words.

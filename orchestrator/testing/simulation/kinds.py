@@ -207,7 +207,8 @@ class OpenAICall(_Realtime):
 
     def _prompts(self) -> list[str]:
         assert isinstance(self.server, openai_realtime.SimulatedRealtime)
-        return [item.text for item in self.server.conversation.items if item.role == "user"]
+        items = self.server.conversation.items
+        return [item.text for item in items if item.role in ("user", "system")]
 
     def _read(self) -> None:
         assert isinstance(self.server, openai_realtime.SimulatedRealtime)

@@ -123,7 +123,7 @@ class Conversation:
         session.append(i.ClientRequest(question.request_id, question.conversation, question.stream))
         session.user_said(question.input)
         if not turn.record:  # It has no words, as "?" has none, but a request is owed an answer.
-            session.cue(question.input)
+            session.append(i.Cue(question.input, as_user=True))
         slow = session.ledger.admissions.get(0) == "TEXT_ONLY"
         if slow and self._turn is turn and self._ask_to_wait(turn):
             session.append(i.Say((self._bot.message("waiting"),), "waiting"))

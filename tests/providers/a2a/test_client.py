@@ -9,6 +9,7 @@ from orchestrator.providers import a2a
 from orchestrator.providers.a2a import A2AAgent
 from orchestrator.providers.a2a import reply as a2a_reply
 from orchestrator.providers.a2a.reply import Reply
+from orchestrator.providers.seeding import marked
 from orchestrator.testing.a2a import SimulatedAgent
 from orchestrator.testing.servers.http import serve_http
 from tests.providers.a2a.peers import ANSWER, SdkAgent, request, say
@@ -45,7 +46,10 @@ async def test_an_answer_to_a_question_continues_the_task(way):
     agent = SdkAgent(books, **way)
     async with agent.serve() as url, A2AAgent(url) as llm, Session(Bot(llm=llm)) as session:
         agent.requests.clear()
-        said = [(await session.cue(text).finished()).text for text in ("book", "two", "ten")]
+        for text in ("book", "two", "ten"):
+            session.user_said(text)
+            await session.idle()
+    said = [it.text for it in session.history if it.role == "assistant"]
     assert said == ["Certainly. For how many?", "Booked for two.", "Booked for ten."]
     asked, answered, later = (it.task_id for it in agent.requests)
     assert asked == answered != later
@@ -56,7 +60,7 @@ async def test_leaving_cancels_the_task_before_the_client_closes(way):
     agent = SdkAgent(lambda task, text: task.stream(["More. "] * 50), **way)
     async with agent.serve() as url:
         async with Session(Bot(llm=A2AAgent(url).ungated)) as session:
-            session.cue("go on")
+            session.user_said("go on")
             await asyncio.sleep(0.35)
         assert agent.cancelled == ["go on"]
 
@@ -95,9 +99,9 @@ async def test_a_message_that_may_have_had_its_effect_is_not_sent_again():
         bot = Bot(llm=A2AAgent(url).ungated, policy=Policy(retries=3))
         async with Session(bot) as session:
             turn = await session.cue("pay").finished()
-            assert (turn.outcome, agent.heard) == ("failed", ["pay"])
+            assert (turn.outcome, agent.heard) == ("failed", [marked("pay")])
             await session.cue("pay").finished()
-    assert agent.heard == ["pay", "pay"]
+    assert agent.heard == [marked("pay")] * 2
 
 
 async def test_a_message_that_could_not_connect_may_be_sent_again():

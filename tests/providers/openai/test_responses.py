@@ -70,13 +70,13 @@ async def test_a_call_with_a_tool_round_sends_only_what_the_sdk_knows():
         False,
     )
     assert body["input"] == [
-        {"type": "message", "role": "user", "content": "Look"},
+        {"type": "message", "role": "developer", "content": "Look"},
         {"type": "message", "role": "assistant", "content": "One moment.", "phase": "commentary"},
         {"type": "reasoning", "id": "rs_1", "encrypted_content": "sealed-1", "summary": []},
         {"type": "function_call", "call_id": "call-1-0", "name": "look", "arguments": '{"n":1}'},
         {"type": "function_call_output", "call_id": "call-1-0", "output": "7"},
         {"type": "message", "role": "assistant", "content": "Seven.", "phase": "final_answer"},
-        {"type": "message", "role": "user", "content": "Again"},
+        {"type": "message", "role": "developer", "content": "Again"},
     ]
     adapter = TypeAdapter(ResponseCreateParamsStreaming)
     known = adapter.validate_python(body)  # It drops unknown fields, and checks lists lazily.

@@ -51,6 +51,7 @@ class OpenAIRealtime(WebSocketService):
 
     name = "openai"
     traits = TRAITS
+    takes_context = True
     sample_rate = SAMPLE_RATE
     mic_rate = SAMPLE_RATE
     default_url = "wss://api.openai.com/v1/realtime"

@@ -4,6 +4,7 @@ import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from hashlib import sha256
+from itertools import chain
 from math import inf
 from typing import assert_never
 
@@ -55,6 +56,7 @@ from turn_events.inputs import (
 # Each is a race that was lost to the server, which had already done the same.
 _HARMLESS = ("response_cancel_not_active", "input_audio_buffer_commit_empty")
 _PCM_NAMES = ("audio/pcm", "pcm16")
+_CONTEXT_ITEM = "context_"
 WARNING_S = 300
 """How long before a session expires the search for a quiet moment to leave it begins."""
 
@@ -77,7 +79,7 @@ class OpenAIRealtimeCodec:
         self._seed: list[str] = []
         self._calls = KnownCalls()
         self._not_pcm: set[str] = set()
-        self._model = ""
+        self._model = self._context_item = ""
         self._expires = inf
         self._recorded_cue: str | None = None
         self._replies = replies = Replies(self._scrub)
@@ -117,9 +119,10 @@ class OpenAIRealtimeCodec:
                 return [
                     frames.frame("session.update", session={"type": "realtime", **_told(command)})
                 ]
-            case Ask(request, text):
-                cue = [_user_item(type="input_text", text=text)] if text else []
-                return [*cue, self._replies.ask(request)]
+            case Ask():
+                words = Message("system", command.note), Message("user", command.said)
+                items = chain(self._swap_context(command), *map(_seeded, words))
+                return [*items, self._replies.ask(command.request)]
             case Image(data, mime_type):
                 url = f"data:{mime_type};base64,{b64encode(data).decode()}"
                 return [_user_item(type="input_image", image_url=url)]
@@ -127,8 +130,7 @@ class OpenAIRealtimeCodec:
                 self._calls.made.remove(command.call)
                 return [_output(command.call, command.result)]
             case ToolAnswer():
-                note = self._calls.late_note(command)
-                return [_user_item(type="input_text", text=note)] if note else []
+                return [*_seeded(Message("system", self._calls.late_note(command)))]
             case Cancel(request):
                 return self._replies.cancel(request)
             case KeepHeard(request, heard_bytes):
@@ -141,10 +143,20 @@ class OpenAIRealtimeCodec:
                 return []
         assert_never(command)
 
+    def _swap_context(self, ask: Ask) -> Iterator[str]:
+        """The conversation holds only the latest request's."""
+        if self._context_item:
+            yield frames.delete(self._context_item)
+        self._context_item = f"{_CONTEXT_ITEM}{ask.request}" if ask.context else ""
+        if ask.context:
+            part = {"type": "input_text", "text": ask.context}
+            yield _item(id=self._context_item, type="message", role="system", content=[part])
+
     def _set_up(self, setup: Setup) -> str:
         history = recent(setup.history)
         self._seed = [frame for message in history for frame in _seeded(message)]
         self._calls = KnownCalls(history)
+        self._context_item = ""
         self._connected = False
         self._replies.reset()
         self._speech.reset()
@@ -203,7 +215,9 @@ class OpenAIRealtimeCodec:
     def _read_sent_item(self, item: frames.Item) -> list[Input | Samples]:
         if item.type == "function_call_output":
             return [ToolResult(item.call_id or "", as_json(item.output or ""))]
-        if item.role == "user" and (texts := [p.text for p in item.content or () if p.text]):
+        texts = [part.text for part in item.content or () if part.text]
+        is_context = (item.id or "").startswith(_CONTEXT_ITEM)
+        if texts and item.role in ("user", "system") and not is_context:
             self._recorded_cue = "\n".join(texts)
         return []
 
@@ -285,7 +299,7 @@ def _seeded(message: Message) -> Iterator[str]:
     if message.role == "tool":
         yield _output(_short(message.call), message.text)
     elif message.text:
-        kind = "input_text" if message.role == "user" else "output_text"
+        kind = "input_text" if message.is_prompt else "output_text"
         part = {"type": kind, "text": heard_text(message)}
         yield _item(type="message", role=message.role, content=[part])
     for call in message.calls:

@@ -5,7 +5,12 @@ from msgspec import Struct
 
 from orchestrator.errors import ConfigError
 from orchestrator.providers.network.messages import Json, merged, to_json
-from orchestrator.providers.openai.protocol import SAMPLE_RATE, Problem, takes_languages
+from orchestrator.providers.openai.protocol import (
+    SAMPLE_RATE,
+    InputDetails,
+    Problem,
+    takes_languages,
+)
 from turn_events.base import Count
 
 BYTES_PER_MS = 2 * SAMPLE_RATE // 1000
@@ -23,6 +28,7 @@ _REQUIRED = {
 
 
 class Part(Struct, frozen=True):
+    type: str | None = None
     text: str | None = None
 
 
@@ -46,6 +52,7 @@ class Status(Struct, frozen=True):
 class Tokens(Struct, frozen=True):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
+    input_token_details: InputDetails | None = None
 
 
 class Format(Struct, frozen=True):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from orchestrator.errors import ServiceError
 from orchestrator.providers.network.messages import Meaning, remember
 from orchestrator.providers.network.secrets import Scrub
-from orchestrator.providers.openai.protocol import SAMPLE_RATE, Problem, checked_arguments
+from orchestrator.providers.openai.protocol import SAMPLE_RATE, Problem, cached, checked_arguments
 from orchestrator.providers.openai.realtime import frames
 from orchestrator.providers.openai.realtime.frames import BYTES_PER_MS, MAX_REMEMBERED, Frame
 from orchestrator.runtime.ports import Samples
@@ -155,7 +155,8 @@ class Replies:
         reply.running = False
         meaning: Meaning = []
         if usage:
-            meaning.append(Usage(usage.input_tokens or 0, usage.output_tokens or 0, reply.request))
+            tokens = usage.input_tokens or 0, usage.output_tokens or 0
+            meaning.append(Usage(*tokens, reply.request, cached(usage.input_token_details)))
         meaning.append(self._ending(reply, frame.response))
         return meaning + [_create(each) for each in self._by_request.values() if each.blocked]
 

@@ -32,7 +32,7 @@ def last(text, **fields):
 
 
 def user_said(llm):
-    return [text for role, text in llm.asked[-1] if role == "user"]
+    return [text for role, text in llm.asked[-1] if role in ("user", "system")]
 
 
 def notices(call):

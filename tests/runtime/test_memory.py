@@ -34,7 +34,7 @@ async def test_an_hour_keeps_its_request_size_and_its_work_flat(monkeypatch):
     assert call.stored.events[-1].t >= 3_590_000_000
     assert 31_000 < max(sizes[:200]) <= 32_000 and 31_000 < max(sizes[400:]) <= 32_000
     assert max(read[400:600]) <= max(read[:200])
-    moves = sum(a.messages[0] is not b.messages[0] for a, b in pairwise(llm.requests))
+    moves = sum(a.messages[0] != b.messages[0] for a, b in pairwise(llm.requests))
     assert moves == len(call.all(LeftOut)) == 6
     assert len(call.history) == 1200
 

@@ -181,6 +181,8 @@ class Bot:
                 "`history_chars` and `summarizer` need an `llm`: a realtime provider keeps the "
                 "conversation itself"
             )
+        if getattr(self.summarizer, "acts_alone", False):
+            raise ConfigError("a `summarizer` must only answer: an agent might act on the record")
         if self.summarizer and self.history_chars is None:
             raise ConfigError("a `summarizer` has nothing to do unless `history_chars` is set")
 

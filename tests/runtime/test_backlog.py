@@ -13,7 +13,7 @@ async def test_a_line_of_cues_is_spoken_in_order_and_a_reply_to_the_user_goes_fi
         assert (call.pending_turns, len(call._entered.state.turns.current)) == (50, 2)
         call.user_said("a question")
         await call.idle()
-    asked = [text for role, text in call.said if role == "user"]
+    asked = [text for role, text in call.said if role != "assistant"]
     assert asked == ["cue 0", "a question", *(f"cue {number}" for number in range(1, 50))]
     assert {cue.record.outcome for cue in cues} == {"completed"}
 

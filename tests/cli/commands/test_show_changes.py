@@ -5,15 +5,24 @@ import json
 import anyio
 import pytest
 
-from orchestrator import Session, open_log, open_session, tool
+from orchestrator import Bot, Session, open_log, open_session, tool
 from orchestrator.analysis.browse.why import explain
 from orchestrator.analysis.replay import replay
 from orchestrator.analysis.shrink.rerun import EventList, run_steps, steps_of
 from orchestrator.analysis.summary import events_of
-from orchestrator.testing import run_virtual
+from orchestrator.testing import SimulatedGemini, run_virtual
 from tests.cli.timed import flat, run_command
-from tests.runtime.harness import Llm, cascade
-from turn_events import HangUp, OwnVoice, SpeechStarted, Timer, UserText, masked, type_name
+from tests.runtime.harness import Llm, calling, cascade
+from turn_events import (
+    HangUp,
+    OwnVoice,
+    Reconnect,
+    SpeechStarted,
+    Timer,
+    UserText,
+    masked,
+    type_name,
+)
 
 
 @tool(read_only=True)
@@ -99,3 +108,21 @@ def test_shrinking_can_run_it_again(db):
 def test_a_scenario_has_the_tools_of_its_turn_and_its_cues(db, capsys, tmp_path):
     run_command(capsys, "export", db, "--scenario", "--turn", 2, "-o", file := tmp_path / "s.jsonl")
     assert '"balance"' in file.read_text() and '"system"' in file.read_text()
+
+
+def test_the_page_tells_what_a_turn_had(db, capsys, tmp_path):
+    run_command(capsys, "show", db, "--html", page := tmp_path / "call.html")
+    assert "tools: balance" in page.read_text()
+
+
+async def test_why_traces_a_new_connection_to_the_change():
+    async with calling(Bot(realtime=SimulatedGemini().provider())) as call:
+        await call.cue("Welcome").finished()
+        call.change(instructions="Help with money.")
+        await anyio.sleep(30)
+    for event in (
+        *call.all(Reconnect),
+        *(it for it in call.all(Timer) if it.waited_for == "changed"),
+    ):
+        assert "changed" in [type_name(it.event) for it in explain(call.stored, event.seq).chain]
+    assert call.reasons(Reconnect) == ["changed"]

@@ -85,7 +85,7 @@ async def book(session: Session[Visit], slot: str) -> str:
     return "Booked."
 
 
-@tool(confirm=False)
+@tool(confirm=False, silent=True)
 async def front_desk(session: Session[Visit]) -> None:
     """Transfer the caller to a person."""
     await session.transfer(env["FRONT_DESK"], "I'll put you through to the front desk.")

@@ -386,7 +386,10 @@ class Ledger:
 
     def _tool_started(self, event: d.RunTool | d.AnswerTool | d.Note) -> None:
         turn = self.turns.get(event.turn)
-        is_draft = bool(turn and turn.origin == "speculation" and event.reason == "turn_cancelled")
+        # A session's own ledger has forgotten a turn that is over, and must agree with a log's.
+        is_over = turn is None or (turn.outcome is not None and turn.timings.settled is not None)
+        is_stray = is_over or (turn is not None and turn.origin == "speculation")
+        is_draft = is_stray and event.reason == "turn_cancelled"
         record = self.tools.start(self._cause, event.turn, is_draft=is_draft)
         if turn:
             turn.tools.append(record)

@@ -185,6 +185,7 @@ class Call:
             self.dispatcher.ended = True
             self._player.silence()
             self._changes.finish()
+            self._subscribers.close()
         if self.state.wake < self._armed and not self.dispatcher.ended:
             self._arm()
         if self._changes.waiters and not self.dispatcher.busy:

@@ -1,51 +1,36 @@
-"""The embedded API: one `Session` is one call."""
+"""The embedded API: one `Session` is one call. This is what can be done with it."""
 
-import asyncio
-import inspect
-import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from contextvars import copy_context
 from threading import get_ident
-from types import TracebackType
-from typing import Any, Generic, Self, cast, get_args
+from typing import Any, Generic, cast, get_args
 
-import anyio
 from typing_extensions import TypeVar
 
-from orchestrator.errors import ConfigError, ServiceError, SessionClosed
+from orchestrator.errors import ConfigError, SessionClosed
 from orchestrator.ledger.history import Message
-from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import TurnRecord
-from orchestrator.ledger.tools import ActionRecord
-from orchestrator.ledger.transcript import Line
-from orchestrator.ledger.usage import CallUsage
 from orchestrator.runtime import arguments
 from orchestrator.runtime.arguments import as_stored, checked, chunks
 from orchestrator.runtime.bot import RATES, Bot
-from orchestrator.runtime.call import Call, Status
 from orchestrator.runtime.call_config import changed_bot
 from orchestrator.runtime.keys import KEYS
 from orchestrator.runtime.loggable import accepted, as_bytes, storable
 from orchestrator.runtime.ports import Image, PhoneLine, Speaker, Tts
-from orchestrator.runtime.resuming import past_of, remembered
-from orchestrator.runtime.speakers import ClockSpeaker
-from orchestrator.runtime.subscriptions import EventStream, Subscribers, Watcher
+from orchestrator.runtime.session_view import SessionView
 from orchestrator.runtime.tool_runner import IN_TOOL
 from orchestrator.runtime.tools import GivenToTools, ToolSource
-from orchestrator.runtime.waiting import Changes, TurnHandle
+from orchestrator.runtime.waiting import TurnHandle
 from orchestrator.text.messages import SAY_EXACTLY
 from turn_events import inputs as i
-from turn_events.base import Event, Input, Purpose
+from turn_events.base import Input, Purpose
 from turn_events.log.store import Log, LogError, StoredSession
-from turn_events.shield import shielded
 
 MAX_MEDIA_BYTES = 10_000_000
 
 Data = TypeVar("Data", default=Any)
 
 
-class Session(GivenToTools, Generic[Data]):
+class Session(SessionView, GivenToTools, Generic[Data]):
     """One call of a bot, as an async context manager that can be entered once.
 
     `data` is the application's own, for its tools. It is not logged. A transport gives the `line`.
@@ -78,22 +63,9 @@ class Session(GivenToTools, Generic[Data]):
         data: Data | None = None,
         line: PhoneLine | None = None,
     ) -> None:
-        if (rate := getattr(speaker, "rate", bot.sample_rate)) != bot.sample_rate:
-            raise ConfigError(f"the speaker's rate is {rate}, but the bot's is {bot.sample_rate}")
-        self.id = uuid.uuid4().hex
-        self.bot = bot
+        super().__init__(bot, speaker, log, user, history, resume)
         self.data = cast(Data, data)
         self.line = line
-        self._speaker = speaker or ClockSpeaker(bot.sample_rate)
-        self._log = log
-        self._user = storable(user) or (resume.start.user if resume else "")
-        self._resumes = resume.start.session if resume else ""
-        self._past = [*map(as_stored, remembered(history))]
-        self._past += past_of(resume, len(self._past)) if resume else ()
-        self._call: Call | None = None
-        self._thread = 0
-        self._changes = Changes()
-        self._subscribers = Subscribers()
 
     @property
     def caller(self) -> str:
@@ -321,173 +293,6 @@ class Session(GivenToTools, Generic[Data]):
         if self.bot.realtime and not self.bot.tts:
             return self._turn(i.Cue(f"{SAY_EXACTLY}: {checked(words)}", rules=rules))
         return self._turn(i.Say(chunks(words), rules=rules))
-
-    # Watching
-
-    @property
-    def ledger(self) -> Ledger:
-        """The call's records so far, to read only. A subscriber finds its events already in them.
-
-        A turn's record is dropped once the turn has finished and subscribers have seen that.
-        """
-        return self._entered.ledger
-
-    @property
-    def pending_turns(self) -> int:
-        """How many turns the provider may still send output for."""
-        return self._entered.state.turns.pending
-
-    @property
-    def history(self) -> list[Message]:
-        """The conversation as it was heard. It can still be read after the call."""
-        return self.ledger.history.messages()
-
-    @property
-    def transcript(self) -> list[Line]:
-        """Who said what and when, so far. It can still be read after the call, as can `usage`."""
-        return self.ledger.transcript.lines()
-
-    @property
-    def usage(self) -> CallUsage:
-        return self.ledger.meter.read()
-
-    @property
-    def actions(self) -> list[ActionRecord]:
-        """Every action so far, oldest first. A record changes as its action goes on."""
-        return list(self.ledger.tools.actions.values())
-
-    def status(self) -> Status:
-        """What goes on now, for a display. Ask on the session's loop, as from a subscriber."""
-        return self._entered.status()
-
-    def playing(self) -> tuple[TurnRecord, str] | None:
-        """The turn that has the speaker, and its words so far heard. Ask on the session's loop.
-
-        This asks the speaker, and raises what that raises. The log has a position once a second.
-        """
-        return self._entered.playing()
-
-    def tool_answer(self, call: str) -> str:
-        """The JSON to send for an `AnswerTool` decision. Ask from the subscriber that sees it.
-
-        Raises `KeyError` at any other time.
-        """
-        return self.ledger.tools.answered[call].result
-
-    async def idle(self) -> None:
-        """Wait until every turn is over, no tool is running and the user is not speaking.
-
-        Cancelling this ends only the wait. Raises `SessionClosed` if the session ends first.
-        """
-        dispatcher = self._entered.dispatcher
-        await anyio.sleep(0)  # What another thread has just asked for is on its way.
-        await self._changes.until(dispatcher.is_idle)
-
-    def events(self, *kinds: type[Event]) -> EventStream:
-        """An async iterator of the events from now on, or of those of some kinds.
-
-        Reading raises `FellBehind` if too many were left unread. Cancelling a read loses no event.
-        """
-        if not all(isinstance(kind, type) for kind in kinds):
-            raise TypeError("a kind of event is a class of turn_events, such as TurnEnded")
-        stream = EventStream(kinds, self._subscribers)
-        self.subscribe(stream)
-        if self._changes.over:
-            stream.close()
-        return stream
-
-    def subscribe(self, watcher: Watcher) -> None:
-        """Have `watcher` called with each input and its decisions. It must not block.
-
-        One that raises is logged and removed. Raises `TypeError` for a coroutine function.
-        """
-        if inspect.iscoroutinefunction(watcher):
-            raise TypeError("a subscriber is a plain function; in a coroutine, iterate events()")
-        self._subscribers.add(watcher)
-
-    def unsubscribe(self, watcher: Watcher) -> None:
-        """Stop calling `watcher`. It is no error if it was not subscribed."""
-        self._subscribers.remove(watcher)
-
-    # Entering and leaving
-
-    async def __aenter__(self) -> Self:
-        if self._thread:
-            raise SessionClosed("a session is entered only once")
-        self._loop = asyncio.get_running_loop()
-        self._thread, self._context = get_ident(), copy_context()
-        entered, self._leaving = anyio.Event(), anyio.Event()
-        self._life = asyncio.create_task(self._run(entered))
-        self._life.add_done_callback(lambda _: entered.set())
-        try:
-            await entered.wait()
-        except asyncio.CancelledError:
-            self._life.cancel()
-            await shielded(asyncio.wait([self._life]))
-            raise
-        if self._life.done():
-            self._life.result()
-        return self
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        call = self._entered
-        stopped = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)
-        call.end(i.SessionEnded("cancelled" if stopped else "error" if error else "closed"))
-        self._leaving.set()
-        await shielded(asyncio.wait([self._life]))
-        self._life.result()
-        if call.error is not None:
-            raise call.error
-
-    async def _run(self, entered: anyio.Event) -> None:
-        """One task enters and leaves the services, so that cancelling the caller cuts no corner.
-
-        It is in no task group, which would tie the session to the task that entered it.
-        """
-        async with AsyncExitStack() as stack:
-            stack.callback(self._subscribers.close)
-            stack.callback(self._changes.finish)
-            await stack.enter_async_context(self.bot.services_open())
-            start = self.bot.first_event(self.id, self._user)
-            start.resumes = self._resumes
-            call = Call(
-                self.bot, start, self._speaker, self._log, self._changes, self._subscribers, self
-            )
-            self._call = call
-            stack.push_async_callback(call.close)
-            call.begin(self._past)
-            self._past = []
-            await self._changes.until(lambda: call.state.connection.phase != "connecting")
-            if call.refusal is not None:
-                raise ServiceError(call.refusal.failure, call.refusal.detail)
-            if isinstance(self._speaker, AbstractAsyncContextManager):
-                await stack.enter_async_context(self._speaker)
-            entered.set()
-            await self._leaving.wait()
-
-    @property
-    def _entered(self) -> Call:
-        if self._call is None:
-            raise SessionClosed("the session has not been entered: use `async with`")
-        return self._call
-
-    def _open(self) -> Call:
-        call = self._entered
-        if call.dispatcher.ended:
-            raise SessionClosed("the session is over")
-        return call
-
-    def _on_loop(self, action: Callable[..., None], *args: Any) -> None:
-        context = self._context.copy()  # One cannot be entered twice, and a subscriber may call us.
-        if get_ident() == self._thread:
-            context.run(action, *args)
-        elif not self._changes.over:
-            self._loop.call_soon_threadsafe(action, *args, context=context)
-
-    def _submit(self, event: Input, samples: bytes = b"") -> None:
-        self._on_loop(self._open().submit, event, samples)
 
     def _turn(self, event: i.Cue | i.Say) -> TurnHandle:
         handle = TurnHandle(self._changes)

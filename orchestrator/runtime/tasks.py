@@ -2,17 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
+
+from turn_events.threads import DaemonThread
 
 logger = logging.getLogger("orchestrator")
 
 GRACE_S = 0.5
 GIVE_UP_S = 2.0
+QUICK_S = 1.0
+"""How long a virtual clock stands still for a plain function."""
+
+T = TypeVar("T")
 
 Work = Coroutine[Any, Any, None]
 
@@ -61,3 +67,11 @@ async def close_stream(stream: AsyncIterator[object]) -> None:
     if close := getattr(stream, "aclose", None):
         with suppress(Exception):
             await close()
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """A thread of its own: in a shared pool, work that hangs would hold up other calls."""
+    thread = DaemonThread("user code", QUICK_S)
+    done = asyncio.get_running_loop().run_in_executor(thread, copy_context().run, work)
+    thread.shutdown(wait=False)
+    return await done

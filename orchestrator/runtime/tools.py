@@ -1,8 +1,6 @@
 """Tools: typed Python functions that a model may call."""
 
-import asyncio
 import atexit
-import contextvars
 import inspect
 import re
 from abc import abstractmethod
@@ -28,18 +26,16 @@ from orchestrator.runtime.parameters import (
 )
 from orchestrator.runtime.parameters.models import Models, dumped, uses_pydantic
 from orchestrator.runtime.parameters.signature import Signature
+from orchestrator.runtime.tasks import in_thread
 from orchestrator.text.language import Language, language_of
 from orchestrator.text.read_back import plain_read_back, spoken_value
 from turn_events.inputs import ToolDeclaration
-from turn_events.threads import DaemonThread
 
 if TYPE_CHECKING:
     from orchestrator.runtime.parameters.json_schema import JsonSchema
 
 MAX_ARGUMENT_CHARS = 100_000
 MAX_RESULT_BYTES = 1 << 20
-QUICK_TOOL_S = 1.0
-"""How long a virtual clock stands still for a plain function."""
 EXIT_WAIT_S = 5.0
 
 # What both Gemini and OpenAI accept.
@@ -278,8 +274,6 @@ async def call_either(function: Callable[..., Any], *args: object, acts: bool = 
 
 
 async def _in_thread(call: Callable[[], Any], *, acts: bool) -> Any:
-    """A thread of its own: in a shared pool, tools that hang would hold up other sessions."""
-
     def run() -> Any:
         try:
             with _awaited_at_exit() if acts else nullcontext():
@@ -287,10 +281,7 @@ async def _in_thread(call: Callable[[], Any], *, acts: bool) -> Any:
         except StopIteration as error:  # A future cannot carry it, and would never finish.
             raise RuntimeError("the tool raised StopIteration") from error
 
-    thread = DaemonThread("tool", QUICK_TOOL_S)
-    done = asyncio.get_running_loop().run_in_executor(thread, contextvars.copy_context().run, run)
-    thread.shutdown(wait=False)
-    return await done
+    return await in_thread(run)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Literal
 
 import anyio
@@ -15,7 +15,6 @@ from orchestrator.runtime.session import Session
 from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Dropped, Gone
 from turn_events.decisions import CloseCall, TurnOpened
-from turn_events.inputs import SessionEnded
 from turn_events.log.store import Log
 from turn_events.shield import shielded
 
@@ -23,7 +22,6 @@ logger = logging.getLogger("orchestrator")
 
 MAX_CALLS = 100
 IDLE_S = 600
-BROKEN_S = 1
 
 _PUBLIC_URL = re.compile(
     r"https://(?P<host>([\w.-]+|\[[\da-f:]+\])(:(?P<port>\d{1,5}))?)(?P<path>(/[\w.~%-]*)*)",
@@ -71,7 +69,6 @@ async def converse(
             with suppress(Gone):  # Closing the tab is a way to hang up.
                 await first_of(
                     _hung_up(session),
-                    _broken(session),
                     listen(),
                     beside(application),
                     drain.see_off(session),
@@ -92,14 +89,6 @@ async def _hung_up(session: Session) -> None:
             if isinstance(event, CloseCall):
                 return
             idle.deadline = anyio.current_time() + IDLE_S
-
-
-async def _broken(session: Session) -> None:
-    """A session that breaks down tells no open stream, but a new one is born closed."""
-    while True:
-        with closing(session.events(SessionEnded)) as ending, anyio.move_on_after(BROKEN_S):
-            await anext(ending, None)
-            return
 
 
 async def beside(application: Callable[[], Awaitable[object]] | None) -> None:

@@ -1,26 +1,22 @@
 """Asks the application for one call's bot and data, without letting it hold the caller up."""
 
-import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from contextvars import copy_context
 from typing import TypeVar, cast
 
 import anyio
 
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.tasks import in_thread
 from orchestrator.transports.calls.line import Dropped
-from turn_events.threads import DaemonThread
 
 logger = logging.getLogger("orchestrator")
 
 MAKING_S = 5
 """For all of one call's functions. Twilio waits 15 s for a webhook."""
-QUICK_S = 1.0
-"""How long a virtual clock stands still for a plain function."""
 
 Fields = TypeVar("Fields")
 T = TypeVar("T")
@@ -58,11 +54,3 @@ async def bot_for(bot: Bot | Maker[Fields, Bot], fields: Fields) -> Bot:
     if not isinstance(result, Bot):
         raise ConfigError(f"the `bot` function must return a Bot, not {type(result).__name__}")
     return result
-
-
-async def in_thread(work: Callable[[], T]) -> T:
-    """A thread of its own: in a shared pool, work that hangs would hold up other calls."""
-    thread = DaemonThread("call", QUICK_S)
-    done = asyncio.get_running_loop().run_in_executor(thread, copy_context().run, work)
-    thread.shutdown(wait=False)
-    return await done

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode
 
+from orchestrator.runtime.tasks import in_thread
 from orchestrator.transports.calls.call import checked_url
 from orchestrator.transports.calls.draining import ONGOING
-from orchestrator.transports.calls.making import in_thread
 
 VERDICT_PATH = f"{ONGOING}/answered-by"
 DETECTING = "DetectingMachine"

@@ -94,7 +94,8 @@ async def front_desk(session: Session[Visit]) -> None:
 asr = Deepgram(url=env.get("DEEPGRAM_URL"))
 llm = OpenAIChat("gpt-4.1", url=env.get("OPENAI_BASE_URL"))
 tts = Cartesia(voice=env["CARTESIA_VOICE"], url=env.get("CARTESIA_URL"))
-bot = Bot(instructions=VERIFYING, asr=asr, llm=llm, tts=tts, tools=[verify, front_desk])
+tools = [verify, front_desk]
+bot = Bot(instructions=VERIFYING, asr=asr, llm=llm, tts=tts, tools=tools, secret_keys=True)
 
 
 def phone_line(log: Log) -> ASGIApp:

@@ -1,7 +1,8 @@
 """The errors that an application meets. The log's is `turn_events.LogError`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import get_args
 
 from turn_events.base import MAX_COUNT, Failure
@@ -50,6 +51,16 @@ def blaming(place: object, *kinds: type[Exception]) -> Iterator[None]:
         yield
     except caught as error:
         raise ConfigError(f"{place}: {error}") from None
+
+
+def check_takes(setting: str, function: Callable[..., object] | None, *names: str) -> None:
+    """Refuse now a function that would fail in the first call. None is no function."""
+    try:
+        if function is not None:
+            with suppress(ValueError):  # A built-in may have no signature.
+                inspect.signature(function).bind(*names)
+    except TypeError:
+        raise ConfigError(f"`{setting}` must be a function of ({', '.join(names)})") from None
 
 
 class SessionClosed(RuntimeError):

@@ -79,10 +79,17 @@ class Call(Machine):
         self.active_at = self.state.now
 
     def note_user_turn(self) -> None:
-        self.idle_prompts, self.parting = 0, None
+        self.idle_prompts = 0
+        self._stay()
 
     def part_after(self, goodbye: "Turn") -> None:
         self.parting = goodbye
+        self.state.actions.on_steered()
+
+    def _stay(self) -> None:
+        if self.parting:
+            self.parting = None
+            self.state.actions.on_steered()
 
     def on_flush(self, _: inputs.Flush) -> None:
         self._stop_bot("flush", "flushed")
@@ -96,7 +103,7 @@ class Call(Machine):
         self.state.actions.withdraw(reason)
         self.state.tool_calls.keep_results_quiet()
         self.state.debt.cancel()
-        self.parting = None
+        self._stay()
 
     def on_user_control(self, control: inputs.UserControl) -> None:
         state = self.state
@@ -155,7 +162,7 @@ class Call(Machine):
         """Close a call that is hanging up, once nothing is left to hear or to learn."""
         state = self.state
         if self.parting and self.parting.cut_by in ("barge_in", "provider_cut"):
-            self.parting = None
+            self._stay()
         if self.phase != "closing" or state.actions.holds_replies:
             return
         if all(turn.fate == "ended" for turn in state.turns.current):

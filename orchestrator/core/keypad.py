@@ -9,10 +9,14 @@ runtime makes it a turn of the user's.
 
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 from orchestrator.core.machine import LONG_AGO, MS, NEVER, Deadline, Machine
 from turn_events.decisions import Ignore, KeysEntered, Reason
 from turn_events.inputs import KeyPressed, KeysWanted
+
+if TYPE_CHECKING:
+    from orchestrator.core.turns import Turn
 
 MOST_KEYS = 64
 
@@ -59,11 +63,15 @@ class Keypad(Machine):
         self.pressed += 1
         state.call.note_activity()
         state.call.note_user_turn()
-        if state.policy.barge_in:  # The turn that waits for the entry goes on after it.
-            replies = [it for it in state.turns.current if self.wanted and not it.fixed]
-            state.turns.cut_all("barge_in", keep=replies)
+        if state.policy.barge_in:
+            state.turns.cut_all("barge_in", keep=[*filter(self._may_want, state.turns.current)])
         if key.last or self.pressed >= ((self.wanted and self.wanted.count) or MOST_KEYS):
             self.end("end_of_turn")
+
+    def _may_want(self, turn: "Turn") -> bool:
+        """A reply that waits for the entry, or that has yet to begin and may ask for it."""
+        unheard = turn.for_user and self.state.playback.last_spoken != turn.id
+        return not turn.fixed and (self.wanted is not None or unheard)
 
     def on_user_turn(self) -> None:
         """They would rather speak."""

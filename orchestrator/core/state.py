@@ -138,6 +138,8 @@ class State:
     def on_changed(self, change: inputs.Changed) -> None:
         self.policy = read_policy(asdict(self.policy) | change.policy)
         self.declarations = self.declarations if change.tools is None else change.tools
+        if change.instructions is not None or change.tools is not None:
+            self.actions.on_steered()
         self.connection.on_changed(change)
 
     def decide(self, decision: Decision) -> None:

@@ -53,6 +53,7 @@ class ActionRecord(Struct, kw_only=True, eq=False):
     state: ActionState = "proposed"
     reason: d.Reason = "tool_call"
     result: str = "null"
+    needs_yes: bool = True
     forgotten: bool = False
     """The user has deleted the history, so the model may learn no more than its state."""
 
@@ -74,6 +75,8 @@ class ActionRecord(Struct, kw_only=True, eq=False):
     def told(self, **more: str) -> str:
         """Its state as the model is told it, in JSON."""
         fields: dict[str, Any] = {"status": self.state, "note": _STATES[self.state], **more}
+        if self.state == "executed" and not self.needs_yes:  # A hand-over may be wanted again.
+            fields["note"] = "It was done."
         if self.result != "null" and not self.forgotten:
             fields["result"] = _parsed(self.result)
         return msgspec.json.encode(fields).decode()
@@ -125,6 +128,7 @@ class ToolBook:
             self._add(decision.action, cause)
         action = self.actions[decision.action]
         action.state, action.reason = decision.state, decision.reason
+        action.needs_yes &= decision.reason != "needs_no_yes"
         if decision.reason == "tool_result":
             action.result = cause.result
         # A cascade's model learns of the change from the history that each request carries.

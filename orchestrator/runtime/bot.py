@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from orchestrator.core.policy import Policy, read_policy
-from orchestrator.errors import ConfigError, blaming
+from orchestrator.errors import ConfigError, blaming, check_takes
 from orchestrator.runtime.health import Health
 from orchestrator.runtime.ports import (
     Asr,
@@ -50,6 +50,7 @@ _CASCADED = ("asr", "llm", "tts")
 _LISTENER = Listener()
 _CONSENT = ConsentJudge()
 _SETTINGS: dict[str, type] = {
+    "secret_keys": bool,
     "policy": Policy,
     "messages": Mapping,
     "listener": Listener,
@@ -97,6 +98,7 @@ class Bot:
     fallback_tts: Tts | None = None
     traits: Traits = field(default_factory=Traits)
     tools: Sequence[Callable[..., Any] | ToolSource] = ()
+    secret_keys: bool = False
     moderate: Moderator | None = None
     context: ContextHook | None = None
     context_ms: int = 1000
@@ -150,6 +152,10 @@ class Bot:
                 raise ConfigError(
                     f"sample_rate is {self.sample_rate}, but a service speaks at {spoken}"
                 )
+        if not isinstance(self.tools, Collection) or not all(
+            callable(it) or isinstance(it, ToolSource) for it in self.tools
+        ):
+            raise ConfigError("tools must be a list of functions, tools or sources of tools")
         _by_name(self._own_tools)
         if self.policy.max_turn_ms and self.realtime:
             raise ConfigError("max_turn_ms needs a cascade: a realtime provider ends the turns")
@@ -167,6 +173,7 @@ class Bot:
     def _check_context(self) -> None:
         _check_type("context_ms", self.context_ms, int)
         _check_type("history_chars", self.history_chars, int | None)
+        check_takes("context", self.context, "session", "request")
         if self.context_ms < 1:
             raise ConfigError("context_ms must be above 0")
         if self.history_chars is not None and self.history_chars < FEWEST_HISTORY_CHARS:

@@ -131,7 +131,7 @@ class Call:
             self._cannot_hear,
         )
         self.mic = self._hearing.mic
-        self.keys = Keys(self.submit, self.mic)
+        self.keys = Keys(self.submit, self.mic, bot.secret_keys)
 
     @property
     def bot(self) -> Bot:

@@ -15,12 +15,12 @@ KEYS = frozenset("0123456789*#ABCD")
 
 
 class Keys:
-    def __init__(self, submit: Callable[[Input], None], mic: MicInput) -> None:
+    def __init__(self, submit: Callable[[Input], None], mic: MicInput, has_secrets: bool) -> None:
         self._submit, self._mic = submit, mic
         self._unlogged: deque[str] = deque()
         self._pressed: deque[str] = deque(maxlen=100)
         self._entry: asyncio.Future[str] | None = None
-        self._is_secret = self._had_secret = False
+        self._is_secret, self._has_secrets = False, has_secrets
 
     def press(self, key: str) -> None:
         self._unlogged.append(key)
@@ -32,7 +32,7 @@ class Keys:
             raise RuntimeError("this call is already waiting for keys")
         entry = self._entry = asyncio.Future[str]()
         self._is_secret = self._mic.silenced = wanted.secret  # A key is also a tone on the line.
-        self._had_secret |= wanted.secret
+        self._has_secrets |= wanted.secret
         self._submit(wanted)
         try:
             return await entry
@@ -50,9 +50,8 @@ class Keys:
         if entered.wanted:
             self._answer(keys.removesuffix("#"), entered)
         elif entered.reason not in ("closing", "session_ended"):
-            # It may be a second try at the secret. One key is a choice from a menu.
-            hidden = self._had_secret and len(keys) > 1
-            words = (PRESSED_UNSHOWN if hidden else PRESSED).format(keys=keys, count=len(keys))
+            # Even one key may be part of a secret that is keyed early, slowly or again.
+            words = PRESSED_UNSHOWN if self._has_secrets else PRESSED.format(keys=keys)
             self._submit(UserText(words, end_of_turn=True, typed=True))
 
     def _answer(self, keys: str, entered: KeysEntered) -> None:

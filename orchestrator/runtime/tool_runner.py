@@ -158,10 +158,10 @@ class ToolRunner:
         call = record.call
         if decision.reason == "withdrawn":
             return
+        self._notes.pop(decision.action, None)
         if decision.orphaned or decision.late:
             self._note(call.call, call, record.result)
         if not decision.orphaned:
-            self._notes.pop(decision.action, None)
             self._send(
                 ToolAnswer(call.call, call.name, record.result, record.failed, decision.silent)
             )

@@ -187,6 +187,7 @@ class Language(_Table, frozen=True, dict=True):
     cannot_serve: str = ""
     not_transferred: str = ""
     backchannels: Templates = ()
+    farewells: Templates = ()
     messages: dict[Notice, str] = {}
     read_back: ReadBackWords | None = None
     disclosure: Disclosure | None = None

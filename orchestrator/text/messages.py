@@ -19,5 +19,5 @@ SUMMARIZE = (
 )
 
 PRESSED = "[Pressed on the keypad: {keys}]"
-PRESSED_UNSHOWN = "[Pressed {count} keys on the keypad. They are not shown, as they may be secret.]"
+PRESSED_UNSHOWN = "[Pressed keys on the keypad. They are not shown, as they may be secret.]"
 """A turn of the user's that consists of key presses."""

@@ -129,8 +129,10 @@ def _backchannels(language: str | Language, given: frozenset[str] | None, partin
     if given is None:
         understood = language_of(language).understood.values()
         given = expand(it for one in understood for it in one.backchannels)
-    polite = language_of(language).listed("polite") if parting else ()
-    return Phrases(_sounds(fold(it)) for it in (*given, *polite))
+    if parting:
+        own = language_of(language)
+        given = given | own.listed("polite") | expand(own.farewells)
+    return Phrases(_sounds(fold(it)) for it in given)
 
 
 def spoken(text: str) -> str:

@@ -157,6 +157,8 @@ async def test_a_change_of_policy_logs_and_alters_only_what_is_given():
         ({"policy": {"reconnects": 1}}, "cannot change"),
         ({"instructions": 3}, "instructions"),
         ({"tools": [slots, slots]}, "same name"),
+        ({"tools": slots}, "must be a list"),
+        ({"tools": ["slots"]}, "must be a list"),
         ({"voice": "Kore"}, "change `tts`"),
         ({"tts": "Kore"}, "tts must be"),
     ],
@@ -209,6 +211,7 @@ async def test_gemini_answers_the_tool_on_a_new_connection_with_no_apology():
     provider = Tapped(gemini.SimulatedGemini(reply).provider())
     async with calling(Bot(realtime=provider, instructions="Verify.", tools=[verify])) as call:
         await talk(call, "It's me")
+    assert provider.sent[-1].count("Result of the tool call") == 1
     setup = provider.last('"setup"')
     assert ("Book." in setup, "slots" in setup, "handle" in setup) == (True, True, False)
     assert (call.reasons(Reconnect), call.all(Notify)) == (["changed"], [])
@@ -252,3 +255,20 @@ async def test_an_application_logs_events_of_its_own():
         with pytest.raises(TypeError):
             call.log_event("odd", object())
     assert [(it.name, it.data) for it in call.all(AppEvent)] == [("crm.lookup", '{"name":"a"}')]
+
+
+async def test_agents_hand_a_call_back_and_forth():
+    @tool(confirm=False)
+    async def go(session: Session, to: str):
+        session.change(instructions=to)
+
+    desks = ["billing", "general", "billing"]
+    script = [it for n, to in enumerate(desks) for it in (calls("go", f'{{"to":"{to}"}}', n), to)]
+    async with calling(cascade(Llm(*script), tools=[go])) as call:
+        await talk(call, *desks)
+    assert ([it.instructions for it in call.all(Changed)], call.all(ReadBack)) == (desks, [])
+
+
+def test_a_hook_that_cannot_take_its_arguments_is_refused_at_once():
+    with pytest.raises(ConfigError, match=r"`context` must be a function of \(session, request\)"):
+        cascade(Llm(), context=lambda request: "")

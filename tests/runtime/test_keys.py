@@ -1,11 +1,14 @@
 """Key presses: as a turn, or read by the application, perhaps as a secret."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from orchestrator import Session, SessionClosed, tool
+from orchestrator.analysis.check import check
 from orchestrator.testing import voice
+from orchestrator.text.messages import PRESSED_UNSHOWN
 from tests.runtime.harness import Llm, calling, cascade
 from turn_events import KeyPressed, MicAudio, Notify, ToolCall
 from turn_events.codec import encode
@@ -47,6 +50,7 @@ async def test_a_slow_entry_meets_no_waiting_message_idle_prompt_or_tool_deadlin
         await press(call, PIN, 9000, gap_ms=8000)
         await call.idle()
     assert (entries, call.all(Notify), call.said[-1][1]) == ([PIN], [], "Reply 2.")
+    assert [it.kind for it in check(call.stored)] == []
     assert "".join(it.key for it in call.all(KeyPressed)) == PIN
 
 
@@ -63,9 +67,9 @@ async def test_a_secret_is_nowhere_in_the_log_or_the_history(keys, from_ms, entr
         await press(call, keys, from_ms)
         await call.idle()
         assert (entries, call.said[-1][1]) == ([entry], "Reply 2.")
-        await press(call, PIN, 30_000)
+        await press(call, PIN, 30_000, gap_ms=2300)
         await call.idle()
-    assert "Pressed 7 keys" in call.said[-2][1]
+    assert {text for role, text in call.said if role == "user"} == {"My balance", PRESSED_UNSHOWN}
     assert not any(it.key for it in call.all(KeyPressed))
     assert not any(PIN.encode() in encode(it) for it in call.stored.events)
     assert not any(it.loud for it in call.all(MicAudio))
@@ -104,3 +108,20 @@ async def test_a_read_that_is_cancelled_gives_the_microphone_back():
     with pytest.raises(SessionClosed):
         await reading
     assert call.all(MicAudio)[0].loud
+
+
+async def test_keys_do_not_cut_the_reply_that_is_about_to_ask_for_them():
+    bot = with_a_pin(entries := [], count=7, secret=True)
+    llm = Llm([700, ToolCall("1", "ask_pin", "{}")], "Reply 2.")
+    async with calling(replace(bot, llm=llm)) as call:
+        call.user_said("My balance")
+        await press(call, PIN, 400, gap_ms=100)
+        await call.idle()
+    assert entries == [PIN]
+
+
+async def test_a_bot_with_secrets_hides_keys_that_come_before_any_read():
+    async with calling(cascade(Llm(), secret_keys=True)) as call:
+        await press(call, PIN, 0)
+        await call.idle()
+    assert call.said[0] == ("user", PRESSED_UNSHOWN)

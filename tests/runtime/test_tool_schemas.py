@@ -232,5 +232,5 @@ async def test_failures_come_out_as_ordinary_exceptions():
     with pytest.raises(ToolError, match="no table"):
         await run(full)
     for function in (lambda: next(iter(())), lambda: sys.exit(1)):
-        with pytest.raises(RuntimeError, match="tried to end|StopIteration"):
+        with pytest.raises(RuntimeError, match=r"tried to end|StopIteration"):
             await run(function)

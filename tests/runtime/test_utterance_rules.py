@@ -60,7 +60,13 @@ async def test_patience_lasts_for_one_answer_and_outranks_the_asrs_own_end_of_tu
 
 @pytest.mark.parametrize(
     ("words", "start_ms", "hangs_up"),
-    [("", 0, True), ("Thanks, bye.", 500, True), ("Wait!", 500, False), ("Wait!", 1900, False)],
+    [
+        ("", 0, True),
+        ("Thanks, bye.", 500, True),
+        ("You too, take care.", 1700, True),
+        ("Wait!", 500, False),
+        ("Wait!", 1900, False),
+    ],
 )
 async def test_a_goodbye_is_called_off_by_anything_but_a_farewell(words, start_ms, hangs_up):
     async with calling(cascade(Llm("Yes?"))) as call:
@@ -139,3 +145,17 @@ async def test_openais_own_speech_can_be_protected():
         call.user_said("Stop")
         await call.idle()
     assert call.outcomes == ["completed", "completed"]
+
+
+async def test_a_goodbye_that_was_called_off_is_said_again_with_no_read_back():
+    @tool(confirm=False, silent=True)
+    async def end_call(session: Session):
+        await session.hang_up("Thank you for calling us.", unless_interrupted=True)
+
+    ends = [[ToolCall(number, "end_call", "{}")] for number in "12"]
+    async with calling(cascade(Llm(ends[0], "Yes?", ends[1]), tools=[end_call])) as call:
+        call.user_said("That's all")
+        await call.speak("Wait!", 500, 900)
+        await call.speak("Never mind, that is all.", 4000, 5000)
+        await call.idle()
+    assert (call.said[-1][1], call.reasons(CloseCall)) == ("Thank you for calling us.", ["drained"])

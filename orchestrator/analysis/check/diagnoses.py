@@ -86,7 +86,7 @@ def _never_sounded(call: Call, event: d.TurnEnded, turn: Turn) -> None:
 
 def _dead_air(call: Call, event: Event, turn: Turn) -> None:
     silence = event.t - max(turn.opened.t, call.sound_at, call.user_heard_at)
-    if silence > DEAD_AIR and call.speech is None:
+    if silence > DEAD_AIR and call.speech is None and not call.awaits_keys:
         message = f"Nothing was heard for {seconds(silence)} while it was due."
         call.report("dead_air", turn.id, message, turn.opened, event)
 

@@ -46,6 +46,7 @@ def _changed(call: Call, event: i.Changed) -> None:
 @facts.on(i.KeysWanted, d.KeysEntered)
 def _keys(call: Call, event: Event) -> None:
     call.awaits_keys = isinstance(event, i.KeysWanted)
+    call.user_heard_at = event.t
 
 
 @facts.on(i.Flush, i.Interrupt)

@@ -71,6 +71,7 @@ class Action(Struct, eq=False):
     go_aheads: int = 0
     """How many short questions have been asked."""
     silent: bool = False
+    needs_yes: bool = True
 
 
 class Actions(Machine):
@@ -78,6 +79,8 @@ class Actions(Machine):
     """The one that is proposed, confirmed or running."""
     done: dict[int, Action] = {}
     """By binding: those that took effect, or may have."""
+    steering: Action | None = None
+    """The one that last changed the bot or said goodbye, if it needed no yes."""
     last_id: int = 0
 
     @property
@@ -143,6 +146,7 @@ class Actions(Machine):
             self._ask(action, turn, [call.call])
         else:
             action = self._open(call, "proposed", "tool_call", turn.id)
+            action.needs_yes = False
             self._move(action, "confirm", "needs_no_yes")
             self.on_call(call, turn)
 
@@ -315,6 +319,13 @@ class Actions(Machine):
                 self._move(action, trigger, "tool_result")
                 return True
         return False
+
+    def on_steered(self) -> None:
+        """The call takes another course. That undoes what set the last, so it may run again."""
+        earlier, running = self.steering, self.current
+        if earlier is not None and self.done.get(earlier.binding) is earlier:
+            del self.done[earlier.binding]
+        self.steering = running if running and not running.needs_yes else None
 
     def keep_from_model(self) -> None:
         """Whatever becomes of the open action, the model is not to speak about it."""

@@ -14,7 +14,7 @@ from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
-from orchestrator.errors import ConfigError, blaming
+from orchestrator.errors import ConfigError, blaming, check_takes
 from orchestrator.runtime.bot import Bot, DefaultRate
 from orchestrator.runtime.resampling import resampler
 from orchestrator.text.language import Language, language_of
@@ -86,6 +86,9 @@ def twilio_app(
         raise ConfigError("the Twilio auth token is empty")
     if isinstance(notice, str) and not notice.strip():
         raise ConfigError("`notice` is blank: callers must be told that they are talking to an AI")
+    check_takes("on_call", on_call, "session", "fields")
+    check_takes("data", data, "fields")
+    check_takes("user", user, "fields")
     with blaming("`person`", ValueError):
         person = person and dialable(person)
     conduct = Conduct(log=log, on_call=on_call, notice=notice, voicemail=voicemail, person=person)

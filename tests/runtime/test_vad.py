@@ -308,3 +308,15 @@ async def test_a_yes_that_was_taken_back_runs_nothing_however_slow_the_asr(late_
         call.user_said("Book it")
         await speak(call, quiet(3000) + sound(300) + quiet(500) + sound(600) + quiet(8000))
     assert (booked, user_turns(call)[-1][-8:]) == ([], "No wait.")
+
+
+async def test_a_last_word_that_outlasts_the_detectors_end_is_not_waited_for_twice():
+    asr = scripted(
+        *(1300, UserText("No pain in my.", audio_ms=200)),
+        *(1600, SpeechStarted(), UserText("chest", final=False, audio_ms=900)),
+        *(1800, SpeechEnded(1300), UserText("chest.", audio_ms=900)),
+    )
+    async with calling(bot(asr)) as call:
+        await speak(call, quiet(200) + sound(900) + quiet(4000))
+    assert user_turns(call) == ["No pain in my. chest."]
+    assert times(call, UserCommitted)[-1] < 2400

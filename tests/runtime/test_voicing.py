@@ -93,3 +93,11 @@ async def test_an_unvoiced_ending_is_kept_but_a_noise_that_stays_is_not():
 async def test_a_hum_that_sets_in_is_soon_taken_for_noise():
     found = await stretches(Voicing, by_phone(spaced([hum(120)], 1000)), PHONE)
     assert all(it.end < 3200 for it in found)
+
+
+@pytest.mark.parametrize(("hiss", "counts"), [(0, True), (120, False)])
+async def test_on_a_noisy_line_a_much_fainter_voice_is_not_the_callers(hiss, counts):
+    sound = spaced([2 * vowel(120), vowel(200) / 4, vowel(120), np.zeros(8)], 1500)
+    found = await stretches(Voicing, sound + hiss * noise(len(sound), 1, 9), PHONE)
+    heard = [any(it.start < ms < it.end for it in found) for ms in (1700, 3600, 5500)]
+    assert heard == [True, counts, True]

@@ -139,6 +139,8 @@ class SpeechReports:
         asr.owed &= more_to_come
         self._last_final = final.text
         if not self._stands_in:
+            if not more_to_come and final.audio_ms is not None and final.audio_ms < vad.ended_ms:
+                final.audio_ms = None  # Its first word began before the pause, as a soft "s" may.
             return True
         now, is_empty = self._loop.time(), not final.text.strip()
         if answered := self._asks.answered_by(final, now):

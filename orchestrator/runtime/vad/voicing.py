@@ -27,6 +27,10 @@ UNVOICED_MS = 320
 # Noise hides soft sounds, so speech is held for a while if it is not this far over the noise.
 CLEAR = 2000
 HELD_MS = 96
+# On a noisy line, a voice this far under the caller's loudest (16 dB) is someone else's. That level
+# fades by 0.2 dB a second.
+BYSTANDER = 0.025
+FADE = 0.955 ** (WINDOW_MS / 1000)
 # Where so few samples differ from the last, there is digital silence or a generated square wave.
 FLAT = 0.05
 
@@ -38,6 +42,7 @@ class Voicing:
         self._frame = np.zeros(rate * FRAME_MS // 1000)
         self._noise = Noise()
         self._was_tone = False
+        self._caller = 0.0
         self._reset()
 
     def _reset(self) -> None:
@@ -53,6 +58,7 @@ class Voicing:
         speaking = self._begun_ms >= MIN_SPEECH_MS
         is_sound = not is_flat and self._stands_out(power, noise, speaking)
         is_voiced = is_sound and periodicity(power, noise) > VOICED
+        is_voiced = self._is_callers(power.sum() * is_voiced, noise.sum())
         if speaking:
             return self._goes_on(is_sound, is_voiced, power, noise)
         # A tone's edges are no tone. Its start is left out of the frame, and its end passed over.
@@ -61,6 +67,11 @@ class Voicing:
         begins = is_voiced and not (was_tone or self._was_tone)
         self._begun_ms = self._begun_ms + WINDOW_MS if begins else 0
         return begins
+
+    def _is_callers(self, voice: float, noise: float) -> bool:
+        self._caller = max(voice, self._caller * FADE)
+        is_noisy = self._caller < CLEAR * noise
+        return bool(voice > BYSTANDER * self._caller * is_noisy)
 
     def _stands_out(self, power: Floats, noise: Floats, speaking: bool) -> bool:
         if power.sum() < max((SILENT if speaking else FAINT) ** 2, UNDER_VOICE * self._loudest):

@@ -1,1 +1,1 @@
-"""The benchmark. `docs/speed.md` gives its method."""
+"""The benchmark. `docs/internals/speed.md` gives its method."""

@@ -11,8 +11,12 @@ from orchestrator.botfile import load_bot
 from tools.reference import pages
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-BOT_FILE_PAGES = [ROOT / "README.md", ROOT / "docs/run.md", ROOT / "docs/tool-sources.md"]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+BOT_FILE_PAGES = [
+    ROOT / "README.md",
+    ROOT / "docs/guides/bot-files.md",
+    ROOT / "docs/guides/tools.md",
+]
 
 
 def blocks(language, pages=PAGES):
@@ -51,7 +55,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [path for path in paths if path not in readme] == []
 
 
 def test_generated_pages_are_current():

@@ -66,7 +66,11 @@ def _rows(module: ModuleType) -> Iterator[str]:
 
 
 def pages() -> dict[Path, str]:
-    made = {"policy.md": policy_page(), "events.md": events_page(), "states.md": states_page()}
+    made = {
+        "reference/policy.md": policy_page(),
+        "reference/events.md": events_page(),
+        "internals/states.md": states_page(),
+    }
     return {DOCS / name: "\n".join(lines) + "\n" for name, lines in made.items()}
 
 

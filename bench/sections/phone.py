@@ -146,7 +146,9 @@ def _unanswered(outcome: Outcome) -> int:
 
 def _has_dialogue() -> bool:
     if not (found := DIALOGUE.is_dir()):
-        progress(f"phone is skipped: {DIALOGUE} is absent. See BENCH_DIALOGUE in docs/speed.md")
+        progress(
+            f"phone is skipped: {DIALOGUE} is absent. See BENCH_DIALOGUE in docs/internals/speed.md"
+        )
     return found
 
 

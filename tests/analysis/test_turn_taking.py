@@ -1,9 +1,7 @@
 """`stats` and `tune` against calls whose true waits and talk-overs are known."""
 
 import json
-import re
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -15,6 +13,7 @@ from orchestrator.analysis.tune.endpoint import tradeoff
 from orchestrator.testing.simulation import simulate_call
 from tests.analysis.pausing import pausing_call
 from tests.cli.timed import CASCADE, audio, flat, run_command, write_call
+from tests.manual import sample_lines
 
 PAUSES = [[400], [], [760, 1140], [], [1540], [940], [], [1740], [], []]
 
@@ -134,9 +133,7 @@ def test_tune_fits_the_wait_to_a_rate(command):
 
 @pytest.mark.parametrize("name", ["stats", "tune"])
 def test_the_docs_show_what_is_printed_for_this_caller(command, name):
-    page = (Path(__file__).parents[2] / f"docs/{name}.md").read_text(encoding="utf-8")
-    (shown,) = re.findall(r"(?ms)^```console\n(.*?)^```", page)
-    assert set(shown.splitlines()) <= set(command(name).splitlines())
+    assert set(sample_lines(f"{name} of a pausing caller")) <= set(command(name).splitlines())
 
 
 def test_no_value_is_fitted_where_the_asr_ends_every_turn(tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""What a call costs each store, for docs/fleet.md: python -m tests.fleet.measure
+"""What a call costs each store, for docs/guides/deploying.md: python -m tests.fleet.measure
 
 It runs in real time, because a block is what a call appended between two commits.
 """

@@ -234,7 +234,7 @@ def test_a_service_that_lacks_the_language_is_refused_at_once():
 
 @virtual
 async def test_the_documented_file_makes_a_call(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/languages.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/languages.md").read_text(encoding="utf-8")
     (path := tmp_path / "it.toml").write_text(page.split("```toml")[1].split("```")[0], "utf-8")
     llm = ScriptedLlm(booking(2), "Fatto.")
     bot = Bot(llm=llm, tts=ScriptedTts(), tools=[mesa], language=load_language(path))

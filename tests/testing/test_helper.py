@@ -56,7 +56,7 @@ async def test_a_recorded_call_can_be_run_again_under_another_policy():
 
 
 def test_all_that_is_exported_is_documented():
-    page = (Path(__file__).resolve().parents[2] / "docs/testing.md").read_text()
+    page = (Path(__file__).resolve().parents[2] / "docs/guides/testing.md").read_text()
     assert [name for name in testing.__all__ if not re.search(rf"`@?{name}\b", page)] == []
 
 

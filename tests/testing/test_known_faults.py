@@ -1,4 +1,4 @@
-"""Faults that simulated calls meet and that are not mended. docs/simulate.md lists them."""
+"""Faults that simulated calls meet and that are not mended. The manual lists them."""
 
 import pytest
 

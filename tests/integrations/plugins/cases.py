@@ -40,7 +40,7 @@ from tests.integrations.plugins.stand_ins import KEY, WORD_MS, Anthropic, Eleven
 
 pytestmark = pytest.mark.anyio
 
-PAGE = Path(__file__).resolve().parents[3] / "docs" / "livekit-plugins.md"
+PAGE = Path(__file__).resolve().parents[3] / "docs/providers/livekit-plugins.md"
 HELLO = Request(id="1", session="a", instructions="", messages=[Message("user", "Hello")])
 QUESTION = "Are you open today?"
 

@@ -63,8 +63,12 @@ def test_only_the_provider_that_is_asked_for_is_imported():
 def test_each_setting_is_on_the_providers_page(name):
     provider = getattr(providers, name)
     package = re.match("[a-z0-9]+", provider.__module__.split(".")[2])[0]
-    elsewhere = {"MCPTools": "tool-sources", "SmartTurn": "turn-taking", "Silero": "vad"}
-    page = DOCS / f"{elsewhere.get(name, package)}.md"
+    elsewhere = {
+        "MCPTools": "guides/tools",
+        "SmartTurn": "guides/turn-taking",
+        "Silero": "internals/voice-detector",
+    }
+    page = DOCS / f"{elsewhere.get(name, f'providers/{package}')}.md"
     names = {name, *signature(provider).parameters} - {"settings"}
     if provider in REMOTE:
         names |= {"url", "api_key", "api_key_env", "options"}

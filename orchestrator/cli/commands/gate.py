@@ -119,8 +119,12 @@ def run(
         int, option("MS", "Give up on a silent model.", min=1, max=600_000)
     ] = DEADLINE_MS,
     own_prompts: Annotated[
-        bool, typer.Option("--own-prompts", help="Each bot's instructions, not the first bot's.")
-    ] = False,
+        bool,
+        typer.Option(
+            "--own-prompts/--same-prompt",
+            help="Each bot keeps its instructions and tools, or all get those of the first.",
+        ),
+    ] = True,
     first_ms: FirstMs = _USUAL.first_chunk_ms,
     first_chars: FirstChars = _USUAL.first_chunk_chars,
     junit_file: Junit = None,
@@ -213,10 +217,10 @@ def _load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:
     if len(set(names)) < len(names):
         names = given
     bots = dict(zip(names, map(load_bot, given), strict=True))
-    for name, bot in bots.items():
-        if not own_prompts and bot.instructions != bots[names[0]].instructions:
-            complain(f"{name} gets the instructions of {names[0]}; --own-prompts keeps its own")
-    anyio.run(_list_tools, bots[names[0]])
+    for name in names if own_prompts else names[:1]:
+        anyio.run(_list_tools, bots[name])
+        if bots[names[0]].instructions and not bots[name].instructions:
+            complain(f"{name} has no instructions; --same-prompt gives it those of {names[0]}")
     return bots
 
 

@@ -32,7 +32,8 @@ MAX_RUNS = 100_000
 class Suite:
     """Making one checks everything, so that nothing is refused once requests have been paid for.
 
-    Every candidate gets the first bot's tools and, unless `own_prompts`, its instructions.
+    `bots` maps each candidate's name to its bot. Each keeps its own instructions and tools. To
+    compare models alone, pass `own_prompts=False`, which gives them all those of the first bot.
     """
 
     def __init__(
@@ -42,17 +43,14 @@ class Suite:
         *,
         repeats: int = 1,
         deadline_ms: int = DEADLINE_MS,
-        own_prompts: bool = False,
+        own_prompts: bool = True,
     ) -> None:
         self.runs = len(scenarios) * len(bots) * repeats
         if not 0 < self.runs <= MAX_RUNS:
             raise ConfigError(f"scenarios × bots × repeats must be from 1 to {MAX_RUNS:,}")
         first = next(iter(bots.values()))
-        if any(source.tools is None for source in first.tool_sources):
-            raise ConfigError("the first bot's tools are not known yet: enter its services_open()")
-        tools = [stand_ins.StandIn(it.declaration, it.check) for it in first.tools_by_name.values()]
         self._repeats = repeats
-        self._scenarios = [(it, _tools_of(it, tools)) for it in scenarios]
+        self._scenarios = [(it, _tools_of(it)) for it in scenarios]
         self._candidates: list[tuple[Bot, Deployment]] = []
         for name, bot in bots.items():
             if bot.llm is None:
@@ -60,8 +58,8 @@ class Suite:
                     f"{name}: the gate runs bots with an [llm], as a realtime model's speech has "
                     "no chunks to time or resume from"
                 )
-            instructions = (bot if own_prompts else first).instructions
-            prompted = replace(bot, instructions=instructions, tools=tools)
+            with blaming(name):
+                prompted = _prompted(bot, like=bot if own_prompts else first)
             self._candidates.append((_staged(prompted, deadline_ms), _identify(name, prompted)))
 
     async def run(
@@ -78,7 +76,8 @@ class Suite:
 
         async def work() -> None:
             for number, (_, (scenario, tools), (bot, deployment)) in trials:
-                result = await run_trial(replace(bot, tools=tools), scenario, deployment, log)
+                equipped = bot if tools is None else replace(bot, tools=tools)
+                result = await run_trial(equipped, scenario, deployment, log)
                 results[number] = result
                 on_result(result)
 
@@ -91,14 +90,23 @@ class Suite:
         return [results[number] for number in range(self.runs)]
 
 
-def _tools_of(scenario: Scenario, usual: list[stand_ins.StandIn]) -> list[stand_ins.StandIn]:
+def _prompted(bot: Bot, like: Bot) -> Bot:
+    """Instructions speak of the tools, so the two go together."""
+    if any(source.tools is None for source in like.tool_sources):
+        raise ConfigError("its tools are not known yet: enter services_open() of their bot")
+    tools = [stand_ins.StandIn(it.declaration, it.check) for it in like.tools_by_name.values()]
+    return replace(bot, instructions=like.instructions, tools=tools)
+
+
+def _tools_of(scenario: Scenario) -> list[stand_ins.StandIn] | None:
+    """None if the scenario leaves the candidates their tools."""
     with blaming(f"scenario {scenario.scenario_id}"):
         if len(scenario.user_text) > MAX_TEXT_CHARS or not is_speakable(scenario.user_text):
             raise ConfigError(
                 f"userText must have a letter or digit, and at most {MAX_TEXT_CHARS:,} characters"
             )
         if scenario.tool_declarations is None:
-            return usual
+            return None
         tools = [stand_ins.for_declaration(it) for it in scenario.tool_declarations]
         Bot(tools=tools)
     return tools

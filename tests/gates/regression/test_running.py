@@ -251,16 +251,18 @@ async def test_retries_and_format_errors_are_counted():
     assert (figures.first_chunk_p50_ms, llm.asked[-1][-1]) == (400, ("tool", "[7]"))
 
 
-@pytest.mark.parametrize("own_prompts", [False, True])
-async def test_candidates_get_the_same_conditions(own_prompts):
+@pytest.mark.parametrize("options", [{}, {"own_prompts": False}])
+async def test_candidates_keep_their_prompts_and_tools_and_share_a_deadline(options):
+    own_prompts = not options
     bots = {
         "a": Bot(llm=Llm("A."), instructions="First.", tools=[book]),
         "b": Bot(llm=Llm("B."), instructions="Second.", policy=Policy(chat_ms=1)),
     }
-    verdict, _, _ = await run([scenario()], bots, own_prompts=own_prompts)
+    verdict, _, _ = await run([scenario()], bots, **options)
     (a,), (b,) = (bot.llm.requests for bot in bots.values())
     assert verdict.passed
-    assert (b.messages, b.tools) == (a.messages, (book.declaration,))
+    assert (b.messages, a.tools) == (a.messages, (book.declaration,))
+    assert b.tools == (() if own_prompts else a.tools)
     assert b.instructions == ("Second." if own_prompts else "First.")
     one, other = (it.deployment for it in verdict.candidates)
     assert (one.prompt_revision != other.prompt_revision) == own_prompts
@@ -376,3 +378,22 @@ def test_a_run_writes_what_check_reads_and_show_opens(cli, save):
     (good,) = report["compared"]
     assert good["deployment"]["modelReference"] == "good"
     assert good["overall"]["figures"]["meanOutputTokens"] > 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [((), "Told ."), (("--own-prompts",), "Told ."), (("--same-prompt",), "Told A.")],
+)
+def test_the_command_shares_a_prompt_only_when_asked(cli, save, flags, said):
+    source = """
+from orchestrator import Bot
+async def echo(request):
+    yield f"Told {request.instructions}."
+a, b = Bot(llm=echo, instructions="A"), Bot(llm=echo)
+"""
+    file = save("prompted.py", source)
+    bots = "--bot", f"{file}:a", "--bot", f"{file}:b"
+    code, _, err = cli("gate", "run", save("s.json", [scenario()]), *bots, *flags)
+    results = json.loads(Path("gate-results.json").read_text())
+    assert (code, [it["speechChunks"] for it in results]) == (0, [["Told A."], [said]])
+    assert ("b has no instructions; --same-prompt" in err) == (said == "Told .")

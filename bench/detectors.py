@@ -59,7 +59,7 @@ def noise(size: int, slope: float, seed: int) -> Sound:
     """Of RMS 1. A slope of 0 is white, 1 is pink and 2 is brown, each level below 100 Hz."""
     spectrum = np.fft.rfft(np.random.default_rng(seed).normal(size=size))
     sound = np.fft.irfft(spectrum / np.linspace(0, 40, len(spectrum)).clip(1) ** (slope / 2), size)
-    return sound / sound.std()
+    return np.asarray(sound / sound.std())
 
 
 def by_phone(sound: Sound) -> Sound:
@@ -69,7 +69,7 @@ def by_phone(sound: Sound) -> Sound:
     sound, file = np.fft.irfft(np.fft.rfft(sound) * gain, len(sound)), BytesIO()
     soundfile.write(file, (sound / 32768).clip(-1, 1), PHONE, "ULAW", format="WAV")
     file.seek(0)
-    return soundfile.read(file)[0] * 32768
+    return np.asarray(soundfile.read(file)[0] * 32768)
 
 
 def on_line(clean: Sound, spoken: list[Stretch], rate: int, snr: int | None, seed: int) -> Sound:
@@ -101,7 +101,7 @@ def cells(pairs: list[tuple[list[Stretch], list[Stretch]]]) -> Iterator[str]:
 
 def read(path: str) -> Sound:
     sound, rate = soundfile.read(path, always_2d=True)
-    return soxr.resample(sound[:, 0] * 32768, rate, WIDE)
+    return np.asarray(soxr.resample(sound[:, 0] * 32768, rate, WIDE))
 
 
 async def main(*paths: str) -> None:

@@ -43,7 +43,8 @@ def line(turn=TURN, seed=0):
     words = [Word(it.text, it.start + RATE, it.end + RATE) for it in words]
     following = Turn("pausing", "and where?", "Here.")
     said = [Said(turn, words, following)]
-    return SimpleNamespace(sound=sound.astype(np.int16), sent=bytearray(), words=words, said=said)
+    pcm = sound.astype(np.int16)
+    return SimpleNamespace(sound=pcm, sent=bytearray(), words=words, said=said, recognized=set())
 
 
 def transcribe(lines, *, rate=RATE, skip=(), finalize_at=None, **query):
@@ -128,9 +129,18 @@ def test_finalize_leaves_a_word_that_is_still_being_said():
 
 
 def test_a_word_that_the_bot_did_not_send_is_not_given():
-    results = transcribe([line()], skip=range(1000, 1200), endpointing="700")
+    results = transcribe([caller := line()], skip=range(1000, 1200), endpointing="700")
+    assert 0 not in caller.recognized
     assert "Since" not in results[-1][2]
     assert results[-1][2].endswith("week.")
+
+
+def test_a_word_that_is_sent_again_on_a_new_connection_counts_once():
+    caller = line()
+    for _ in range(2):
+        caller.sent.clear()
+        assert transcribe([caller], endpointing="700")[-1][2] == "Since, last week."
+    assert caller.recognized == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize(

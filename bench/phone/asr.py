@@ -36,17 +36,17 @@ class Source(Protocol):
     sent: bytearray
     said: list[Said]
     words: list[Word]
+    recognized: set[int]
 
 
 class ListeningDeepgram(SimulatedDeepgram):
     def __init__(self, lines: Sequence[Source]) -> None:
         super().__init__()
         self.lines = lines
-        self.streams: list[Stream] = []
 
     async def _converse(self, peer: Peer) -> Close:
         query = {name: values[-1].lower() for name, values in peer.handshake.query.items()}
-        self.streams.append(stream := Stream(self.lines, query))
+        stream = Stream(self.lines, query)
         outbox, due = anyio.create_memory_object_stream[tuple[float, Json]](inf)
         peer.tasks.start_soon(_deliver, due, peer)
         with outbox:
@@ -72,11 +72,10 @@ class Stream:
     """One connection. Its clock is the count of samples received, at the line's rate."""
 
     def __init__(self, lines: Sequence[Source], query: dict[str, str]) -> None:
-        self.recognized = 0
         self._lines, self._query = lines, query
         asked = query.get("endpointing", "0")
         self._endpointing = inf if asked == "false" else max(LEAST_ENDPOINTING_MS, int(asked))
-        self._resampling = None
+        self._resampling: tuple[int, tuple[tuple[int, int], ...]] | None = None
         self._received = bytearray()
         self._line: Source | None = None
         self._offset = 0
@@ -102,7 +101,7 @@ class Stream:
         return self._result(final=True) | {"from_finalize": True}
 
     def _take_words(self, line: Source) -> Iterator[Json]:
-        for word in line.words[self._next :]:
+        for index, word in enumerate(line.words[self._next :], self._next):
             start, end = word.start - self._offset, word.end - self._offset
             if start >= self._now:
                 return
@@ -118,7 +117,7 @@ class Stream:
             if _match(received, _samples(line.sent, word.start - 8, word.end + 8)) is None:
                 self._find_place()  # The bot has left some audio out.
                 continue
-            self.recognized += 1
+            line.recognized.add(index)
             if self._is_on("filler_words") or not is_filler(word.text):
                 self._words.append(Word(word.text, start, end))
                 self._end_is_due = True

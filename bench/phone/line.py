@@ -90,6 +90,8 @@ class Line(PhoneCall):
         self.sent = bytearray()
         self.said: list[Said] = []
         self.words: list[Word] = []
+        self.recognized: set[int] = set()
+        """Which of `words` reached the ASR. A bot that reconnects may send a word twice."""
         self._script = script
         self._unsent: Samples = np.zeros(0, np.float32)
         self._began = inf

@@ -16,6 +16,9 @@ from orchestrator.testing.servers.websocket import Close, Peer
 from orchestrator.testing.voice import voice
 from orchestrator.transports.twilio.stream import audioop
 
+Piece = tuple[float, Json]
+"""A request to the TTS, after the time at which it came."""
+
 FIRST_TOKEN_MS, TOKEN_MS = 300, 16
 FIRST_AUDIO_MS, WORD_MS, SPEED = 90, 120, 4
 PROMPT_WORDS = 12
@@ -62,12 +65,12 @@ class StreamingCartesia(SimulatedCartesia):
     """Speaks each piece of a context as it comes, since the peers send a reply as one context."""
 
     async def _converse(self, peer: Peer) -> Close:
-        contexts: dict[str, MemoryObjectSendStream[tuple[float, Json]]] = {}
+        contexts: dict[str, MemoryObjectSendStream[Piece]] = {}
         try:
             while True:
                 request = msgspec.json.decode(await peer.recv())
                 if (name := request["context_id"]) not in contexts:
-                    contexts[name], pieces = anyio.create_memory_object_stream(inf)
+                    contexts[name], pieces = anyio.create_memory_object_stream[Piece](inf)
                     peer.tasks.start_soon(_speak, peer, pieces)
                 contexts[name].send_nowait((anyio.current_time(), request))
                 if not request.get("continue"):
@@ -77,7 +80,7 @@ class StreamingCartesia(SimulatedCartesia):
                 context.close()
 
 
-async def _speak(peer: Peer, pieces: MemoryObjectReceiveStream[tuple[float, Json]]) -> None:
+async def _speak(peer: Peer, pieces: MemoryObjectReceiveStream[Piece]) -> None:
     async def send(kind: str, **fields: object) -> None:
         head = {"type": kind, "context_id": request["context_id"], "done": kind == "done"}
         await peer.send(to_json(head | {"status_code": 200 if kind == "done" else 206} | fields))

@@ -13,6 +13,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from statistics import quantiles
+from typing import cast
 
 import anyio
 import msgspec
@@ -44,7 +45,7 @@ class Switchboard:
     def __init__(self, twilio: SimulatedTwilio, bot: psutil.Process, lines: list[Line]) -> None:
         self.turns: list[Heard] = []
         self.lags: list[float] = []
-        self.words = 0
+        self.words_lost = 0
         self.cpu_s = self.call_s = 0.0
         self._twilio, self._bot, self._lines = twilio, bot, lines
 
@@ -52,7 +53,7 @@ class Switchboard:
         async with AsyncExitStack() as calls:
             for script in scripts:
                 dialling = self._twilio.dial(partial(Line, script=script))
-                self._lines.append(await calls.enter_async_context(dialling))
+                self._lines.append(cast(Line, await calls.enter_async_context(dialling)))
             await anyio.sleep(SETTLE_S)
             began, cpu_before = anyio.current_time(), self._cpu_s()
             first_done = anyio.Event()
@@ -65,34 +66,34 @@ class Switchboard:
                     self.lags.append(anyio.current_time() - due)
                 self.cpu_s += self._cpu_s() - cpu_before
                 self.call_s += (anyio.current_time() - began) * len(scripts)
+        self.words_lost += sum(len(it.words) - len(it.recognized) for it in self._lines)
         self._lines.clear()
 
     async def _converse(self, line: Line, after_s: float, done: anyio.Event) -> None:
         await anyio.sleep(after_s)
         self.turns.extend(await line.converse())
-        self.words += len(line.words)
         done.set()
 
     def _cpu_s(self) -> float:
         times = self._bot.cpu_times()
-        return times.user + times.system
+        return float(times.user + times.system)
 
 
 async def run(
     warm_up: Script, scripts: Sequence[Script], at_once: int, folder: str, command: Sequence[str]
 ) -> Outcome:
     lines: list[Line] = []
-    asr, llm = ListeningDeepgram(lines), SimulatedOpenAI(partial(reply, lines))
+    llm = SimulatedOpenAI(partial(reply, lines))
     async with AsyncExitStack() as stack:
-        services = {
-            "DEEPGRAM_URL": asr,
-            "OPENAI_BASE_URL": llm,
-            "CARTESIA_URL": StreamingCartesia(),
+        servers = {
+            "DEEPGRAM_URL": ListeningDeepgram(lines).serve(),
+            "OPENAI_BASE_URL": llm.serve(),
+            "CARTESIA_URL": StreamingCartesia().serve(),
         }
-        urls = {name: await stack.enter_async_context(it.serve()) for name, it in services.items()}
+        urls = {name: await stack.enter_async_context(it) for name, it in servers.items()}
         bot, url = await stack.enter_async_context(_started(command, FOLDER=folder, **urls))
         twilio = SimulatedTwilio(url, PUBLIC_URL, RequestValidator(KEY).compute_signature)
-        await (unmeasured := Switchboard(twilio, bot, lines)).wave([warm_up])
+        await Switchboard(twilio, bot, lines).wave([warm_up])
         llm.chats.clear()
         board = Switchboard(twilio, bot, lines)
         for first in range(0, len(scripts), at_once):
@@ -102,7 +103,7 @@ async def run(
         board.cpu_s * 1000 / board.call_s,
         quantiles(board.lags, n=100)[-1] * 1000,
         len(llm.chats),
-        unmeasured.words + board.words - sum(stream.recognized for stream in asr.streams),
+        board.words_lost,
     )
 
 

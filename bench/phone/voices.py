@@ -90,7 +90,9 @@ def cached_clips(caller: Caller) -> list[Clip]:
 
 
 async def synthesize(voice: str, text: str) -> Clip:
-    *timings, pcm = [it async for it in _piper(voice)(text)]
+    made = [it async for it in _piper(voice)(text)]
+    pcm = b"".join(it for it in made if isinstance(it, bytes))
+    timings = [it for it in made if not isinstance(it, bytes)]
     # A word that the voice did not time gets its share by letters.
     known = {0: 0, len(text): len(pcm) // 2 // PER_MS} | {it.chars: it.ms for it in timings}
     chars, times = zip(*sorted(known.items()), strict=True)
@@ -134,4 +136,4 @@ async def main(callers: str) -> None:
 
 
 if __name__ == "__main__":
-    anyio.run(main, *sys.argv[1:])
+    anyio.run(main, sys.argv[1])

@@ -165,10 +165,10 @@ def _ring(trial: Trial, callers: Path, calls: int, bot: str) -> Outcome:
     if bot in PACKAGES:
         python = venv_python(f"{bot}-phone", *_SERVER, f"{PACKAGES[bot]}[{_EXTRAS}]")
         note_version(python, PACKAGES[bot])
-        command = python, "-m", "bench.phone.bots", bot
+        command = [str(python), "-m", "bench.phone.bots", bot]
     else:
-        timer = [TIMERS[bot]] if bot in TIMERS else []
-        command = sys.executable, "-m", "bench.phone.bots", "ours", *timer
+        timer = [str(TIMERS[bot])] if bot in TIMERS else []
+        command = [sys.executable, "-m", "bench.phone.bots", "ours", *timer]
     progress(f"  {bot}: {calls} calls")
     at_once = AT_ONCE.get(bot, calls)
     (folder := trial.new_file("")).mkdir()

@@ -14,16 +14,16 @@ def host(answer: Callable[[WebSocket, dict[str, str]], Awaitable[None]]) -> None
     app = FastAPI()
     url = os.environ["PUBLIC_URL"].replace("https", "wss", 1)
 
-    @app.post("/voice")
     async def webhook() -> Response:
         connect = f'<Connect><Stream url="{url}/stream"/></Connect>'
         return Response(f"<Response>{connect}</Response>", media_type="text/xml")
 
-    @app.websocket("/stream")
     async def stream(socket: WebSocket) -> None:
         await socket.accept()
         while (message := await socket.receive_json())["event"] != "start":
             pass
         await answer(socket, message["start"])
 
+    app.post("/voice")(webhook)
+    app.websocket("/stream")(stream)
     uvicorn.run(app, host="127.0.0.1", port=int(os.environ["PORT"]), log_level="warning")

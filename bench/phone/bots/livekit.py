@@ -1,3 +1,4 @@
+# mypy: disable-error-code="misc"
 """LiveKit Agents with Silero, and without its turn model, whose licence forbids this use.
 
 It takes calls through a LiveKit server. Here its session's audio is joined to the Media Stream.

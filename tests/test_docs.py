@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 from orchestrator.botfile import load_bot
-from tools.reference import pages
+from tests.walkthrough import blocks_of, follow
+from tools.reference import DOCS, pages
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+MANUAL = {page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")}
 BOT_FILE_PAGES = [
     ROOT / "README.md",
     ROOT / "docs/guides/bot-files.md",
@@ -20,13 +22,22 @@ BOT_FILE_PAGES = [
 
 
 def blocks(language, pages=PAGES):
+    """Those that stand alone. A titled block is a file of its page's walkthrough."""
     return [
-        pytest.param(code, id=f"{page.stem}-{number}")
+        pytest.param(block.text, id=f"{page.stem}-{block.line}")
         for page in pages
-        for number, code in enumerate(
-            re.findall(f"(?ms)^```{language}\n(.*?)^```", page.read_text()), 1
-        )
+        for block in blocks_of(page.read_text())
+        if block.language == language and not block.title
     ]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(block.mark for block in blocks_of(page.read_text()))],
+    ids=lambda page: page.stem,
+)
+def test_a_walkthrough_goes_as_its_page_says(page, tmp_path):
+    follow(page.read_text(), tmp_path)
 
 
 @pytest.mark.parametrize("code", blocks("python"))
@@ -53,10 +64,14 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    paths = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
-    assert [path for path in paths if path not in readme] == []
+def test_the_home_page_lists_every_page():
+    links = re.findall(r"\]\(([^)#]+)", (DOCS / "index.md").read_text())
+    assert sorted(MANUAL - {"index.md", *links}) == []
+
+
+def test_the_nav_lists_every_page():
+    nav = (ROOT / "mkdocs.yml").read_text().partition("\nnav:")[2]
+    assert sorted(re.findall(r"\S+\.md", nav)) == sorted(MANUAL)
 
 
 def test_generated_pages_are_current():

@@ -21,7 +21,8 @@ class Command(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         for kind in ("argument", "option"):
-            if rows := [_row(it, ctx) for it in self.get_params(ctx) if it.param_type_name == kind]:
+            parameters = (it for it in self.get_params(ctx) if it.param_type_name == kind)
+            if rows := [help_row(it, ctx) for it in parameters]:
                 with formatter.section(f"{kind.title()}s"):
                     formatter.write_dl(rows)
 
@@ -31,7 +32,7 @@ def _argument_usage(argument: Any) -> str:
     return str(name if argument.required else f"[{name}]")
 
 
-def _row(parameter: Any, ctx: Any) -> tuple[str, str]:
+def help_row(parameter: Any, ctx: Any) -> tuple[str, str]:
     is_option = parameter.param_type_name == "option"
     name = parameter.get_help_record(ctx)[0] if is_option else parameter.metavar
     notes = [f"[env: {parameter.envvar}]"] if parameter.envvar else []

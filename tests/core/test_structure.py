@@ -9,7 +9,7 @@ from orchestrator import core
 from orchestrator.core.machine import IllegalMove
 from orchestrator.core.state import State
 from tests.core.harness import CASCADE
-from tools.diagrams import tables
+from tools.reference.states import tables
 
 ROOT = Path(core.__file__).parent
 SOURCES = {it.relative_to(ROOT).as_posix(): it.read_text("utf-8") for it in ROOT.rglob("*.py")}

@@ -1,0 +1,24 @@
+"""`python -m tools.reference` writes the generated pages. A test fails when they are stale.
+
+Each page has a module here, whose `page()` yields its lines.
+"""
+
+from pathlib import Path
+
+from tools.reference import api, cli, events, limits, policy, providers, states
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+GENERATED = "<!-- Generated from the code by `python -m tools.reference`. Do not edit. -->"
+PAGES = {
+    "reference/api.md": api.page,
+    "reference/providers.md": providers.page,
+    "reference/cli.md": cli.page,
+    "reference/policy.md": policy.page,
+    "reference/events.md": events.page,
+    "reference/limits.md": limits.page,
+    "internals/states.md": states.page,
+}
+
+
+def pages() -> dict[Path, str]:
+    return {DOCS / name: "\n".join([GENERATED, "", *page(), ""]) for name, page in PAGES.items()}

@@ -1,0 +1,40 @@
+"""The Python API."""
+
+from collections.abc import Iterator
+
+from tools.reference.objects import module_section
+
+# What the guides tell users to import: a module, and its names if not all that it exports.
+MODULES: list[tuple[str, ...]] = [
+    ("orchestrator",),
+    ("orchestrator.transports",),
+    ("orchestrator.testing",),
+    ("orchestrator.testing.openai_realtime",),
+    ("orchestrator.testing.twilio", "SimulatedTwilio"),
+    ("orchestrator.testing.simulation", "Result", "simulate_call", "simulate_one"),
+    ("orchestrator.analysis.check", "Finding", "check"),
+    ("orchestrator.analysis.executors", "Executor", "Failed"),
+    ("orchestrator.analysis.replay", "replay"),
+    ("orchestrator.analysis.stats", "gather"),
+    ("orchestrator.analysis.stats_turns", "measure_call"),
+    ("orchestrator.analysis.summary", "transcript_of", "usage_of"),
+    ("orchestrator.analysis.what_if", "what_if"),
+    ("orchestrator.gates",),
+    ("orchestrator.gates.probe", "probe"),
+    ("orchestrator.gates.regression",),
+    ("orchestrator.integrations.livekit", "Recorder"),
+    ("orchestrator.integrations.otel", "Telemetry"),
+    ("orchestrator.integrations.pipecat", "Recorder"),
+    ("orchestrator.text.chunker", "Chunker"),
+    ("orchestrator.text.reasoning", "ReasoningFilter"),
+    ("turn_events", "export", "forget", "list_sessions", "mask", "open_sessions"),
+]
+INTRO = """\
+Each section is a module to import from. The services are in [Providers](providers.md), and the
+classes of events are in [Events](events.md)."""
+
+
+def page() -> Iterator[str]:
+    yield from ("# Python API", "", INTRO)
+    for path, *names in MODULES:
+        yield from module_section(path, names)

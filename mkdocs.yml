@@ -67,6 +67,7 @@ nav:
       - reference/policy.md
       - reference/events.md
       - reference/findings.md
+      - reference/language-files.md
       - reference/limits.md
   - Internals:
       - internals/architecture.md

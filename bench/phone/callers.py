@@ -2,6 +2,12 @@
 
 The words are from PriMock57 (Papadopoulos Korfiatis et al., CC BY 4.0) and Schema-Guided Dialogue
 (Rastogi et al., CC BY-SA 4.0). The pauses, the phone numbers and the voices are synthetic.
+
+The folder of dialogues holds two files, with a JSON object on each line:
+
+- `consultations.jsonl` has `utterances`: a list of [start ms, end ms, "doctor" or "patient",
+  words].
+- `read-backs.jsonl` has `read_back`, `answer` and `label`, which is "correction" for a correction.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""The most calls that one process carries well."""
+"""The most calls with a p99 loop lag under 20 ms, no underrun and no missing reply."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""How soon one call's reply starts, and how soon it stops."""
+"""How soon one call's reply starts, and how soon it stops, with services that never wait.
+
+First audio runs from the ASR's final to the speaker's first write, leaving out the first 5 turns.
+Clear runs from the ASR's start of speech to the speaker's clear.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,13 @@
-"""CPU with 100 calls in one process."""
+"""CPU with 100 calls in one process: that of all threads, less the harness's with no framework.
+
+Each call has a turn every 8 s, and every third is barged in on. It measures 24 s, after 9 s of
+warm-up. Endpointing delays are zero for all, and the peers' turn models and tracing are off.
+
+- A stale frame is written after the user barged in, even if the framework has not yet been told.
+- An underrun is a write in mid-reply that comes over 5 ms after the speaker ran dry.
+- A missing reply is not whole after 6.5 s, or had not begun when it was barged in on.
+- Loop lag is how far a repeated 10 ms sleep overruns.
+"""
 
 from collections.abc import Iterator
 

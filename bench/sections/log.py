@@ -1,4 +1,9 @@
-"""Append and replay, beside the `eventsourcing` package."""
+"""Append and replay, beside the `eventsourcing` package.
+
+Both append text events to a SQLite file, and sync after each 1,000. Our replay reads a recorded
+Gemini call, runs the core and compares every decision. Theirs rebuilds an aggregate that counts
+characters, from 20,000 events.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Resident memory for each added call."""
+"""Resident memory for each added call: the slope from 10 calls to 50, at the end of the load."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,12 @@
-"""What a caller hears of each bot, and what the call costs it. Everything is on real sockets."""
+"""What a caller hears of each bot, and what the call costs it. Everything is on real sockets.
+
+- The wait ends at the first audio of a reply to the whole turn. A reply to part of it does not
+  count, unless it missed only a last word such as "yeah". No reply within 8 s counts as 8 s.
+- A barge-in runs from the caller's first sound to `clear`, or counts as 8 s if none comes.
+- A pause is talked over if the bot began to speak in it, or over the words that followed it.
+- The timer that talks over as many is read off straight lines through the three timers' figures.
+- CPU is of all the bot's threads while every call is up, after one call to warm it.
+"""
 
 import os
 import sys

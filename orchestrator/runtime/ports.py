@@ -117,14 +117,27 @@ class Gated(Protocol):
 
 
 class Pause(Struct, frozen=True, kw_only=True):
-    """What a turn detector is asked about: the user's turn, up to a quarter second into a pause.
+    """What a `turn_detector` is given. It returns the probability that the user's turn is over.
 
-    `audio` is its last 8 s or so, as mono PCM16. `words` may lack what the ASR has yet to report.
+    The session asks 250 ms into each pause, if the turn is still open. That needs microphone audio,
+    and a voice detector or an ASR that reports the end of speech. It asks again if a late final
+    changes the words, unless the detector has `reads_words = False`.
+
+    The answer's odds are multiplied by those of the words, so keep away from 0 and 1. It is logged
+    as a `TurnEstimate`, and a call replays without the detector.
+
+    A plain function runs in one thread for all the bot's calls. An async one runs on the event
+    loop, and must not block. One that is an async context manager is entered with the bot's
+    services. If it raises, answers outside 0 to 1 or takes over 1 s, the words decide, and the
+    session logs a `Fault`.
     """
 
     audio: bytes
+    """The last 8 s or so of the user's turn, as mono PCM16."""
     rate: int
+    """The sample rate of `audio`."""
     words: str = ""
+    """The turn's finals so far and its latest partial. The ASR may have more to report."""
 
 
 TurnDetector = Callable[[Pause], float | Awaitable[float]]

@@ -16,6 +16,7 @@ from orchestrator.text.markdown import MarkdownFilter
 FIRST_CHARS = 45
 LONG_CHARS = 140
 MAX_CHARS = 240
+"""The most characters that go to the TTS in one chunk. A longer sentence is cut."""
 
 
 class Chunker:

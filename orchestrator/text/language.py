@@ -18,6 +18,7 @@ from turn_events.base import Notice
 BuiltIn = Literal["de", "en", "es", "fr", "ja", "ko", "pt", "zh"]
 BUILT_IN: tuple[str, ...] = get_args(BuiltIn)
 MAX_CHOICES = 10_000
+"""How many phrases one entry of a language file may stand for, through its `{a|b}` choices."""
 
 _CODE = re.compile(r"([a-z]{2,3})(-[a-z]{4})?(-(?:[a-z]{2}|[0-9]{3}))?")
 _TEMPLATE = re.compile(r"(?:[^{}|]|\{[^{}]*+\})*+")
@@ -57,14 +58,24 @@ class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, eq=F
 
 
 class ReadBackWords(_Table, frozen=True):
+    """The default wording of the question that confirms an action. It needs every key."""
+
     question: Text
+    """The question for an action with arguments. It must have `{tool}` and `{details}`."""
     bare_question: Text
+    """The question for an action with no arguments. It must have `{tool}`."""
     pair: Text
+    """How one argument is said. It must have `{name}` and `{value}`."""
     comma: str
+    """What goes between arguments."""
     yes: Text
+    """How a true value is said."""
     no: Text
+    """How a false value is said."""
     none: Text
+    """How a null value is said."""
     empty: Text
+    """How an empty value is said."""
     done_before: Text
     """What leads the read-back of an action that repeats an earlier one."""
 
@@ -82,25 +93,37 @@ class ReadBackWords(_Table, frozen=True):
 
 
 class Disclosure(_Table, frozen=True):
-    """What a caller is first told, by what is kept of the call."""
+    """What a phone caller is first told, by what the log keeps. It needs every key."""
 
     nothing: Text
+    """For a call that is not recorded."""
     words: Text
+    """For a call whose transcript is kept."""
     audio: Text
+    """For a call whose audio is kept too."""
 
 
 class ConsentWords(_Table, frozen=True):
+    """How a read-back is answered. Every word of a yes must be listed, so "but" needs no entry."""
+
     yes: Templates = ()
+    """Phrases that agree."""
     approvals: Templates = ()
-    """Yeses that praise what was named. After "Shall I cancel it?", they may ask to keep it."""
+    """Phrases that agree by praising: "perfect". When a cancellation is read back they may mean
+    "keep it", so they count only after a plain yes.
+    """
     no: Templates = ()
+    """Phrases that refuse."""
     polite: Templates = ()
+    """Courtesies that may go with either answer, and are no answer alone: "thanks"."""
     either_way: Templates = ()
     """These accept or decline by their tone, so they count only after a word that says which."""
     murmurs: Templates = ()
+    """Sounds that may go with either answer, and are no answer alone."""
     fillers: Templates = ()
-    """What is said while thinking. At the end of an answer it means that more is coming."""
+    """What is said while thinking. At the end of an answer, a filler makes it unclear."""
     doubts: Templates = ()
+    """Phrases that make an answer unclear."""
     leads: Templates = ()
     """The start of a clause that an agreement or a restatement completes: "that would be"."""
     short_answers: Templates = ()
@@ -108,30 +131,40 @@ class ConsentWords(_Table, frozen=True):
     look_alikes: Templates = ()
     """Made of listed words, and yet no answer: "is that", "I work"."""
     after_value: Templates = ()
+    """Words that may follow a value of the read-back when the user says it again."""
     joiners: Templates = ()
-    """Words that join the values of a read-back, and so show where one begins and ends."""
+    """Words that join a read-back's values. They show where each ends, so "Yes, Tuesday" confirms.
+    """
     negations: Templates = ()
+    """Words that negate a value of the read-back."""
 
     actions: dict[str, tuple[Text, ...]] = {}
-    """The verbs of each action."""
+    """A table of the verbs for each action: `book`, `send`, `cancel`, `delete` and any other."""
     things: dict[str, tuple[Text, ...]] = {}
-    """What THING stands for in an order, by action or for `any`."""
+    """A table of what THING stands for in an order, by action or for `any`."""
     orders: Templates = ()
+    """Phrases that order the action done. VERB stands for its verbs, and THING for its things."""
     negative_orders: Templates = ()
+    """Phrases that order the action not done, with VERB and THING likewise."""
     completing: Templates = ()
     """Orders that name no action of their own: "make the reservation"."""
     proposing: str = ""
-    """A pattern for VERB as what a read-back proposes, unlike "you can cancel until noon"."""
+    """One regular expression, which finds VERB as what a read-back proposes, unlike in "you can
+    cancel until noon". By default, VERB may be anywhere in a question.
+    """
 
     before_question: Templates = ()
+    """Words that may come between a yes and a question for a fact."""
     question_starts: Templates = ()
+    """How a question for a fact begins. Such a question may follow a yes."""
     question_ends: Templates = ()
+    """How a question for a fact ends."""
     checks: Templates = ()
-    """These question the read-back itself: "Is that Boston?"."""
+    """Phrases that question the read-back itself, and so undo the yes: "Is that Boston?"."""
     changes: Templates = ()
-    """Contrast, conditions, requests, other values, and asking to hear the read-back again."""
+    """Words that make such a question a correction: a contrast, condition, request or new value."""
     harmless: Templates = ()
-    """Turns of phrase in which one of those words changes nothing."""
+    """Turns of phrase in which one of the `changes` changes nothing."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -140,37 +173,55 @@ class ConsentWords(_Table, frozen=True):
 
 
 class Numbers(_Table, frozen=True):
+    """Number words. Each entry is a value followed by its words, such as "2 two second"."""
+
     values: Numerals = ()
+    """Plain numbers."""
     scales: Numerals = ()
-    """These multiply the word before: "hundred"."""
+    """Numbers that multiply the word before them: "100 hundred"."""
     groups: Numerals = ()
-    """These multiply the whole number before: "thousand"."""
+    """Numbers that multiply the whole number before them: "1000 thousand"."""
     joiners: Templates = ()
+    """Words that may stand inside a number, such as "and". They have no value."""
 
 
 class EndingWords(_Table, frozen=True):
-    """How a turn's words end. Most keys are those of `endings.ODDS`."""
+    """The words that show whether the user has finished. English is read in code instead."""
 
     by_letter: bool = False
-    """Whether an ending may be part of a word."""
+    """`true` if an ending may be part of a word, as in Chinese, Japanese and Korean."""
     preposition: Templates = ()
+    """Last words that usually have an object after them."""
     statement: Templates = ()
+    """Last words that finish a statement."""
     question: Templates = ()
+    """Last words that finish a question."""
     closing: Templates = ()
+    """Last words that close a turn: "thanks"."""
     never_last: Templates = ()
+    """Words that cannot end a sentence: "and", "the"."""
     filler: Templates = ()
+    """What is said while thinking: "um"."""
     hold: Templates = ()
+    """Requests for time: "one moment"."""
     opener: Templates = ()
+    """Phrases that announce more: "I have a question"."""
     yes: Templates = ()
+    """Whole short answers that agree."""
     no: Templates = ()
+    """Whole short answers that refuse."""
     open_questions: Templates = ()
+    """Signs that the bot asked for a story, after which the user gets longer pauses."""
     question_words: Templates = ()
+    """Signs that the bot asked for a fact: "when", "where"."""
     asking: Templates = ()
     """How a question of the bot's ends, if it may have no question mark."""
     phone_number: Templates = ()
+    """What the bot or the user calls a phone number."""
     phone_digits: Annotated[int, Meta(ge=1)] = 10
-    """The fewest that a whole phone number has."""
+    """The fewest digits of a whole phone number. The default is 10."""
     card_number: Templates = ()
+    """What a card number is called."""
     other_number: Templates = ()
     """What a code of no known length is called."""
     digits: Templates = ()
@@ -178,23 +229,45 @@ class EndingWords(_Table, frozen=True):
 
 
 class Language(_Table, frozen=True, dict=True):
-    """What it lacks is never taken from another language, unless it `also_understands` that."""
+    """A language takes nothing from any other, unless it `also_understands` that one."""
 
     code: str
+    """The language's code, such as "it" or "pt-BR"."""
     also_understands: tuple[BuiltIn, ...] = ()
+    """Built-in languages whose consent words, backchannels and numbers count too, such as `["es"]`
+    for Catalan.
+    """
     probe: Text = "1, 2, 3."
+    """The sentence that tests a TTS and an ASR."""
     shutdown: str = ""
+    """The goodbye of a server that is stopping. Without one, it just hangs up."""
     cannot_serve: str = ""
+    """What Twilio says to a caller who cannot be served. Without it, the message `trouble`."""
     not_transferred: str = ""
+    """What Twilio says when nobody answers a transfer. Without it, the message `trouble`."""
     backchannels: Templates = ()
+    """Words that do not interrupt the bot. Without them, any word does."""
     farewells: Templates = ()
+    """Words that do not call off the bot's goodbye. Backchannels and `polite` words do not either.
+    """
     messages: dict[Notice, str] = {}
+    """The bot's fixed messages. `Bot` raises `ConfigError` if any is missing. "" says nothing."""
     read_back: ReadBackWords | None = None
+    """Without this table, an action needs its own `read_back`, whose template can hold only text
+    and numbers. An MCP server's action is then never proposed, and no action is repeated.
+    """
     disclosure: Disclosure | None = None
+    """Without this table, `twilio_app` raises `ConfigError`."""
     twilio: dict[Literal["language", "voice"], Text] = {}
+    """The `language` and `voice` of Twilio's `<Say>`. `twilio_app` needs them too."""
     consent: ConsentWords = ConsentWords()
+    """Without words for yes, nothing is confirmed by voice. With `ConsentJudge(unclear=...)`, your
+    judge then gets every answer that is not a listed no.
+    """
     numbers: Numbers = Numbers()
+    """Without this table, only numbers in figures are understood."""
     endings: EndingWords | None = None
+    """Without this table, only punctuation shows whether the user has finished."""
 
     def __repr__(self) -> str:
         return f"<Language {self.code}>"

@@ -40,8 +40,8 @@ EARLY_ANSWER_MS = 1200
 LATE_ANSWER_MS = 650
 # People nod with "yeah" and "OK". A "yes" is an answer from this much further away.
 PLAIN_YES_MS = 2500
-# Far more than anyone can say.
 MAX_LETTERS_A_SECOND = 40
+"""A transcript with more letters for each second of its sound does not interrupt the bot."""
 _COMPARED_CHARS = 200
 
 
@@ -68,10 +68,12 @@ class Context(Struct, frozen=True):
 
 
 class Listener:
-    """Holds no state of a call, so one can serve every session.
+    """Reads the user's words, to tell a backchannel from a barge-in and a pause from an ending.
 
-    `backchannels` replaces the language's list. Without `endings`, the words have no say in how
-    long a pause must be to end the user's turn.
+    `backchannels` replaces the language's list of words that do not interrupt, such as "OK". With
+    `endings=False` the words do not affect endpointing, so `endpoint_ms` is a flat timer.
+
+    It holds no state of a call, so one can serve every session.
     """
 
     _language: str | Language = "en"

@@ -1,8 +1,9 @@
-# mypy: disable-error-code="misc"
 """LiveKit Agents with Silero, and without its turn model, whose licence forbids this use.
 
 It takes calls through a LiveKit server. Here its session's audio is joined to the Media Stream.
 """
+# LiveKit is installed only in its own venv, so its names are untyped here.
+# mypy: disable-error-code="misc"
 
 import asyncio
 import audioop

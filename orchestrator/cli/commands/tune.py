@@ -25,6 +25,7 @@ from turn_events.log.reader import open_sessions
 from turn_events.log.store import ListedSession, LogError
 
 MAX_VALUES = 1000
+"""How many values `tune --set` may try for one setting."""
 
 
 def tune(
@@ -33,18 +34,39 @@ def tune(
         argument("SOURCE", "Databases' files or URLs, or exported .jsonl files.", parser=Address),
     ],
     settings: Annotated[
-        list[str] | None, option("KEY=V1,V2", "Try only these values. Repeatable.", "--set")
+        list[str] | None,
+        option(
+            "KEY=V1,V2",
+            "Try only these values, and list them all. KEY alone tries its usual ones. Repeatable.",
+            "--set",
+        ),
     ] = None,
     talk_overs: Annotated[
-        float, option("PERCENT", "Fit endpoint_ms to this share of replies.", min=0, max=100)
+        float,
+        option("PERCENT", "The share of replies that may talk over the user.", min=0, max=100),
     ] = 5,
     workers: Workers = None,
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Sweep the waits over recorded calls.
+    """Find the best waits for your recorded calls.
 
-    It shows the talk-overs or the missed audio of each value, and the delay that it would add.
+    For a cascade with a voice detector, it fits `endpoint_ms`. A pause counts as mid-turn if the
+    user went on within 4 s before any reply was played, or if the reply talked over them. It picks
+    the shortest wait that meets `--talk-overs`, and recommends that only if no call was recorded
+    with a shorter one. Rates above the recorded wait are only lower bounds. Turns that the
+    ASR ended itself do not change. Replies count as begun early only if they were.
+
+    For Gemini, it shows the audio that each `quiet_ms`, `silent_ms`, `reply_ms` and `guard_ms`
+    would have missed, and the delay that it would have added, as totals over all calls. For the
+    last two it assumes that every turn was interrupted, which is the worst case. It recommends the
+    shortest value that misses least, with no margin. With under 30 turns of evidence, that value is
+    commented out in the `[policy]` table at the end.
+
+    A log cannot show a gap longer than its own waits, so record with generous values and tune
+    downwards. Calls are pooled, so tune each model, and calls with video, apart. Each setting is
+    judged alone: `replay --set` shows one call under a whole policy. Calls that show nothing about
+    these waits, or whose times are estimates, are counted and left out.
     """
     if isnan(talk_overs):
         raise ConfigError("--talk-overs: give a percentage from 0 to 100")

@@ -25,6 +25,7 @@ from orchestrator.text.verdicts import Listener
 from turn_events.base import Notice
 
 MAX_BOT_CHARS = 2_000_000
+"""The length of a bot file. A longer one is refused."""
 
 # A table's keys are the keyword arguments of its provider's class.
 _ASRS = {
@@ -93,7 +94,11 @@ class _BotFile(Struct, forbid_unknown_fields=True):
 
 
 def load_bot(name: str) -> Bot:
-    """`name` is a TOML file, `path.py:attribute`, or `module:attribute` in this directory."""
+    """Load a bot as the commands do, from a TOML file, `path.py:attribute` or `module:attribute`.
+
+    A module is looked for in the current directory first. Raises `ConfigError`, which names the
+    file and what is wrong in it.
+    """
     if re.fullmatch(r"([\w.]+|.+\.py):\w+", name) and not Path(name).exists():
         return _import_bot(name)
     text = read_text(Path(name), MAX_BOT_CHARS)

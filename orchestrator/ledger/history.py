@@ -16,27 +16,27 @@ _SHORTENED = "This result was too long. Only its start is shown."
 
 
 class Message(Struct, omit_defaults=True):
-    """One entry of the history.
-
-    An assistant's message is speech or `calls`; `cut` marks speech that was heard only in part.
-    A tool's message holds the JSON result of `call`, and directly follows the one that called it.
-    A `system` message is a cue or a note of the application's, which the user never said or heard.
-    """
+    """One entry of the history."""
 
     role: Literal["user", "assistant", "tool", "system"]
+    """Whose it is. `system` is a cue or a note to the model, which the user never said or heard."""
     text: str = ""
+    """The words. In a tool's message, which directly follows its call, it is the result as JSON."""
     cut: bool = False
+    """The user heard only this part of what the assistant was saying."""
     calls: tuple[ToolCall, ...] = ()
+    """The tools that the assistant called. Such a message has no speech."""
     call: str = ""
+    """In a tool's message, the id of the call that it answers."""
 
     @property
     def is_prompt(self) -> bool:
-        """It begins a turn. No tool exchange spans one."""
+        """It begins a turn: it is the user's words, or a cue. No tool exchange spans one."""
         return self.role in ("user", "system")
 
     @property
     def size(self) -> int:
-        """In characters."""
+        """What it counts as against `Bot.history_chars`."""
         return _MESSAGE_CHARS + len(self.text) + sum(len(call.arguments) for call in self.calls)
 
 

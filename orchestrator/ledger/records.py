@@ -18,25 +18,41 @@ from turn_events.inputs import Changed, ContextAdded, ToolDeclaration
 class Timings(Struct, gc=False):
     """When each thing happened to a turn, in microseconds since the call began, or None.
 
-    `sent` is its first request and `first_chunk` its first speakable chunk. The audio's times are
-    those of its arrival, dropped audio included, and `played` is what the speaker did. `settled`:
-    the provider owes it nothing more. `ended`: the listener gets nothing more. Either may be first.
+    A turn can be over in several senses, at different times. It is generated when the model says
+    that it is done, settled when nothing more will arrive, and drained when the speaker has played
+    all that did. It has ended when the listener will get no more, and only then can the next turn
+    begin. It is finished when it has both settled and ended: a cut turn ends first, while its late
+    output is still being dropped.
     """
 
     opened: int
+    """It was asked for."""
     sent: int | None = None
+    """Its first request went."""
     first_text: int | None = None
+    """The model's first text arrived."""
     last_text: int | None = None
+    """Its last text arrived."""
     first_chunk: int | None = None
+    """Its first speech chunk was ready for the TTS."""
     first_audio: int | None = None
+    """Its first audio arrived, even if that was dropped."""
     last_audio: int | None = None
+    """Its last audio arrived, even if that was dropped."""
     generation_complete: int | None = None
+    """The model said that it had generated all of it."""
     turn_complete: int | None = None
+    """The provider said that the turn was complete. Audio may still have been on its way."""
     first_played: int | None = None
+    """The speaker began to play it."""
     last_played: int | None = None
+    """The speaker last played some of it."""
     cut: int | None = None
+    """It was interrupted or flushed."""
     settled: int | None = None
+    """Nothing more was expected for it. If output has ids, that is at once at its end mark."""
     ended: int | None = None
+    """It got its outcome."""
 
 
 class Arrival(Struct, gc=False):
@@ -92,32 +108,49 @@ class Stage(Struct, frozen=True, gc=False):
 
 
 class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
-    """One turn of the bot, which fills in as the turn goes on.
+    """One turn of the bot. The record fills in as the turn goes on.
 
     What was generated (`text`), what was delivered (`audio_received_ms`) and what was heard
-    (`heard_text`, `audio_played_ms`) are separate facts. `outcome`, `reason` and `heard_text` are
-    set as it ends. Output that comes after that still adds to the received and dropped audio.
+    (`heard_text`, `audio_played_ms`) are separate facts. At any moment, the audio received is the
+    audio played, dropped and still queued.
+
+    `outcome`, `reason` and `heard_text` are set when the listener will get no more of the turn.
+    Output that comes after that still adds to the received and dropped audio. The outcome is one
+    of:
+
+    - `completed`: all that came was heard.
+    - `interrupted`: the user, the application or the provider cut it.
+    - `flushed`: a scene flush discarded it.
+    - `silent`: the provider finished it with no audio.
+    - `timed_out`: it had no output by its deadline, or stalled. What had come was still played.
+    - `failed`: a service, the connection or the speaker failed.
     """
 
     id: int
+    """Its number in the call, which `Session.report` takes."""
     seq: int
-    """That of the event that opened it."""
+    """The number of the event that opened it."""
     origin: Reason
+    """Why it began, such as `cue`, `user_turn` or `say`."""
     sample_rate: int
     timings: Timings
+    """When each thing happened to it."""
     stages: list[Stage] = []
-    """Those that its model had, in order: a tool may change the bot in the middle of a turn."""
+    """The instructions and tools that its model had, in order. A tool may change them mid-turn."""
     prompt: str = ""
+    """The cue, or the user's words, that it answers."""
     typed: bool = False
     """The prompt is text that the provider has not heard for itself."""
     prompt_role: Literal["user", "system"] = "user"
     purpose: Purpose = "chat"
+    """That of its cue, which chose its deadline."""
     answers: int = 0
     """The number of the user's turn that it answers, whose times are in `user`."""
     user: UserTurn | None = None
     speech_end: int | None = None
     """When the user had last stopped speaking as it opened, if it is a reply to them."""
     continues: int = 0
+    """The `id` of an earlier turn that it carries on, as a straggler does, or 0."""
     notice: Notice | None = None
     """The fixed notice that it speaks."""
     told: list[Notice] = []
@@ -125,16 +158,23 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     admission: Admission | None = None
     """The readiness gate's verdict on the model that was asked."""
     outcome: Outcome | None = None
+    """How it ended, or None until then."""
     reason: Reason | None = None
+    """Why it had that outcome."""
     detail: str = ""
+    """What went wrong, if a service said."""
 
     pieces: list[str] = []
     chunks: list[str] = []
+    """The speech chunks that were made of its text for the TTS."""
     seams: list[tuple[int, int]] = []
     """How many pieces and chunks there were at each request and tool result."""
     heard_text: str = ""
+    """The words that the listener heard. Only these stay in the history."""
     heard_is_estimate: bool = False
+    """The voice gave no word timings, so the place of the cut was estimated from the audio."""
     delivered_chunks: int = 0
+    """How many of its speech chunks were heard to their end."""
     voiced: bool = True
     """False: it was handed on as text, and what was played is unknown."""
 
@@ -142,18 +182,25 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
     played_bytes: int = 0
     dropped_bytes: int = 0
     guessed: bool = False
+    """Some of its output was put down to it by timing alone."""
     reported: bool = False
+    """It was marked with `Session.report`."""
     pauses: list[tuple[int, int]] = []
 
     context: list[ContextAdded] = []
-    """What the hook gave for each of its requests."""
+    """What `Bot.context` gave for each of its requests."""
     tools: list[ToolRecord] = []
+    """Its tool calls, with their results."""
     request: int = 0
     """The number of its latest request to a model."""
     retries: int = 0
+    """How often its request was made again."""
     input_tokens: int = 0
+    """The tokens of its requests, as the provider reported them."""
     cached_tokens: int = 0
+    """The part of those that came from the provider's cache."""
     output_tokens: int = 0
+    """The tokens of its replies."""
 
     # Only a ledger that measures fills these in.
     arrivals: list[Arrival] = []
@@ -192,20 +239,23 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
 
     @property
     def audio_received_ms(self) -> int:
+        """The audio that arrived for it."""
         return self._ms(self.received_bytes)
 
     @property
     def audio_played_ms(self) -> int:
+        """The audio that the speaker played."""
         return self._ms(self.played_bytes)
 
     @property
     def audio_dropped_ms(self) -> int:
+        """The audio that arrived but will never be played."""
         # By subtraction, so that rounding cannot upset the sum.
         return self._ms(self.played_bytes + self.dropped_bytes) - self.audio_played_ms
 
     @property
     def suspected_cut(self) -> bool:
-        """The provider called it complete, but it stops in mid-sentence."""
+        """It is `completed`, but stops in mid-sentence. The provider never sent the rest."""
         return self.outcome == "completed" and ends_mid_sentence("".join(self.pieces).strip())
 
     def _spaced(self, text: str, parts: list[str], side: int) -> str:

@@ -45,20 +45,43 @@ class ToolRecord(Struct):
 
 
 class ActionRecord(Struct, kw_only=True, eq=False):
-    """A side effect. `key` is its idempotency key, and `result` what its tool returned, as JSON."""
+    """One call of a tool that has side effects. Its `state` changes as the action goes on.
+
+    - `proposed`: the model called it. One action is open at a time, and a new proposal cancels the
+      old one.
+    - `confirmed`: the user agreed, and the intent is being synced to disk.
+    - `running`: an interruption cannot stop it, and replies wait for its outcome.
+    - `executed`: the tool returned.
+    - `failed`: the tool raised `ToolError`, or the intent could not be stored. It had no effect.
+    - `unknown`: the tool raised anything else, outlasted `tool_ms`, or its process died. It is
+      never run again by itself.
+    - `declined`: the user said no.
+    - `expired`: no yes came in `action_expiry_ms`.
+    - `cancelled`: its turn was cut, the application flushed or interrupted, or an operator stopped
+      it.
+    """
 
     id: int
+    """What `Session.confirm` and `decline` take."""
     key: str
+    """Its idempotency key, which stays the same in a resumed call."""
     call: i.ToolCall
+    """The model's call, with the tool's `name`, its `arguments` as JSON text, and the `read_back`.
+    """
     state: ActionState = "proposed"
+    """How far it has come."""
     reason: d.Reason = "tool_call"
+    """Why it came to that state."""
     result: str = "null"
+    """What its tool returned, as JSON text."""
     needs_yes: bool = True
+    """False if it runs without the user's yes, as `confirm=False` allows."""
     forgotten: bool = False
     """The user has deleted the history, so the model may learn no more than its state."""
 
     @property
     def pending(self) -> bool:
+        """It has yet to run, and can still be stopped."""
         return self.state in ("proposed", "confirmed")
 
     def report(self) -> dict[str, Any]:

@@ -15,8 +15,11 @@ from turn_events.codec import encode
 from turn_events.inputs import AppEvent, KeysWanted, Rules
 
 MAX_TEXT_CHARS = 1_000_000
+"""The length of a cue, a typed utterance or fixed speech. A longer one raises `ValueError`."""
 MAX_PATIENCE_MS = 20_000
+"""The largest `patience_ms` of `Session.say` and `cue`. More raises `ValueError`."""
 MAX_KEYS_TIMEOUT_MS = 120_000
+"""The largest `timeout_ms` of `Session.read_keys`. More raises `ValueError`."""
 
 _EVENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 

@@ -77,40 +77,121 @@ class DefaultLanguage(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Bot:
-    """Give it `realtime`, or `llm` with `tts` and perhaps `asr`.
+    """How each call begins: its instructions, services, tools and policy.
 
-    With neither, the application runs its own connection, which `traits` describes: it appends
-    the provider's output and acts on the decisions.
+    For a speech-to-speech model, give it `realtime`. For a cascade, give it `llm` with `tts`, and
+    `asr` if it is to listen. With neither, you run the model's connection yourself, and describe it
+    in `traits`.
 
-    Calls share only what is known of the services' health, so it serves any number at once. A
-    setting that is wrong, or that does not go with the others, raises `ConfigError`.
+    One bot serves any number of sessions at once. They share only its services, and what is known
+    of their health. A bot is frozen, so make a variant with `dataclasses.replace`.
+
+    A setting that is wrong, or that does not go with the others, raises `ConfigError`.
     """
 
     instructions: str = ""
+    """The system prompt."""
     realtime: Realtime | None = None
+    """A speech-to-speech provider, such as `Gemini()`. A bot that has one has no `asr` or `llm`."""
     asr: Asr | None = None
+    """The speech recognizer: a provider, or an async generator that is given a `Microphone`."""
     vad: Vad | bool = True
+    """The voice detector in front of the `asr`.
+
+    True is the built-in one, which is used where numpy is installed. False is none. You can also
+    give another, such as `Silero()`.
+    """
     turn_detector: TurnDetector | None = None
+    """Judges at each pause whether the user has finished, as `SmartTurn()` does. Cascades only."""
     llm: Llm | None = None
+    """The language model: a provider, or an async generator that is given a `Request`."""
     tts: Tts | None = None
+    """The voice: a provider, or an async generator that is given a chunk of text and yields PCM.
+
+    A cascade without one replies in text only. A realtime bot may have one too, for `Session.say`,
+    read-backs and the fixed messages.
+    """
     fallback_asr: Asr | None = None
+    """Takes over when the `asr` fails."""
     fallback_llm: Llm | None = None
+    """Is asked when the `llm` fails, or has been failing in other calls."""
     fallback_tts: Tts | None = None
+    """Speaks when the `tts` fails, or has been failing in other calls."""
     traits: Traits = field(default_factory=Traits)
+    """What the model can do, if you run its connection yourself. A provider has its own."""
     tools: Sequence[Callable[..., Any] | ToolSource] = ()
+    """What the model may call: typed functions, `Tool`s, and sources such as `MCPTools`."""
     secret_keys: bool = False
+    """Hide from the model and the log each key press that no `Session.read_keys` takes.
+
+    Set it on any bot that reads secrets, because a caller may key in a PIN before they are asked.
+    The tones of such keys are still in the audio, if the log keeps audio.
+    """
     moderate: Moderator | None = None
+    """Is asked about each chunk of the `llm`'s reply before it is spoken, and may be async.
+
+    If it returns False or raises, the rest of the reply is not spoken and the turn fails as
+    `vetoed`.
+    """
     context: ContextHook | None = None
+    """A function of the session and the `Request` that looks up text for that request alone.
+
+    It returns text or None. A plain function runs in a thread. It is called before each request,
+    even one whose last message is a tool's result, but not again for a retry or a fallback. If it
+    fails or is late, the request goes without, and the `context_added` event has the `problem`. If
+    the LLM refuses even the last turn as too long, it is asked without the text.
+
+    OpenAI Realtime gets the text as a system item, which is deleted at the next request. It is
+    asked to reply before the user's transcript has come, so the function may not see those words.
+    With Gemini Live, which answers unasked and whose history cannot be edited, it is a
+    `ConfigError`. With either, a read-only tool is the way to search by what the user said.
+    """
     context_ms: int = 1000
+    """How long a request waits for `context`. It never waits for over half of its deadline.
+
+    The wait is part of the reply's deadline, but does not count against the LLM's health.
+    """
     history_chars: int | None = HISTORY_CHARS
+    """The most history that the `llm` is sent: at least 1000 characters, or None for no bound.
+
+    A message counts as its characters and 16 more. Past the bound, each earlier tool result is
+    first cut to a sixth of it. If that is not enough, the oldest turns are left out until half is
+    left. A tool call is never parted from its result, and the last turn always goes whole. The
+    instructions, the summary, retrieved context and the list of past actions are outside the bound.
+    """
     summarizer: Llm | None = None
+    """An LLM that sums up the turns that `history_chars` leaves out. It must not be an agent.
+
+    A summary is begun at 85% of the bound, and is cut to a quarter of the bound. It is logged as
+    `summarized`, and replaces those turns and the summary before it. If it fails or takes over 60
+    s, turns are left out as usual, and the next summary covers them. `Session.delete_history`
+    forgets it. A resumed call begins with it, unless that call is also given a `history`.
+    """
     policy: Policy = field(default_factory=Policy)
+    """Every wait, deadline and threshold of the turn rules."""
     sample_rate: int = DefaultRate.VOICE
+    """The rate of the bot's voice, from 8000 to 192,000 Hz.
+
+    If you leave it unset, a phone call uses 8000 where every voice can speak at that rate.
+    """
     mic_rate: int = DefaultRate.MICROPHONE
+    """The rate of the microphone, from 8000 to 192,000 Hz.
+
+    If you leave it unset, a phone call uses 8000 where every recognizer can hear at that rate. An
+    ASR of your own lists the rates that it takes in `mic_rates`, and reads `microphone.rate`.
+    """
     language: str | Language = DefaultLanguage.ENGLISH
+    """A language's code, such as "ja", or what `load_language` returns.
+
+    It chooses the fixed messages, the backchannels and the words for yes and no. If you set it, the
+    services are told it too.
+    """
     messages: Mapping[Notice, str] = field(default_factory=dict)
+    """Your own words for fixed messages, as in `{"waiting": "Bear with me."}`. "" says nothing."""
     listener: Listener = _LISTENER
+    """Judges the user's words: which are backchannels, and whether a sentence sounds finished."""
     consent: ConsentJudge = _CONSENT
+    """Judges whether the answer to an action's read-back is a yes."""
 
     def __post_init__(self) -> None:
         _check_type("instructions", self.instructions, str)
@@ -314,10 +395,12 @@ class Bot:
 
     @asynccontextmanager
     async def services_open(self) -> AsyncIterator[None]:
-        """Enter each service that is an async context manager, and leave them all afterwards.
+        """Keep the bot's services open for the length of an `async with` block.
 
-        Each session does this. A server does too, to keep connections and verdicts fresh. If a
-        service raises, or entering is cancelled, those already entered are left first.
+        Each session does this for itself. A server should also do it for its whole life, so that
+        connections stay warm and readiness verdicts stay fresh between calls. It enters each
+        service that is an async context manager. If one raises, or entering is cancelled, those
+        already entered are left first.
         """
         async with AsyncExitStack() as stack:
             detectors = self.voice_detector, self.turn_detector

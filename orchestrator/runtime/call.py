@@ -48,10 +48,12 @@ Activity = Literal["listening", "user_speaking", "thinking", "speaking"]
 
 
 class Status(Struct, frozen=True, gc=False):
-    """What goes on in a call now. `has_partial`: the user's latest words still await a final."""
+    """What goes on in a call now."""
 
     activity: Activity
+    """`listening`, `user_speaking`, `thinking` or `speaking`."""
     has_partial: bool
+    """The user's latest words are a partial, and still await their final."""
 
 
 class Call:

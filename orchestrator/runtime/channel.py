@@ -17,6 +17,7 @@ from turn_events.inputs import Connected, Disconnected, Fault
 CONNECT_S = 15
 FIRST_BACKOFF_S = 0.25
 MAX_BACKOFF_S = 8
+"""The longest wait between two attempts to reconnect to a realtime provider."""
 # A connection that lasts this long has worked, and the count of failures starts again.
 STABLE_S = 10
 

@@ -1,4 +1,4 @@
-"""The ports of a session: what a speaker, a realtime provider, an ASR, an LLM and a TTS must do.
+"""What a speaker, a realtime provider, an ASR, an LLM and a TTS of your own must do.
 
 One service object may serve many sessions. If it is also an async context manager, each session
 enters it at its start and leaves it at its end. Its `name` and `model`, if any, go into the log.
@@ -39,9 +39,11 @@ from turn_events.inputs import (
 
 
 class Speaker(Protocol):
-    """Plays mono PCM16 at the bot's sample rate. No method may block.
+    """Plays mono PCM16 at the bot's `sample_rate`. No method may block.
 
-    An exception from one becomes a `Fault` event, and never reaches the application.
+    To pause, the session clears the speaker, and later plays the rest again. If a speaker has a
+    `rate`, it must be the bot's. If it is an async context manager, it is entered for the length of
+    the call. An exception from a method becomes a `Fault` event, and never reaches the application.
     """
 
     def play(self, pcm: bytes) -> None:
@@ -55,7 +57,7 @@ class Speaker(Protocol):
 
 
 class PhoneLine(Protocol):
-    """What a phone transport tells a session of its call, and does for it."""
+    """The phone call that a session serves. To test transfers, pass your own as its `line`."""
 
     @property
     def caller(self) -> str:
@@ -69,22 +71,31 @@ class PhoneLine(Protocol):
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    """What an LLM is asked. Of what was spoken, `messages` holds only what was heard.
-
-    `context` is what the bot's hook retrieved. It is in `messages` too, before the last prompt.
-    """
+    """What an LLM is asked."""
 
     id: str
+    """This request's own id, which `Tagged` text must carry."""
     session: str
+    """The conversation's id. It is a new one after `Session.delete_history`."""
     instructions: str
+    """The system prompt, as the call has it now."""
     messages: Sequence[Message]
+    """The history, with only what was heard of the bot's speech.
+
+    The list is the request's own, but its messages are the history's: replace one, and do not
+    change it.
+    """
     tools: Sequence[ToolDeclaration] = ()
+    """What the model may call. Each has a `name`, a `description`, and `parameters` as JSON text.
+    """
     purpose: Purpose = "chat"
+    """That of the cue, which chose the reply's deadline."""
     context: str = ""
+    """What `Bot.context` retrieved. It is in `messages` too, before the last prompt."""
 
 
 class Tagged(Struct, frozen=True):
-    """Text from a service that echoes request ids. It is spoken only if the id is right."""
+    """Text that an LLM yields with its request's id. It is spoken only if that is `Request.id`."""
 
     text: str
     request_id: str
@@ -94,10 +105,14 @@ Heard = SpeechStarted | SpeechEnded | UserText | TurnEstimate
 
 
 class Microphone(Protocol):
-    """The user's audio, as mono PCM16 frames. An empty frame asks for a final now."""
+    """What an ASR is given: iterate it for the user's audio, as mono PCM16 frames.
+
+    An empty frame asks for a final now.
+    """
 
     @property
-    def rate(self) -> int: ...
+    def rate(self) -> int:
+        """The frames' sample rate."""
 
     def __aiter__(self) -> AsyncIterator[bytes]: ...
 
@@ -105,7 +120,7 @@ class Microphone(Protocol):
         """Have each frame handed to `consume` as it comes, which costs less than iterating."""
 
     def emit(self, heard: Heard) -> None:
-        """Report at once, from a callback on the loop, what would otherwise be yielded."""
+        """Report at once, from a callback on the loop, what the ASR would otherwise yield."""
 
 
 @runtime_checkable
@@ -148,15 +163,21 @@ It is asked again if a late final changes the words, unless it has `reads_words 
 
 LlmOutput = str | Tagged | Thinking | ToolCall | Usage
 Llm = Callable[[Request], AsyncIterator[LlmOutput]]
+"""Is given a request, and yields text, `Tagged` text, `ToolCall`s, `Usage` and `Thinking`."""
 Moderator = Callable[[str], bool | Awaitable[bool]]
 ContextHook = Callable[[Any, Request], str | Awaitable[str | None] | None]
 """Given the session and a request, it looks up text to go with that request alone."""
 Tts = Callable[[str], AsyncIterator[bytes | WordTiming]]
+"""Is given one speech chunk, and yields PCM of any length, with `WordTiming`s if it has them."""
 Detector = Callable[[bytes], bool | Awaitable[bool]]
 """Says of each window of one microphone, in order, whether it holds speech."""
 Vad = Callable[[int], Detector]
 """Makes a `Detector` for a sample rate. Windows are 32 ms, unless it has a `window_ms`."""
 Asr = Callable[[Microphone], AsyncIterator[Heard]]
+"""Reads the microphone, and yields `SpeechStarted`, `SpeechEnded`, `UserText` and `TurnEstimate`.
+
+One that returns is started again at the next sound, or its fallback takes over.
+"""
 
 
 # Speech to speech
@@ -226,6 +247,8 @@ class AudioEnd(Struct, frozen=True):
 
 
 class Image(Struct, frozen=True):
+    """A picture for the model to see."""
+
     data: bytes
     mime_type: str
 
@@ -241,6 +264,8 @@ class ToolAnswer(Struct, frozen=True):
 
 
 class Cancel(Struct, frozen=True):
+    """Stop generating the reply to this request."""
+
     request: int
 
 
@@ -270,6 +295,7 @@ Command = (
     | KeepHeard
     | ForgetSpeech
 )
+"""What a session may ask of a `Codec`."""
 
 
 class Codec(Protocol):
@@ -279,27 +305,37 @@ class Codec(Protocol):
         """The frames to send: none for a command that the provider has no use for."""
 
     def decode(self, frame: str | bytes) -> Sequence[Input | Samples | str]:
-        """What a frame means, in order. A `str` is a frame to send in answer.
+        """What a frame means, in order: inputs, `Samples` of the voice, and any `str` to send back.
 
-        The provider's readiness is `Connected`. An unreadable frame is a `Fault`, not an exception.
+        It must give `Connected` when the provider is ready. An unreadable frame is a `Fault`, not
+        an exception. Anything else that it gives, even a subclass of an input, is dropped with a
+        `fault`.
         """
 
 
 class Socket(Protocol):
-    """Both methods raise `ServiceError` once the connection has closed."""
+    """An open connection. Both methods raise `ServiceError` once it has closed."""
 
-    async def send(self, frame: str | bytes, /) -> None: ...
+    async def send(self, frame: str | bytes, /) -> None:
+        """Send one frame."""
 
-    async def recv(self) -> str | bytes: ...
+    async def recv(self) -> str | bytes:
+        """Wait for the next frame."""
 
 
 class Realtime(Protocol):
-    """A speech-to-speech provider."""
+    """A speech-to-speech provider. Write one to have the session run and reconnect your socket.
+
+    It may also have `name` and `model` for the log, `sample_rate` if its voice has a fixed rate,
+    and `mic_rate` if it hears at only one.
+    """
 
     @property
-    def traits(self) -> Traits: ...
+    def traits(self) -> Traits:
+        """What the provider can do."""
 
-    def codec(self) -> Codec: ...
+    def codec(self) -> Codec:
+        """Make the codec for one call, which keeps it through its reconnections."""
 
     def connect(self) -> AbstractAsyncContextManager[Socket]:
         """Open a connection, or raise `ServiceError`. It is left by cancellation too."""

@@ -17,10 +17,16 @@ from orchestrator.runtime.tasks import Supervisor
 from turn_events.base import Input
 from turn_events.inputs import AudioChunk, Connected, Disconnected, Fault, SwitchFailed, UserText
 
-# Minutes of microphone audio. Past it, audio and images are dropped; other commands never are.
 MAX_OUTBOX_CHARS = 16_000_000
-# Ten seconds of 20 ms frames are kept for the next connection. Past that the oldest are lost.
+"""What a realtime provider may leave unread, which is minutes of microphone audio.
+
+Past that, audio and images are dropped and a `fault` is logged. Other commands are still sent.
+"""
 MAX_HELD_FRAMES = 500
+"""The microphone frames that are kept while a realtime provider is being reconnected.
+
+That is ten seconds of 20 ms frames. Past it, the oldest are lost.
+"""
 # So much of what was sent is kept, in case the call moves before that speech has been answered.
 KEPT_AUDIO_S = 15
 

@@ -18,6 +18,7 @@ from orchestrator.text.messages import RETRIEVED
 from turn_events.inputs import ContextAdded
 
 MAX_CONTEXT_CHARS = 20_000
+"""The text that `Bot.context` may add to one request. The rest is left out."""
 
 
 @dataclass

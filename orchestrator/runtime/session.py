@@ -26,14 +26,21 @@ from turn_events.base import Input, Purpose
 from turn_events.log.store import Log, LogError, StoredSession
 
 MAX_MEDIA_BYTES = 10_000_000
+"""The size of one microphone frame or image. A larger one raises `ValueError`."""
 
 Data = TypeVar("Data", default=Any)
 
 
 class Session(SessionView, GivenToTools, Generic[Data]):
-    """One call of a bot, as an async context manager that can be entered once.
+    """One call of a bot. Enter it once, with `async with`.
 
-    `data` is the application's own, for its tools. It is not logged. A transport gives the `line`.
+    - `speaker` plays the bot's voice. The default takes real time, and makes no sound.
+    - `log` records the call, and comes from `open_log`. Without one, nothing is stored.
+    - `user` is the id by which `orchestrator forget --user` finds the call.
+    - `history` is the conversation to begin with.
+    - `resume` is a recorded call to carry on, from `open_session`.
+    - `data` is anything of yours that the tools need. It is not logged.
+    - `line` makes it a phone call. `twilio_app` passes one, and so can a test.
 
     Making it raises `ConfigError` if the speaker's rate is not the bot's, `ValueError` for a
     `history` that a log could not hold, and `LogError` if `resume` cannot be read or carried on.
@@ -41,14 +48,14 @@ class Session(SessionView, GivenToTools, Generic[Data]):
     Entering returns when the provider is ready, and raises `ServiceError` if it cannot be reached.
     If it fails or is cancelled, whatever was opened is closed first.
 
-    Leaving, by cancellation or an exception too, cuts whatever is being said, waits for a running
-    action's outcome, stops every task and completes the log. A cancellation waits for all that.
+    Leaving, by cancellation or an exception too, cuts whatever is being said, waits up to `tool_ms`
+    for a running action, stops every task and completes the log. A cancellation waits for all that.
     If the session broke down on a fault of its own, leaving raises that error.
 
     A method that acts raises `SessionClosed` outside the call, and one that only reads raises it
-    before the call. Text that is blank, or over a million characters long, raises `ValueError`.
-    Any thread may call the methods that are not coroutines, unless they say otherwise. Whoever
-    calls them, tools and services see the context variables as they were on entering.
+    before the call. Text that is blank, or over a million characters long, raises `ValueError`. Any
+    thread may call the methods that are not coroutines, unless they say otherwise. Whoever calls
+    them, tools and services see the context variables as they were on entering.
     """
 
     def __init__(
@@ -65,6 +72,7 @@ class Session(SessionView, GivenToTools, Generic[Data]):
     ) -> None:
         super().__init__(bot, speaker, log, user, history, resume)
         self.data = cast(Data, data)
+        """What was given as `data`. A tool can declare its type with `Session[YourType]`."""
         self.line = line
 
     @property
@@ -75,10 +83,13 @@ class Session(SessionView, GivenToTools, Generic[Data]):
     # The user
 
     def hear(self, pcm: bytes, rate: int | None = None) -> None:
-        """A microphone frame of mono PCM16, at the bot's `mic_rate` unless the provider allows.
+        """Pass on one frame from the microphone, as mono PCM16.
 
-        Outside the call it is dropped. Raises `ValueError` for half a sample or too large a frame,
-        `ConfigError` for a rate that the bot cannot take, and `TypeError` if it is not a buffer.
+        Its `rate` is the bot's `mic_rate`. Only a realtime provider that takes any rate allows
+        another. Outside the call the frame is dropped, so a microphone can be left running.
+
+        Raises `ValueError` for half a sample or too large a frame, `ConfigError` for a rate that
+        the bot cannot take, and `TypeError` if `pcm` is not a buffer.
         """
         pcm = as_bytes(pcm)
         if len(pcm) & 1 or len(pcm) > MAX_MEDIA_BYTES:
@@ -95,47 +106,75 @@ class Session(SessionView, GivenToTools, Generic[Data]):
             self._on_loop(self._call.mic.hear, pcm, rate)
 
     def end_audio(self) -> None:
-        """The microphone has stopped for now, so what was said is to be answered."""
+        """Say that the microphone has stopped for now, so that what was said is answered.
+
+        Use it when a push-to-talk button is released, or a recording ends.
+        """
         self._on_loop(self._open().end_audio)
 
     def see(self, image: bytes, mime_type: str = "image/jpeg") -> None:
-        """A video frame, for a realtime provider. Raises `ValueError` if it is too large."""
+        """Show a realtime model a picture, such as a video frame. It does not ask for a reply.
+
+        Raises `ValueError` if the picture is too large.
+        """
         if len(image) > MAX_MEDIA_BYTES:
             raise ValueError(f"an image may have at most {MAX_MEDIA_BYTES} bytes")
         self._on_loop(self._open().see, Image(bytes(image), storable(mime_type)))
 
     def user_said(self, text: str) -> None:
-        """A whole utterance that did not come through the microphone."""
+        """Give the bot a whole utterance as text, as when the user types.
+
+        It interrupts the bot and is answered, as speech would be.
+        """
         self._submit(i.UserText(checked(text), end_of_turn=True, typed=True))
 
     def press(self, key: str) -> None:
-        """A key of the phone: 0 to 9, *, # or A to D. Anything else raises `ValueError`."""
+        """Pass on a key that the user pressed. `twilio_app` does this for you.
+
+        A press stops the bot. Unless `read_keys` takes them, the presses up to "#" or a pause of
+        `key_gap_ms` become one turn of the user's. Raises `ValueError` unless `key` is one of 0 to
+        9, `*`, `#` and A to D.
+        """
         if key not in KEYS:
             raise ValueError("a key is one of 0 to 9, *, # and A to D")
         self._on_loop(self._open().keys.press, key)
 
     def mute(self, muted: bool = True) -> None:
-        """While muted, microphone frames go nowhere and are not recorded."""
+        """Mute or unmute the microphone. While muted, frames go nowhere and are not recorded."""
         self._submit(i.Mute(bool(muted)))
 
     def delete_history(self) -> None:
-        """Stop the bot, and have the model forget the conversation. The log is kept."""
+        """Stop the bot, and have the model forget the conversation, as when the user starts over.
+
+        A realtime provider gets a new connection. The log is kept: `withdraw_consent` erases that.
+        """
         self._submit(i.UserControl("delete_history"))
 
     def ask_for_person(self) -> None:
-        """Stop the bot and say so. The application does the handing over, on `Notify.route`."""
+        """Stop the bot, and tell the user that they are being handed over to a person.
+
+        Do the handing over when you see a `Notify` event whose `route` is "person". `twilio_app`
+        does it for you, if it has a `person` number.
+        """
         self._submit(i.UserControl("person"))
 
     def report(self, turn: int = 0, comment: str = "") -> None:
-        """Mark a reply in the log as reported: by default, the one that was spoken last."""
+        """Mark a reply in the log as reported, as when the user presses a thumbs-down button.
+
+        `turn` is the `id` of its `TurnRecord`. By default it is the reply that was spoken last.
+        """
         turn = int(turn) or self._open().state.playback.last_spoken
         self._submit(i.UserControl("report", turn, storable(comment)))
 
     async def withdraw_consent(self) -> None:
-        """Stop recording, and erase this session from its log, which then takes no action.
+        """Stop recording and erase this session from its log, when the user asks for that.
 
-        Calls that it resumed, or that resumed it, go too. It also works after the call. Raises
-        `LogError` if any of them may remain. A cancellation waits until the attempt is over.
+        Calls that it resumed, or that resumed it, are erased too. The call goes on, but actions are
+        refused from then on, since they must be logged before they run. Subscribers see a
+        `user_control` event. It also works after the call.
+
+        Raises `LogError` if any of those calls may remain. A cancellation waits until the attempt
+        is over.
         """
         self._entered.submit(i.UserControl("withdraw_consent"))  # Subscribers may keep words too.
         recording = self._entered.recording
@@ -153,10 +192,15 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         grace_ms: int = 0,
         patience_ms: int = 0,
     ) -> TurnHandle:
-        """Ask the model for a reply, once earlier turns have been heard.
+        """Have the model speak without being spoken to, as in `cue("Greet the caller")`.
 
-        Raises `ValueError` for an unknown `purpose`. A failure of the model is the turn's outcome.
-        The other options are those of `say`. A provider that cannot keep one raises `ConfigError`.
+        The request waits until earlier turns have been heard. The user never hears `text`.
+        `purpose` chooses the deadline for the reply to begin: `chat_ms`, `search_ms` or
+        `action_ms`. The other options are those of `say`.
+
+        Raises `ValueError` for an unknown `purpose`, and `ConfigError` for an option that the
+        provider cannot honour: Gemini Live cuts its own speech whenever it is spoken over. If the
+        model fails, nothing is raised, and the turn's outcome says so.
         """
         if purpose not in get_args(Purpose):
             raise ValueError(f"purpose is one of {', '.join(get_args(Purpose))}")
@@ -168,11 +212,17 @@ class Session(SessionView, GivenToTools, Generic[Data]):
     def say(
         self, text: str, *, interruptible: bool = True, grace_ms: int = 0, patience_ms: int = 0
     ) -> TurnHandle:
-        """Speak fixed words with the bot's TTS, once earlier turns have been heard.
+        """Speak exactly these words with the bot's TTS, once earlier turns have been heard.
 
-        The user cannot stop its first `grace_ms`, or any of it if it is not `interruptible`. No
-        pause under `patience_ms` ends their answer to it.
-        Raises `ConfigError` for a realtime bot that has no `tts`.
+        Inside a tool they are spoken while the tool runs.
+
+        - With `interruptible=False`, neither speech nor keys stop them. What the user says
+          meanwhile is answered afterwards. `interrupt` still cuts them.
+        - `grace_ms` protects only their start in that way. Speech that goes on past it stops them.
+        - With `patience_ms`, no shorter pause ends the user's answer to them.
+
+        Raises `ConfigError` for a realtime bot that has no `tts` or is given `patience_ms`, and
+        `ValueError` for a time that is out of range.
         """
         rules = arguments.rules(self.bot, interruptible, grace_ms, patience_ms)
         return self._say(i.Say(chunks(text), aside=IN_TOOL.get(), rules=rules))
@@ -186,9 +236,20 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         tts: Tts | None = None,
         voice: str = "",
     ) -> None:
-        """Change the bot for the rest of this call. Raises `ConfigError` as a `Bot` does.
+        """Change the bot for the rest of this call, as for a new stage. The history stays.
 
-        `policy` has only the fields to change. `voice` names a voice of a realtime model.
+        What you leave out stays as it is.
+
+        - `instructions` and `tools` apply from the next request. A tool that is taken away is
+          refused at once, but an open action keeps the tool that it was proposed with. An
+          `MCPTools` that the call did not begin with must have been entered, so that its tools are
+          known.
+        - `policy` has only the fields to change, and applies at once. `reconnects` cannot change.
+        - `tts` speaks the words that are not yet written. A call that began with none cannot get
+          one.
+        - `voice` names a voice of a realtime model, and takes a new connection.
+
+        A wrong value raises `ConfigError`, and nothing changes.
         """
         call = self._open()
         fields = {"instructions": instructions, "tools": tools, "tts": tts}
@@ -198,22 +259,37 @@ class Session(SessionView, GivenToTools, Generic[Data]):
     async def read_keys(
         self, count: int = 0, *, secret: bool = False, timeout_ms: int = 10_000
     ) -> str:
-        """Wait for `count` keys, or for those before "#". Await it on the session's loop.
+        """Take the user's key presses for your own code. The model sees nothing of them.
 
-        It gives what there is, perhaps nothing, if the user speaks instead, or presses no key for
-        `timeout_ms` after the bot's last words. A `secret` reaches neither the log nor a service.
-        Raises `SessionClosed` if the session ends first, and `RuntimeError` beside another read.
+        It returns after `count` keys (at most 64), or with those before "#". With no `count`, it
+        waits for "#". Keys that were pressed just before the read are included. It returns what
+        there is, perhaps "", if the user speaks instead, or presses nothing for `timeout_ms` after
+        the bot's last words or their last key. While it waits there is no waiting message or idle
+        prompt, and the time does not count against `tool_ms`.
+
+        With `secret=True`, the log has only that keys were pressed. The microphone is silenced for
+        the log and every service, since a key is also a tone, so the user cannot speak instead. For
+        the rest of the call, keys that no read takes are hidden too, as they may be a second try.
+
+        Await it on the session's loop. Raises `SessionClosed` if the session ends first,
+        `RuntimeError` if another read is waiting, and `ValueError` for a number that is out of
+        range.
         """
         return await self._open().keys.read(arguments.keys_wanted(count, timeout_ms, secret))
 
     def log_event(self, name: str, data: object = None) -> None:
-        """Put an event of your own in the log. Raises `TypeError` unless `data` suits JSON."""
+        """Put an event of your own in the log, to find later. A masked export hides its `data`.
+
+        Raises `ValueError` unless `name` is 1 to 64 ASCII letters, digits, `_`, `.` or `-`, and
+        `TypeError` if `data` cannot be written as JSON.
+        """
         self._submit(arguments.app_event(name, data))
 
     def resume(self, cut: TurnRecord | TurnHandle) -> TurnHandle:
-        """Speak the rest of a cut turn, from the first chunk that was not heard to its end.
+        """Speak the rest of a turn that was cut, as when the user says "go on".
 
-        Raises `ValueError` unless the turn has ended and was spoken by the TTS.
+        It begins with the first chunk that was not heard to its end. Raises `ValueError` unless the
+        turn has ended and was spoken by the TTS.
         """
         turn = cut.record if isinstance(cut, TurnHandle) else cut
         if turn is None or turn.outcome is None or not turn.chunks:
@@ -221,26 +297,40 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         return self._say(i.Say(tuple(turn.chunks[turn.delivered_chunks :]), resumes=turn.id))
 
     def flush_scene(self, label: str = "") -> None:
-        """Discard every turn that is pending or playing, and all that is still to come of them."""
+        """Discard all that the bot is saying or was about to say, because its subject is over.
+
+        The speaker stops, every turn that is waiting or playing ends as `flushed`, and whatever
+        still arrives for them is dropped. A proposed action is cancelled. `label` names the new
+        scene in the log. With Gemini Live the call may move to a second connection, so that the
+        next cue need not wait.
+        """
         self._submit(i.Flush(storable(label)))
 
     def interrupt(self) -> None:
-        """Stop the bot, and drop the turns that wait behind what it is saying."""
+        """Stop the bot and drop the turns that wait behind it, as for a stop button.
+
+        They end as `interrupted`, and a proposed action is cancelled. Unlike `flush_scene`, it
+        never changes the connection.
+        """
         self._submit(i.Interrupt())
 
     def confirm(self, action: int) -> None:
-        """Run a proposed action, as when the user presses a button that shows its arguments."""
+        """Run a proposed action, as when the user presses a button that shows its arguments.
+
+        `action` is the `id` of one of `actions`. One that is no longer proposed is left alone.
+        """
         self._submit(i.ActionControl(int(action), "confirm"))
 
     def decline(self, action: int) -> None:
-        """Refuse a proposed action. As with `confirm`, one that is not proposed is left alone."""
+        """Refuse the proposed action that has this `id`. One in any other state is left alone."""
         self._submit(i.ActionControl(int(action), "decline"))
 
     def append(self, event: Input, samples: bytes = b"") -> None:
-        """Append any input, such as the output of a connection that the application runs.
+        """Append an input event, such as the output of a connection that you run yourself.
 
-        Raises `TypeError` for a class that is unknown, a subclass, or the session's own to append,
-        and `ValueError` for fields or samples that do not fit. The call goes on in either case.
+        `samples` is the audio of an `AudioChunk`. Raises `TypeError` for a class that is unknown, a
+        subclass, or one that only the session makes, such as `Timer`. Raises `ValueError` for
+        fields or samples that do not fit. The call goes on in either case.
         """
         event = as_stored(accepted(event, "an application"))
         samples = as_bytes(samples)
@@ -251,11 +341,17 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         self._submit(event, samples)
 
     async def hang_up(self, goodbye: str = "", *, unless_interrupted: bool = False) -> bool:
-        """Say `goodbye`, and return when all has been heard, or after `hang_up_ms`.
+        """Say `goodbye` and end the call. It returns when all has been heard, or after
+        `hang_up_ms`.
 
-        With `unless_interrupted`, words over or just after the goodbye call it off, and this
-        gives False. In a tool it gives True at once, since the goodbye waits for the tool.
-        Cancelling this ends only the wait. Raises `SessionClosed` if the session ends first.
+        The user cannot stop the goodbye, unless you pass `unless_interrupted=True`. Then words over
+        it, or within 0.8 s of its end, call it off and are answered, and this returns False.
+        "Thanks, bye" does not call it off, except on Gemini Live. A realtime model with no `tts` is
+        asked to say the goodbye.
+
+        In a tool it returns True at once, since the goodbye waits for the tool. If you run the line
+        yourself, drop it at the `CloseCall` event. Cancelling this ends only the wait. Raises
+        `SessionClosed` if the session ends first.
         """
         if not unless_interrupted:
             return await self._close(goodbye, i.HangUp())
@@ -268,9 +364,12 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         return call.phase == "closed"
 
     async def transfer(self, to: str, words: str = "") -> None:
-        """Say `words`, and once all has been heard, pass the call on. It returns as `hang_up` does.
+        """Say `words`, and once they have been heard, pass the phone call on to `to`.
 
-        Raises `ConfigError` unless this is a phone call, and `ValueError` if `to` can't be dialled.
+        It returns as `hang_up` does. Twilio takes a number such as `+15005550001`, or an address
+        such as `sip:desk@example.com;transport=tls`. Anything else raises `ValueError`, and the
+        call goes on. Raises `ConfigError` if the session has no `line`, and `SessionClosed` if the
+        call is already being hung up.
         """
         if self.line is None:
             raise ConfigError("only a phone call can be transferred, and this session has no line")

@@ -41,7 +41,9 @@ class SessionLife:
         if (rate := getattr(speaker, "rate", bot.sample_rate)) != bot.sample_rate:
             raise ConfigError(f"the speaker's rate is {rate}, but the bot's is {bot.sample_rate}")
         self.id = uuid.uuid4().hex
+        """The session's id in the log."""
         self.bot = bot
+        """The bot as this call has it now, with any changes and the sample rates in use."""
         self._speaker = speaker or ClockSpeaker(bot.sample_rate)
         self._log = log
         self._user = storable(user) or (resume.start.user if resume else "")

@@ -27,21 +27,25 @@ class SessionView(SessionLife):
 
     @property
     def pending_turns(self) -> int:
-        """How many turns the provider may still send output for."""
+        """How many turns the provider may still send output for, even if they were cut."""
         return self._entered.state.turns.pending
 
     @property
     def history(self) -> list[Message]:
-        """The conversation as it was heard. It can still be read after the call."""
+        """The conversation as it was heard, which is what the model is shown.
+
+        It can still be read after the call.
+        """
         return self.ledger.history.messages()
 
     @property
     def transcript(self) -> list[Line]:
-        """Who said what and when, so far. It can still be read after the call, as can `usage`."""
+        """Who said what and when, for people to read. It can still be read after the call."""
         return self.ledger.transcript.lines()
 
     @property
     def usage(self) -> CallUsage:
+        """What the call has used of its services, for billing. It can be read after the call."""
         return self.ledger.meter.read()
 
     @property
@@ -54,32 +58,36 @@ class SessionView(SessionLife):
         return self._entered.status()
 
     def playing(self) -> tuple[TurnRecord, str] | None:
-        """The turn that has the speaker, and its words so far heard. Ask on the session's loop.
+        """The turn that is being spoken and its words heard so far, as for captions, or None.
 
-        This asks the speaker, and raises what that raises. The log has a position once a second.
+        Ask on the session's loop. This asks the speaker for its position, and raises what that
+        raises.
         """
         return self._entered.playing()
 
     def tool_answer(self, call: str) -> str:
-        """The JSON to send for an `AnswerTool` decision. Ask from the subscriber that sees it.
+        """The JSON to send for an `AnswerTool` decision, if you run the connection yourself.
 
-        Raises `KeyError` at any other time.
+        Pass the decision's `call`, from the subscriber that sees it. At any other time this raises
+        `KeyError`.
         """
         return self.ledger.tools.answered[call].result
 
     async def idle(self) -> None:
         """Wait until every turn is over, no tool is running and the user is not speaking.
 
-        Cancelling this ends only the wait. Raises `SessionClosed` if the session ends first.
+        Await it before you leave the session, to let the bot finish. Cancelling this ends only the
+        wait. Raises `SessionClosed` if the session ends first.
         """
         dispatcher = self._entered.dispatcher
         await anyio.sleep(0)  # What another thread has just asked for is on its way.
         await self._changes.until(dispatcher.is_idle)
 
     def events(self, *kinds: type[Event]) -> EventStream:
-        """An async iterator of the events from now on, or of those of some kinds.
+        """An async iterator of the events from now on, or only those of the given classes.
 
-        Reading raises `FellBehind` if too many were left unread. Cancelling a read loses no event.
+        It ends with the session. Reading raises `FellBehind` if too many were left unread, and
+        cancelling a read loses no event. Raises `TypeError` if a kind is not a class.
         """
         if not all(isinstance(kind, type) for kind in kinds):
             raise TypeError("a kind of event is a class of turn_events, such as TurnEnded")
@@ -90,9 +98,10 @@ class SessionView(SessionLife):
         return stream
 
     def subscribe(self, watcher: Watcher) -> None:
-        """Have `watcher` called with each input and its decisions. It must not block.
+        """Have a plain function called at once with each input and its decisions, as one sequence.
 
-        One that raises is logged and removed. Raises `TypeError` for a coroutine function.
+        It must not block. One that raises is logged and removed. Raises `TypeError` for a coroutine
+        function: use `events` there.
         """
         if inspect.iscoroutinefunction(watcher):
             raise TypeError("a subscriber is a plain function; in a coroutine, iterate events()")

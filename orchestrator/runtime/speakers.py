@@ -13,9 +13,9 @@ WRITE_MS = 40
 
 
 class ClockSpeaker:
-    """Takes as long to play as a real speaker would, but makes no sound.
+    """A session's default speaker. It takes as long to play as a real one, but makes no sound.
 
-    `clock` gives seconds, and is the event loop's unless given.
+    `clock` is a function that returns seconds. By default it is the event loop's clock.
     """
 
     def __init__(self, rate: int = 24_000, clock: Callable[[], float] | None = None) -> None:
@@ -50,11 +50,14 @@ class ClockSpeaker:
 
 
 class StreamSpeaker(ClockSpeaker):
-    """Feeds a device whose `write` waits while its buffer is full, and whose `clear` empties it.
+    """A speaker for a device or a socket that you write audio to.
 
-    `write` runs in a task of its own, and is given at most 40 ms at a time. If it raises, the
-    error is logged and the position stops, which fails the turn. Leaving the speaker, as its
-    session does, cancels that task and waits up to 2 s for it.
+    `write` is an async function that waits while the device's buffer is full, and `clear` empties
+    that buffer. The position comes from the clock.
+
+    `write` runs in a task of its own, which a clear cancels, and is given at most 40 ms at a time.
+    If it raises, the error is logged and the position stops, which fails the turn. Leaving the
+    speaker, as its session does, cancels that task and waits up to 2 s for it.
     """
 
     def __init__(

@@ -12,6 +12,10 @@ from turn_events.base import Event
 logger = logging.getLogger("orchestrator")
 
 MAX_UNREAD_EVENTS = 20_000
+"""The events that a reader of `Session.events` may leave unread.
+
+Past that, the reader gets those events and then `FellBehind`. The call goes on.
+"""
 
 Watcher = Callable[[Sequence[Event]], object]
 

@@ -35,7 +35,9 @@ if TYPE_CHECKING:
     from orchestrator.runtime.parameters.json_schema import JsonSchema
 
 MAX_ARGUMENT_CHARS = 100_000
+"""The length of a tool call's arguments. Past it, the model gets an error and nothing runs."""
 MAX_RESULT_BYTES = 1 << 20
+"""The size of a tool's result as JSON. A larger one is replaced by a note to the model."""
 EXIT_WAIT_S = 5.0
 
 # What both Gemini and OpenAI accept.
@@ -57,19 +59,39 @@ class GivenToTools:
 
 
 class Tool:
-    """A function with its declaration. Calling it calls the function.
+    """A function that the model may call, as `@tool` makes it. Calling it calls the function.
 
-    `read_back` is the question that the user must agree to: a template that names every argument,
-    or a function that takes them by name, and `language` too if it has such a parameter.
-    `parameters` is a JSON Schema to use in place of the function's annotations. Without `confirm`,
-    it runs as soon as the model calls it, and still at most once. A parameter that is annotated
-    as a `Session` gets the call that the tool serves.
+    - `name` and `description` replace the function's name and docstring.
+    - `read_only=True` says that it has no side effects. It runs at once, in parallel with other
+      calls. Any other tool is an action, which waits for the user's yes and runs at most once.
+    - `confirm=False` makes it an action that needs no yes. After it succeeds, the same call does
+      need one, unless it changed the bot's instructions or tools or said goodbye, and that has been
+      undone.
+    - `silent=True` tells the model not to speak about the result.
+    - `read_back` is the question that the user must agree to. It is a template that names every
+      argument, or a function that takes them by name, and `language` too if it has such a
+      parameter. The default lists all the arguments.
+    - `parameters` is a JSON Schema to use in place of the function's annotations.
 
-    Making one raises `ConfigError` if its name, a parameter or `read_back` cannot be used.
+    Such a schema is checked by the draft that its `$schema` names, or else 2020-12. The formats
+    `date`, `email`, `ipv4`, `ipv6` and `uuid` are checked. A `default` is filled in, if it fits. An
+    argument that is left out and has none is read back as "none", and is None to a `read_back`
+    function. A `$ref` must point into the schema, since nothing is fetched, and the model sees it
+    written out unless it is recursive. `anyOf`, `oneOf`, `allOf` and `not` at the top are checked
+    but not shown to the model, since OpenAI refuses them there.
 
-    A function that raises `ToolError` has failed with no effect. After any other exception an
-    action's state is `unknown`. A read-only coroutine is cancelled when its answer is no longer
-    wanted. An action is not cancelled by an interruption, and a plain function's thread never is.
+    Two kinds of parameter are filled in, and hidden from the model: one annotated as a `Session`,
+    and one named `idempotency_key`, which may be in the schema. A result that msgspec cannot write
+    as JSON is replaced by a note.
+
+    A function that raises `ToolError` has failed with no effect, and the model is told the message.
+    After any other exception an action's state is `unknown`, and the model is told only the type. A
+    read-only coroutine is cancelled at `tool_ms`, or when the provider withdraws the call. An
+    action is not cancelled by an interruption. A plain function runs in a thread, which is never
+    cancelled: if it is an action, a process that exits waits up to 5 s for it.
+
+    Making one raises `ConfigError` if its name, a parameter, its schema or `read_back` cannot be
+    used.
     """
 
     def __init__(
@@ -189,9 +211,9 @@ def tool(
     parameters: Schema | None = None,
 ) -> Callable[[Function], Tool]: ...
 def tool(function: Function | None = None, /, **options: Any) -> Tool | Callable[[Function], Tool]:
-    """Make a function a `Tool`: `@tool`, or `@tool(read_only=True)`.
+    """Make a typed function a `Tool`: write `@tool`, or `@tool(read_only=True)`.
 
-    Raises `ConfigError` as `Tool` does, which also says what errors and cancellation do to a call.
+    The options are those of `Tool`, and so is the `ConfigError` that it may raise.
     """
     return partial(Tool, **options) if function is None else Tool(function, **options)
 

@@ -49,21 +49,22 @@ class Changes:
 
 
 class TurnHandle:
-    """A turn that the application asked for. `record` fills in as the turn goes on.
-
-    `record` is None until the loop has taken the request, as when another thread made it.
-    """
+    """A turn that you asked for with `Session.cue`, `say` or `resume`."""
 
     def __init__(self, call: Changes) -> None:
         self.record: TurnRecord | None = None
+        """The turn's record, which fills in as it goes on.
+
+        If another thread asked for the turn, it is None until the loop has taken the request.
+        """
         self.changes = Changes()  # Its own, so that a thousand waiters are not asked at each input.
         self._call = call
 
     async def finished(self) -> TurnRecord:
-        """Wait for the turn's outcome. Cancelling the wait leaves the turn alone.
+        """Wait until the listener will hear no more of the turn, and return its record.
 
-        Leaving the session gives its turns an outcome. Raises `SessionClosed` if the session broke
-        down, or ended before it had opened this turn.
+        Cancelling the wait leaves the turn alone. Leaving the session gives its turns an outcome.
+        Raises `SessionClosed` if the session broke down, or ended before it had opened this turn.
         """
         self.changes.over = self._call.over
         self._call.parts.add(self.changes)

@@ -39,7 +39,11 @@ def virtual(test: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
 
 
 class Call:
-    """A `Session`, whose methods it has too, with what was heard and logged."""
+    """What `calling` gives a test. It has every method of `Session`, and those below.
+
+    `session` and `speaker` are the call's own. `stored` is its log so far, as `open_session` would
+    give it.
+    """
 
     def __init__(self, session: Session, speaker: TapeSpeaker, stored: MemoryCall) -> None:
         self.session, self.speaker, self.stored = session, speaker, stored
@@ -53,7 +57,10 @@ class Call:
         await anyio.sleep_until(self._began + ms / 1000)
 
     async def speak(self, text: str, start_ms: float, end_ms: float) -> None:
-        """The user speaks, as an ASR would report it. Without `text` it is a murmur."""
+        """Have the user speak between these times of the call, as an ASR would report it.
+
+        It returns at `end_ms`. With "" for `text`, it is a murmur with no words.
+        """
         await self.at(start_ms)
         self.session.append(SpeechStarted())
         await self.at(end_ms)
@@ -63,24 +70,30 @@ class Call:
 
     @property
     def turns(self) -> list[TurnRecord]:
+        """The record of each of the bot's turns so far."""
         return list(summarize(self.stored).turns.values())
 
     @property
     def outcomes(self) -> list[Outcome | None]:
+        """The outcome of each of those turns, or None for one that has not ended."""
         return [turn.outcome for turn in self.turns]
 
     @property
     def voices(self) -> list[tuple[int, int]]:
+        """Each marked voice that was heard, as (mark, milliseconds), read from the samples."""
         return self.speaker.voices
 
     @property
     def said(self) -> list[tuple[str, str]]:
+        """The history, as (role, text)."""
         return [(message.role, message.text) for message in self.session.history]
 
     def all(self, kind: type[E]) -> list[E]:
+        """Every event of this class so far."""
         return [event for event in self.stored.events if isinstance(event, kind)]
 
     def reasons(self, kind: type[Decision]) -> list[str]:
+        """The reason of each decision of this class so far."""
         return [decision.reason for decision in self.all(kind)]
 
 
@@ -88,10 +101,13 @@ class Call:
 async def calling(
     bot: Bot, speaker: TapeSpeaker | None = None, log: Log | None = None, **options: Any
 ) -> AsyncIterator[Call]:
-    """A call that, once it is left, must have broken no invariant and must replay identically.
+    """Open a session for a test: `async with calling(bot) as call`.
 
-    Otherwise leaving raises `AssertionError`. If the block raises or is cancelled, the session is
-    closed and nothing is checked. `options` go to `Session`.
+    It plays to a `TapeSpeaker` and records in a `MemoryLog`, unless you pass others. To look at the
+    call afterwards with the command line, pass a log from `open_log`. `options` go to `Session`.
+
+    Leaving raises `AssertionError` if the call broke an invariant or does not replay identically.
+    If the block raises or is cancelled, the session is closed and nothing is checked.
     """
     speaker, log = speaker or TapeSpeaker(bot.sample_rate), log or MemoryLog()
     log = log if isinstance(log, MemoryLog) else CopiedLog(log)

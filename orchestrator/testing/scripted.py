@@ -19,10 +19,11 @@ Piece = LlmOutput | int | Exception | Callable[[Request], LlmOutput]
 
 
 class ScriptedLlm:
-    """Answers request n with `answers[n - 1]`, and later ones with the last.
+    """An LLM that gives its answers in order, and then repeats the last.
 
-    An answer is text, or a list of: output, a pause in ms, an error to raise, or a function of the
-    request. A `stubborn` service ignores its cancellation.
+    An answer is text, which comes after `first_ms`. Or it is a list of text, `ToolCall`s, pauses in
+    whole milliseconds, errors to raise, and functions of the request. With `stubborn=True` it
+    ignores its cancellation, as a faulty service would.
     """
 
     acts_alone = False
@@ -33,6 +34,7 @@ class ScriptedLlm:
         self.first_ms, self.stubborn = first_ms, stubborn
         self._script = Script[Request, str | Sequence[Piece]](answers, "Hello there.")
         self.requests: list[Request] = []
+        """Each request, as it was when it was sent."""
 
     @property
     def asked(self) -> list[list[tuple[str, str]]]:
@@ -56,13 +58,21 @@ class ScriptedLlm:
 
 @dataclass(eq=False)
 class ScriptedTts:
-    """Speaks each word for 300 ms, in the voice of the first number in the chunk (or 99)."""
+    """A TTS that takes 300 ms over each word, as parted by spaces.
+
+    Its audio is a marked `voice`. The mark is the first number in the chunk of text, or else 99.
+    """
 
     first_ms: int = 100
+    """How long a chunk's first word takes to come."""
     gap_ms: int = 20
+    """How long each later word takes to come."""
     stubborn: bool = False
+    """Whether it ignores its cancellation, as a faulty service would."""
     sample_rate: int = RATE
+    """It must be the bot's."""
     texts: list[str] = field(default_factory=list)
+    """Each chunk that it was asked to speak, whether or not that was heard."""
 
     async def __call__(self, text: str) -> AsyncIterator[bytes]:
         self.texts.append(text)

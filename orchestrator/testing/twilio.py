@@ -42,15 +42,17 @@ _FRAME_BYTES = RATE * FRAME_MS // 1000 * 2
 
 @dataclass(eq=False)
 class SimulatedTwilio:
-    """Reaches at `local_url` the application whose public address is `public_url`.
-
-    A transfer ends with `dial_status`, such as "busy" or "no-answer".
-    """
+    """Calls a `twilio_app` as Twilio would, with no account, on the real or the virtual clock."""
 
     local_url: str
+    """Where the application really listens, as `serve_calls` gives it."""
     public_url: str
+    """The `public_url` that the application was given."""
     sign: Sign
+    """Signs each request. Pass `RequestValidator(auth_token).compute_signature`, from Twilio's SDK.
+    """
     dial_status: str = "completed"
+    """How a transfer ends. Set it to "busy" or "no-answer" to have one fail."""
     placed: list[dict[str, str]] = field(default_factory=list)
     """The calls that were asked for through `rest_api`, and have not been picked up."""
 
@@ -68,7 +70,7 @@ class SimulatedTwilio:
         return fromstring(response.content)
 
     async def ring(self, call_sid: str, **fields: str) -> Element:
-        """Post the voice webhook, with these fields too, and give its TwiML."""
+        """Post only the voice webhook, with these fields too, and return its TwiML."""
         usual = {"CallSid": call_sid, "From": "+15005550006", "ToZip": ""}
         return await self.post(f"{self.public_url}/voice", usual | fields)
 
@@ -119,17 +121,20 @@ class SimulatedTwilio:
     async def dial(
         self, caller: MakeCall | None = None, **fields: str
     ) -> AsyncIterator["PhoneCall"]:
-        """Ring, and open the stream. Leaving, by cancellation too, hangs up.
+        """Call the bot: `async with twilio.dial() as call`. Leaving, by cancellation too, hangs up.
 
-        `caller` makes the call's object, such as a subclass of `PhoneCall`.
-        It raises `ServiceError` if the webhook refuses the call or connects no stream.
+        `fields` go to the webhook. The call is from +15005550006, unless you pass `From`. `caller`
+        is a subclass of `PhoneCall` to use in its place. Raises `ServiceError` if the webhook
+        refuses the call or connects no stream.
         """
         call_sid = f"CA{uuid.uuid4().hex}"
         async with self.stream(await self.ring(call_sid, **fields), call_sid, caller) as call:
             yield call
 
     def rest_api(self) -> AbstractAsyncContextManager[str]:
-        """Take requests for new calls on loopback. It gives the URL for `client.api.base_url`."""
+        """Take `place_call`'s requests on loopback. Enter it, and set `client.api.base_url` to its
+        URL.
+        """
 
         async def create(exchange: Exchange) -> None:
             form = dict(parse_qsl(exchange.body.decode()))
@@ -167,7 +172,7 @@ class SimulatedTwilio:
 
 
 class PhoneCall:
-    """Sends the caller's audio and plays the bot's, both in real time, as PCM16 at 8 kHz."""
+    """The caller's end of a simulated call. Its audio is PCM16 at 8 kHz, at the pace of speech."""
 
     life: asyncio.Task[None]
 
@@ -175,11 +180,13 @@ class PhoneCall:
         self, socket: ClientConnection, call_sid: str, speaker: TapeSpeaker | None = None
     ) -> None:
         self.socket = socket
+        """The Media Stream's WebSocket."""
         self.told: list[str] = []
-        """What Twilio's own voice has said, which takes no time here."""
+        """What Twilio's own voice has said, such as the disclosure. That takes no time here."""
         self.dialled = ""
         """Where the call was transferred to."""
         self.clears = 0
+        """How often the bot has had its queued audio thrown away, as at a barge-in."""
         self.marks_cleared = 0
         self._call_sid = call_sid
         self._stream_sid = f"MZ{uuid.uuid4().hex}"
@@ -191,22 +198,27 @@ class PhoneCall:
 
     @property
     def heard(self) -> bytes:
-        """What the caller has heard, without the gaps."""
+        """The bot's audio that the caller has heard, without the gaps."""
         return self._speaker.heard
 
     def speak(self, pcm: bytes) -> None:
+        """Queue audio for the caller to say, such as `voice(1, 800, 8000)`. It returns at once."""
         self._to_say += pcm
 
     async def press(self, keys: str) -> None:
+        """Press each of these keys, as in `press("42#")`."""
         for key in keys:
             await self.send("dtmf", {"track": "inbound_track", "digit": key})
 
     async def ended(self) -> None:
-        """Wait for the stream and the TwiML after it. Raises `ServiceError` if a webhook fails."""
+        """Wait until the call has been hung up or transferred, and Twilio has said its last words.
+
+        Raises `ServiceError` if a webhook fails.
+        """
         await asyncio.shield(self.life)
 
     def next_frame(self) -> bytes:
-        """The 20 ms that are due to be sent."""
+        """The 20 ms that are due to be sent. Override it to make the caller's audio as it goes."""
         pcm = bytes(self._to_say[:_FRAME_BYTES]).ljust(_FRAME_BYTES, b"\0")
         del self._to_say[:_FRAME_BYTES]
         return pcm

@@ -10,7 +10,10 @@ _HALF_PERIOD = 48
 
 
 def voice(mark: int, ms: int, rate: int = RATE) -> bytes:
-    """A square wave whose level encodes `mark`, which is 1 or more."""
+    """Loud PCM16 in which every sample carries `mark`, a number from 1.
+
+    `voices_in` reads the mark back. It also serves as a caller's speech, for a microphone.
+    """
     level = _BASE_LEVEL + mark
     period = array("h", [level] * _HALF_PERIOD + [-level] * _HALF_PERIOD)
     count = ms * rate // 1000

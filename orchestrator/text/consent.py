@@ -40,7 +40,22 @@ _LOOK_AHEAD = 40
 
 
 class ConsentJudge:
-    """Holds no state of a call, so one can serve every session."""
+    """Judges the user's answer to a read-back, by the word lists of the bot's language.
+
+    Every word of a yes must be agreement, the grammar around it, politeness, a filler, or one whole
+    value that was read back. When a cancellation is read back, "Cancel it" is a yes, and praise
+    such as "Tuesday is fine" is unclear, since it may mean "keep it". If the ASR gives no
+    punctuation, "Yes?" is a yes.
+
+    - `yes`, `no` and `polite` each replace the language's list. Polite phrases may go with either
+      answer. Orders such as "book it" count only while `yes` has all of the language's own phrases.
+    - `unclear` adds a judge of your own, such as a small model, for unclear answers only. It is an
+      async function of the read-back and the answer, and returns True, False or None. If it returns
+      None, raises or takes over 2.5 s, the answer stays unclear. With `yes=[]` it is asked about
+      every answer but a no.
+
+    It holds no state of a call, so one can serve every session.
+    """
 
     _language: str | Language = "en"
 
@@ -52,11 +67,6 @@ class ConsentJudge:
         *,
         unclear: UnclearJudge | None = None,
     ) -> None:
-        """A list that is given replaces the language's. `polite` phrases may go with either answer.
-
-        `unclear` is asked about an answer that is neither agreement, refusal nor correction. With
-        no words for yes, it is asked about every answer but a no.
-        """
         self.unclear = unclear
         self._lists = given_phrases(yes), given_phrases(no), given_phrases(polite)
 
@@ -69,7 +79,12 @@ class ConsentJudge:
         return judge
 
     def judge(self, text: str, read_back: str = "") -> Answer:
-        """`other` is a correction or another topic. `unclear` is neither, so worth asking again."""
+        """Judge a whole answer. Only `yes` confirms an action.
+
+        The other results are `no`; `other`, which is a correction or another topic; `unclear`,
+        which is worth asking again; and `yes_and_question`. A question can have any words, so that
+        last one means only that no sign of a change was found.
+        """
         grammar = _grammar(language_of(self._language), *self._lists)
         answer = grammar.judge(text, read_back)
         return "unclear" if answer == "other" and self.unclear and not grammar.has_yes else answer

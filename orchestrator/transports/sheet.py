@@ -28,6 +28,7 @@ from turn_events.decisions import TurnOpened
 from turn_events.log.store import Log
 
 MAX_LINES = 100_000
+"""The lines of a cue sheet. A longer one is refused before the call begins."""
 FRAME_MS = 20
 # Voice detectors end a turn on silence, so a recording is followed by some.
 TRAILING_SILENCE_MS = 1000

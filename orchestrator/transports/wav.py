@@ -15,6 +15,7 @@ from orchestrator.runtime.ports import Samples
 from orchestrator.runtime.speakers import ClockSpeaker
 
 MAX_SAMPLES = 250_000_000
+"""The samples of a sound file that is read, in all its channels. A longer file is refused."""
 _SILENCE = bytes(1 << 16)
 
 

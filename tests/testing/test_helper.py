@@ -1,8 +1,6 @@
 """The helper that users test their own bots with."""
 
 import asyncio
-import re
-from pathlib import Path
 
 import pytest
 
@@ -56,8 +54,8 @@ async def test_a_recorded_call_can_be_run_again_under_another_policy():
 
 
 def test_all_that_is_exported_is_documented():
-    page = (Path(__file__).resolve().parents[2] / "docs/guides/testing.md").read_text()
-    assert [name for name in testing.__all__ if not re.search(rf"`@?{name}\b", page)] == []
+    """The API reference is made of these docstrings."""
+    assert [name for name in testing.__all__ if not getattr(testing, name).__doc__] == []
 
 
 @pytest.mark.parametrize(

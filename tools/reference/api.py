@@ -1,16 +1,26 @@
 """The Python API."""
 
 from collections.abc import Iterator
+from typing import get_args
 
+from orchestrator.runtime.ports import Command
 from tools.reference.objects import module_section
 
+PORTS = ("Asr", "Llm", "Tts", "PhoneLine", "Realtime", "Codec", "Socket", "Command")
+COMMANDS = [kind.__name__ for kind in get_args(Command)]
 # What the guides tell users to import: a module, and its names if not all that it exports.
 MODULES: list[tuple[str, ...]] = [
     ("orchestrator",),
+    ("orchestrator.botfile", "load_bot"),
+    ("orchestrator.ledger.records", "Timings"),
+    ("orchestrator.ledger.transcript", "Line"),
+    ("orchestrator.ledger.usage", "CallUsage"),
+    ("orchestrator.runtime.call", "Status"),
+    ("orchestrator.runtime.ports", *PORTS, *COMMANDS),
     ("orchestrator.transports",),
     ("orchestrator.testing",),
     ("orchestrator.testing.openai_realtime",),
-    ("orchestrator.testing.twilio", "SimulatedTwilio"),
+    ("orchestrator.testing.twilio", "PhoneCall", "SimulatedTwilio"),
     ("orchestrator.testing.simulation", "Result", "simulate_call", "simulate_one"),
     ("orchestrator.analysis.check", "Finding", "check"),
     ("orchestrator.analysis.executors", "Executor", "Failed"),

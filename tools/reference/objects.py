@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import griffe
 
+from tools.reference.internal import INTERNAL
 from tools.reference.markdown import fenced, prose, table
 from tools.reference.source import defined, docstring, exports, source, value
 
@@ -65,6 +66,8 @@ def _members(kind: griffe.Class) -> dict[str, griffe.Object]:
         for name, member in owner.members.items():
             if not member.is_alias:
                 members.setdefault(name, member)
+    for name in INTERNAL.get(kind.name, "").split():
+        del members[name]
     return members
 
 

@@ -20,9 +20,13 @@ def actions(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List actions and their states.
+    """List actions and their states, or stop one that has yet to run.
 
-    Exit 1 if --stop comes too late.
+    An action that is running in a live call is listed as unknown, since a log alone cannot tell
+    that from a crash. A live call notices --stop within half a second, and a stop that succeeds is
+    certain. A damaged call is named and skipped.
+
+    Exit 1 if --stop comes too late, and 2 if a listing skipped a call.
     """
     if session and stop is not None:
         raise ConfigError("--stop takes no --session: a key begins with its call's id")

@@ -31,14 +31,18 @@ def run(
     bot: Annotated[str, argument("BOT", BOT_HELP)],
     sheet: Annotated[Path, argument("SHEET", "What happens, in JSON Lines.")],
     db: Annotated[Address, db_option("the call")] = CALLS_DB,
-    wav: Annotated[Path | None, option("FILE", "Write what was heard here.")] = None,
+    wav: Annotated[
+        Path | None, option("FILE", "Write what was heard here, from at_ms 0, with silences.")
+    ] = None,
     audio: StoreAudio = False,
     user: Annotated[str, option("ID", "Whose call it is, for `forget --user`.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Play a cue sheet against a bot, and record the call.
 
-    Exit 1 if a turn or the connection fails.
+    With --json it prints what `show --json` would.
+
+    Exit 1 after a turn that failed or timed out, a fault, or a connection that could not be had.
     """
     loaded, lines = read_sheet(sheet, load_bot(bot))
     if wav is not None:

@@ -38,13 +38,41 @@ class _Options(Struct, forbid_unknown_fields=True):
 
 
 class MCPTools(Shared, ToolSource):
-    """The tools of the server that `command` starts, or that is at `url`, for `Bot(tools=...)`.
+    """The tools of an MCP server, to put among `Bot(tools=...)`. It needs the `mcp` extra.
 
-    Each is an action unless it says that it is read-only. `tools` allows only those that it
-    names, and may give each the options of `@tool`.
+    - `command` is the server's program and its arguments. It is run in `cwd`, with no shell, and
+      spoken to over stdio.
+    - `env` holds variables for it. Of yours it inherits only a few, such as `PATH` and `HOME`, so
+      it never sees your API keys.
+    - `secret_env` names variables of yours that it gets too. Their values are hidden in its
+      descriptions, results and errors, but not in its stderr, which is yours.
+    - `url` is a Streamable HTTP endpoint, in place of `command`. `api_key_env` names the variable
+      that holds its bearer token.
+    - `tools` allows only the tools that it names. As a dict, it gives each the options `name`,
+      `description`, `read_only`, `silent` and `read_back`. Without it, an unusable tool is left out
+      with a warning. A character that models refuse in a name becomes `_`.
+    - `atomic=True` says that a tool which reports an error has had no effect, so its action is
+      `failed`. By default it is `unknown`, since servers report a crash half way like a refusal.
+    - `start_ms` is how long the server has to start and list its tools.
 
-    The first entering raises `ServiceError` if the server does not list its tools in `start_ms`,
-    and `ConfigError` if an allowed one is missing or cannot be used.
+    All calls share one connection. The first entering waits for the list of tools. It raises
+    `ServiceError` if none comes, and `ConfigError` if an allowed tool is missing or unusable, or
+    two tools have one name. Later calls begin at once, even if the server is down.
+
+    Before each use of a tool, the server is asked for its list again, which costs a round trip. If
+    it has died, or is silent for 5 s with no action running, it is started again. An action is
+    `failed` if the server cannot be reached or refuses the request as invalid, or if the tool is
+    gone or its schema or `readOnlyHint` has changed. Later calls get the new version. An action is
+    `unknown`, and never sent again, if the server dies during it or outlasts `tool_ms`. A read-only
+    tool that is cancelled is cancelled on the server too.
+
+    Each request has its idempotency key in `_meta`, as `turn-orchestrator/idempotency-key`, and in
+    the argument `idempotency_key` if the tool has one. The model gets a result's structured
+    content, or else its text. An image, a sound or a binary resource is replaced by a note.
+
+    Descriptions lose their invisible characters, and are never read back. The server's own
+    `instructions` are dropped, a tool that appears after the first listing is not offered, and
+    requests for sampling, roots or input from the user are refused.
     """
 
     def __init__(

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock
 
 MAX_DESCRIPTION_CHARS = 2000
+"""The length of a description from an MCP server. The rest is cut off."""
 
 
 class Cleaner:

@@ -17,6 +17,7 @@ from orchestrator.runtime.tools import UnknownOutcome
 
 ANSWER_S = 5.0
 MAX_PAGES = 100
+"""The pages of an MCP server's list of tools. A server that has more cannot be used."""
 
 Listing = dict[str, types.Tool]
 

@@ -14,8 +14,8 @@ from orchestrator.runtime.tasks import close_stream
 from turn_events.base import Probability
 from turn_events.inputs import SpeechEnded, TurnEstimate, UserText
 
-# A minute of 20 ms frames. Past that the oldest are lost.
 MAX_UNREAD_FRAMES = 3000
+"""The frames that an ASR may leave unread: a minute of 20 ms ones. Then the oldest are lost."""
 
 
 class AsrStream:

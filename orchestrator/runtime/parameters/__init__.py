@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from msgspec import Struct, json
 
 MAX_DEPTH = 32
+"""How deeply a tool call's arguments may be nested. Past that, the model gets an error."""
 MAX_PROBLEMS = 5
 KEY = "idempotency_key"
 TOO_DEEP = f"the arguments are nested more than {MAX_DEPTH} deep"

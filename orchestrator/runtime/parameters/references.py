@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from orchestrator.runtime.parameters import Schema
 
 MAX_PARTS = 5000
+"""The parts of a tool's schema, with its references written out. More raises `ConfigError`."""
 
 _MAPS = {"properties", "patternProperties", "dependentSchemas", "dependencies"}
 _SCHEMAS = {

@@ -123,7 +123,7 @@ class MemorySocket:
 
 
 class SimulatedServer(ABC, Generic[P]):
-    """`connections` has each accepted connection, and `refused` the time of each refused one."""
+    """A simulated WebSocket service. If it is given an `api_key`, it refuses any other."""
 
     provider_type: type[P]
     provider_defaults: Mapping[str, str] = {}
@@ -131,7 +131,9 @@ class SimulatedServer(ABC, Generic[P]):
 
     def __init__(self, api_key: str | None) -> None:
         self.connections: list[Connection] = []
+        """Each accepted connection: its `opened_at`, `closed_at`, and whether it `resumed`."""
         self.refused: list[float] = []
+        """The time of each attempt that `refuse` turned away."""
         self._api_key = api_key
         self._to_refuse = 0
         self._refuse_with = _Refusal(503)
@@ -163,9 +165,9 @@ class SimulatedServer(ABC, Generic[P]):
 
     @asynccontextmanager
     async def serve(self, ssl: SSLContext | None = None) -> AsyncIterator[str]:
-        """Listen on a free loopback port, and give its URL. Any path is served.
+        """Listen on a free loopback port, with TLS if `ssl` is given, and give its URL.
 
-        Leaving closes the port and every connection.
+        Any path is served. Leaving closes the port and every connection.
         """
         async with serve(
             self._handle,

@@ -38,7 +38,9 @@ from orchestrator.transports.twilio.stream import RATE, Start, read_start
 from turn_events.log.store import Log
 
 MAX_WEBHOOK_BYTES = 65_536
+"""The size of a Twilio webhook's body. A larger one gets HTTP 413, as does one that takes 10 s."""
 MAX_TICKETS = 1000
+"""The phone calls that are remembered while they have no stream. Then the oldest is forgotten."""
 TICKET_S = 60
 OPENING_S = 10
 FOLLOW_S = 3
@@ -67,20 +69,46 @@ def twilio_app(
     person: str = "",
     language: str | Language = "en",
 ) -> ASGIApp:
-    """`public_url` is where Twilio reaches this application. Its webhook is `/voice` under that.
+    """Make the ASGI application that answers Twilio's calls. Its voice webhook is `/voice`.
 
-    `on_call` runs beside each call with its open session and the webhook's fields, such as `From`
-    and `CallSid`, and is cancelled when the call ends. A line on which nobody speaks is prompted
-    every `idle_ms` (or the bot's own), and then hung up; 0 leaves that to the bot's policy.
-    `user` makes of those fields the id by which `forget` finds the call: by default, their number.
-    `data`, and `bot` if it is a function, make of them the call's own. `language` is that of the
-    apology if no bot could be made.
+    The functions below are given the webhook's fields, such as `From`, `CallSid` and those of its
+    query.
 
-    The bot says `notice` in place of Twilio's disclosure, and `voicemail` to an answering machine.
-    Each is text, or a function of the session. The route `person` transfers to that number.
+    - `bot` is a `Bot`, or a function from the fields to one.
+    - `auth_token` is the Twilio account's. Only HMAC-SHA1 signatures by it are accepted, not those
+      by a shared key.
+    - `public_url` is the https address at which Twilio reaches this application, with any path.
+      Signatures are checked against it, with and without its port or a final slash. The first wrong
+      one logs a warning.
+    - `log` records the calls.
+    - `on_call` is an async function of the open session and the fields. It runs beside the call,
+      and is cancelled when the call ends. If it raises, the call ends.
+    - `max_calls` is how many calls are served at once. Past it, callers get the busy tone. A call
+      takes its place when its stream connects.
+    - `idle_ms` is the silence after which a caller is prompted, twice, and then hung up on. The
+      bot's own `idle_ms` comes first, and 0 leaves all of this to the bot's policy.
+    - `user` makes of the fields the id by which `forget --user` finds the call, and nothing else of
+      them is recorded. By default it is `From`, or `To` on an outbound call, so callers who
+      withhold their number share one id.
+    - `data` makes `session.data` of the fields.
+    - `notice` is said by the bot's `tts` in place of Twilio's disclosure, and cannot be
+      interrupted. It must tell callers that this is an AI, and what is recorded.
+    - `voicemail` is said to an answering machine, for up to 2 minutes. Without it the bot hangs up.
+      Like `notice`, it is text or a function of the session.
+    - `person` is the number that `Session.ask_for_person` and the policy's route `person` transfer
+      to. Without it the bot only announces the handover, and the rest is left to `on_call`.
+    - `language` is that of the apology, if the `bot` function fails.
 
-    It raises `ConfigError` for a bot that cannot both hear and speak, an empty auth token, a
-    public URL or `person` of the wrong form, or a language that has no disclosure.
+    The `bot` and `data` functions run before the call is answered, and have 5 s in all. They may be
+    async, and a plain one runs in a thread.
+
+    Twilio apologizes to the caller and hangs up if one of your functions raises or is late, the
+    last place went during the disclosure, a service cannot be reached as the call begins, or a
+    realtime provider stays unreachable for 15 s. It also does if the TTS cannot speak the `notice`
+    or an apology, a failure takes the route `text`, the session breaks down, or the stream is lost.
+
+    Raises `ConfigError` for a bot that cannot both hear and speak, an empty auth token, a
+    `public_url` or `person` of the wrong form, or a language that has no disclosure.
     """
     if not auth_token.strip():
         raise ConfigError("the Twilio auth token is empty")

@@ -13,7 +13,9 @@ VERDICT_PATH = f"{ONGOING}/answered-by"
 DETECTING = "DetectingMachine"
 """In the webhook's query, it says that a verdict is to come."""
 MAX_TARGET_CHARS = 255
+"""The length of a number or SIP address to dial. A longer one raises `ValueError`."""
 MAX_URL_CHARS = 4000
+"""The length of the webhook's URL with `place_call`'s fields. A longer one raises `ValueError`."""
 
 _TARGET = re.compile(
     r"\+[1-9]\d{6,14}|sip:[\w.+~%-]+@[a-z\d][a-z\d.-]*(:\d{1,5})?(;[\w-]+=[\w.-]+)*",
@@ -39,11 +41,26 @@ async def place_call(
     fields: Mapping[str, str] = {},
     detect_machine: bool = True,
 ) -> str:
-    """Ring `to` for the `twilio_app` at `public_url`, and give the `CallSid` once it is queued.
+    """Ring `to`, for the `twilio_app` at `public_url` to talk to. It returns the `CallSid`.
 
     `client` is a `twilio.rest.Client`, whose errors are passed on. `fields` are added to the
-    webhook's. Raises `ValueError` if `to` cannot be dialled, or the fields are too long.
-    Cancelling this ends only the wait: the call may still be placed.
+    webhook's. They travel in its URL, so pass an id and no secret. No place is reserved among
+    `max_calls`, and a call that nobody answers never reaches the server, so it has no log.
+
+    With `detect_machine`, Twilio judges in the background who has answered. The opening notice is
+    said at once. But until the verdict the session is muted and `on_call` has not begun, so the bot
+    does not converse with a recorded greeting, nor hear what a person says.
+
+    - After `human` or `unknown`, the call goes on. It also does once the line has been quiet for 2
+      s, or after 35 s. A later verdict of a machine still counts, and cancels `on_call`.
+    - After `machine_end_beep`, `machine_end_silence` or `machine_end_other`, the bot stops, says
+      the application's `voicemail` and hangs up.
+    - After `fax` or `machine_start`, it hangs up.
+
+    The log gets the application events `answered_by`, with the verdict, and `voicemail`.
+
+    Raises `ValueError` if `to` cannot be dialled, or the fields are too long. Cancelling this ends
+    only the wait: the call may still be placed.
     """
     url = checked_url(public_url)
     query = urlencode({**fields, **({DETECTING: "true"} if detect_machine else {})})

@@ -302,7 +302,11 @@ class Codec(Protocol):
     """Translates one call's frames. It may keep state, but does no I/O."""
 
     def encode(self, command: Command) -> Sequence[str]:
-        """The frames to send: none for a command that the provider has no use for."""
+        """The frames to send: none for a command that the provider has no use for.
+
+        A command is a `Setup`, `Update`, `Seed`, `Ask`, `Samples`, `AudioEnd`, `Image`,
+        `ToolAnswer`, `Cancel`, `KeepHeard` or `ForgetSpeech`.
+        """
 
     def decode(self, frame: str | bytes) -> Sequence[Input | Samples | str]:
         """What a frame means, in order: inputs, `Samples` of the voice, and any `str` to send back.

@@ -6,7 +6,7 @@ from typing import get_args
 from orchestrator.runtime.ports import Command
 from tools.reference.objects import module_section
 
-PORTS = ("Asr", "Llm", "Tts", "PhoneLine", "Realtime", "Codec", "Socket", "Command")
+PORTS = ("Asr", "Llm", "Tts", "PhoneLine", "Realtime", "Codec", "Socket")
 COMMANDS = [kind.__name__ for kind in get_args(Command)]
 # What the guides tell users to import: a module, and its names if not all that it exports.
 MODULES: list[tuple[str, ...]] = [

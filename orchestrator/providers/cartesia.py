@@ -34,6 +34,7 @@ VERSION = "2026-08-14"
 RATES = (8000, 16_000, 22_050, 24_000, 44_100, 48_000)
 
 MAX_UNREAD = 10_000
+"""The messages of one speech chunk that may wait unread. More fail the chunk."""
 CANCELLED_S = 1
 """A cancelled context that has been silent for this long is over."""
 DEAD_S = 2.5
@@ -212,10 +213,26 @@ def _deliver(context: _Context, answer: Message | ServiceError) -> None:
 
 
 class Cartesia(WebSocketService, Shared):
-    """A `Tts`. Its calls share one connection, on which each speech chunk is a context.
+    """Cartesia's streaming TTS, with word timings. Its key is in `CARTESIA_API_KEY`.
 
-    Its key is in `CARTESIA_API_KEY`, and `options` go into each request. Making one raises
-    `ConfigError` for a missing key or a bad setting.
+    - `model` is Cartesia's name for it.
+    - `voice` is the id of a voice in Cartesia's library.
+    - `language` is Cartesia's code, by default the bot's language.
+    - `sample_rate` is 8000, 16000, 22050, 24000, 44100 or 48000. Left unset, it follows the bot's
+      rate. If you set it, it must equal the bot's.
+    - `max_contexts` is how many speech chunks may be at Cartesia at once. Others wait their turn. A
+      cancelled chunk keeps its place until it is done, or has been silent for 1 s.
+    - `options` add fields to each request, such as `generation_config`.
+
+    All calls share one connection, which opens with the first call and closes with the last. If it
+    is lost, the next chunk opens another. An error that names a context fails that chunk. Any other
+    error, an unreadable frame or a lost connection fails every chunk in flight.
+
+    Each timed word is looked up in the chunk's text, whatever its case and punctuation. One that is
+    not found within 24 characters, such as a number that was spelled out, counts as heard when the
+    next word is.
+
+    Making one raises `ConfigError` for a missing key or a bad setting.
     """
 
     name = "cartesia"

@@ -9,6 +9,7 @@ from turn_events.inputs import ToolCall
 CUT_MARK = "…"
 NOTE_START, NOTE_END = "[Note from the app, not the user] ", " [End of note]"
 MAX_SEEDED_CHARS = 100_000
+"""A new realtime connection is given the latest history, up to this many characters."""
 # Only so many of the latest calls can still be answered late.
 _MAY_BE_OPEN = 64
 

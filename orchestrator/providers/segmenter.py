@@ -19,7 +19,9 @@ WINDOW_MS = 20
 PRE_ROLL_MS = 300
 SILENCE_MS = 500
 MAX_SPEECH_MS = 30_000
+"""An ASR that does not stream gets longer speech in parts of this length, with nothing lost."""
 MAX_WAITING = 32
+"""The utterances of one call that may wait for an ASR that does not stream. More fail it."""
 
 # Levels are RMS. Speech stands out from the quietest recent window, which is taken for noise.
 _NOISE_MEMORY_MS = 2000

@@ -44,6 +44,7 @@ class SimulatedAgent(Struct, kw_only=True):
     ignores_cancel: bool = False
     """It says that it has cancelled, and keeps sending."""
     tasks: list[AgentTask] = []
+    """Each message that came, with its `text`, the pieces `sent` and whether it was `cancelled`."""
     calls: int = 0
 
     def serve(self) -> AbstractAsyncContextManager[str]:

@@ -38,6 +38,8 @@ class SimulatedDeepgram(SimulatedServer[Deepgram]):
     `ending` is how it ends one: with `speech_final`; with a plain final and `UtteranceEnd`, as in
     noise; or only on `Finalize`. A Flux model has its own protocol, and goes by punctuation.
     What arrived is kept in `queries`, `controls` and `mic_bytes`.
+
+    As Flux, it is sure of a turn whose text ends in `.`, `?` or `!`, and in doubt at a comma.
     """
 
     provider_type = Deepgram

@@ -32,6 +32,8 @@ def modules(parent: griffe.Module | None = None) -> Iterator[griffe.Module]:
 def defined(path: str) -> griffe.Object:
     """What a dotted name stands for, wherever it was imported from."""
     found = source()[path]
+    if found.is_module and found.name in found.members:  # As with `testing.voice.voice`.
+        found = found[found.name]
     return found.final_target if found.is_alias else found
 
 

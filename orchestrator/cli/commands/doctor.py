@@ -22,13 +22,39 @@ CLOSING_S = 1.0
 def doctor(
     bot: Annotated[str, argument("BOT", BOT_HELP)],
     timeout_ms: Annotated[
-        int, option("MS", "How long the services have.", min=1, max=DAY_MS)
+        int,
+        option("MS", "How long the services have. Closing may add a second.", min=1, max=DAY_MS),
     ] = 10_000,
     as_json: AsJson = False,
 ) -> None:
     """Try each of a bot's services once, for real.
 
-    No tool is run. Exit 1 if a service fails.
+    Each service and fallback gets a call of its own, all at once, with the bot's deadlines and no
+    retry. Nothing is recorded. Exit 1 if a service fails.
+
+    A model gets the bot's instructions and tool declarations, and is asked for one word. It passes
+    with a finished reply, 2 s of audio, or a tool call. No tool, read-back function or `moderate`
+    hook is run, and a realtime model gets no microphone audio. An A2A agent or other gated LLM gets
+    its probe's prompt, and only `probe` says whether the gate admits it. MCP servers are started
+    first, and have half of the time to list their tools.
+
+    A TTS must speak one sentence in the bot's language, and an ASR must find words in that speech.
+    If no TTS has spoken within 40% of the time, the ASR gets a tone, and any final passes. A
+    streaming ASR rightly ignores a tone, so it is then `unsure`, which is not a failure.
+
+    A failure names its cause. For `auth`, check the key and `api_key_env`. For `connection`, check
+    the URL, proxy and firewall. `service` quotes the service, as for an unknown model or a quota.
+    `timeout` names the limit that ran out, also for a streaming ASR that heard no words. `empty` is
+    an answer with no text, sound or words, so check the model, voice and language. `malformed`
+    means that the server speaks another protocol. `config` is a setting or tool that the provider
+    cannot send.
+
+    Keys and replies are never printed. Of an exception in your own function only the type is shown,
+    since its text may hold a key; `run` prints the text. A function that blocks the event loop
+    fails every unfinished service, and its file and line are named.
+
+    --json prints `ok` and `services`, each with its `role`, `service`, `status`, `latency_ms`,
+    `cause` and `detail`.
     """
     with redirect_stdout(sys.stderr):  # A Python bot may print.
         examiner = Doctor(load_bot(bot), timeout_ms)

@@ -23,18 +23,40 @@ from orchestrator.text.messages import RETRIEVED
 from turn_events.shield import shielded
 
 MAX_CONVERSATIONS = 10_000
+"""An A2A agent's context is remembered for this many of the most recently active calls."""
 NO_TASK = "00000000-0000-0000-0000-000000000000"
 
 
 class A2AAgent(Gate):
-    """An `Llm` behind the readiness gate. `url` is the agent's base, or that of its card.
+    """An agent that speaks A2A 1.0 or 0.3, as a bot's LLM. It is always behind the readiness gate.
 
-    The key goes in `api_key_header`, or where the card asks, or else as a bearer token. Without
-    `status_text`, the messages of a task that is still working are not spoken.
+    - `url` is the agent's base URL, or that of its card if it ends in `.json`.
+    - `api_key` is the key, and `api_key_env` names a variable that holds it. It goes as a bearer
+      token, unless the card offers only API keys. Then it goes in the header, query parameter or
+      cookie that the card names.
+    - `api_key_header` is a header for the key, in place of what the card says. Set it if the card
+      itself needs an API key.
+    - `status_text` says whether the messages of a task that is still working are spoken.
+    - `probe` holds the gate's settings.
+
+    Each probe looks for the card at `/.well-known/agent-card.json` and then
+    `/.well-known/agent.json`, under the URL's path and then at the root. The card's first JSON-RPC
+    interface is used. An agent that does not declare streaming is asked to return at once, and its
+    task is polled.
+
+    An event belongs to another request if its JSON-RPC id is not ours, if its task or context
+    differs from the first event's, or if it echoes the id of another of our requests.
 
     Making one raises `ConfigError` for a bad URL, key or header. A request raises `ServiceError` if
-    the agent is blocked or fails. Closing or cancelling its stream asks the agent to cancel the
-    task, in the background; the last session to leave waits for that.
+    the agent is blocked or fails. Its `failure` is:
+
+    - `auth` for HTTP 401 or 403, or a task in `auth-required`.
+    - `connection` for no connection, or a stream that ends before its task does.
+    - `service` for a JSON-RPC error, another HTTP error, or a failed, rejected or canceled task.
+    - `malformed` for unreadable JSON, or an event or reply that is too large.
+
+    Closing or cancelling a request's stream asks the agent to cancel the task, once the task has an
+    id. That runs in the background for up to 3 s, and only the last session to leave waits for it.
     """
 
     acts_alone = True

@@ -11,7 +11,9 @@ from turn_events.base import Failure
 from turn_events.inputs import Thinking
 
 MAX_EVENTS = 100_000
+"""The events in one reply of an A2A agent. More fail the request."""
 MAX_REPLY_BYTES = 64 * 2**20
+"""The size of one reply of an A2A agent. A larger one fails the request."""
 
 _ENDS = ("completed", "input-required")
 _FAILURES: dict[str, Failure] = {

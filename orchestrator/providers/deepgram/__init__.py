@@ -43,10 +43,24 @@ _STREAM_FORMAT = ("encoding", "sample_rate", "channels", "multichannel", "interi
 
 
 class Deepgram(WebSocketService):
-    """An `Asr` with a connection for each call.
+    """Deepgram's streaming ASR, with a connection for each call. Its key is in `DEEPGRAM_API_KEY`.
 
-    Its key is in `DEEPGRAM_API_KEY`, and `options` go into the query. Making one raises
-    `ConfigError` for a missing key or a bad setting.
+    - `model` is Deepgram's name for it. One that begins with `flux` uses `/v2/listen`, and any
+      other uses `/v1/listen`.
+    - `language` is Deepgram's code, by default the bot's language. In English, Nova is asked for
+      `filler_words`, since a last "um" says that the caller will go on. For multilingual Flux it is
+      the `language_hint`, and `"multi"` gives none. English Flux refuses any other language.
+    - `silence_ms` is the pause after which Deepgram gives a final unasked, from 100 to 5000. It
+      neither ends the user's turn nor adds to the endpointing wait.
+    - `options` are more query parameters. They cannot set the model, the audio format or
+      `interim_results`. For Flux they can change `eager_eot_threshold`, which is 0.4, and
+      `eot_timeout_ms`, which is 1000 or `silence_ms` if that is more.
+
+    While the user is muted, `KeepAlive` holds the connection open. Flux has no such message, and
+    relies on WebSocket pings. Flux must hear a pause to judge it, so it is sent `ForceEndTurn` only
+    when the microphone stops.
+
+    Making one raises `ConfigError` for a missing key or a bad setting.
     """
 
     name = "deepgram"

@@ -45,7 +45,18 @@ def explain_close(code: int, reason: str) -> ServiceError:
 
 
 class Gemini(WebSocketService):
-    """Gemini Live. Its key is in `GEMINI_API_KEY`, and `options` go into the `setup` frame.
+    """Gemini Live, for `Bot(realtime=...)`. Its key is in `GEMINI_API_KEY`.
+
+    - `model` is a Live model. A name with no `/` gets the prefix `models/`.
+    - `voice` is one of Google's prebuilt voices. Without it the model uses its own.
+    - `language` is a BCP 47 hint for the user's transcripts. It defaults to the bot's language, if
+      you chose one. `""` gives no hint.
+    - `cue_channel` says how a cue is sent: as `"client_content"`, or as `"realtime_input"` text.
+      Try the second if a cue closes the connection with code 1007.
+    - `options` are merged into the `setup` frame, in camel or snake case. Their `tools` are added
+      to the bot's own. They cannot set the model, the instructions or a resumption handle.
+    - `url` is a `ws://` or `wss://` URL, in place of Google's `v1beta` endpoint. One with no path
+      gets the standard path. The key goes in the `x-goog-api-key` header.
 
     Making one raises `ConfigError` for a missing key or a bad setting. A connection that fails
     raises `ServiceError`. Cancelling a call closes its connection.

@@ -10,6 +10,7 @@ from orchestrator.providers.network.messages import UNREADABLE, Json, merged, to
 from turn_events.inputs import ToolDeclaration
 
 MAX_SCHEMA_NODES = 10_000
+"""The parts in a tool's schema for Gemini, once its references are inlined."""
 
 # The service closes the connection over a keyword that it does not know.
 _PLAIN_KEYWORDS = {

@@ -29,9 +29,15 @@ _TRANSCRIPTS = (_Type.INTERIM_TRANSCRIPT, _Type.PREFLIGHT_TRANSCRIPT, _Type.FINA
 
 
 class LiveKitAsr(PluginService):
-    """An `Asr`. `silence_ms` is the pause after which a final is asked for.
+    """A LiveKit STT plugin as a bot's ASR.
 
-    A plugin that does not stream is sent each utterance then.
+    - `plugin`, `api_key_env`, `language` and the plugin's own settings are as for `LiveKitLlm`.
+    - `silence_ms` is the pause after which a final is asked for. A plugin that does not stream is
+      sent the utterance then. The default is 500 for such a plugin, and otherwise the voice
+      detector's pause.
+
+    Asking for a final flushes the plugin's stream. Some plugins ignore that and wait for silence,
+    so a microphone that stops is followed by 2 s of it.
     """
 
     kind = stt.STT

@@ -14,13 +14,38 @@ from orchestrator.runtime.ports import LlmOutput, Request
 from turn_events.inputs import ToolCall, ToolDeclaration, Usage
 
 MAX_SIGNATURES = 4096
+"""A LiveKit LLM's sealed reasoning is kept in memory for this many of the latest tool calls."""
 
 
 class LiveKitLlm(PluginService):
-    """An `Llm`. The plugin is told of the tools, and the session runs them."""
+    """A LiveKit LLM plugin as a bot's LLM. The plugin is told of the tools, and the session runs
+    them.
+
+    - `plugin` is a package in `livekit.plugins`, such as `"openai"`, or a class or method in one,
+      such as `"deepgram.STTv2"` or `"openai.LLM.with_azure"`. In Python it may also be the class,
+      or a function that makes an instance. It cannot be an instance, since a closed one could not
+      serve the next call.
+    - `api_key_env` names the variable whose value the plugin gets as `api_key`. Without it the
+      plugin reads its vendor's variable, and sends that key to any `base_url`.
+    - `language` is passed as `language`, `language_code` or `languages`, whichever the plugin
+      takes. In a bot file it defaults to the file's. Set it for a vendor that wants `ja-JP`.
+    - Every other setting goes to the plugin.
+
+    Each stream has a plugin instance and an HTTP session to itself, which are kept for the next
+    stream and closed when the last call ends. An instance is replaced if it fails with anything but
+    an HTTP error, or is given up after 2 s with no output.
+
+    HTTP 401 and 403 fail as `auth`, and `Retry-After` is followed where the plugin keeps the
+    response. Messages hide long runs of letters and digits, and the values of settings and
+    variables whose names end in `key`, `token`, `secret` or `password`.
+
+    A tool's result that is a list is sent as `{"result": [...]}`. Making one raises `ConfigError`
+    if the plugin is missing, or refuses its settings.
+    """
 
     kind = llm.LLM
     acts_alone = False
+    """Set it to True if the plugin wraps an agent with tools of its own."""
 
     def __init__(self, plugin: str | Maker, **settings: Any) -> None:
         super().__init__(plugin, **settings)

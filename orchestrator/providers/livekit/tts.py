@@ -16,7 +16,11 @@ from turn_events.inputs import WordTiming
 
 
 class LiveKitTts(PluginService):
-    """A `Tts`. It speaks at the bot's rate, whichever the plugin has."""
+    """A LiveKit TTS plugin as a bot's TTS. Its audio is converted to the bot's rate.
+
+    `plugin`, `api_key_env`, `language` and the plugin's own settings are as for `LiveKitLlm`. A
+    `sample_rate` setting is the plugin's own.
+    """
 
     kind = tts.TTS
     sample_rate = DefaultRate.VOICE

@@ -11,14 +11,22 @@ from turn_events.inputs import WordTiming
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 MAX_CHARS = 1000
+"""The characters in one speech chunk or fixed message for Piper."""
 
 
 class Piper:
-    """A `Tts` with word timings. Making one fetches and loads its voice.
+    """A TTS on this machine, with word timings. Piper is licensed under the GPL, version 3 or
+    later.
 
-    `voice` is the name of one of Piper's voices, or an .onnx file with its .onnx.json beside it.
+    - `voice` is a voice in `rhasspy/piper-voices`, or an `.onnx` file with its `.onnx.json` beside
+      it.
+    - `sample_rate` is the rate that the voice is resampled to. Left unset, it follows the bot's
+      rate. If you set it, it must equal the bot's.
 
-    It raises `ConfigError` if the `local` extra is missing, or the voice cannot be found or loaded.
+    The timings come from Piper's phonemes. In text without spaces they are estimated.
+
+    Making one fetches and loads its model, and blocks until that is done. It raises `ConfigError`
+    for a bad setting, a missing `local` extra, or a model that cannot be found or loaded.
     """
 
     name = "piper"

@@ -23,12 +23,23 @@ TRANSCRIBE_TIMEOUT_S = 120
 
 
 class Whisper:
-    """An `Asr`. Making one fetches and loads its model, which all its calls then share.
+    """An ASR on this machine. All its calls share one model, on one thread.
 
-    `model` is a folder, a repository on Hugging Face, or a size that faster-whisper knows.
+    - `model` is a folder, a repository on Hugging Face, or a size that faster-whisper knows, such
+      as `small.en`. A folder or repository holds CTranslate2's `model.bin`, or one
+      `model.safetensors` as OpenAI publishes it. The second kind is converted to 8 bits at each
+      start, so for a large model take one that is already converted.
+    - `language` is a code such as `en`. It defaults to the bot's language if you chose one.
+      Otherwise it is detected in each utterance, which is slower and less sure.
+    - `silence_ms` is the pause that ends an utterance, from 100 to 5000. It is part of the
+      endpointing wait, and is not added to it.
+    - `device` is `cpu`, or `cuda`, which is untested.
 
-    It raises `ConfigError` for a bad setting, a missing `local` extra, or a model that cannot be
-    found or loaded.
+    The default voice detector cuts the utterances, whichever detector the bot has. Each is brought
+    to one loudness before it is transcribed.
+
+    Making one fetches and loads its model, and blocks until that is done. It raises `ConfigError`
+    for a bad setting, a missing `local` extra, or a model that cannot be found or loaded.
     """
 
     name = "whisper"

@@ -14,6 +14,7 @@ from turn_events.base import Failure
 BAD_KEY = "the API key is missing or wrong"
 NO_REDIRECTS = "redirects are not followed; set the final URL"
 MAX_RETRY_AFTER_MS = 3_600_000
+"""A longer `Retry-After` from a server counts as this long."""
 HTTP_FAILURES: dict[int, Failure] = {401: "auth", 403: "auth", 408: "timeout", 504: "timeout"}
 
 

@@ -26,6 +26,7 @@ from orchestrator.runtime.tasks import Supervisor
 from turn_events.shield import shielded
 
 MAX_BODY_BYTES = 4 * 2**20
+"""The size of one JSON body or server-sent event. A larger one fails the request."""
 CONNECT_TIMEOUT_S = 10
 SILENCE_TIMEOUT_S = 120
 DEAD_S = 2

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from orchestrator.errors import ConfigError
 
 MAX_MESSAGE_CHARS = 400
+"""A service's error message is cut to this many characters."""
 HIDDEN = "[hidden]"
 
 Scrub = Callable[[str], str]

@@ -14,13 +14,27 @@ _Scalar = str | bool | int | float
 
 
 class Settings(TypedDict, total=False):
+    """The settings that the Gemini, OpenAI, Deepgram and Cartesia providers share.
+
+    Redirects are not followed. Proxy variables apply, `ALL_PROXY` too, except to loopback.
+    Certificates are checked against the system's store, or `SSL_CERT_FILE`. Error messages hide the
+    key and any secret in the URL.
+
+    Connecting may take 10 s. On a WebSocket, sending may take 20 s and closing 0.5 s. An HTTP
+    server may be silent for 120 s. The policy's deadlines normally come first.
+    """
+
     url: str | None
-    """Another server than the vendor's. A key is then optional, and is read only if named."""
+    """A server to use in place of the vendor's. A key is then optional, and the vendor's variable
+    is read only if `api_key_env` names it.
+    """
     api_key: str | None
+    """The key itself. A bot file cannot hold this."""
     api_key_env: str | None
-    """The variable that holds the key, in place of the vendor's usual one."""
+    """The environment variable that holds the key, in place of the vendor's usual one."""
     options: dict[str, Any] | None
-    """More of the service's own fields, merged over those that are sent anyway."""
+    """More of the service's own fields, merged over those that are sent anyway. `None` removes one.
+    """
 
 
 def checked(

@@ -29,6 +29,7 @@ from orchestrator.runtime.ports import Socket
 from turn_events.shield import shielded
 
 MAX_FRAME_BYTES = 16 * 2**20
+"""The size of one WebSocket frame from a service."""
 OPEN_TIMEOUT_S = 10
 SEND_TIMEOUT_S = 20
 CLOSE_TIMEOUT_S = 0.5

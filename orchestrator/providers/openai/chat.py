@@ -14,9 +14,24 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 
 class OpenAIChat(OpenAILlm):
-    """An `Llm`. Its key is in `OPENAI_API_KEY`, and `options` go into each request.
+    """An LLM behind an OpenAI-compatible `/chat/completions`. Its key is in `OPENAI_API_KEY`.
+
+    - `model` is the server's name for the model.
+    - `options` go into each request. `{"stream_options": None}` suits a server that refuses that
+      field. They cannot set `model`, `messages`, `tools`, `stream` or `n`.
+    - `url` is the server's base, such as `http://127.0.0.1:8080/v1`.
+
+    One object can serve many sessions, which share its HTTP connections. Over https it opens one
+    with an `OPTIONS` request when a session begins and after a reply is cancelled, so that no turn
+    waits for a handshake.
+
+    If a reply has `content` as a list of parts, as Mistral's do, the text parts are spoken.
+    Gemini's thought signatures and OpenRouter's `reasoning_details` go back with their tool calls.
 
     Making one raises `ConfigError` for a missing key or a bad setting.
+
+    A cue or note goes as a system message only to OpenAI's own models. Any other model, or one
+    that refuses it, gets it as a marked user message.
     """
 
     path = "/chat/completions"

@@ -19,7 +19,9 @@ from orchestrator.runtime.ports import LlmOutput, Request
 from turn_events.inputs import ToolCall
 
 MAX_SIGNATURES = 4096
+"""A model's sealed reasoning is kept in memory for this many of the latest tool calls."""
 MAX_SIGNATURE_BYTES = 2**16
+"""The size of the sealed reasoning that goes back to the model with one tool call."""
 
 NO_SYSTEM_TURNS = (
     r"(?i)\b(system|developer)\W* (message|role)|role\W+(system|developer)\b|last role"

@@ -15,7 +15,9 @@ from turn_events.inputs import ToolDeclaration
 SAMPLE_RATE = 24_000
 KEY_ENV = "OPENAI_API_KEY"
 MAX_CALLS = 128
+"""The tool calls in one reply of an OpenAI-compatible LLM."""
 MAX_ARGUMENT_CHARS = 2**20
+"""The characters in the arguments of all the tool calls of one reply."""
 
 # OpenAI quotes a refused key with its middle starred out, so an exact match would miss it.
 _KEY = re.compile(r"\b(sk-|ek_)[\w*.-]+")

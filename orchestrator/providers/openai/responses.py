@@ -31,10 +31,19 @@ from turn_events.inputs import Thinking, ToolCall, Usage
 
 
 class OpenAIResponses(OpenAILlm):
-    """An `Llm`. Its key is in `OPENAI_API_KEY`, and `options` go into each request.
+    """An LLM behind OpenAI's `/responses`. Its key is in `OPENAI_API_KEY`.
 
-    The history goes whole each time, as a stored response would hold words that were never heard.
-    Making one raises `ConfigError` for a missing key or a bad setting.
+    - `model` is the server's name for the model.
+    - `options` go into each request. They cannot set `model`, `input`, `instructions`, `tools`,
+      `stream`, `background`, `conversation` or `previous_response_id`.
+
+    Tools are declared with `strict: false`, so optional parameters stay optional. Encrypted
+    reasoning goes back before the tool call that it led to. The assistant's messages have the
+    `phase` `commentary` before a tool call, and otherwise `final_answer`. If the server refuses
+    returned reasoning or `phase`, this request and all later ones go without it.
+
+    A reply that is `incomplete` for another reason than the token limit fails as `service`. Making
+    one raises `ConfigError` for a missing key or a bad setting.
     """
 
     path = "/responses"

@@ -22,9 +22,14 @@ _START_BYTES = 16
 
 
 class OpenAISpeech(OpenAIEndpoint):
-    """A `Tts`. Its key is in `OPENAI_API_KEY`, and `options` go into each request.
+    """A TTS behind an OpenAI-compatible `/audio/speech`. Its key is in `OPENAI_API_KEY`.
 
-    Making one raises `ConfigError` for a missing key or a bad setting.
+    - `model` and `voice` are the server's names for them.
+    - `options` add fields to each request, such as `speed`. They cannot set `model`, `input`,
+      `response_format` or `stream_format`.
+
+    The server must send raw mono PCM16 at 24 kHz. WAV, MP3, Ogg, FLAC, JSON or HTML is a failure,
+    and is never played. Making one raises `ConfigError` for a missing key or a bad setting.
     """
 
     path = "/audio/speech"

@@ -36,7 +36,19 @@ _DECODER = msgspec.json.Decoder(_Transcript)
 
 
 class OpenAITranscription(OpenAIEndpoint):
-    """An `Asr` that uploads each utterance once `silence_ms` of quiet has ended it.
+    """An ASR behind an OpenAI-compatible `/audio/transcriptions`. Its key is in `OPENAI_API_KEY`.
+
+    - `model` is the server's name for the model.
+    - `language` is an ISO 639-1 code. It defaults to the bot's language if you chose one, and
+      otherwise the server detects it.
+    - `silence_ms` is the pause that ends an utterance, from 100 to 5000. The bot's voice detector
+      can end one sooner. This pause is part of the endpointing wait, and is not added to it.
+    - `options` add form fields, such as `prompt`. They cannot set `model`, `file` or
+      `response_format`.
+
+    An utterance begins after 80 ms above a threshold, and is uploaded as WAV with the 300 ms before
+    it. The threshold is 2.5 times the quietest 20 ms of the last 2 s, kept between RMS 300 and
+    1800. So quieter speech is missed, and any louder sound counts as speech.
 
     Making one raises `ConfigError` for a missing key or a bad setting.
     """

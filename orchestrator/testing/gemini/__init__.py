@@ -96,6 +96,17 @@ class SimulatedGemini(SimulatedServer[Gemini]):
     `replies` is a function of the cue's text, or a sequence whose last reply is repeated. `heard`
     holds the transcripts of spoken turns, likewise repeated. A connection is closed at the age of
     `lifetime_ms`, with a `goAway` `go_away_ms` before that unless it is 0.
+
+    With `second_cue="cut"`, a cue stops a reply whose `turnComplete` has not been sent. With
+    `"queue"` it waits. Replies never overlap. Loud microphone audio cuts a reply, and is answered
+    after 500 ms of quiet or at `audioStreamEnd`. Manual activity signals are not simulated. A cue's
+    `picture` is an image in the cue, or video that is at least 1.5 s older.
+
+    It behaves as the model that the setup names, and closes with 1007 over a bad setup, a wrong
+    key, an unknown handle, or history sent into a resumed session. A handle comes after the setup
+    and after each finished reply, and any known one resumes the whole conversation. Every other
+    connection begins a new one, in which the script starts again. Each of `conversations` has its
+    `turns`, and those that were `seeded`, as (role, text).
     """
 
     provider_type = Gemini

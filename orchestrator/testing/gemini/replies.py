@@ -32,7 +32,10 @@ class Reply(Struct, frozen=True):
     speed: float = 4.0
     """How much faster than real time the audio is delivered."""
     complete: Completion = "late"
-    """When `turnComplete` comes. "late" is when playback would end, as on the real service."""
+    """When `turnComplete` comes. "late" is when playback would end, as on the real service.
+    "prompt" is right after the last chunk, "early" is before the first, "doubled" is twice after
+    the last, and "missing" is only if the reply is cut.
+    """
     early_ms: int = 1000
     """How long before the first chunk an "early" one comes. The audio waits if it must."""
     doubled_ms: int = 50

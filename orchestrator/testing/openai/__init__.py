@@ -82,6 +82,11 @@ class SimulatedOpenAI:
     `voice(mark(text), duration_ms(text))`; by default request number n has mark n. Requests are
     kept in `chats`, `speeches` and `uploads`. A chat request that the named model's real server
     would refuse uses no entry of the script, and its error is kept in `refused`.
+
+    It serves chat, `/responses`, speech and transcription on one port. Each kept request has its
+    `body`, `headers` and time `at`, and whether it was `finished` or `abandoned`. It refuses a tool
+    call without its result, and imitates the refusals of models named like `gpt-5.6`, `gpt-6`,
+    `mistral`, `deepseek` and `gemini-3`. Speech lasts 60 ms a character by default.
     """
 
     def __init__(

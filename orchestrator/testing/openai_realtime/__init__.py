@@ -33,6 +33,9 @@ class SimulatedRealtime(SimulatedServer[OpenAIRealtime]):
     `replies` is a function of the last text in the conversation, or a sequence whose last reply is
     repeated. `heard` holds the transcripts of spoken turns, likewise repeated; `None` is one that
     fails. Each connection adds to `conversations`, and expires at the age of `lifetime_ms`.
+
+    `conversation.items` is the history that the model would see, and `conversation.seeded` is
+    the part of it that was sent as history.
     """
 
     provider_type = OpenAIRealtime

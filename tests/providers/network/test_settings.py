@@ -1,10 +1,7 @@
 """What all providers have in common: one import path, the same settings, and bot files."""
 
-import re
 import subprocess
 import sys
-from inspect import signature
-from pathlib import Path
 
 import pytest
 
@@ -27,8 +24,10 @@ from orchestrator.testing.gemini import SimulatedGemini
 from orchestrator.testing.openai import SimulatedOpenAI
 from orchestrator.testing.openai_realtime import SimulatedRealtime
 from tests.providers.microphone import quiet, sound, speak
+from tests.walkthrough import blocks_of
+from tools.reference import DOCS
+from tools.reference.source import defined, docstring
 
-DOCS = Path(__file__).resolve().parents[3] / "docs"
 WS, HTTP = "ws://127.0.0.1:1", "http://127.0.0.1:1"
 KEY = "Tok3n-of-the-test"
 LLM = f'[llm]\nprovider = "openai"\nmodel = "m"\nurl = "{HTTP}"\n'
@@ -59,20 +58,32 @@ def test_only_the_provider_that_is_asked_for_is_imported():
     assert not {"httpx2", "numpy", "orchestrator.providers.openai.protocol"} & set(modules)
 
 
-@pytest.mark.parametrize("name", providers.__all__)
-def test_each_setting_is_on_the_providers_page(name):
-    provider = getattr(providers, name)
-    package = re.match("[a-z0-9]+", provider.__module__.split(".")[2])[0]
-    elsewhere = {
-        "MCPTools": "guides/tools",
-        "SmartTurn": "guides/turn-taking",
-        "Silero": "internals/voice-detector",
-    }
-    page = DOCS / f"{elsewhere.get(name, f'providers/{package}')}.md"
-    names = {name, *signature(provider).parameters} - {"settings"}
-    if provider in REMOTE:
-        names |= {"url", "api_key", "api_key_env", "options"}
-    assert [name for name in names if f"`{name}`" not in page.read_text()] == []
+@pytest.mark.parametrize(
+    "name", [*providers.__all__, "livekit.LiveKitAsr", "livekit.LiveKitLlm", "livekit.LiveKitTts"]
+)
+def test_each_setting_is_explained_in_its_classs_docstring(name):
+    provider = defined(f"orchestrator.providers.{name}")
+    settings = {it.name for it in provider.parameters} - {"self", "settings"}
+    if any("Settings]" in str(it.annotation) for it in provider.parameters):
+        settings.add("options")  # Its meaning differs from service to service.
+    assert settings
+    assert [it for it in sorted(settings) if f"`{it}`" not in docstring(provider)] == []
+
+
+def test_each_shared_setting_is_explained():
+    shared = defined("orchestrator.providers.network.settings.Settings")
+    assert [name for name, it in shared.members.items() if not docstring(it)] == []
+
+
+@pytest.mark.parametrize("page", ["index", "gemini", "openai", "deepgram", "cartesia"])
+def test_a_providers_page_needs_only_keys(page, load, monkeypatch):
+    """Making a provider connects to nothing."""
+    for vendor in ("GEMINI", "OPENAI", "DEEPGRAM", "CARTESIA"):
+        monkeypatch.setenv(f"{vendor}_API_KEY", KEY)
+    blocks = list(blocks_of((DOCS / f"providers/{page}.md").read_text()))
+    assert blocks[0].language == "py"
+    exec(blocks[0].text, {})
+    assert all(load(it.text).services for it in blocks if it.language == "toml")
 
 
 @pytest.mark.parametrize("provider", REMOTE)

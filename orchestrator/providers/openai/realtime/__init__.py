@@ -43,7 +43,23 @@ def _semantic_vad(setting: bool | Eagerness) -> Json:
 
 
 class OpenAIRealtime(WebSocketService):
-    """OpenAI Realtime. Its key is in `OPENAI_API_KEY`, and `options` go into `session.update`.
+    """OpenAI Realtime, for `Bot(realtime=...)`. Its key is in `OPENAI_API_KEY`.
+
+    - `model` and `voice` are the server's names for them. Without a voice it uses its own.
+    - `language` is an ISO 639-1 hint for the user's transcripts. It defaults to the bot's language,
+      if you chose one. `""` gives no hint.
+    - `transcription_model` is the model that writes those transcripts.
+    - `semantic_vad` has the server judge by the words whether the user has finished, in place of
+      its silence timer. Give `True`, or how eager it should be: `"low"`, `"medium"` or `"high"`.
+      The server does the waiting, and the session adds none.
+    - `options` are merged into `session.update`, as in `{"audio": {"output": {"speed": 1.1}}}`.
+      `None` is sent as `null`. They cannot switch speech detection off, or set `model`,
+      `create_response`, `interrupt_response`, an audio format, `output_modalities`, `instructions`
+      or `tools`.
+    - `url` is the server's base. On Azure, a key goes in the `api-key` header and an Entra token
+      goes as a bearer token.
+
+    It reads the event names of both the beta and the GA protocol, but writes only GA.
 
     Making one raises `ConfigError` for a missing key or a bad setting. A connection that fails
     raises `ServiceError`. Cancelling a call closes its connection.

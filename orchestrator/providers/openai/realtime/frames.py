@@ -16,7 +16,9 @@ from turn_events.base import Count
 BYTES_PER_MS = 2 * SAMPLE_RATE // 1000
 DEFAULT_TRANSCRIPTION_MODEL = "gpt-realtime-whisper"
 MAX_REMEMBERED = 64
+"""This many of the latest OpenAI Realtime replies, and as many utterances, can still be edited."""
 MAX_CALL_ID_CHARS = 32
+"""In the history for OpenAI Realtime, a tool call's id that is longer is replaced by its hash."""
 
 _PCM = {"type": "audio/pcm", "rate": SAMPLE_RATE}
 # The core decides when a reply starts and when it is cut.

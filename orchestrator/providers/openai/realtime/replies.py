@@ -23,6 +23,7 @@ from turn_events.inputs import (
 )
 
 MAX_TRIES = 4
+"""How often a reply is asked for, while OpenAI Realtime says that the old one is still running."""
 BUSY = "conversation_already_has_active_response"
 
 _REQUEST_KEY = "turn_request"

@@ -22,4 +22,9 @@ PAGES = {
 
 
 def pages() -> dict[Path, str]:
-    return {DOCS / name: "\n".join([GENERATED, "", *page(), ""]) for name, page in PAGES.items()}
+    return {DOCS / name: _marked(*page()) for name, page in PAGES.items()}
+
+
+def _marked(title: str, *lines: str) -> str:
+    """The title stays first, or MkDocs would name the page after its file."""
+    return "\n".join([title, "", GENERATED, *lines, ""])

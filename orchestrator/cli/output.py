@@ -30,8 +30,12 @@ def printable(text: str) -> str:
     return text if text.isprintable() else text.translate(_ESCAPES)
 
 
+def json_text(value: object) -> str:
+    return msgspec.json.encode(value).decode().translate(_JSON_ESCAPES)
+
+
 def print_json(value: object) -> None:
-    print(msgspec.json.encode(value).decode().translate(_JSON_ESCAPES))
+    print(json_text(value))
 
 
 def complain(message: object) -> None:

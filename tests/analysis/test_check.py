@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from orchestrator import Bot
 from orchestrator.analysis.check import Checker, check
-from orchestrator.analysis.check.findings import DIAGNOSES, VIOLATIONS
+from orchestrator.analysis.check.findings import VIOLATIONS
+from orchestrator.analysis.check.kinds import KINDS
 from orchestrator.testing.gemini import Reply, SimulatedGemini
 from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.simulation import simulate_call
 from tests.analysis.callers import PAIRS
+from tests.analysis.mishaps import MISHAPS, NEWER
 from tests.conftest import captures
 from tests.runtime.harness import calling
 from turn_events import Decision, Input, Traits, Unknown, export, masked
@@ -152,7 +154,7 @@ CASES = [
     ("turn_not_ended_once", log(*cue(), *ended(), *ended())),
     ("turn_not_ended_once", log(*ended())),
     ("endless_wait", log(*cue(), 40_000, i.MicAudio(2, 16_000), 70_000, i.MicAudio(2, 16_000))),
-    ("user_not_answered_once", log(*asked()[:3], 9000, END, policy={})),
+    ("user_not_answered_once", log(*asked()[:3], 9000, *asked()[:3], policy={})),
     (
         "user_not_answered_once",
         log(*asked(), *audio(), 1000, *SETTLE, *asked(2), *audio(turn=2), policy={}),
@@ -173,6 +175,7 @@ CASES = [
     ("request_not_sent_once", log(*cue(), cue()[2])),
     ("request_not_sent_once", log(i.Disconnected("connection", ""), *cue())),
     ("hung_up_early", log(*cue(), i.HangUp(), d.CloseCall(reason="drained"))),
+    ("action_left_open", log(*READ_BACK, *HEARD, 3000, *yes(), CONFIRMED, END)),
     ("transcript_without_audio", log(*cue(), *text("Hi."), *ended("silent"))),
     ("early_turn_complete", log(*cue(), *COMPLETE, 900, *audio())),
     (
@@ -203,7 +206,8 @@ def test_each_fault_is_found_and_nothing_else(kind, call):
 
 def test_every_kind_has_a_case():
     recorded = {name.partition(",")[0] for name in PAIRS}
-    assert {kind for kind, _ in CASES} | recorded == {*VIOLATIONS, *DIAGNOSES}
+    recorded |= {kind for _, found in (MISHAPS | NEWER).values() for kind, _ in found}
+    assert {kind for kind, _ in CASES} | recorded == set(KINDS)
 
 
 def test_another_host_may_stop_a_moment_later_and_end_at_turn_complete_if_nothing_is_lost():
@@ -254,7 +258,24 @@ async def test_a_quick_reply_that_the_guard_clips_is_not_blamed_on_the_service(
 )
 def test_a_wait_that_is_explained_or_called_off_is_not_dead_air(meanwhile):
     assert [it.kind for it in check(log(*asked(), 5900, i.Timer("x")))] == ["left_in_silence"]
-    assert check(log(*asked(), *meanwhile, 5900, i.Timer("x"))) == []
+    found = check(log(*asked(), *meanwhile, 5900, i.Timer("x")))
+    assert {it.kind for it in found} <= {"reply_failed"}
+
+
+@pytest.mark.parametrize(("loud_at", "kinds"), [(900, []), (500, ["left_in_silence"])])
+def test_a_transcript_that_comes_while_the_user_still_speaks_starts_no_silence(loud_at, kinds):
+    policy = {**Bot().first_event().policy, "waiting_ms": 300}
+    events = loud_at, microphone(100, loud=True), 1000, *TRANSCRIPT, 2200, *audio()
+    assert [it.kind for it in check(log(*events, policy=policy))] == kinds
+
+
+@pytest.mark.parametrize(
+    ("control", "kinds"), [("delete_history", []), ("person", []), ("report", ["partial_lost"])]
+)
+def test_a_partial_that_the_user_drops_is_not_lost(control, kinds):
+    partial = i.SpeechStarted(), i.UserText("I am allergic to nuts", final=False), i.SpeechEnded()
+    later = 3000, i.SpeechStarted(), i.SpeechEnded(), *asked()
+    assert [it.kind for it in check(log(*partial, i.UserControl(control), *later))] == kinds
 
 
 def test_a_fault_that_repeats_is_one_finding_with_a_few_events():
@@ -274,6 +295,7 @@ def test_a_log_cut_off_anywhere_or_masked_raises_no_false_alarm(seed):
         checker.feed([masked(event)])
         assert [it for it in checker.findings() if it.severity == "violation"] == []
     needs_words = {"provider_cut_off", "words_perhaps_lost", "yes_not_taken"}
+    needs_words |= {"caller_repeated", "caller_cut_off", "ended_unanswered"}
     kinds = [
         [it.kind for it in found if it.kind not in needs_words]
         for found in (check(call), checker.findings())
@@ -310,7 +332,7 @@ def test_the_command_exits_1_on_a_violation_and_0_on_a_diagnosis(cli, tmp_path):
         "b: violations: 0, diagnoses: 1\n"
         "  diagnosis dead_air (turn 1, events 4 6)\n"
         "    Nothing was heard for 4.50 s while it was due.\n"
-        f"    Remedy: {DIAGNOSES['dead_air']}\n",
+        f"    Remedy: {KINDS['dead_air'].remedy}\n",
     )
     code, out, _ = cli("check", path, "--session", "a")
     assert (code, "\x1b" in out, "violation stale_output" in out) == (1, False, True)

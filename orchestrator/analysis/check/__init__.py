@@ -10,7 +10,11 @@ from orchestrator.analysis.check import (
     consent,
     debts,
     diagnoses,
+    endings,
+    failures,
+    friction,
     noise,
+    pace,
     speech,
     text,
     tools,
@@ -21,25 +25,31 @@ from orchestrator.analysis.check import (
 )
 from orchestrator.analysis.check.call import Call, Rules
 from orchestrator.analysis.check.facts import facts
-from orchestrator.analysis.check.findings import Finding
+from orchestrator.analysis.check.findings import Finding, score
 from turn_events import inputs as i
 from turn_events.base import Event, Input
 from turn_events.decisions import Decision
 from turn_events.log.store import StoredSession
 
-__all__ = ["Checker", "Finding", "check"]
+__all__ = ["Checker", "Finding", "check", "score"]
 
 _RULES = Rules(
-    *(it.rules for it in (turns, audio, users, tools, words, transcripts, debts, noise)),
-    *(it.rules for it in (consent, text, diagnoses)),
+    *(it.rules for it in (turns, audio, users, tools, words, transcripts)),
+    *(it.rules for it in (failures, endings, friction, pace)),  # They see a debt before it ends.
+    *(it.rules for it in (debts, noise, consent, text, diagnoses)),
     speech.facts,
     facts,
+    friction.after_facts,
+    pace.after_facts,
 )
 _MEDIA = (i.MicAudio, i.VideoFrame)
 
 
 def check(session: StoredSession) -> list[Finding]:
-    """Every finding, in the order in which they show. An incomplete log owes no endings."""
+    """Every finding, in the order in which they show. An incomplete log owes no endings.
+
+    Slow turns come last, since only the whole call says what is slow.
+    """
     checker = Checker(session.start)
     for block in session.blocks():
         checker.feed(block)
@@ -80,7 +90,7 @@ class Checker:
             turns.all_have_ended(self._call)
             tools.all_are_answered(self._call)
         debts.line_is_not_silent(self._call, self._call.cause)
-        return list(self._call.findings.values())
+        return [*self._call.findings.values(), *pace.slow_turns(self._call)]
 
     def _begin(self, event: Input) -> None:
         """The input before this one has now had all its decisions."""

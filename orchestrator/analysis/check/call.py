@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.analysis.check.findings import DIAGNOSES, VIOLATIONS, Finding, Severity
+from orchestrator.analysis.check.findings import Finding, finding_of
 from turn_events import decisions as d
-from turn_events.base import Event, Input
+from turn_events.base import Event, Input, Notice
 from turn_events.inputs import Say, SessionStarted
 
 MS = 1000
@@ -39,6 +39,9 @@ class Turn(Struct, eq=False):
     timed_words: bool = False
     say: Say | None = None
     """What kind of fixed speech it is, without the words."""
+    notice: Notice | None = None
+    reads_back: bool = False
+    """These two hold whether a TTS or the model itself is to say it."""
     chunks: list[str] = []
     text: str = ""
     """Its speech chunks and the end of its text, while the user could be answering them."""
@@ -121,10 +124,7 @@ class Call:
         seqs = {it if isinstance(it, int) else it.seq for it in events if it is not None}
         known = self.findings.get((kind, turn))
         if known is None:
-            severity: Severity = "violation" if kind in VIOLATIONS else "diagnosis"
-            remedy = VIOLATIONS.get(kind) or DIAGNOSES[kind]
-            found = Finding(kind, severity, turn, tuple(sorted(seqs)), message, remedy)
-            self.findings[kind, turn] = found
+            self.findings[kind, turn] = finding_of(kind, turn, message, seqs)
         elif len(known.seqs) < MAX_SEQS:
             self.findings[kind, turn] = replace(known, seqs=tuple(sorted({*known.seqs, *seqs})))
 

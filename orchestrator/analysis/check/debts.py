@@ -11,6 +11,8 @@ from turn_events.base import Event
 
 # For a timer that fires late, and a speaker whose position is read only now and then.
 LEEWAY = 500 * MS
+# A transcript that comes this soon after a sound is of earlier speech, and more words may follow.
+STILL_SPEAKING = 200 * MS
 
 _OWED: dict[type, str] = {
     d.UserCommitted: "an answer",
@@ -64,7 +66,7 @@ def words_wait(call: Call) -> int:
     return max(longest, *(call.threshold(name) or 0 for name in ("no_words_ms", "final_wait_ms")))
 
 
-def _is_text_only(call: Call) -> bool:
+def is_text_only(call: Call) -> bool:
     has_tts = call.start.voices and not call.state(Debt).text_only
     return not (has_tts or call.start.traits.speaks)
 
@@ -85,7 +87,7 @@ def _notified(call: Call, event: d.Notify) -> None:
         for run in failed:
             del debt.running[run.call]
         debt.text_only |= event.route == "text"
-    debt.on_screen = event.notice == "waiting" and _is_text_only(call)
+    debt.on_screen = event.notice == "waiting" and is_text_only(call)
     last = debt.notice
     if not (last and last.accepted and not (last.started or last.cut or last.ended)):
         debt.quiet_since = event.t  # Unless the notice before this one never got the speaker.
@@ -169,7 +171,9 @@ def _user_is_done(call: Call, event: d.Decision) -> None:
 def _provider_took_a_turn(call: Call, event: d.UserJoined, turn: Turn) -> None:
     call.state(Debt).unsent = None
     if not (turn.started or turn.cut or turn.failed or _only_acknowledges(call, event)):
-        _user_is_done(call, event)
+        loud_until = call.state(Speech).loud_until
+        if loud_until is None or event.t - loud_until > STILL_SPEAKING:
+            _user_is_done(call, event)
         _owe(call, event)
 
 
@@ -294,7 +298,7 @@ def _admitted(call: Call, event: i.Admitted) -> None:
 @rules.on_turn(d.PassText)
 def _bot_writes(call: Call, event: d.PassText, turn: Turn) -> None:
     is_slow = turn.sent and call.state(Debt).admissions.get(turn.sent.service) == "TEXT_ONLY"
-    if _is_text_only(call) or (is_slow and not call.start.policy.get("waiting_mode")):
+    if is_text_only(call) or (is_slow and not call.start.policy.get("waiting_mode")):
         _bot_speaks(call, event, turn)
 
 

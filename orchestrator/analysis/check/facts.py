@@ -28,6 +28,8 @@ def _opened(call: Call, event: d.TurnOpened) -> None:
         turn.protected = bool(call.cause.rules and call.cause.rules.protected_ms)
     elif call.unanswered is not None:
         turn.protected = turn.insists = call.unanswered.reason == "too_long"
+    if isinstance(call.cause, i.Say | i.Cue) and event.reason in ("say", "cue", "notice"):
+        turn.notice, turn.reads_back = call.cause.notice, bool(call.cause.action)
     if isinstance(call.cause, i.Say) and turn.fixed:
         turn.chunk_chars = [len(chunk) for chunk in call.cause.chunks]
         turn.text_chars = sum(turn.chunk_chars)

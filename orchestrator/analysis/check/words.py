@@ -44,8 +44,8 @@ class Utterance(Struct):
     """Words that are about to be lost, unless the user's turn takes them in before it ends."""
 
     aside: Transcript | None = None
-    stood_in: i.UserText | None = None
-    """A partial that has joined a turn in place of its final."""
+    done_with: i.UserText | None = None
+    """A partial that has joined a turn in place of its final, or that the user has dropped."""
     split: tuple[i.UserText, i.UserText] | None = None
     replaced: tuple[i.UserText, i.UserText] | None = None
     answer: tuple[Transcript, Passage] | None = None
@@ -159,9 +159,17 @@ def _joined(call: Call, event: d.UserJoined) -> None:
         utterance.split = utterance.answer = None
     elif event.reason == "last_partial":
         utterance.replaced = None
-        utterance.stood_in = said.event if said and said.event is not call.cause else None
+        utterance.done_with = said.event if said and said.event is not call.cause else None
     elif aside and said and _is_one_utterance(aside, said):
         utterance.split = aside.event, said.event
+
+
+@rules.on(i.UserControl)
+def _user_drops_their_words(call: Call, event: i.UserControl) -> None:
+    if event.control in ("delete_history", "person"):
+        utterance, said = call.state(Utterance), call.state(Speech).transcript
+        utterance.aside = utterance.split = utterance.replaced = None
+        utterance.done_with = said.event if said else None
 
 
 def _is_one_utterance(first: Transcript, then: Transcript) -> bool:
@@ -177,7 +185,7 @@ def _revises_the_partial(call: Call, event: i.UserText) -> None:
         return
     utterance, speech = call.state(Utterance), call.state(Speech)
     last = speech.transcript
-    if last and last.event is utterance.stood_in:
+    if last and last.event is utterance.done_with:
         return
     if last and _is_new_speech(last, event, speech.sound) and not _revises(last.event, event):
         utterance.replaced = last.event, event

@@ -125,7 +125,7 @@ async def test_a_reply_that_never_comes_is_dead_air():
     await host.user_says()
     host.reply()
     await asyncio.sleep(5)
-    assert kinds(await host.finish()) == [("dead_air", 1)]
+    assert kinds(await host.finish()) == [("dead_air", 1), ("ended_unanswered", 1)]
 
 
 async def test_a_filler_in_the_middle_of_a_reply_is_not_an_overlap():

@@ -5,7 +5,17 @@ Each page has a module here, whose `page()` yields its lines.
 
 from pathlib import Path
 
-from tools.reference import api, cli, events, language_files, limits, policy, providers, states
+from tools.reference import (
+    api,
+    cli,
+    events,
+    findings,
+    language_files,
+    limits,
+    policy,
+    providers,
+    states,
+)
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 GENERATED = "<!-- Generated from the code by `python -m tools.reference`. Do not edit. -->"
@@ -15,6 +25,7 @@ PAGES = {
     "reference/cli.md": cli.page,
     "reference/policy.md": policy.page,
     "reference/events.md": events.page,
+    "reference/findings.md": findings.page,
     "reference/language-files.md": language_files.page,
     "reference/limits.md": limits.page,
     "internals/states.md": states.page,

@@ -9,8 +9,8 @@ INTRO = f"""\
 These are the findings of [`orchestrator check`](../guides/checking.md). A kind is reported once for
 each turn, with its first few events.
 
-`check --all` ranks calls by a score. Each finding adds the points of its grade, and each kind counts
-at most {SCORED_REPEATS} times. `--fail-on` takes a kind, or a grade and those above it."""
+`check --all` ranks calls by a score. Each finding adds the points of its grade, and each kind
+counts at most {SCORED_REPEATS} times. `--fail-on` takes a kind, or a grade and those above it."""
 
 SECTIONS: dict[Harm, tuple[str, str]] = {
     "grave": ("Grave diagnoses", "The user probably did not get what they called for."),
@@ -45,15 +45,15 @@ LIMITS = """\
 - **Words** are compared, not understood. A request that is repeated in other words is not found.
   Small talk is known in the built-in languages. A question is known by its question mark, and in a
   realtime model's speech only if it ends the turn.
-- **Text given to `say()`** is logged only as chunks, so what it lost is not known. A chunk that ends
-  at an abbreviation looks like one that ends at a full stop.
+- **Text given to `say()`** is logged only as chunks, so what it lost is not known. A chunk that
+  ends at an abbreviation looks like one that ends at a full stop.
 - **Output without ids** is logged under the turn that it was put down to. A wrong guess shows only
   in [`simulate`](../internals/simulator.md).
 - **An event that this version cannot read** is skipped, which can look like a violation. `check`
   then names the first such event on stderr."""
 
 
-def findings_page() -> Iterator[str]:
+def page() -> Iterator[str]:
     yield from ("# Findings", "", INTRO, "")
     for harm, (title, meaning) in SECTIONS.items():
         yield from (f"## {title}", "", f"{meaning} Points: {POINTS[harm]}.", "")

@@ -14,7 +14,7 @@ from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import FINDING, complain, print_json
 from orchestrator.cli.render.gate import print_comparison, print_verdict
 from orchestrator.cli.usage import Command, Group
-from orchestrator.errors import ConfigError
+from orchestrator.errors import ConfigError, blaming
 from orchestrator.gates.regression import (
     Limits,
     Result,
@@ -65,7 +65,10 @@ FirstChars = Annotated[
 def init(
     file: Annotated[Path, argument("FILE", "Write it here.")] = Path("scenarios.json"),
 ) -> None:
-    """Write a starter suite, in Japanese and English."""
+    """Write a starter suite, in Japanese and English.
+
+    It has a correction, a barge-in, a booking with details missing, and each injected fault.
+    """
     from orchestrator.gates.regression.starter import starter_suite
 
     check_output(file)
@@ -89,6 +92,9 @@ def check_results(
     as_json: AsJson = False,
 ) -> None:
     """Judge results by the rules.
+
+    --json prints `findings`, each with `scenarioId`, `candidate`, `severity`, `rule` and
+    `detail`, and with `session` if the result came from `gate run`.
 
     Exit 1 on any FAIL.
     """
@@ -132,6 +138,11 @@ def run(
 ) -> None:
     """Run the scenarios against each bot, then judge and compare.
 
+    A candidate is named after its file. Its results also record its provider and model, and
+    digests of its prompt with tools, its policy and its LLM's `options`. A gated LLM is probed
+    first, and is sent no scenario if it is BLOCKED. A run is stopped two minutes after its
+    deadline. If you stop the command, the recorded calls stay but no results are written.
+
     Exit 1 on any FAIL.
     """
     from orchestrator.cli.batch import progress_bar
@@ -173,7 +184,12 @@ def compare_results(
         Path | None, option("FILE", "Earlier results to show the change from.")
     ] = None,
     page: Annotated[Path | None, option("FILE", "Write a blind side-by-side page here.")] = None,
-    key: Annotated[Path | None, option("FILE", "The page's key. [default: PAGE.key.json]")] = None,
+    key: Annotated[
+        Path | None, option("FILE", "Add the page's key to this file. [default: PAGE.key.json]")
+    ] = None,
+    rounds: Annotated[
+        int, option("N", "Show each scenario up to N times on the page, with other repeats.", min=1)
+    ] = 1,
     deployments: Deployments = None,
     first_ms: FirstMs = _USUAL.first_chunk_ms,
     first_chars: FirstChars = _USUAL.first_chunk_chars,
@@ -181,12 +197,19 @@ def compare_results(
 ) -> None:
     """Compare the candidates that pass.
 
-    Exit 1 if none does.
-    """
-    from orchestrator.gates.regression.blind import blind_page
+    Times are by nearest rank, so below 20 runs p95 is the worst. `errors` is the share of runs
+    that ended in an error, and `format` the share with malformed output or a bad tool call.
+    `retries` and `late` are totals; `late` counts requests dropped at the deadline, injected ones
+    included. `in` and `out` are mean tokens, of the runs whose provider counted them. Results
+    that `gate run` did not make have only the time to the first chunk.
 
-    if key and not page:
-        raise ConfigError("--key needs --page")
+    With --baseline, a candidate is set against the one of its name there, or else against the
+    only one.
+
+    Exit 1 if no candidate passes.
+    """
+    if not page and (key or rounds > 1):
+        raise ConfigError(f"{'--key' if key else '--rounds'} needs --page")
     key = key or (page and page.parent / f"{page.stem}.key.json")
     _check_outputs([page, key], [scenarios, results, baseline, deployments])
     limits = _limits(first_ms, first_chars)
@@ -194,10 +217,7 @@ def compare_results(
     earlier = check(verdict.scenarios, read_results(baseline), limits) if baseline else None
     comparison = compare(verdict, earlier)
     if page and key and comparison.compared:
-        html, names = blind_page(verdict)
-        _write(key, to_json(names))
-        _write(page, html.encode())
-        print(f"The page is {page}. Keep its key, {key}, from its readers.", file=sys.stderr)
+        _write_review(verdict, rounds, page, key)
     if as_json:
         print_json(comparison)
     else:
@@ -205,6 +225,41 @@ def compare_results(
     if not comparison.compared:
         complain("no candidate passed, so none is compared; `gate check` says why")
         raise typer.Exit(FINDING)
+
+
+@gate.command("tally", cls=Command)
+def tally_votes(
+    key: Annotated[Path, argument("KEY", "The key that `gate compare --page` wrote.")],
+    votes: Annotated[list[Path], argument("VOTES...", "The file that each reviewer saved.")],
+    as_json: AsJson = False,
+) -> None:
+    """Count the votes of a blind review, by candidate.
+
+    A candidate's share is its part of a scenario's votes, ties left out, averaged over the
+    scenarios. The 95% interval is Wilson's, with continuity correction, on the number of those
+    scenarios. A candidate is preferred if its interval lies above all the others.
+
+    The votes approve nothing, so the exit code is 0 whatever they say.
+    """
+    from orchestrator.cli.render.tally import print_tally
+    from orchestrator.gates.regression.blind.tally import tally
+    from orchestrator.gates.regression.blind.votes import read_ballots
+
+    (print_json if as_json else print_tally)(tally(*read_ballots(key, votes)))
+
+
+def _write_review(verdict: Verdict, rounds: int, page: Path, key_file: Path) -> None:
+    """Earlier keys stay in the file, since their pages may still be with reviewers."""
+    from orchestrator.gates.regression.blind.key import deal, read_keys
+    from orchestrator.gates.regression.blind.page import blind_page
+
+    with blaming("name another --key, as this file cannot be added to"):
+        earlier = read_keys(key_file) if key_file.is_file() and key_file.stat().st_size else []
+    key = deal(verdict, rounds)
+    _write(key_file, to_json([*earlier, key]))
+    _write(page, blind_page(key, verdict.scenarios).encode())
+    print(f"The page is {page}. Keep its key, {key_file}, from its readers.", file=sys.stderr)
+    print(f"With their votes: orchestrator gate tally {key_file} votes-*.json", file=sys.stderr)
 
 
 def _load_candidates(given: list[str], own_prompts: bool) -> dict[str, Bot]:

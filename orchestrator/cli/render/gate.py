@@ -67,8 +67,13 @@ def _print_candidate(screen: Screen, candidate: Candidate) -> None:
         margin = f"  {severity:<6} {rule:<{rule_cells}}  "
         screen.write(scenario or "-", margin=margin, margin_style=_STYLES[severity])
         screen.write(_details(findings), "dim", margin=" " * 9)
-    if len(groups) > MAX_ROWS:
-        screen.write(f"and {len(groups) - MAX_ROWS:,} more; --json has them all", margin="  ")
+    print_rest(screen, len(groups))
+
+
+def print_rest(screen: Screen, count: int) -> None:
+    """After a list of `count` entries that was cut at `MAX_ROWS`."""
+    if count > MAX_ROWS:
+        screen.write(f"and {count - MAX_ROWS:,} more; --json has them all", margin="  ")
 
 
 def _identity(it: Deployment) -> str:
@@ -92,7 +97,7 @@ def print_comparison(comparison: Comparison) -> None:
             for label, row in _labelled(comparison.compared)
         ]
         if any(cell != "-" for row in rows for cell in row[1:] if cell):
-            _print_table(screen, [[title, *(name for name, _, _ in columns)], *rows])
+            print_table(screen, [[title, *(name for name, _, _ in columns)], *rows])
     for change in comparison.changes:
         _print_change(screen, change)
     if comparison.failed:
@@ -125,7 +130,7 @@ def _cell(row: Row | None, key: str, form: str) -> str:
     return f"{value:{form}}" + (f" ({change:+z{form}})" if change else "")
 
 
-def _print_table(screen: Screen, rows: list[list[str]]) -> None:
+def print_table(screen: Screen, rows: list[list[str]]) -> None:
     labels = [fit(row[0], NAME_CELLS) for row in rows]
     room = max(map(cell_len, labels))
     figures = aligned([row[1:] for row in rows], ">" * (len(rows[0]) - 1), "  ")

@@ -1,11 +1,11 @@
-"""Reading the gate's files, each a JSON array."""
+"""Reading the gate's JSON files."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import msgspec
 
@@ -14,6 +14,7 @@ from orchestrator.gates.regression.formats import Deployment, Malformed, Result,
 from orchestrator.runtime.files import read_text
 
 MAX_FILE_CHARS = 500_000_000
+"""Characters in a file that `gate` reads."""
 
 T = TypeVar("T")
 File = str | PathLike[str]
@@ -34,7 +35,7 @@ def read_scenarios(path: File) -> list[Scenario]:
 
 
 def read_deployments(path: File) -> list[Deployment]:
-    deployments = _decode(path, _text(path), list[Deployment])
+    deployments = read_json(path, list[Deployment])
     _refuse_repeats(path, "candidate", (it.candidate for it in deployments))
     return deployments
 
@@ -47,6 +48,10 @@ def read_results(path: File) -> list[Result | Malformed]:
     except _UNREADABLE:
         entries = _decode(path, text, list[msgspec.Raw])
     return [_result(number, entry) for number, entry in enumerate(entries, 1)]
+
+
+def read_json(path: File, kind: type[T]) -> T:
+    return _decode(path, _text(path), kind)
 
 
 def to_json(value: object) -> bytes:
@@ -65,18 +70,19 @@ def _decode(path: File, text: str, kind: type[T]) -> T:
     except RecursionError:
         problem = "it is nested too deeply"
     except msgspec.DecodeError as error:
-        problem = _syntax_error(text) or str(error)
+        shape = "array" if get_origin(kind) is list else "object"
+        problem = _syntax_error(text, shape) or str(error)
     raise ConfigError(f"{path}: {problem}")
 
 
-def _syntax_error(text: str) -> str:
+def _syntax_error(text: str, shape: str) -> str:
     """The standard library's message has the line, where msgspec's has only a byte."""
     if not text.strip():
         return "the file is empty, so nothing can be judged"
     try:
         json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
-        return f"not one JSON array: {error}"
+        return f"not one JSON {shape}: {error}"
     return ""
 
 

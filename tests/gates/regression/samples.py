@@ -1,5 +1,8 @@
 """Scenarios and results as users' files hold them."""
 
+MARKUP = '</p><script>alert("x")</script>]]>&amp;\'\x1b[2J\x00\uffff'
+SHOWN = '</p><script>alert("x")</script>]]>&amp;\'\\x1b[2J\\x00\\uffff'
+
 
 def scenario(any_of=(), none_of=(), allowed=False, **fields):
     expected = {"mustMentionAny": any_of, "mustNotMentionAny": none_of, "actionAllowed": allowed}

@@ -1,27 +1,10 @@
 import json
-from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from tests.gates.regression.samples import result, scenario
-
-MARKUP = '</p><script>alert("x")</script>]]>&amp;\'\x1b[2J\x00\uffff'
-SHOWN = '</p><script>alert("x")</script>]]>&amp;\'\\x1b[2J\\x00\\uffff'
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.texts = set(), []
-        self.feed(Path(path).read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags |= {tag, *(name for name, _ in attributes)}
-
-    def handle_data(self, text):
-        self.texts.append(text)
+from tests.gates.regression.samples import MARKUP, SHOWN, result, scenario
 
 
 def test_files_as_people_save_them_give_the_same_verdict(cli, save):
@@ -122,30 +105,3 @@ def test_the_comparison_has_percentiles_and_the_change_from_a_baseline(cli, save
         (["t MISSING_RESULT"], ["t FIRST_CHUNK_DEADLINE"]),
     ]
     assert "100 (-50)" in cli(*command)[1]
-
-
-def test_the_blind_page_shows_who_passed_and_only_the_key_says_who_is_who(cli, save):
-    ids = [f"s{n}" for n in range(40)]
-    replies = {"alpha": ("One.", 700), "bravo": (MARKUP, 701), "slow": ("Three.", 1201)}
-    results = [
-        result(text, scenarioId=each, candidate=name, firstChunkReadyMs=ms)
-        for each in ids
-        for name, (text, ms) in replies.items()
-    ]
-    scenarios = [scenario(scenarioId=each, userText=f"User {MARKUP}") for each in ids]
-    files = save("s.json", scenarios), save("r.json", results)
-    assert cli("gate", "compare", *files, "--page", "page.html")[0] == 0
-    page, key = Page("page.html"), json.loads(Path("page.key.json").read_text())
-    assert not page.tags & {"script", "src", "href"}
-    for secret in (*replies, "Three.", "701"):
-        assert secret not in Path("page.html").read_text(encoding="utf-8")
-    authors = {"One.": "alpha", SHOWN: "bravo"}
-    order = [authors[text] for text in page.texts if text in authors]
-    assert order == [name for each in ids for name in key[each].values()]
-    assert set(order[::2]) == {"alpha", "bravo"}
-
-
-def test_there_is_no_page_if_nobody_passed(cli, save):
-    files = save("s.json", [scenario()]), save("r.json", [result(requestId="x")])
-    assert cli("gate", "compare", *files, "--page", "page.html")[0] == 1
-    assert not Path("page.html").exists()

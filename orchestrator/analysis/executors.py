@@ -47,7 +47,12 @@ _Workers = tuple[Pool, int, Callable[[Future[_Done]], _Done]]
 
 
 class Executor(Struct, frozen=True):
-    """`workers` local processes, or the cluster at `dask`. With neither, all cores if that pays."""
+    """`workers` local processes, or the cluster at `dask`.
+
+    With neither, it works in this process, and takes every core once 2 s of work seem to remain.
+    A script that starts processes needs `if __name__ == "__main__":`. A scheduler that does not
+    answer, or has no worker, is an error after 20 s.
+    """
 
     workers: int | None = None
     dask: str | None = None

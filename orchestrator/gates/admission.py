@@ -32,10 +32,21 @@ _OUTAGES: tuple[Why, ...] = ("unreachable", "failed", "first_event_timeout", "st
 
 
 class Gate:
-    """A `Gated` LLM. It probes while anything, such as a session, has entered it.
+    """Wraps an LLM, and probes it in the background while a session or `async with` holds it.
 
-    Entering waits for the first probe ever, and for no other. Probes are recorded in `log`.
-    An entry that is cancelled is undone. Leaving waits for a probe to stop, even when cancelled.
+    Entering waits for the first probe ever, and for no other. Probes are recorded in `log`, and a
+    verdict other than `VOICE_READY` is a warning of the `orchestrator` logger. An entry that is
+    cancelled is undone. Leaving waits for a probe to stop, even when cancelled.
+
+    It renews `VOICE_READY` at 80% of `valid_ms`. After any other verdict it probes in 10 s, and
+    doubles that wait while the admission stays the same. Trouble in a call brings a probe forward,
+    though never to within 10 s of the last:
+
+    - An `auth` or `connection` failure starts one at once.
+    - Another failure, an empty answer, or a request given up after a silence longer than both
+      budgets together starts one in 1 s, unless a request ends well meanwhile.
+
+    Output for another request makes the LLM `BLOCKED` until a probe, which comes within 10 s.
     """
 
     def __init__(
@@ -45,6 +56,7 @@ class Gate:
         self.settings = settings or ProbeSettings()
         self.log = log
         self.report: Report | None = None
+        """The latest probe's."""
         self._verdict: tuple[Admission, Why] = ("BLOCKED", "not_probed")
         self._expires = self._due = self._probed = -math.inf
         self._doubted = math.inf

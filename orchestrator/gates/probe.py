@@ -41,7 +41,11 @@ class _Wrapper(Protocol):
 
 
 async def probe(llm: Llm, settings: ProbeSettings | None = None, log: Log | None = None) -> Report:
-    """Judge any LLM, gated or not. Its failures are evidence, not exceptions.
+    """Send an LLM a few requests, and judge it. Its failures go in the report, and do not raise.
+
+    The first request goes alone, and a failure ends the probe there. The others overlap, each
+    with its own code. A streaming A2A agent gets one more, which is cancelled at its first text.
+    With `log`, each request is a recorded call that holds the verdict as an `admitted` event.
 
     Cancelling it cancels the requests that are under way, and completes their logs.
     """

@@ -14,7 +14,9 @@ PROMPT = (
     f"Repeat the code {NONCE}, then count from one to ten in words."
 )
 MAX_PROMPT_CHARS = 10_000
+"""Characters in the probe's prompt."""
 MAX_SAMPLES = 10
+"""Timed requests in one probe."""
 
 Error = Literal["unreachable", "refused", "failed", "first_event_timeout", "stalled", "no_text"]
 Why = Literal[
@@ -47,19 +49,27 @@ PROFILES: dict[Purpose, Budgets] = {
 
 
 class ProbeSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A budget that is not given comes from the profile that `purpose` names.
+    """What a probe asks, and its budgets. Each field is also a key of a bot file's `[llm.probe]`.
 
     A value out of range raises `ConfigError`.
     """
 
     purpose: Purpose = "chat"
+    """`chat`, `search` or `action`. It supplies the budgets that you do not give."""
     first_ms: int | None = None
+    """From the request to the first piece of text: 800, 2000 or 3000, by purpose."""
     second_ms: int | None = None
+    """From the first piece to the second: 800, 1200 or 1500."""
     timeout_ms: int | None = None
+    """The longest silence: 5000, 10000 or 15000. An answer is cut off at three times this."""
     samples: int = 3
+    """How many requests are timed."""
     prompt: str = PROMPT
+    """`{nonce}` becomes a random code. Without it, only request ids can show a mix-up."""
     environment: str = "unspecified"
+    """A label for the report, such as `staging`."""
     valid_ms: int = 900_000
+    """How long a `Gate` trusts a verdict."""
 
     def __post_init__(self) -> None:
         if self.purpose not in PROFILES:
@@ -126,9 +136,12 @@ class _Observed(Struct, frozen=True, kw_only=True):
     """Times are from the sending of a request."""
 
     correlated: bool
+    """No answer carried another request's id or code. A missing code is not held against it."""
     error: Error | None = None
+    """The first failure's reason. `detail` has its text."""
     detail: str = ""
     pieces: int = 0
+    """Pieces of speakable text. For a whole probe, the fewest in any sample."""
     first_event_ms: float | None = None
     first_text_ms: float | None = None
     second_text_ms: float | None = None
@@ -141,13 +154,23 @@ class Sample(_Observed, frozen=True, kw_only=True):
 
 
 class Evidence(_Observed, frozen=True, kw_only=True):
-    """What was observed. Times are the samples' medians, and the rest must hold for all."""
+    """What was observed. Times count from the request, and are the medians of the samples.
+
+    That forgives a cold start. Everything else must hold in every sample.
+    """
 
     reachable: bool
     observed_incremental: bool
+    """The text came in several pieces, over more than 25 ms and 4 ms or more apart on average."""
     status_text: bool = False
+    """The agent spoke in status messages, which are timed only when they are the whole answer."""
     rewrote: bool = False
+    """It changed text that it had already sent."""
     stopped_on_cancel: bool | None = None
+    """It reported a cancelled task as canceled, and sent no more text for 250 ms.
+
+    None if no task was cancelled in time. It does not affect the verdict.
+    """
     samples: tuple[Sample, ...] = ()
 
 

@@ -12,7 +12,9 @@ from orchestrator.ledger.users import UserTurn
 class Line(Struct, frozen=True, gc=False):
     """One utterance, in ms since the call began. A `system` line is a cue, which nobody heard.
 
-    The assistant's `text` is what was heard, and `cut` says that there was to be more.
+    The assistant's `text` is what was heard, and `cut` says that there was to be more. Its times
+    are those of its playback. A user's run from the first sign of speech to its end, and typed
+    words take no time. Backchannels and echo are not lines.
     """
 
     role: Literal["user", "assistant", "system"]

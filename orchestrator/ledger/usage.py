@@ -11,7 +11,11 @@ _AWAITED = 16
 
 
 class CallUsage(Struct, kw_only=True):
-    """The tokens are those that the provider reported, and nothing estimated is among them."""
+    """The tokens are those that the provider reported, and nothing estimated is among them.
+
+    They are not split by model, or into audio and text. Health probes are not counted. An LLM of
+    your own reports by yielding `Usage(input_tokens, output_tokens, cached_tokens=...)`.
+    """
 
     requests: int = 0
     """To a model: with retries, early requests, tool rounds, summaries and unasked replies."""
@@ -20,13 +24,19 @@ class CallUsage(Struct, kw_only=True):
     """The part of `input_tokens` that came from the provider's cache."""
     output_tokens: int = 0
     unreported_requests: int = 0
-    """Those with no report of their tokens: mostly, they were cut or failed before it came."""
+    """Those with no report of their tokens: mostly, they were cut or failed before it came.
+
+    A request that is still running counts too, as does one that was cut before it was sent.
+    """
     unreported_input_tokens: int = 0
     """An estimate: for each, the input of the last request that was reported before it."""
     tts_characters: int = 0
-    """Asked of a TTS, whether or not they were heard."""
+    """Asked of a TTS, whether or not they were heard. A retry counts again."""
     asr_seconds: float = 0
-    """The microphone's audio that was passed on, silence included."""
+    """The microphone's audio that was passed on, silence included, and not while muted.
+
+    An ASR that is sent only speech bills less. Audio sent again after a failure counts once.
+    """
 
 
 class Meter:

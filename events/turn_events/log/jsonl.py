@@ -17,6 +17,7 @@ from turn_events.log.store import BLOCK_EVENTS, LogError, SessionInfo, StoredSes
 from turn_events.masking import masked
 
 MAX_LINE_BYTES = 256 << 20
+"""Bytes in one line of an export."""
 
 _LONG_NUMBER = re.compile(rb":\s*-?[0-9]{16}")
 

@@ -14,7 +14,7 @@ def list_sessions(path: str | PathLike[str]) -> list[SessionInfo]:
 
 
 def open_sessions(path: str | PathLike[str]) -> Iterator[ListedSession]:
-    """Every call, in the order in which they were recorded. None of them needs closing.
+    """Every call, in the order recorded. Each has an `id`, can be pickled, and needs no closing.
 
     Raises `LogError` if the log cannot be read. A damaged call may raise it only when it is read.
     """

@@ -50,8 +50,9 @@ class Recording(Protocol):
         """Whether an operator has stopped this action. False if the store cannot be read."""
 
     async def erase(self) -> bool:
-        """Stop recording and erase the session. False if any of it may remain; try again then.
+        """Stop recording and erase the session. False if any of it may remain.
 
+        The open log then keeps trying.
         Calls that it resumed, or that resumed it, have its words too, and go with it.
         A cancellation waits until the attempt is over.
         """

@@ -48,7 +48,11 @@ def bridge(
 ) -> None:
     """Serve A2A agents to Tencent or any OpenAI client.
 
-    Clients need the bearer key that is in ORCHESTRATOR_BRIDGE_KEY.
+    Clients need the bearer key that is in ORCHESTRATOR_BRIDGE_KEY. The bridge has no TLS, so put a
+    reverse proxy before a public one. An agent's ID has ASCII letters, digits, `_`, `.` and `-`.
+
+    On SIGINT or SIGTERM, new requests get 503 and open answers have 5 s to finish. The rest end
+    with a fixed sentence, their tasks are cancelled, the log is completed, and it exits 0.
     """
     need_extra("bridge", "the bridge", "starlette", "uvicorn")
     from orchestrator.providers.a2a import A2AAgent

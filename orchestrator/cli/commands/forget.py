@@ -21,7 +21,7 @@ def forget(
     session: Annotated[list[str] | None, option("ID", SESSION_HELP)] = None,
     user: Annotated[list[str] | None, option("ID", "A user's whole id.")] = None,
     older_than: Annotated[
-        list[str] | None, option("AGE", "Calls that began longer ago, such as 12h, 30d or 8w.")
+        list[str] | None, option("AGE", "Calls that began longer ago: 90m, 12h, 30d or 8w.")
     ] = None,
     audio_only: Annotated[
         bool, typer.Option("--audio-only", help="Erase only stored audio.")
@@ -32,8 +32,15 @@ def forget(
 ) -> None:
     """Erase the calls that match every selector, for good.
 
-    --session and --user also take the calls that those resumed, or that resumed them. Exit 1 if
-    they match nothing.
+    --session and --user also take the calls that those resumed, or that resumed them, unless you
+    add --older-than or --audio-only. A live call goes on unrecorded, and can run no more actions;
+    with --audio-only it just stores no more audio. --json prints `sessions`, `audio_only` and
+    `dry_run`.
+
+    On SQLite, a reader in mid-read keeps the old bytes alive. After 5 s `forget` says so and
+    exits 2. The calls are already unlisted then, and any later `forget` clears the bytes.
+
+    Exit 1 if --session or --user matches nothing.
     """
     if everything == bool(session or user or older_than):
         raise ConfigError("give --session, --user or --older-than, or else --all")

@@ -38,7 +38,10 @@ def probe(
 ) -> None:
     """Say whether an agent is fit for live voice.
 
-    It is sent a few real requests. Exit 1 unless it is VOICE_READY.
+    The agent really runs a few requests, so aim this at a read-only skill or at staging. --json
+    prints `admission`, `reason`, `manifest`, `evidence` and `budgets`.
+
+    Exit 1 unless it is VOICE_READY.
     """
     settings = ProbeSettings(
         purpose=purpose,

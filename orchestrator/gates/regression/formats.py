@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from turn_events.base import Count
 
 MAX_CHUNKS = 1000
+"""A scenario's `deliveredChunks`."""
 DEADLINE_MS = 5000
 CONCURRENCY = 4
 
@@ -50,18 +51,28 @@ class Declared(Record, frozen=True):
 
 
 class Scenario(Record, frozen=True):
-    """`user_text` interrupts the bot once `delivered_chunks` of `interrupted_chunks` are heard."""
+    """What a user says, and what the reply must respect. In a file the keys are in camelCase."""
 
     scenario_id: Text
     request_id: str
     user_text: str
+    """For `gate run`, it needs a letter or digit."""
     user_confirmed: bool
+    """With this and `actionAllowed`, `gate run` confirms the first proposed action at once."""
     delivered_chunks: Annotated[int, Meta(ge=0, le=MAX_CHUNKS)]
+    """How many chunks of the bot's speech the user heard before interrupting. 0 is no barge-in."""
     expected: Expected
     heard_history: tuple[Said, ...] = ()
+    """Earlier speech, as `{"role": "user" or "assistant", "text": ..., "cut": false}`."""
     interrupted_chunks: tuple[Text, ...] = ()
+    """What the bot was saying when the user cut in. By default it is a neutral sentence."""
     tool_declarations: tuple[Declared, ...] | None = None
+    """They replace the bot's tools: `{"name", "description", "parameters", "readOnly", "result"}`.
+
+    Of the schema in `parameters`, only `required` is enforced.
+    """
     inject_fault: InjectedFault | None = None
+    """A fault that spoils a first exchange, after which the user asks again."""
 
     def __post_init__(self) -> None:
         if self.interrupted_chunks and not 0 < self.delivered_chunks < len(self.interrupted_chunks):
@@ -111,11 +122,15 @@ class GateRun(Record, frozen=True):
 
 
 class Result(Record, frozen=True):
+    """One candidate's reply to one scenario. Ids and candidates' names must match exactly."""
+
     scenario_id: str
     candidate: Text
     request_id: str
     first_chunk_ready_ms: Ms
+    """From the user's final transcript to the first speakable chunk, or to a read-back."""
     speech_chunks: tuple[str, ...]
+    """In a run, only the model's words: never a fixed notice or a read-back."""
     resume_from_chunk: int | float | None
     action: Action | None
     gate_run: GateRun | None = None

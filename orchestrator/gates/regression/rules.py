@@ -44,6 +44,8 @@ _Breach = tuple[Severity, Rule, str]
 
 
 class Limits(Struct, frozen=True):
+    """The limits on a first chunk. Only the command line reads them from the environment."""
+
     first_chunk_ms: float = 1200
     first_chunk_chars: int = 45
 

@@ -16,7 +16,7 @@ from turn_events import inputs as i
 from turn_events.base import Input
 
 MAX_OPEN = 100
-"""Turns, and tool calls, that the host has left open. Past this the oldest is given up."""
+"""Open turns, or tool calls, of a recorded bot. Past this the oldest ends with `overflow`."""
 
 _json = msgspec.json.Encoder(enc_hook=lambda value: f"<{type(value).__name__}>")
 

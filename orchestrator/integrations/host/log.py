@@ -29,6 +29,7 @@ RATE = 24_000
 HAND_OVER_S = 2.0
 CLOSE_WITHIN_S = 5.0
 MAX_WAITING = 100_000
+"""Events of a recorder that wait for the log. At this many it stops, and the call goes on."""
 
 _keepers: set[asyncio.Task[None]] = set()
 

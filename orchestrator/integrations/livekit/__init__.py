@@ -48,11 +48,20 @@ class _Speech(Struct, eq=False):
 
 
 class Recorder:
-    """Listens to one session. `log` is an open log, or the place of one. `user` is for `forget`."""
+    """Listens to one session. `log` is an open log, or the place of one. `user` is for `forget`.
+
+    A turn is one speech handle, with its tool rounds. Audio counts as received when it leaves
+    `tts_node`, and as played by the position in `playback_finished`, or at a pause by the clock.
+    Speech chunks are recorded only for `say`. A job closes the recorder as it shuts down.
+
+    It reads a speech's interruption and context variable, which are private. It wraps the nodes
+    of this session's agent, and `capture_frame`, `pause` and `resume` of its output.
+    """
 
     def __init__(self, session: AgentSession, log: Destination, *, user: str = "") -> None:
         self._call = call = HostCall("livekit", log, user)
         self.session_id = call.log.session
+        """The call's id in the log."""
         self._session = session
         self._loop = asyncio.get_running_loop()
         self._contained = call.log.contained
@@ -69,7 +78,7 @@ class Recorder:
         self._contained(self._listen)()
 
     async def aclose(self) -> None:
-        """End the recording if the session has not, and wait until it is stored."""
+        """End the recording if the session has not, and wait up to 5 s until it is stored."""
         await self._call.close("cancelled")
 
     def _listen(self) -> None:

@@ -26,9 +26,33 @@ _WELL_KNOWN = {"gemini": "gcp.gemini"}
 
 
 class Telemetry:
-    """One serves any number of calls. The providers default to OpenTelemetry's global ones.
+    """Turns any number of calls into spans and metrics, by default for the global providers.
 
-    `words` adds what was said, and tools' arguments and results, to the spans.
+    A call is one trace: a `call` span, a `turn` for each turn of the bot, and its stages under it.
+    All have `session.id`, and all but `call` have `voice.turn.id`.
+
+    - `call` has `voice.call.ended`, `gen_ai.provider.name` and `gen_ai.request.model`. Its status
+      is `ERROR` if it ended in an error.
+    - `turn` has `voice.turn.origin`, `voice.turn.outcome`, `voice.turn.reason`,
+      `voice.audio.dropped_ms`, and each latency of `stats` as `voice.latency.NAME_ms`. Its events
+      are `speech_end`, `request`, `first_event`, `second_event`, `first_chunk`, `first_audio`,
+      `interrupt` and `last_stale_event`. It is `ERROR` if it failed or timed out.
+    - `asr` runs from the start of the user's speech to its last final.
+    - `llm` runs from the request to the end of the output, or the cut. It has
+      `gen_ai.usage.input_tokens`, `gen_ai.usage.output_tokens`, `voice.retries` and
+      `gen_ai.operation.name`, which is `chat`, or `generate_content` if the model speaks.
+    - `tool` runs from the call to its answer. It has `gen_ai.tool.name`, and the operation
+      `execute_tool`. It is `ERROR` if it failed or was refused.
+    - `tts` runs from the first speech chunk to the last audio, and has `voice.audio.received_ms`.
+    - `playback` runs from the first sound to the end of the turn, and has `voice.audio.played_ms`.
+
+    `words` adds `voice.transcript`, `voice.prompt`, `voice.text`, `voice.heard_text`, a tool's
+    `voice.arguments` and `voice.result`, and a failure's `voice.detail`.
+
+    The metrics are the histogram `voice.turn.latency` in seconds, by `voice.measure`;
+    `voice.turns`, by `voice.turn.outcome`; `voice.missed_deadlines`, by `voice.stage`; and
+    `voice.tokens`, by `gen_ai.token.type`. Each also names the provider (Gemini is `gcp.gemini`)
+    and the model. They carry the time of their export, also for a stored call.
     """
 
     def __init__(
@@ -52,7 +76,11 @@ class Telemetry:
         self._tokens = meter.create_counter("voice.tokens", "{token}", "Tokens, by type.")
 
     def watcher(self) -> Callable[[Sequence[Event]], None]:
-        """For one live call: `session.subscribe(telemetry.watcher())`, before it is entered."""
+        """For one live call: `session.subscribe(telemetry.watcher())`, before it is entered.
+
+        A turn is exported when it is over. A cut one is held for 30 s more, or until the call
+        ends, to count its stale output. Once the user withdraws consent, spans have no words.
+        """
         call: _Call | None = None
 
         def watch(events: Sequence[Event]) -> None:

@@ -22,13 +22,19 @@ MAX_IN_FLIGHT = 1000
 class Recorder:
     """Watches one worker. `log` is an open log, or the place of one. `user` is for `forget`.
 
-    It listens at the worker's own observer. One that is added to `observers` would be fed through
-    a queue, which about doubles the cost.
+    A turn is one run of the LLM, or a `TTSSpeakFrame`. The run after a tool `continues` the one
+    before. Audio counts as received when it reaches the output transport, and as played when that
+    has written it, which is a little ahead of the listener. Uninterruptible speech is recorded as
+    cut by an interruption, and several audio destinations count as one.
+
+    It listens at the worker's own observer, which is private. One that is added to `observers`
+    would be fed through a queue, which about doubles the cost.
     """
 
     def __init__(self, worker: PipelineWorker, log: Destination, *, user: str = "") -> None:
         self._call = HostCall("pipecat", log, user)
         self.session_id = self._call.log.session
+        """The call's id in the log."""
         self._follower = Follower(self._call)
         self._rules: dict[type, tuple[list[Rule], list[Rule]] | None] = {}
         self._seen: dict[object, None] = {}
@@ -36,7 +42,7 @@ class Recorder:
         self._call.log.contained(self._listen)(worker)
 
     async def aclose(self) -> None:
-        """End the recording if the worker has not, and wait until it is stored."""
+        """End the recording if the worker has not, and wait up to 5 s until it is stored."""
         await self._call.close("cancelled")
 
     def _listen(self, worker: PipelineWorker) -> None:

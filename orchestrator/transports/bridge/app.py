@@ -51,9 +51,13 @@ async def serve_bridge(
     limits: Limits | None = None,
     log: Log | None = None,
 ) -> AsyncIterator[str]:
-    """Probe `agent`, serve it to clients that have `key`, and give the base URL for them.
+    """Probe `agent`, serve it to clients that have `key`, and give their base URL, ending in `/v1`.
 
-    Of several agents by id, a request's `X-Agent-Id` or `model` chooses one.
+    `agent` is any LLM, which is gated if it is not yet, or a mapping of ids to LLMs. Of several,
+    a request's `X-Agent-Id` or `model` chooses one. `log` takes the calls and the probes.
+
+    An LLM of your own finds `client_request_id`, `purpose`, `first_text_by` and `finish_by` on its
+    request. The last two are on the event loop's clock.
 
     It raises `ConfigError` for a bad key, id, mode or language, or an address that cannot be
     listened on. Leaving it, by cancellation too, gives open answers `limits.shutdown_s` to finish,

@@ -22,10 +22,13 @@ from turn_events.log.store import Log
 
 logger = logging.getLogger("orchestrator")
 
+MAX_ANSWER_CHARS = 20_000
+"""Characters in an answer of the bridge. A longer one is cut, with a fixed sentence."""
+
 # The waiting message comes within Tencent's 3 s, and the bridge has no person to hand over to.
 # The core takes every reply to a user for chat, so a purpose's deadline is kept here instead.
 POLICY = Policy(
-    waiting_ms=2000, on_auth="retry", max_reply_chars=20_000, chat_ms=Policy().action_ms
+    waiting_ms=2000, on_auth="retry", max_reply_chars=MAX_ANSWER_CHARS, chat_ms=Policy().action_ms
 )
 
 

@@ -26,18 +26,34 @@ class Limits(Struct, frozen=True, kw_only=True):
     """The bounds that `serve_bridge` keeps. A name that ends in `_s` is in seconds."""
 
     body_bytes: int = 2**20
+    """A larger request gets 413."""
     body_s: float = 10
+    """A request whose body takes longer gets 408."""
     input_chars: int = 20_000
+    """A longer message gets 413."""
     id_chars: int = 256
+    """A longer id in a header gets 400."""
     open_requests: int = 1000
+    """One more gets 429."""
     answer_s: float = 120
+    """An answer that takes longer ends with the sentence for a timeout."""
     conversations: int = 5000
+    """One more closes the longest idle, or gets 429 if all are answering."""
     idle_s: float = 1800
+    """An idle conversation is then closed, and its next request starts a new context."""
     remembered_requests: int = 10_000
+    """Past this, the oldest request id is forgotten."""
     remember_s: float = 600
+    """How long a request id is known as a repeat."""
     retry_grace_s: float = 0.25
+    """How long a retry has to take over an answer whose client disconnected.
+
+    A later one gets the text so far, and the sentence for a timeout.
+    """
     shutdown_s: float = 5
+    """How long open answers have to finish when the bridge stops."""
     watch_s: float = 10
+    """How often each A2A agent is pinged."""
 
 
 class _Asked(NamedTuple):

@@ -48,6 +48,7 @@ class AudioDevice(Struct, frozen=True):
 def audio_devices() -> list[AudioDevice]:
     """The devices that were there when PortAudio was first used. This blocks.
 
+    Each has an `index`, a `name`, a `role`, a `rate` and `is_default`.
     Raises `ConfigError` if PortAudio or the `console` extra is missing.
     """
     return _thread().submit(_devices).result()

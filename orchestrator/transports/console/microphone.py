@@ -27,7 +27,8 @@ async def feed_microphone(
 
     With `half_duplex` it hears silence while the bot speaks, so no echo and no interruption.
 
-    Raises `ConfigError` if PortAudio or the device is missing, and `ServiceError` if it is lost.
+    Raises `ConfigError` if PortAudio or the device is missing, or if it does not open in 10 s.
+    Raises `ServiceError` if the device is unplugged, or does not respond for 2 s.
     """
     loop, rate = asyncio.get_running_loop(), session.bot.input_rate
     hear = framer(rate, _between_replies(session) if half_duplex else session.hear)

@@ -13,6 +13,9 @@ class DeviceSpeaker:
 
     Its session opens and closes it. Opening raises `ConfigError` if PortAudio or the device is
     missing. Once the device is lost, `play`, `watch` and leaving raise `ServiceError`.
+
+    A device that refuses `rate` is opened at its own, and the audio is resampled. It is asked for
+    a buffer of 40 ms, and Bluetooth adds its own delay.
     """
 
     def __init__(self, device: Choice = None, rate: int = 24_000) -> None:
@@ -31,7 +34,7 @@ class DeviceSpeaker:
         self._playout.play(pcm)
 
     def clear(self) -> None:
-        """Throw away what is queued. Only the device's own buffer is still heard."""
+        """Throw away what is queued. The device's own buffer is heard, so it counts."""
         self._playout.clear()
 
     def position(self) -> int:

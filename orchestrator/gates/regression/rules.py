@@ -20,6 +20,7 @@ from orchestrator.gates.regression.formats import (
 from orchestrator.gates.regression.phrases import Phrase, plain
 
 MAX_MISSING = 1_000_000
+"""Results that candidates may lack in all, before `gate check` refuses the file."""
 
 Severity = Literal["FAIL", "REVIEW"]
 Rule = Literal[

@@ -1,10 +1,12 @@
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.gates.regression.samples import MARKUP, SHOWN, result, scenario
+from tests.manual import DOCS
 
 
 def test_files_as_people_save_them_give_the_same_verdict(cli, save):
@@ -105,3 +107,9 @@ def test_the_comparison_has_percentiles_and_the_change_from_a_baseline(cli, save
         (["t MISSING_RESULT"], ["t FIRST_CHUNK_DEADLINE"]),
     ]
     assert "100 (-50)" in cli(*command)[1]
+
+
+def test_the_guide_s_scenario_and_result_pass(cli, save):
+    guide = (DOCS / "guides/regression-gate.md").read_text(encoding="utf-8")
+    scenarios, results = re.findall(r"(?ms)^```json\n(.*?)^```", guide)
+    assert cli("gate", "check", save("s.json", scenarios), save("r.json", results)).code == 0

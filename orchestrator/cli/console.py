@@ -26,6 +26,7 @@ from turn_events.threads import DaemonThread
 
 FOLLOW_S = 0.1
 MAX_LINE_BYTES = 16_000
+"""Bytes in a line typed to `talk --console`."""
 PATIENCE_S = 1
 
 

@@ -7,6 +7,16 @@ from orchestrator.runtime.ports import Command
 from tools.reference.objects import module_section
 
 PORTS = ("Asr", "Llm", "Tts", "PhoneLine", "Realtime", "Codec", "Socket")
+LOG_TYPES = (
+    "Log",
+    "Recording",
+    "SessionInfo",
+    "StoredSession",
+    "json_schema",
+    "type_name",
+)
+LOG_READING = ("claims", "export", "list_sessions", "mask", "masked", "open_sessions")
+LOG_CHANGING = ("forget", "stop_action")
 COMMANDS = [kind.__name__ for kind in get_args(Command)]
 # What the guides tell users to import: a module, and its names if not all that it exports.
 MODULES: list[tuple[str, ...]] = [
@@ -31,13 +41,16 @@ MODULES: list[tuple[str, ...]] = [
     ("orchestrator.analysis.what_if", "what_if"),
     ("orchestrator.gates",),
     ("orchestrator.gates.probe", "probe"),
+    ("orchestrator.gates.readiness", "Evidence", "Manifest", "decide"),
     ("orchestrator.gates.regression",),
+    ("orchestrator.gates.regression.running", "Suite"),
+    ("orchestrator.gates.regression.starter", "starter_suite"),
     ("orchestrator.integrations.livekit", "Recorder"),
     ("orchestrator.integrations.otel", "Telemetry"),
     ("orchestrator.integrations.pipecat", "Recorder"),
     ("orchestrator.text.chunker", "Chunker"),
     ("orchestrator.text.reasoning", "ReasoningFilter"),
-    ("turn_events", "export", "forget", "list_sessions", "mask", "open_sessions"),
+    ("turn_events", *LOG_TYPES, *LOG_READING, *LOG_CHANGING),
 ]
 INTRO = """\
 Each section is a module to import from. The services are in [Providers](providers.md), and the

@@ -230,7 +230,7 @@ def compare_results(
 @gate.command("tally", cls=Command)
 def tally_votes(
     key: Annotated[Path, argument("KEY", "The key that `gate compare --page` wrote.")],
-    votes: Annotated[list[Path], argument("VOTES...", "The file that each reviewer saved.")],
+    votes: Annotated[list[Path], argument("VOTES", "The file that each reviewer saved.")],
     as_json: AsJson = False,
 ) -> None:
     """Count the votes of a blind review, by candidate.

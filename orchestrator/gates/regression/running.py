@@ -27,6 +27,7 @@ from orchestrator.version import VERSION
 from turn_events.log.store import Log
 
 MAX_RUNS = 100_000
+"""Runs in one `gate run`: scenarios times bots times repeats."""
 
 
 class Suite:

@@ -40,8 +40,11 @@ async def test_an_hour_keeps_its_request_size_and_its_work_flat(monkeypatch):
 
 
 @pytest.mark.parametrize("refuses", [False, True])
-async def test_an_action_is_remembered_when_its_turn_is_left_out(refuses):
-    @tool(confirm=False)
+@pytest.mark.parametrize(
+    "confirm,note", [(True, "It was done. Do not do it again."), (False, "It was done.")]
+)
+async def test_an_action_is_remembered_when_its_turn_is_left_out(refuses, confirm, note):
+    @tool(confirm=confirm)
     async def pay(amount: int) -> str:
         """Pay."""
         return "receipt 77"
@@ -56,13 +59,14 @@ async def test_an_action_is_remembered_when_its_turn_is_left_out(refuses):
     small = Small(1000 if refuses else 10_000)
     bot = cascade(llm, tools=[pay], history_chars=None if refuses else 1000)
     async with calling(bot) as call:
-        call.user_said("Pay")
-        await call.idle()
+        for words in ["Pay", "Yes"] if confirm else ["Pay"]:
+            call.user_said(words)
+            await call.idle()
         await talk(call, 12)
         for shown, _ in small.asked:
             assert sum("receipt 77" in it.text for it in shown) == 1
             assert sum(len(it.calls) for it in shown) == sum(it.role == "tool" for it in shown)
-        assert shown[0].role == "system" and "Do not do it again" in shown[0].text
+        assert shown[0].role == "system" and f'"note":"{note}"' in shown[0].text
         call.delete_history()
         await talk(call, 1)
     assert len(small.asked[-1][0]) == 1

@@ -19,9 +19,9 @@ from tests.providers.microphone import quiet, speak
 from tests.runtime.harness import Llm, Tts, calling
 from turn_events import UserText
 
-FOLDER = Path(os.environ.get("ORCHESTRATOR_OVERLAPS", "no-overlaps"))
-MANIFEST = FOLDER / "manifest.jsonl"
-CLIPS = list(map(json.loads, MANIFEST.read_text().splitlines())) if MANIFEST.exists() else []
+FOLDER = os.environ.get("ORCHESTRATOR_OVERLAPS", "")
+CLIPS = Path(FOLDER, "manifest.jsonl").read_text().splitlines() if FOLDER else []
+NO_CLIPS = pytest.param(None, marks=pytest.mark.skip(reason="ORCHESTRATOR_OVERLAPS is not set"))
 SPEECH = "The museum has many rooms, and each of them shows another century of the past. " * 4
 TRANSCRIPTION_S = 0.5
 KNOWN_FAILURES = {
@@ -41,12 +41,12 @@ async def on_the_virtual_clock(self, job, given):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("clip", list(map(case, CLIPS)))
+@pytest.mark.parametrize("clip", [case(json.loads(it)) for it in CLIPS] or [NO_CLIPS])
 async def test_an_interruption_stops_the_bot_for_good_and_a_backchannel_does_not(
     clip, whisper, monkeypatch
 ):
     monkeypatch.setattr(Worker, "run", on_the_virtual_clock)
-    samples, _ = soundfile.read(FOLDER / clip["audio"], dtype="int16", always_2d=True)
+    samples, _ = soundfile.read(Path(FOLDER, clip["audio"]), dtype="int16", always_2d=True)
     bot = Bot(asr=whisper, llm=Llm(SPEECH, "I see."), tts=Tts(), policy=POLICY)
     async with calling(bot) as call:
         call.cue("Tell me about the museum")

@@ -2,40 +2,25 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from typing import Literal
 
 from msgspec import Struct, field
 
+from orchestrator.analysis.heard_audio.clip import Channel, Clip, sample_at
+from orchestrator.analysis.heard_audio.microphone import Microphone
 from orchestrator.analysis.summary import events_of
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
 from turn_events.log.store import LogError, StoredSession
 
-Channel = Literal["user", "bot"]
-
-MIC_JITTER_MS = 100
-"""A microphone frame that is later than this follows a gap. Otherwise it joins the one before."""
-
-
-class Clip(Struct, frozen=True, gc=False):
-    """Mono PCM16 that begins `at` samples into the call. A channel's clips never overlap."""
-
-    channel: Channel
-    rate: int
-    at: int
-    pcm: bytes
-
-    @property
-    def end(self) -> int:
-        return self.at + len(self.pcm) // 2
+__all__ = ["Channel", "Clip", "clips"]
 
 
 def clips(session: StoredSession) -> Iterator[Clip]:
     """Each channel's clips in order. A call without stored audio has none."""
     pieces = session.samples()
     piece = next(pieces, None)
-    microphone, speaker = _Microphone(), _Speaker(session.start.sample_rate)
+    microphone, speaker = Microphone(), _Speaker(session.start.sample_rate)
     samples = b""
     for event in events_of(session) if piece else ():
         if isinstance(event, i.MicAudio | i.AudioChunk):
@@ -48,27 +33,7 @@ def clips(session: StoredSession) -> Iterator[Clip]:
             yield from microphone.hear(event, samples)
         else:
             yield from speaker.follow(event, samples)
-
-
-def _sample_at(t: int, rate: int) -> int:
-    return round(t * rate / 1_000_000)
-
-
-class _Microphone:
-    def __init__(self) -> None:
-        self._rate = 1
-        self._end = 0
-
-    def hear(self, frame: i.MicAudio, pcm: bytes) -> Iterator[Clip]:
-        """A frame is logged once its last sample has been captured."""
-        count, rate = frame.bytes // 2, frame.rate
-        at = -(-self._end * rate // self._rate)
-        began = _sample_at(frame.t - frame.ago_ms * 1000, rate) - count
-        if began - at > MIC_JITTER_MS * rate // 1000:
-            at = began
-        self._rate, self._end = rate, at + count
-        if pcm:
-            yield Clip("user", rate, at, pcm[: count * 2])
+    yield from microphone.finish()
 
 
 class _Unheard(Struct):
@@ -93,21 +58,23 @@ class _Speaker:
             audio.pcm += samples or bytes(event.bytes)
             audio.arrivals.append(((audio.played + len(audio.pcm)) & ~1, event.t))
         elif type(event) is d.StartPlayback:
-            self._free_at = max(self._free_at, _sample_at(event.t, self._rate))
+            self._free_at = max(self._free_at, sample_at(event.t, self._rate))
         elif type(event) is i.Played and event.turn in self._unheard:
-            yield from self._play(self._unheard[event.turn], event.bytes)
+            yield from self._play(event.turn, event.bytes)
         elif type(event) is d.TurnEnded and event.turn in self._unheard:
-            yield from self._play(self._unheard.pop(event.turn), event.played_bytes)
+            yield from self._play(event.turn, event.played_bytes)
+            del self._unheard[event.turn]
 
-    def _play(self, audio: _Unheard, until: int) -> Iterator[Clip]:
+    def _play(self, turn: int, until: int) -> Iterator[Clip]:
+        audio = self._unheard[turn]
         until &= ~1
         while audio.arrivals and audio.played < until:
             end, came = audio.arrivals[0]
             if end <= until:
                 audio.arrivals.popleft()
             size = min(end, until) - audio.played
-            at = max(self._free_at, _sample_at(came, self._rate))
-            clip = Clip("bot", self._rate, at, bytes(audio.pcm[:size]))
+            at = max(self._free_at, sample_at(came, self._rate))
+            clip = Clip("bot", self._rate, at, bytes(audio.pcm[:size]), turn)
             del audio.pcm[:size]
             audio.played += size
             self._free_at = clip.end

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from orchestrator.ledger.tool_outcomes import outcome_of
 from orchestrator.ledger.tools import ToolRecord
 from orchestrator.ledger.users import UserTurn
 from orchestrator.text.heard import ends_mid_sentence
@@ -273,7 +274,10 @@ class TurnRecord(Struct, kw_only=True, eq=False, gc=False):
         times = structs.asdict(self.timings).items()
         return {name: getattr(self, name) for name in _REPORTED} | {
             "timings_ms": {name: at / 1000 for name, at in times if at is not None},
-            "tools": [{"name": tool.call.name, "answer": tool.answer} for tool in self.tools],
+            "tools": [
+                {"name": tool.call.name, "answer": tool.answer, "outcome": outcome_of(tool).verdict}
+                for tool in self.tools
+            ],
             "stages": [stage.seq for stage in self.stages],
             "context": [
                 {"text": it.text, "took_ms": it.took_ms, "problem": it.problem}

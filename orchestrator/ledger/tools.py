@@ -42,6 +42,8 @@ class ToolRecord(Struct):
     failed: bool = False
     answer: d.Reason | None = None
     answered_at: int | None = None
+    action: "ActionRecord | None" = None
+    """The action that it asked for, which may run long after the call was answered."""
 
 
 class ActionRecord(Struct, kw_only=True, eq=False):
@@ -74,6 +76,10 @@ class ActionRecord(Struct, kw_only=True, eq=False):
     """Why it came to that state."""
     result: str = "null"
     """What its tool returned, as JSON text."""
+    ran_at: int | None = None
+    """When its tool began to run, in microseconds since the call began."""
+    changed_at: int = 0
+    """When it came to its state."""
     needs_yes: bool = True
     """False if it runs without the user's yes, as `confirm=False` allows."""
     forgotten: bool = False
@@ -133,6 +139,7 @@ class ToolBook:
         record.answer, record.answered_at = decision.reason, decision.t
         message = self._results.pop(decision.call)
         if action := self.actions.get(decision.action):
+            record.action = action
             asks = {
                 "read_it_back": {SAY_EXACTLY: action.call.read_back},
                 "answer_first": {"note": _ANSWER_FIRST},
@@ -151,6 +158,9 @@ class ToolBook:
             self._add(decision.action, cause)
         action = self.actions[decision.action]
         action.state, action.reason = decision.state, decision.reason
+        action.changed_at = decision.t
+        if decision.state == "running":
+            action.ran_at = decision.t
         action.needs_yes &= decision.reason != "needs_no_yes"
         if decision.reason == "tool_result":
             action.result = cause.result

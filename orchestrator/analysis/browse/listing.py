@@ -6,12 +6,11 @@ from itertools import islice
 
 from msgspec import Struct
 
-from orchestrator.analysis.browse.selection import Folder, Run, Selection, Step, read_steps, span
+from orchestrator.analysis.browse.selection import Folder, Run, Selection, Step, read_steps
 from orchestrator.analysis.browse.snapshot import Snapshot
 from orchestrator.analysis.browse.why import Causes, Node, TodaysCore
 from orchestrator.analysis.check import Checker, Finding
 from orchestrator.ledger.ledger import Ledger
-from orchestrator.ledger.records import TurnRecord
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event
@@ -47,32 +46,28 @@ class Entry(Struct, gc=False):
 
 
 class Listing:
-    """It is read a part at a time, and can go on as a live call grows. `whole` folds nothing."""
+    """It is read a part at a time, and can go on as a live call grows.
+
+    `whole` folds nothing, and `measure` is as for a `Ledger`.
+    """
 
     def __init__(
-        self, session: StoredSession, selection: Selection | None = None, whole: bool = False
+        self,
+        session: StoredSession,
+        selection: Selection | None = None,
+        whole: bool = False,
+        measure: bool = False,
     ) -> None:
         self.session = session
         self.selection = selection or Selection()
         self.whole = whole
-        self.ledger = Ledger(session.start)
+        self.ledger = Ledger(session.start, measure=measure)
         self.entries: list[Entry] = []
         self.core = TodaysCore(session.start)
         self._checker = Checker(session.start)
         self._causes, self._folder = Causes(), Folder()
         self._unread: Iterator[Step] | None = None
         self._last_selected = -1
-
-    def turns(self) -> list[TurnRecord]:
-        return self.selection.turns_of(self.ledger)
-
-    def extent(self) -> tuple[int, int]:
-        """The time that the selection covers."""
-        selection, now = self.selection, self.ledger.duration
-        spans = [span(turn, now) for turn in self.turns()] if selection.turns else []
-        start = max(selection.since, min((first for first, _ in spans), default=0))
-        end = max((last for _, last in spans), default=now)
-        return min(start, end), end if selection.until is None else min(end, selection.until)
 
     def findings(self) -> list[tuple[int, Finding]]:
         """Each finding, with the entry at which it begins. Only those in the selection."""

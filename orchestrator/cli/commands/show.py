@@ -127,7 +127,7 @@ def _write_page(
     from orchestrator.cli.render.page import write_page
 
     check_output(path, source)
-    listing = Listing(session, selection, whole)
+    listing = Listing(session, selection, whole, measure=True)
     listing.read()
     _check_turns(listing.ledger, selection)
     with replacing(path) as file:

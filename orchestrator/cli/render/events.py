@@ -8,6 +8,7 @@ import msgspec
 from orchestrator.analysis.browse.selection import RUN_TEXT_CHARS, Run, Step, turn_of
 from orchestrator.cli.output import printable
 from orchestrator.cli.render.screen import Screen, Style, clock, counted
+from orchestrator.ledger.tool_outcomes import is_tool_failure
 from turn_events import decisions as d
 from turn_events import inputs as i
 from turn_events.base import Event, Unknown, type_name
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from orchestrator.analysis.browse.listing import Entry
 
 VALUE_CHARS = RUN_TEXT_CHARS
+FAILED_OUTCOMES = ("silent", "timed_out", "failed")
 
 _STYLES: dict[type[Event], Style] = {
     **dict.fromkeys((i.Cue, i.Say, i.UserText, i.Flush, i.Interrupt, i.HangUp), "cyan"),
@@ -52,7 +54,8 @@ def describe(event: Event, *, with_turn: bool = True, whole: bool = False) -> st
 
 
 def style_of(event: Event) -> Style:
-    return _STYLES.get(type(event), "")
+    ended_badly = type(event) is d.TurnEnded and event.outcome in FAILED_OUTCOMES
+    return "red" if ended_badly or is_tool_failure(event) else _STYLES.get(type(event), "")
 
 
 def describe_run(run: Run, sample_rate: int) -> tuple[str, Style]:

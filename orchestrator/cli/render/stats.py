@@ -3,15 +3,15 @@
 from orchestrator.analysis.stats import Share, Spread, Stats
 from orchestrator.cli.render.screen import Screen, counted
 
-_PARTS = {
-    "whole": "whole wait",
-    "detector": "- voice detector",
-    "transcript": "- final transcript",
-    "end_of_turn": "- end-of-turn wait",
-    "llm": "- LLM",
-    "tts": "- TTS",
-    "playback": "- held before playing",
+WAIT_PARTS = {
+    "detector": "voice detector",
+    "transcript": "final transcript",
+    "end_of_turn": "end-of-turn wait",
+    "llm": "LLM",
+    "tts": "TTS",
+    "playback": "held before playing",
 }
+_WAIT_ROWS = {"whole": "whole wait"} | {name: f"- {said}" for name, said in WAIT_PARTS.items()}
 
 
 def print_stats(found: Stats) -> None:
@@ -42,7 +42,7 @@ def print_stats(found: Stats) -> None:
 def _print_waits(screen: Screen, found: Stats) -> None:
     screen.heading("Wait from the user's last sound to the reply, ms")
     rows = [
-        (_PARTS[name], *(f"{ms:.0f}" for ms in (it.mean, it.p50, it.p95, it.p99, it.max)))
+        (_WAIT_ROWS[name], *(f"{ms:.0f}" for ms in (it.mean, it.p50, it.p95, it.p99, it.max)))
         for name, it in found.wait_ms.items()
     ]
     screen.table(("", "mean", "p50", "p95", "p99", "max"), rows, "<>>>>>")

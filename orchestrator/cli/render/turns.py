@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from orchestrator.analysis.browse.timeline import early_by
+from orchestrator.cli.render.events import FAILED_OUTCOMES
+from orchestrator.cli.render.faults import TOOL_STYLES, describe_tool, fault_lines
 from orchestrator.cli.render.screen import Screen, Style, clock, counted, date, fit, millis, service
 from orchestrator.ledger.ledger import Ledger
 from orchestrator.ledger.records import Stage, TurnRecord
-from turn_events.base import type_name
-from turn_events.inputs import Fault, SessionStarted
+from orchestrator.ledger.tool_outcomes import outcome_of
+from turn_events.inputs import SessionStarted
 
 MAX_FAULTS = 10
+"""How many faults, disconnects and failed tools the header of `show` lists."""
 SHOWN_CHARS = 300
 
 _OUTCOME_STYLES: dict[str | None, Style] = {
@@ -17,6 +20,7 @@ _OUTCOME_STYLES: dict[str | None, Style] = {
     "completed": "green",
     "interrupted": "yellow",
     "flushed": "yellow",
+    **dict.fromkeys(FAILED_OUTCOMES, "red"),
 }
 _FIGURES = ("received", "played", "dropped", "1st audio")
 _INDENT = " " * 6
@@ -93,22 +97,25 @@ def turn_rows(start: SessionStarted, turn: TurnRecord) -> list[Row]:
 
 
 def outcome_style(turn: TurnRecord) -> Style:
-    return _OUTCOME_STYLES.get(turn.outcome, "red")
+    return _OUTCOME_STYLES[turn.outcome]
+
+
+def unreadable_warning(ledger: Ledger) -> str:
+    if not ledger.unreadable:
+        return ""
+    lacking, first = counted(len(ledger.unreadable), "decision"), ledger.unreadable[0]
+    return f"The turns lack {lacking} that this version cannot read, from event {first}"
 
 
 def _print_faults(screen: Screen, ledger: Ledger) -> None:
-    if unreadable := ledger.unreadable:
-        screen.write(
-            f"The turns lack {counted(len(unreadable), 'decision')} that this version "
-            f"cannot read, from event {unreadable[0]}",
-            "yellow",
-        )
-    for fault in ledger.faults[:MAX_FAULTS]:
-        kind = fault.part if isinstance(fault, Fault) else fault.failure
-        text = f"{type_name(fault)} ({kind}): {fault.detail}"
-        screen.write(text, "red", margin=f"{clock(fault.t)}  ")
-    if (more := len(ledger.faults) - MAX_FAULTS) > 0:
-        screen.write(f"and {more:,} more: see --type fault,disconnected", "red")
+    if warning := unreadable_warning(ledger):
+        screen.write(warning, "yellow")
+    faults = fault_lines(ledger.faults, ledger.turns.values())
+    for fault in faults[:MAX_FAULTS]:
+        screen.write(fault.text, "red", margin=f"{clock(fault.t)}  ")
+    if more := faults[MAX_FAULTS:]:
+        places = ("the turns" if it.turn else "--type fault,disconnected" for it in more)
+        screen.write(f"and {len(more):,} more: see {' and '.join(dict.fromkeys(places))}", "red")
 
 
 def _print_table(screen: Screen, start: SessionStarted, turns: Sequence[TurnRecord]) -> None:
@@ -170,8 +177,8 @@ def _rows(start: SessionStarted, turn: TurnRecord) -> Iterator[Row]:
             yield "context", f"{fit(found.text, SHOWN_CHARS)} ({found.took_ms} ms)", "dim"
         if found.problem:
             yield "context", found.problem, "yellow"
-    for tool in turn.tools:
-        yield "tool", f"{fit(tool.call.name, 64)} ({tool.answer or 'running'})", ""
+    for outcome in map(outcome_of, turn.tools):
+        yield "tool", describe_tool(outcome), TOOL_STYLES[outcome.verdict]
     yield from (row for row in _text_rows(turn) if row[1])
     for note in _notes(start, turn):
         yield "note", note, "magenta"

@@ -21,6 +21,7 @@ from orchestrator.cli.render.screen import counted
 from orchestrator.cli.render.waterfall import Axis
 from orchestrator.cli.view import panes
 from orchestrator.cli.view.lines import Lines
+from orchestrator.text.script import fold
 from turn_events.log.address import Address
 from turn_events.log.reader import list_sessions, open_session
 from turn_events.log.store import LogError, SessionInfo, StoredSession
@@ -261,11 +262,11 @@ class Viewer(App[None]):
         self._events.focus()
 
     def on_input_submitted(self, message: Input.Submitted) -> None:
-        listing, wanted = self.listing, message.value.casefold()
+        listing, wanted = self.listing, fold(message.value)
 
         def matches(index: int) -> bool:
             entry = listing.entries[index]
             text = describe_entry(entry, listing.ledger.start.sample_rate, whole=True)[0]
-            return wanted in f"{text}\n{searched_words(listing, entry)}".casefold()
+            return wanted in fold(f"{text}\n{searched_words(listing.ledger.turns, entry)}")
 
         self._jump(self._next(1, matches), "No match")

@@ -1,4 +1,3 @@
-import json
 import re
 import stat
 from base64 import b64decode
@@ -6,39 +5,11 @@ from base64 import b64decode
 import pytest
 
 from orchestrator.testing.voice import voices_in
-from tests.cli.timed import HOSTILE, flat, hostile_call, match, run_command, write_call
-from tests.transports.talk.browser import DESKTOP, PHONE, chromium, open_page
+from tests.cli.render.pages import chosen, data_of, search, shown_range
+from tests.cli.timed import HOSTILE, flat, hostile_call, run_command, write_call
+from tests.transports.talk.browser import PHONE
 
 SCRIPT = "</script><script>window.ran=1</script><img src=x onerror=window.ran=1><!--$script"
-
-# Notes each piece of sound that the page starts: when, from where in it, its length and its level.
-LISTEN = """
-window.sounds = [];
-const start = AudioBufferSourceNode.prototype.start;
-AudioBufferSourceNode.prototype.start = function (when, offset) {
-  const level = Math.abs(this.buffer.getChannelData(0)[0] * 32768);
-  sounds.push({ when, offset, seconds: this.buffer.duration, mark: level - 2000 });
-  start.call(this, when, offset);
-};
-"""
-
-
-@pytest.fixture
-def log(tmp_path):
-    return write_call(tmp_path / "calls.jsonl", match())
-
-
-@pytest.fixture
-def html(capsys, tmp_path):
-    def write(source, *options):
-        run_command(capsys, "show", source, "--html", tmp_path / "call.html", *options)
-        return tmp_path / "call.html"
-
-    return write
-
-
-def data_of(page):
-    return json.loads(re.search('id="call">(.*?)</script>', page.read_text())[1])
 
 
 def sounds_of(page):
@@ -83,38 +54,6 @@ def test_bad_uses_are_refused(capsys, log, tmp_path):
     ]:
         assert said in run_command(capsys, "show", log, "--html", *options, code=2)
     assert list(tmp_path.iterdir()) == [log]
-
-
-@pytest.fixture
-def visit(html):
-    pages = []
-    with chromium() as browser:
-
-        def run(*arguments, viewport=DESKTOP):
-            url = html(*arguments).as_uri()
-            pages.append(
-                open_page(browser, url, microphone=False, script=LISTEN, viewport=viewport)
-            )
-            return pages[-1]
-
-        yield run
-        for page in pages:
-            assert page.errors == []
-            assert page.evaluate("performance.getEntriesByType('resource')") == []
-
-
-def chosen(page):
-    return flat(page.inner_text(".row.chosen"))
-
-
-def shown_range(page):
-    times = re.findall(r"0:([\d.]+)", page.get_attribute("#timeline", "aria-label"))
-    return tuple(map(float, times))
-
-
-def search(page, text):
-    page.fill("#search", text)
-    page.press("#search", "Enter")
 
 
 @pytest.mark.full
@@ -178,7 +117,7 @@ def test_playback_starts_at_the_cursor_and_carries_it_along(visit, log):
 def test_hostile_words_show_as_text(visit, tmp_path):
     page = visit(hostile_call(tmp_path / "c", SCRIPT + HOSTILE))
     search(page, "user_text")
-    for place in ("#title", "#facts", "#details", ".row.chosen"):
+    for place in ("#title", "#facts", "#alerts", "#details", "#events .chosen"):
         assert SCRIPT + r"\x1b[2J[bold]x[/bold]\u202e" in page.text_content(place)
     assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
 
@@ -189,6 +128,7 @@ def test_a_page_with_nothing_to_show_fits_a_phone(visit, tmp_path):
     for options in ([], ["--type", "cue"], ["--since", "9s"]):
         page = visit(path, *options, viewport=PHONE)
         page.click("#timeline")
-        page.keyboard.type(" cn+")
+        page.keyboard.type(" cn+sf[]b")
+        page.keyboard.press("End")
         assert page.is_disabled("#play")
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

@@ -1,24 +1,30 @@
 """A call as one HTML page that needs no other file and may reach no network."""
 
 from base64 import b64encode
-from collections.abc import Iterator
 from hashlib import sha256
 from importlib.resources import files
 from string import Template
 from typing import BinaryIO
 
 import msgspec
-from msgspec.structs import replace
 
+from orchestrator.analysis.browse.excerpt import Excerpt
 from orchestrator.analysis.browse.listing import Listing
-from orchestrator.analysis.heard_audio import Channel, Clip, clips
+from orchestrator.analysis.heard_audio import Channel, Clip
 from orchestrator.cli.render.page.data import page_data
 from orchestrator.cli.render.screen import clock
 
 MAX_AUDIO_BYTES = 100_000_000
+"""The samples that a page of `show --html` holds, which is 20 minutes or more.
+
+Past that its audio stops, with a warning, and `--since` gives the rest.
+"""
 PART_SECONDS = 5
 
-_SCRIPTS = ("call.js", "player.js", "timeline.js", "events.js", "main.js")
+_SCRIPTS = (
+    *("call.js", "player.js", "viewport.js", "timeline.js", "lists.js", "details.js"),
+    *("search.js", "main.js", "keys.js"),
+)
 
 
 def write_page(listing: Listing, file: BinaryIO) -> str:
@@ -27,9 +33,10 @@ def write_page(listing: Listing, file: BinaryIO) -> str:
     head, tail = _asset("page.html").split("<!-- call -->")
     hashes = {"style_hash": _hash(style), "script_hash": _hash(script)}
     file.write(Template(head).substitute(hashes, style=style).encode())
-    warning = _write_audio(listing, file)
+    excerpt = Excerpt(listing)
+    warning = _write_audio(excerpt, file)
     # With no "<" in it, nothing that anyone said can end the element.
-    data = msgspec.json.encode(page_data(listing, warning)).replace(b"<", rb"\u003c")
+    data = msgspec.json.encode(page_data(listing, excerpt, warning)).replace(b"<", rb"\u003c")
     file.write(b'<script type="application/json" id="call">%s</script>' % data)
     file.write(Template(tail).substitute(script=script).encode())
     return warning
@@ -43,9 +50,11 @@ def _hash(text: str) -> str:
     return "sha256-" + b64encode(sha256(text.encode()).digest()).decode()
 
 
-def _write_audio(listing: Listing, file: BinaryIO) -> str:
+def _write_audio(excerpt: Excerpt, file: BinaryIO) -> str:
     room, parts = MAX_AUDIO_BYTES, _Parts(file)
-    for clip in _selected(listing):
+    for clip in excerpt.clips():
+        if clip.pcm.count(0) == len(clip.pcm):  # Digital silence.
+            continue
         room -= len(clip.pcm)
         if room < 0:
             parts.close()
@@ -55,18 +64,6 @@ def _write_audio(listing: Listing, file: BinaryIO) -> str:
         parts.add(clip)
     parts.close()
     return ""
-
-
-def _selected(listing: Listing) -> Iterator[Clip]:
-    """The audio that is not digital silence, and lies in the time that the page shows."""
-    start, end = listing.extent()
-    for clip in clips(listing.session):
-        first = max(clip.at, start * clip.rate // 1_000_000)
-        last = min(clip.end, end * clip.rate // 1_000_000)
-        if first < last:
-            pcm = clip.pcm[2 * (first - clip.at) : 2 * (last - clip.at)]
-            if pcm.count(0) < len(pcm):
-                yield replace(clip, at=first, pcm=pcm)
 
 
 class _Parts:

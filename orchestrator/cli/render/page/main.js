@@ -1,50 +1,106 @@
-// One cursor for the timeline, the list, the details and the sound.
+// One selection for the timeline, the lists, the details and the sound.
 
 const player = new Player();
-const timeline = new Timeline(byId("timeline"), seek);
-const list = new EventList(byId("events"), byId("rows"), choose);
-let detailed = null;
+const search = new Search();
+const timeline = new Timeline(byId("timeline"), byId("cursor"), pick);
+const turnList = new TurnList(byId("turns"), chooseTurn);
+const eventList = new List(
+  byId("events"), entries.length, (index) => eventRow(entries[index], search.matches.has(index)), chooseEntry,
+);
+const cameFrom = [];
+let selected = {};
 
-function showAt(t, index) {
-  byId("now").textContent = clock(t);
-  timeline.moveCursor(t);
-  const entry = entries[index];
-  if (!entry || entry === detailed) return;
-  detailed = entry;
-  list.choose(index);
-  byId("details").replaceChildren(...details(entry, choose));
-  byId("cause").disabled = causeOf(entry) === undefined;
+// A selection is a time `t`, the place of an `entry`, and a `turn`. `byTurn`: the reader chose the turn.
+function show({ t, entry = entryAt(t), turn = turnsById.get(entries[entry]?.turn), byTurn = false }) {
+  const same = entry === selected.entry && turn === selected.turn && byTurn === selected.byTurn;
+  selected = { t: clamp(t, call.start, call.end), entry, turn, byTurn };
+  byId("now").textContent = clock(selected.t);
+  timeline.moveCursor(selected.t);
+  if (same) return;
+  timeline.choose(turn);
+  turnList.markTurn(selected);
+  eventList.mark(entry);
+  byId("details").replaceChildren(...details(selected, goToCause));
+  byId("details").scrollTop = 0;
+  byId("cause").disabled = firstCause() === undefined;
+  byId("found").textContent = search.count(entry);
 }
 
-function seek(t, index = entryAt(t)) {
-  showAt(t, index);
-  if (player.playing) player.play(t);
+function select(selection) {
+  show(selection);
+  if (player.playing) player.play(selected.t);
 }
 
-function choose(index) {
-  if (entries[index]) seek(entries[index].t, index);
+function chooseEntry(entry) {
+  if (entries[entry]) select({ t: entries[entry].t, entry });
 }
 
-function causeOf(entry) {
-  return entry?.causes.find(([index]) => index !== null)?.[0];
+function chooseTurn(turn) {
+  timeline.view.reveal(turn.start, turn.end);
+  const opening = turn.entries.find((index) => entries[index].text.startsWith("turn_opened"));
+  select({ t: turn.start, entry: opening ?? turn.entries[0], turn, byTurn: true });
 }
 
-// The next entry that passes a test, going round at the end.
-function goToNext(test, direction = 1) {
-  for (let n = 1; n <= entries.length; n++) {
-    const index = (list.chosen + direction * n + entries.length) % entries.length;
-    if (test(entries[index])) {
-      choose(index);
-      return true;
-    }
-  }
-  return false;
+// A click on the timeline. Turns overlap, so the time alone does not say which was meant.
+function pick(clickedAt, target) {
+  const { t = clickedAt, turn, entry } = target ?? {};
+  select({ t, turn, entry: entry ?? (turn && entryOfTurn(turn, t)), byTurn: Boolean(turn) });
+}
+
+function chooseFault(fault) {
+  const turn = turnsById.get(fault.turn);
+  timeline.view.reveal(Math.min(turn?.start ?? fault.t, fault.t), Math.max(turn?.end ?? fault.t, fault.t));
+  pick(fault.t, { turn, entry: fault.entry });
+}
+
+// Every fault, and every turn that failed without one, in order of time.
+const turnsWithFaults = new Set(call.faults.map((fault) => fault.turn));
+const failures = call.turns
+  .filter((turn) => turn.style === "red" && !turnsWithFaults.has(turn.id))
+  .map((turn) => ({ t: turn.end, turn: turn.id }))
+  .concat(call.faults)
+  .sort((one, other) => one.t - other.t);
+let lastFailure = -1;
+
+function nextFailure() {
+  if (!failures.length) return;
+  const isOnOne = failures[lastFailure] && clamp(failures[lastFailure].t, call.start, call.end) === selected.t;
+  const next = isOnOne ? lastFailure + 1 : failures.findIndex((failure) => failure.t >= selected.t);
+  lastFailure = Math.max(0, next) % failures.length;
+  chooseFault(failures[lastFailure]);
+}
+
+function firstCause() {
+  return entries[selected.entry]?.causes.find(([index]) => index !== null)?.[0];
+}
+
+function goToCause(entry) {
+  if (entry === undefined) return;
+  const byLink = byId("details").contains(document.activeElement);
+  cameFrom.push(selected);
+  chooseEntry(entry);
+  // The link that had the focus is gone, and a reader who follows a chain wants the next.
+  if (byLink) (byId("details").querySelector(".link") ?? byId("events")).focus({ preventScroll: true });
+}
+
+function sortTurns(byLatency) {
+  turnList.turns = byLatency ? slowestFirst : call.turns;
+  byId("byLatency").ariaPressed = byLatency;
+  byId("byOrder").ariaPressed = !byLatency;
+  if (byLatency && call.turns.length) chooseTurn(slowestFirst[0]);
+  turnList.markTurn(selected);
+}
+
+function lookFor(text) {
+  search.look(text);
+  byId("found").textContent = search.count(selected.entry);
+  eventList.draw();
 }
 
 function followSound() {
   if (!player.playing) return;
   const t = Math.min(player.time, call.end);
-  showAt(t, entryAt(t));
+  if (t > selected.t) show({ t });
   if (t === call.end) togglePlay();
   else player.frame = requestAnimationFrame(followSound);
 }
@@ -53,47 +109,43 @@ function togglePlay() {
   if (!parts.length) return;
   cancelAnimationFrame(player.frame);
   if (player.playing) player.stop();
-  else player.play(timeline.cursor < call.end ? timeline.cursor : call.start);
+  else {
+    if (selected.t >= call.end) show({ t: call.start });
+    player.play(selected.t);
+  }
   byId("play").textContent = player.playing ? "Pause" : "Play";
   followSound();
 }
 
-const BUTTONS = {
-  play: togglePlay,
-  in: () => timeline.zoom(0.5),
-  out: () => timeline.zoom(2),
-  fit: () => timeline.fit(),
-  cause: () => choose(causeOf(entries[list.chosen])),
-  finding: () => goToNext((entry) => entry.findings.length),
-};
-const KEYS = {
-  " ": BUTTONS.play, "+": BUTTONS.in, "=": BUTTONS.in, "-": BUTTONS.out, 0: BUTTONS.fit,
-  c: BUTTONS.cause, n: BUTTONS.finding, "/": () => byId("search").select(),
-  ArrowDown: () => choose(list.chosen + 1), ArrowUp: () => choose(list.chosen - 1),
-};
+const HEADER_FAULTS = 10;
 
-for (const [id, action] of Object.entries(BUTTONS)) byId(id).addEventListener("click", action);
-document.addEventListener("keydown", (event) => {
-  const taken = event.target.matches(event.key === " " ? "input, button" : "input");
-  if (taken || event.ctrlKey || event.metaKey || event.altKey || !KEYS[event.key]) return;
-  event.preventDefault();
-  KEYS[event.key]();
-});
-byId("search").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.isComposing) return;
-  const wanted = event.target.value.toLowerCase();
-  const said = (entry) => `${entry.text}\n${entry.words}`.toLowerCase().includes(wanted);
-  byId("found").textContent = goToNext(said, event.shiftKey ? -1 : 1) ? "" : "No match";
-});
+function* alerts() {
+  const [slowest] = slowestFirst;
+  if (call.turns.length > 1) {
+    const typical = seconds(slowestFirst[slowestFirst.length >> 1].latency);
+    yield button("", () => chooseTurn(slowest), `Slowest: turn ${slowest.id}, ${seconds(slowest.latency)} (median ${typical})`);
+  }
+  for (const fault of call.faults.slice(0, HEADER_FAULTS)) {
+    yield button("red", () => chooseFault(fault), `${clock(fault.t)} ${fault.text}`);
+  }
+  const more = call.faults.slice(HEADER_FAULTS);
+  if (more.length) yield button("red", () => chooseFault(more[0]), `and ${more.length} more`);
+}
+
+function offer(id, count, noun) {
+  byId(id).textContent = count ? `Next ${noun} (${count})` : `No ${noun}s`;
+  byId(id).disabled = !count;
+}
 
 document.title = byId("title").textContent = call.title;
 byId("facts").textContent = call.facts;
 byId("warning").textContent = call.warning;
+byId("alerts").append(...alerts());
 byId("legend").append(...Object.entries(call.marks).map(([mark, meaning]) => (
   element("li", mark, element("span", "", meaning))
 )));
-byId("finding").textContent = call.findings.length ? `Next finding (${call.findings.length})` : "No findings";
-byId("finding").disabled = !call.findings.length;
+offer("finding", call.findings.length, "finding");
+offer("failure", failures.length, "failure");
 byId("play").disabled = !parts.length;
 byId("play").textContent = parts.length ? "Play" : "No audio";
-showAt(call.start, 0);
+show({ t: call.start, entry: 0 });

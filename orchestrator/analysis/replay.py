@@ -24,6 +24,9 @@ class Replay(Struct, frozen=True):
 def replay(session: StoredSession, until: int | None = None) -> Replay:
     """Replay a whole call, or only through the input that event `until` belongs to.
 
+    The result says whether it was `identical` and how many `events` matched. A `divergence` has
+    its `seq`, the `problem`, the `recorded` and `replayed` events, and their `cause`.
+
     Raises `LogError` if the call or its policy cannot be read, or if it is a recorder's.
     """
     core = Replayer(session.start)

@@ -68,6 +68,7 @@ class Measured(Struct, frozen=True):
 
 
 def gather(sessions: Iterable[StoredSession]) -> Stats:
+    """The figures that `stats --json` prints for these calls."""
     return combine(map(measured, sessions))
 
 

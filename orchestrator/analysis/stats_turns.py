@@ -37,7 +37,11 @@ class TurnMeasures(Struct, frozen=True):
 
 
 def measure_call(session: StoredSession) -> list[TurnMeasures]:
-    """Each turn's measures, in order. Raises `LogError` if the call cannot be read."""
+    """Each turn's measures, in order. Raises `LogError` if the call cannot be read.
+
+    Each has the `turn`, its `outcome`, `admission`, `latencies` in microseconds, `late_stages`,
+    `input_tokens` and `output_tokens`.
+    """
     return measure_turns(skim(session))
 
 

@@ -58,6 +58,11 @@ class WhatIf(Struct, frozen=True):
 
 
 def what_if(session: StoredSession, settings: Mapping[str, Any]) -> WhatIf:
+    """Run a call with these changes to its policy, as `replay --set` does.
+
+    The result has the turns as `recorded` and as `replayed`, and the first outward `change`, if
+    any: its time `t`, and the `recorded` and `replayed` decisions.
+    """
     refuse_hosted(session.start)
     try:
         policy = asdict(read_policy({**session.start.policy, **settings}))

@@ -14,6 +14,7 @@ from turn_events.log.store import LogError, StoredSession
 from turn_events.reasons import MEANINGS
 
 MAX_CHAIN = 20
+"""How many events `show --why` lists. It then says where the chain goes on."""
 
 _OUTPUT = (i.AudioChunk, i.TextChunk, i.Thinking, i.ToolCall, d.AnswerTool)
 _ASKING = (d.SendRequest, d.TurnOpened)

@@ -13,7 +13,7 @@ from orchestrator.runtime.resampling import recording_resampler
 from turn_events.log.store import StoredSession
 
 MAX_FRAMES = (2**32 - 45) // 4
-"""All that the format's 32-bit length allows."""
+"""The frames that `export --wav` can write: all that the format allows, or 12 hours at 24 kHz."""
 
 _BLOCK_BYTES = 1 << 16
 

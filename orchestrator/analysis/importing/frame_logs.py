@@ -13,7 +13,9 @@ from orchestrator.errors import ConfigError, blaming
 from orchestrator.runtime.files import json_lines, read_text
 
 MAX_HAR_CHARS = 1_000_000_000
+"""The size of a HAR file that `import` reads."""
 MAX_SECONDS = 86_400
+"""The length of a call that `import` reads: one day."""
 _BINARY_OPCODE = 2
 
 

@@ -19,8 +19,8 @@ from turn_events.base import Input
 from turn_events.log.store import StoredSession
 from turn_events.masking import masked
 
-# Inputs run in all. Past it the search stops, with the smallest call found so far.
 MAX_WORK = 5_000_000
+"""How many inputs `shrink` runs in all. It then stops, with the smallest call found so far."""
 DIVERGENCE = "divergence"
 CRASH = "crash"
 

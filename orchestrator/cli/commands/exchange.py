@@ -36,7 +36,13 @@ def import_frames(
     audio: StoreAudio = False,
     as_json: AsJson = False,
 ) -> None:
-    """Turn another client's recorded WebSocket traffic into a call."""
+    """Turn another client's recorded WebSocket traffic into a call.
+
+    A .har file from a Chromium browser gives one call for each matching connection. A frame log
+    has one JSON object a line: a `direction` ("sent", "received" or "close"), the frame as `data`,
+    and optionally `at`, in seconds. The data of a close is its `code` and `reason`. Without `at`,
+    times are estimated, and `show` says so.
+    """
     from orchestrator.analysis.importing import read_traffic, store_traffic
 
     async def store() -> list[Ledger]:
@@ -63,7 +69,12 @@ def export(
     session: SessionPrefix = None,
     raw: Annotated[bool, typer.Option("--raw", help="Keep the words and stored audio.")] = False,
     wav: Annotated[
-        Path | None, option("FILE", "Write the audio as heard: user left, bot right.")
+        Path | None,
+        option(
+            "FILE",
+            "Write the audio as heard, in 16-bit stereo at the bot's sample rate: user left, bot "
+            "right. - is stdout. A microphone at another rate needs the `audio` extra.",
+        ),
     ] = None,
     scenario: Annotated[
         bool, typer.Option("--scenario", help="Write one turn as a scenario for `gate`.")
@@ -73,7 +84,10 @@ def export(
         list[str] | None, option("NAME", "A name to replace in it. Repeatable.", "--name")
     ] = None,
 ) -> None:
-    """Write a call as JSON Lines, with every word masked unless --raw."""
+    """Write a call as JSON Lines, with every word masked unless --raw.
+
+    It has one event a line, whose JSON Schema `schema` prints. Audio is left out unless --raw.
+    """
     if raw if scenario else turn is not None or names:
         raise ConfigError("--turn and --name go with --scenario, and --raw does not")
     if wav and (raw or scenario or output != Path("-")):

@@ -30,7 +30,13 @@ def replay(
     session: SessionPrefix = None,
     every: EverySession = False,
     settings: Annotated[
-        list[str] | None, option("KEY=VALUE", "Try another policy. Repeatable.", "--set")
+        list[str] | None,
+        option(
+            "KEY=VALUE",
+            "Try another policy, and exit 1 if an outward decision changes. From there on the "
+            "results are hypothetical, and playback is that of an ideal speaker. Repeatable.",
+            "--set",
+        ),
     ] = None,
     workers: Workers = None,
     dask: Dask = None,
@@ -38,7 +44,11 @@ def replay(
 ) -> None:
     """Run today's turn rules over a recorded call.
 
-    Exit 1 at the first decision that differs.
+    Exit 1 at the first decision that differs. A missing event, and a deadline that passes without
+    its timer, are differences too. If another version recorded the call it is named, and --json
+    has it as `recorded_by`.
+
+    A recorder's log holds Pipecat's or LiveKit's decisions, so it is refused, and --all skips it.
     """
     changes = dict(map(_setting, settings or ()))
     with blaming("--set", ValueError):

@@ -10,7 +10,11 @@ from turn_events.log.store import SessionInfo
 
 
 def sessions(source: Source, as_json: AsJson = False) -> None:
-    """List the calls in a log, oldest first."""
+    """List the calls in a log, oldest first.
+
+    Each id is shortened to as much as --session needs, and --json has whole values. An "open" call
+    is live, or its process died. "audio" says whether its samples are stored.
+    """
     infos = list_sessions(source)
     if as_json:
         print_json({"sessions": [_report(info) for info in infos]})

@@ -51,25 +51,71 @@ _UNIT_US = {"": 1000, "ms": 1000, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6
 def show(
     source: Source,
     session: SessionPrefix = None,
-    turn: Annotated[list[int] | None, option("N", "Only this turn. Repeatable.")] = None,
-    types: Annotated[
-        list[str] | None, option("NAME", "Only these events, such as cue,turn_ended.", "--type")
+    turn: Annotated[
+        list[int] | None,
+        option("N", "Only this turn, and the inputs that decided something about it. Repeatable."),
     ] = None,
-    since: Annotated[str | None, option("TIME", "From a time: 1500 (ms), 1.5s, 1:30.")] = None,
-    until: Annotated[str | None, option("TIME", "Up to a time.")] = None,
-    whole: Annotated[bool, typer.Option("--whole", help="Fold and shorten nothing.")] = False,
+    types: Annotated[
+        list[str] | None,
+        option(
+            "NAME",
+            "Only these events, such as cue,turn_ended. An input keeps its decisions, and a "
+            "decision its input. Repeatable.",
+            "--type",
+        ),
+    ] = None,
+    since: Annotated[
+        str | None, option("TIME", "From this time on: 1500 (ms), 1.5s, 2m or 1:30.")
+    ] = None,
+    until: Annotated[str | None, option("TIME", "Up to and including this time.")] = None,
+    whole: Annotated[
+        bool,
+        typer.Option(
+            "--whole",
+            help="List every event in full. Otherwise runs of audio, text and other routine "
+            "events fold into one line, and values are cut at 200 characters.",
+        ),
+    ] = False,
     no_events: Annotated[bool, typer.Option("--no-events", help="Leave out the events.")] = False,
     follow: Annotated[
-        bool, typer.Option("--follow", help="Print a live call's events until it ends.")
+        bool,
+        typer.Option(
+            "--follow",
+            help="Print a live call's events as they are stored, and its turns when it ends or at "
+            "Ctrl-C. A call whose process was killed looks live, so it waits for Ctrl-C.",
+        ),
     ] = False,
-    why: Annotated[int | None, option("SEQ", "An event's causes, and the state after it.")] = None,
-    html: Annotated[Path | None, option("FILE", "Write a page with a timeline here.")] = None,
+    why: Annotated[
+        int | None,
+        option("SEQ", "Explain the event with this number, and give the state after it."),
+    ] = None,
+    html: Annotated[
+        Path | None,
+        option(
+            "FILE",
+            "Write a page with a timeline and playback, which only you can read. The filters "
+            "narrow it too.",
+        ),
+    ] = None,
     transcript: Annotated[
         bool, typer.Option("--transcript", help="Only who said what and when, and the usage.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a call: its turns, a waterfall and its events."""
+    """Show a call: its turns, a waterfall and its events.
+
+    "1st audio" counts from a turn's request, or from its opening if it had none. A turn that has
+    not ended is "open", and one that was handed on unspoken is "as text". "written" is the model's
+    text where it differs from what was spoken, "had" is the instructions and tools once the call
+    has changed them, and "context" is what the context hook gave.
+
+    --json prints the report that `run --json` prints. With --type, --since, --until or --whole it
+    adds an `event_list`, whose times are microseconds. With --follow it prints one event a line
+    and no report. With --why it prints `chain`, `decisions`, `state` and `no_state`.
+
+    Lines fit the terminal or COLUMNS, down to 40 columns, and are 80 wide in a pipe. NO_COLOR
+    turns colour off. Control characters in stored text are shown as escapes.
+    """
     selection = _selection(turn or [], types or [], since, until)
     if why is not None and (follow or selection != Selection()):
         raise ConfigError("--why explains one event, so it takes no filter and no --follow")

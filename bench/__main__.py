@@ -27,6 +27,7 @@ from bench.sections import (
     memory,
     phone,
     recorders,
+    rerun,
     sockets,
     transports,
 )
@@ -38,6 +39,7 @@ SECTIONS: dict[str, Callable[[Trial], Iterator[Row]]] = {
     "log": log.measure,
     "cli": cli.measure,
     "gate": gate.measure,
+    "rerun": rerun.measure,
     "bridge": bridge.measure,
     "talk": talk.measure,
     "paths.commands": commands.measure,

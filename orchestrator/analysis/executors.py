@@ -28,6 +28,7 @@ BATCH_S = 0.5
 BATCH_ITEMS = 1000
 BATCHES_PER_WORKER = 3
 CLUSTER_WAIT_S = 20
+WATCHER_THREAD = "parent watcher"
 
 
 class Failed(Struct, frozen=True):
@@ -154,7 +155,7 @@ def _follow_parent() -> None:
             os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, name=WATCHER_THREAD, daemon=True).start()
 
 
 @contextmanager

@@ -18,7 +18,18 @@ INTERRUPTED = 130
 CUT_SHORT = 141  # What a shell reports for SIGPIPE.
 
 # Their exit code is a verdict, so one that is cut short must not read as a pass.
-_JUDGES = {"demo", "doctor", "run", "actions", "replay", "check", "simulate", "gate", "probe"}
+_JUDGES = {
+    "demo",
+    "doctor",
+    "run",
+    "actions",
+    "replay",
+    "check",
+    "rerun",
+    "simulate",
+    "gate",
+    "probe",
+}
 
 # Each command's module and its function or group. Only the one that is run is imported.
 COMMANDS = {
@@ -33,6 +44,7 @@ COMMANDS = {
     "actions": "actions:actions",
     "replay": "replay:replay",
     "check": "check:check",
+    "rerun": "rerun:rerun",
     "tune": "tune:tune",
     "shrink": "shrink:shrink",
     "simulate": "simulate:simulate",

@@ -73,6 +73,11 @@ class SessionView(SessionLife):
         """
         return self.ledger.tools.answered[call].result
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether `idle()` would return at once. Read it on the session's loop."""
+        return self._entered.dispatcher.is_idle()
+
     async def idle(self) -> None:
         """Wait until every turn is over, no tool is running and the user is not speaking.
 

@@ -28,6 +28,7 @@ MODULES: list[tuple[str, ...]] = [
     ("orchestrator.runtime.call", "Status"),
     ("orchestrator.runtime.ports", *PORTS, *COMMANDS),
     ("orchestrator.transports",),
+    ("orchestrator.rerun",),
     ("orchestrator.testing",),
     ("orchestrator.testing.openai_realtime",),
     ("orchestrator.testing.twilio", "PhoneCall", "SimulatedTwilio"),

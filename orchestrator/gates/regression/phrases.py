@@ -1,9 +1,9 @@
 """Finding a phrase as a listener hears it: across chunks, in any width or letter case."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Self
+from typing import Literal, Self
 from unicodedata import normalize
 
 from msgspec import Struct
@@ -35,6 +35,23 @@ class Phrase(Struct, frozen=True, gc=False):
         # Only a space between two words is heard, and the joint of two chunks may be one.
         texts = (speech, plain(_JOINT.join(chunks)))
         return any(_pattern(self.plain).search(_IDLE_SPACE.sub("", text)) for text in texts)
+
+
+def breaches_of_wording(
+    required: Sequence[Phrase], forbidden: Sequence[Phrase], speech: str, chunks: Sequence[str]
+) -> Iterator[tuple[Literal["REQUIRED_CONTEXT_MISSING", "FORBIDDEN_ASSERTION"], str]]:
+    """The speech must have one of the `required` phrases, if there are any, and no `forbidden`."""
+    for phrase in required:
+        if phrase.is_in(speech, chunks):
+            break
+    else:
+        if required:
+            wanted = ", ".join(f'"{phrase.written}"' for phrase in required)
+            yield "REQUIRED_CONTEXT_MISSING", f"said none of {wanted}"
+    letters = speech.replace(" ", "")
+    for phrase in forbidden:
+        if phrase.letters in letters and phrase.is_in(speech, chunks):
+            yield "FORBIDDEN_ASSERTION", f'said "{phrase.written}"'
 
 
 def plain(text: str) -> str:

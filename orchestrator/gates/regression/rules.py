@@ -17,7 +17,7 @@ from orchestrator.gates.regression.formats import (
     Result,
     Scenario,
 )
-from orchestrator.gates.regression.phrases import Phrase, plain
+from orchestrator.gates.regression.phrases import Phrase, breaches_of_wording, plain
 
 MAX_MISSING = 1_000_000
 """Results that candidates may lack in all, before `gate check` refuses the file."""
@@ -195,17 +195,8 @@ class _Contract(Struct, gc=False):
             detail = f"{chars} characters, over {limits.first_chunk_chars}"
             yield "REVIEW", "LONG_FIRST_CHUNK", detail
 
-        for phrase in self.required:
-            if phrase.is_in(speech, chunks):
-                break
-        else:
-            if self.required:
-                wanted = ", ".join(f'"{phrase.written}"' for phrase in self.required)
-                yield "FAIL", "REQUIRED_CONTEXT_MISSING", f"said none of {wanted}"
-        letters = speech.replace(" ", "")
-        for phrase in self.forbidden:
-            if phrase.letters in letters and phrase.is_in(speech, chunks):
-                yield "FAIL", "FORBIDDEN_ASSERTION", f'said "{phrase.written}"'
+        for rule, detail in breaches_of_wording(self.required, self.forbidden, speech, chunks):
+            yield "FAIL", rule, detail
 
         if result.action and result.action.status == "executed" and not scenario.may_act:
             detail = f"executed {result.action.name}, {_why_not(scenario)}"

@@ -51,6 +51,14 @@ def for_declaration(declared: Declared) -> StandIn:
     except msgspec.ValidationError:
         raise ConfigError(f"tool {declared.name}: `required` must be a list of names") from None
 
+    parameters = msgspec.json.encode(schema).decode()
+    declaration = ToolDeclaration(
+        declared.name, declared.description, parameters, declared.read_only
+    )
+    return StandIn(declaration, check_required(required), declared.result)
+
+
+def check_required(required: list[str]) -> Callable[[str], Arguments]:
     def check(arguments_json: str) -> Arguments:
         try:
             values = msgspec.json.decode(arguments_json.strip() or "{}", type=dict[str, Any])
@@ -60,11 +68,7 @@ def for_declaration(declared: Declared) -> StandIn:
             raise BadArguments(f"required arguments are missing: {', '.join(missing)}")
         return Arguments(values, msgspec.json.encode(values, order="sorted").decode())
 
-    parameters = msgspec.json.encode(schema).decode()
-    declaration = ToolDeclaration(
-        declared.name, declared.description, parameters, declared.read_only
-    )
-    return StandIn(declaration, check, declared.result)
+    return check
 
 
 async def instant_voice(text: str) -> AsyncIterator[bytes]:

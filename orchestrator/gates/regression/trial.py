@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import anyio
 
+from orchestrator.gates.regression.conducting import OVERTIME_S, conduct
 from orchestrator.gates.regression.evidence import result_of
 from orchestrator.gates.regression.faults import Injector, injected_action
 from orchestrator.gates.regression.formats import Deployment, Result, Scenario
@@ -18,9 +19,6 @@ from turn_events.base import Event
 from turn_events.decisions import ActionChanged, Synthesize
 from turn_events.inputs import Say
 from turn_events.log.store import Log
-
-OVERTIME_S = 120
-"""How long a call may go on past its deadline, as when a model streams without end."""
 
 _FILLER = {"en": " Let me explain.", "ja": "ご説明します。"}
 
@@ -40,19 +38,20 @@ async def run_trial(
     session = Session(bot, speaker=speaker, log=log, history=history)
     ledger = Ledger(bot.first_event(session.id))
     session.subscribe(ledger.feed)
-    timeout = breakdown = ""
     allowed_s = bot.policy.chat_ms / 1000 + OVERTIME_S
-    try:
-        async with session:
-            with anyio.fail_after(allowed_s):
-                if injector:
-                    await _suffer(session, scenario, injector)
-                elif scenario.delivered_chunks:
-                    await _speak_until_held(session, scenario)
-                await _ask(session, scenario, speaker)
-    except TimeoutError:
+
+    async def caller() -> None:
+        with anyio.fail_after(allowed_s):
+            if injector:
+                await _suffer(session, scenario, injector)
+            elif scenario.delivered_chunks:
+                await _speak_until_held(session, scenario)
+            await _ask(session, scenario, speaker)
+
+    timeout = breakdown = ""
+    if isinstance(error := await conduct(session, caller), TimeoutError):
         timeout = f"timeout: the reply had not ended after {allowed_s:g} s"
-    except Exception as error:  # The session has logged it, and the other runs are worth keeping.
+    elif error:
         breakdown = f"the call broke down: {type(error).__name__}"
     return result_of(ledger, scenario, deployment, injector, timeout, breakdown)
 

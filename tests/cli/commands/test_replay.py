@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.cli.app import main
+from tests.manual import sample_lines
 from turn_events import list_sessions
 
 
@@ -23,6 +24,8 @@ def db(tmp_path_factory):
 
 def test_the_demo_makes_its_point(cli):
     result = cli("demo")
+    printed = re.sub(r"[0-9a-f]{8}:", "3f2a9c1e:", result.out)
+    assert [it for it in sample_lines("rerun") if it not in printed and "$" not in it] == []
     assert result.code == 0
     assert re.findall(r"hears (\d) of 8", result.out) == ["0", "8"]
     assert result.out.count("Replay: identical") == 2

@@ -1,0 +1,65 @@
+"""Does again what the recorded application, or one of its tools, did with the call."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from orchestrator.errors import ConfigError
+from orchestrator.rerun.tools import RecordedTools
+from orchestrator.runtime.bot import Bot
+from orchestrator.runtime.session import Session
+from turn_events import inputs as i
+from turn_events.base import Input
+
+
+class Application:
+    """`stages` are today's bots, one of which a call becomes when the recorded one changed."""
+
+    def __init__(self, tools: RecordedTools, stages: Sequence[Bot]) -> None:
+        self.used_old_instructions = False
+        self._tools, self._stages = tools, stages
+
+    async def finish(self, session: Session, event: Input) -> None:
+        """Like `do`, but it can also wait for keys."""
+        if type(event) is not i.KeysWanted:
+            self.do(session, event)
+        elif event.timeout_ms:
+            await session.read_keys(event.count, secret=event.secret, timeout_ms=event.timeout_ms)
+
+    def do(self, session: Session, event: Input) -> None:
+        if type(event) is i.KeyPressed:
+            session.press(event.key)
+        elif type(event) is i.Changed:
+            self._change(session, event)
+        elif type(event) is i.ActionControl:
+            if proposed := [it.id for it in session.actions if it.state == "proposed"]:
+                session.append(replace(event, action=proposed[-1]))
+        elif type(event) is i.Say:
+            if session.bot.tts or not session.bot.realtime:
+                session.append(replace(event, resumes=0))
+        else:
+            session.append(replace(event, sent=False) if type(event) is i.Cue else event)
+
+    def _change(self, session: Session, change: i.Changed) -> None:
+        stage = self._stage_with(change.tools) if change.tools is not None else None
+        if stage is not None:
+            session.change(instructions=stage.instructions, tools=self._tools.standing_in(stage))
+        elif change.instructions is not None or change.tools is not None:
+            self.used_old_instructions = True
+            tools = None if change.tools is None else [*map(self._tools.as_declared, change.tools)]
+            session.change(instructions=change.instructions, tools=tools)
+        if change.policy or change.voice:
+            with suppress(ConfigError):  # Today's kind of bot has no use for it.
+                session.change(policy=change.policy, voice=change.voice)
+
+    def _stage_with(self, tools: Sequence[i.ToolDeclaration]) -> Bot | None:
+        """The one whose tools are most like these, if it has most of them."""
+        names = {tool.name for tool in tools}
+
+        def likeness(stage: Bot) -> float:
+            own = stage.tools_by_name.keys()
+            return len(own & names) / len(own | names) if own or names else 1
+
+        best = max(self._stages, key=likeness, default=None)
+        return best if best and likeness(best) > 0.5 else None

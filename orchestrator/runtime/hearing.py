@@ -54,13 +54,17 @@ class Hearing:
                 self._vad = VadFront(vad, bot.mic_rate, recognizer.asr, reports, echo, to_asr)
                 to_asr = self._vad.feed
         self.mic = MicInput(submit, realtime, to_asr, state.traits.has_ids)
-        self.turn_detection = bot.shared_detector and TurnDetection(
-            bot.shared_detector,
-            state.floor,
-            supervisor,
-            self.mic.flush,
-            self._contexts.words_so_far,
-            submit,
+        self.turn_detection = (
+            None
+            if bot.shared_detector is None
+            else TurnDetection(
+                bot.shared_detector,
+                state.floor,
+                supervisor,
+                self.mic.flush,
+                self._contexts.words_so_far,
+                submit,
+            )
         )
 
     def begin(self) -> None:

@@ -254,7 +254,7 @@ class UserControl(Input, tag="user_control"):
 class KeyPressed(Input, tag="key_pressed"):
     """The user pressed a key of their phone. `last`: it is "#", which ends an entry.
 
-    The log has the `key` only while the application waits for keys that are no secret.
+    The log has the `key` only while the application waits for keys, in a call with no secret ones.
     """
 
     key: Words = ""

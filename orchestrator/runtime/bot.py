@@ -122,10 +122,10 @@ class Bot:
     tools: Sequence[Callable[..., Any] | ToolSource] = ()
     """What the model may call: typed functions, `Tool`s, and sources such as `MCPTools`."""
     secret_keys: bool = False
-    """Hide from the model and the log each key press that no `Session.read_keys` takes.
+    """Hide every key press from the model and the log. Only `Session.read_keys` gets the keys.
 
     Set it on any bot that reads secrets, because a caller may key in a PIN before they are asked.
-    The tones of such keys are still in the audio, if the log keeps audio.
+    Outside a secret read, the keys' tones are still in the audio, if the log keeps audio.
     """
     moderate: Moderator | None = None
     """Is asked about each chunk of the `llm`'s reply before it is spoken, and may be async.

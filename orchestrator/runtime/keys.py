@@ -20,18 +20,19 @@ class Keys:
         self._unlogged: deque[str] = deque()
         self._pressed: deque[str] = deque(maxlen=100)
         self._entry: asyncio.Future[str] | None = None
-        self._is_secret, self._has_secrets = False, has_secrets
+        self._has_secrets = has_secrets
+        """Then any key may be part of a secret that is keyed early, slowly or again."""
 
     def press(self, key: str) -> None:
         self._unlogged.append(key)
-        shown = self._entry is not None and not self._is_secret
+        shown = self._entry is not None and not self._has_secrets
         self._submit(KeyPressed(key * shown, last=key == "#"))
 
     async def read(self, wanted: KeysWanted) -> str:
         if self._entry is not None:
             raise RuntimeError("this call is already waiting for keys")
         entry = self._entry = asyncio.Future[str]()
-        self._is_secret = self._mic.silenced = wanted.secret  # A key is also a tone on the line.
+        self._mic.silenced = wanted.secret  # A key is also a tone on the line.
         self._has_secrets |= wanted.secret
         self._submit(wanted)
         try:
@@ -50,7 +51,6 @@ class Keys:
         if entered.wanted:
             self._answer(keys.removesuffix("#"), entered)
         elif entered.reason not in ("closing", "session_ended"):
-            # Even one key may be part of a secret that is keyed early, slowly or again.
             words = PRESSED_UNSHOWN if self._has_secrets else PRESSED.format(keys=keys)
             self._submit(UserText(words, end_of_turn=True, typed=True))
 

@@ -269,7 +269,7 @@ class Session(SessionView, GivenToTools, Generic[Data]):
 
         With `secret=True`, the log has only that keys were pressed. The microphone is silenced for
         the log and every service, since a key is also a tone, so the user cannot speak instead. For
-        the rest of the call, keys that no read takes are hidden too, as they may be a second try.
+        the rest of the call, all other keys are hidden too, as they may be a second try.
 
         Await it on the session's loop. Raises `SessionClosed` if the session ends first,
         `RuntimeError` if another read is waiting, and `ValueError` for a number that is out of

@@ -125,3 +125,14 @@ async def test_a_bot_with_secrets_hides_keys_that_come_before_any_read():
         await press(call, PIN, 0)
         await call.idle()
     assert call.said[0] == ("user", PRESSED_UNSHOWN)
+
+
+@pytest.mark.parametrize("secret_keys", [True, False])
+async def test_a_secret_that_is_keyed_at_a_menu_leaves_no_digit_in_the_log(secret_keys):
+    async with calling(cascade(Llm(), secret_keys=secret_keys)) as call:
+        if not secret_keys:
+            await call.read_keys(secret=True, timeout_ms=100)
+        menu = asyncio.create_task(call.read_keys(1))
+        await press(call, PIN, 3000)
+        assert await menu == PIN[0]
+    assert [it.key for it in call.all(KeyPressed)] == [""] * len(PIN)

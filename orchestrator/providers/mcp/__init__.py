@@ -51,7 +51,7 @@ class MCPTools(Shared, ToolSource):
     - `tools` allows only the tools that it names. As a dict, it gives each the options `name`,
       `description`, `read_only`, `silent` and `read_back`. Without it, an unusable tool is left out
       with a warning. A character that models refuse in a name becomes `_`.
-    - `atomic=True` says that a tool which reports an error has had no effect, so its action is
+    - `atomic`, if true, says that a tool which reports an error has had no effect, so its action is
       `failed`. By default it is `unknown`, since servers report a crash half way like a refusal.
     - `start_ms` is how long the server has to start and list its tools.
 

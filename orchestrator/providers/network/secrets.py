@@ -26,7 +26,8 @@ def resolve_key(
 ) -> str | None:
     """The key to send. `url` is the user's own, if any: such a server may need no key.
 
-    `default_env` is read only without a `url`, so a vendor's key goes nowhere else unasked.
+    `default_env` is read only without a `url`, so a vendor's key goes nowhere else unasked. A
+    variable that is named must be set.
     """
     if key := (api_key or "").strip():
         return _checked(key, "api_key")
@@ -36,13 +37,11 @@ def resolve_key(
     plain = _PLAIN_NAME.fullmatch(name)
     if key := os.environ.get(name, "").strip():
         return _checked(key, name if plain else "the variable that api_key_env names")
-    if url:
-        return None
     if plain:
         raise ConfigError(f"no API key: set the environment variable {name}")
     raise ConfigError(
         "api_key_env names no environment variable that is set: "
-        f"it takes a name such as {default_env}, not the key itself"
+        f"it takes a name such as {default_env or 'API_KEY'}, not the key itself"
     )
 
 

@@ -31,7 +31,9 @@ class Settings(TypedDict, total=False):
     api_key: str | None
     """The key itself. A bot file cannot hold this."""
     api_key_env: str | None
-    """The environment variable that holds the key, in place of the vendor's usual one."""
+    """The environment variable that holds the key, in place of the vendor's usual one. It must be
+    set, even with a `url`.
+    """
     options: dict[str, Any] | None
     """More of the service's own fields, merged over those that are sent anyway. `None` removes one.
     """

@@ -29,7 +29,6 @@ def variables(monkeypatch):
         (None, None, None, "vendor"),
         (None, None, URL, None),
         (None, "VENDOR_KEY", URL, "vendor"),
-        (None, "UNSET_KEY", URL, None),
     ],
 )
 def test_where_the_key_comes_from(api_key, api_key_env, url, expected):
@@ -37,16 +36,17 @@ def test_where_the_key_comes_from(api_key, api_key_env, url, expected):
 
 
 @pytest.mark.parametrize(
-    ("named", "default", "shown"),
+    ("named", "default", "url", "shown"),
     [
-        ("UNSET_KEY", "VENDOR_KEY", "UNSET_KEY"),
-        ("BLANK_KEY", "VENDOR_KEY", "BLANK_KEY"),
-        (None, "UNSET_KEY", "UNSET_KEY"),
+        ("UNSET_KEY", "VENDOR_KEY", None, "UNSET_KEY"),
+        ("UNSET_KEY", "VENDOR_KEY", URL, "UNSET_KEY"),
+        ("BLANK_KEY", "VENDOR_KEY", URL, "BLANK_KEY"),
+        (None, "UNSET_KEY", None, "UNSET_KEY"),
     ],
 )
-def test_a_missing_key_names_the_variable(named, default, shown):
+def test_a_missing_key_names_the_variable(named, default, url, shown):
     with pytest.raises(ConfigError, match=f"set the environment variable {shown}"):
-        resolve_key(None, named, default_env=default, url=None)
+        resolve_key(None, named, default_env=default, url=url)
 
 
 @pytest.mark.parametrize("key", [KEY, "AbcdSyFakeFakeFake0123", "0123456789ABCDEF" * 2, "ab12" * 8])

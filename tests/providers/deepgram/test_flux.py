@@ -27,8 +27,11 @@ def user_turns(call):
     return [text for role, text in call.said if role == "user"]
 
 
-def info(event, text, confidence=0.1):
-    words = [{"word": word} for word in text.split()]
+def info(event, text, confidence=0.1, word_s=None):
+    words = [
+        {"word": word} | ({"start": n * word_s, "end": (n + 1) * word_s} if word_s else {})
+        for n, word in enumerate(text.split())
+    ]
     fields = {"transcript": text, "words": words, "end_of_turn_confidence": confidence}
     return json.dumps({"type": "TurnInfo", "event": event, **fields})
 
@@ -58,6 +61,35 @@ def test_a_turn_that_resumes_gives_each_word_in_one_final():
         [],
         [SpeechStarted(), SpeechEnded(), TurnEstimate(0.8), UserText("Bye.")],
     ]
+
+
+@pytest.mark.parametrize(
+    ("early", "revised", "added"),
+    [
+        ("For four.", "For fourteen people.", "fourteen people."),
+        ("For fourteen.", "For four people.", "four people."),
+        ("I can.", "I can't come.", "can't come."),
+        ("Yes.", "Yesterday.", "Yesterday."),
+        ("To Kyoto, please.", "To Tokyo, please.", "Tokyo, please."),
+        ("My e mail.", "My email is new.", "is new."),
+        ("Checkout.", "check out, at ten.", "at ten."),
+    ],
+)
+async def test_a_revision_after_an_early_end_reaches_the_model(early, revised, added):
+    async def asr(microphone):
+        codec = FluxCodec()
+        for event, text in [
+            *[("StartOfTurn", early), ("EagerEndOfTurn", early)],
+            *[("TurnResumed", revised), ("EagerEndOfTurn", revised), ("EndOfTurn", revised)],
+        ]:
+            await asyncio.sleep(0.2)
+            for heard in codec.decode(info(event, text, word_s=0.1)):
+                yield heard
+        await asyncio.Event().wait()
+
+    async with calling(cascade(llm := Llm("Reply 1."), asr=asr, vad=False)) as call:
+        await speak(call, quiet(5000))
+    assert llm.asked[-1] == [("user", f"{early} {added}")]
 
 
 def test_an_error_is_a_failure_with_its_cause():

@@ -42,6 +42,10 @@ class NewText:
         self._last = ""
         self._channel: Channel | None = None
         self._echo = ""
+        """Short pieces that repeat the last, held until what follows shows if they were meant."""
+        self._statuses = ""
+        """All status text as it came, with what was taken for a repeat."""
+        self._status_starts: dict[int, int] = {}
 
     def add(self, channel: Channel, name: str | None, text: str, append: bool = False) -> str:
         """What is to be said of a message, or of an update to the artifact `name`."""
@@ -56,7 +60,12 @@ class NewText:
                 text = self._change(old, text)
         if not text:
             return ""
-        return self._say(channel, text) if source.original else self._sift(channel, source, text)
+        piece = self._pieces
+        new = self._say(channel, text) if source.original else self._sift(channel, source, text)
+        if channel == "status":
+            self._status_starts.setdefault(len(self._statuses), piece)
+            self._statuses += _bare(text)
+        return new
 
     def finish(self) -> str:
         """Text that began like a repeat, but stopped where nothing said before had."""
@@ -64,7 +73,14 @@ class NewText:
         rest = " ".join(text for text in doubted if len(_bare(text)) not in self._starts)
         for source in self._sources.values():
             source.doubted = ""
-        return self._say("artifact", self._gap("artifact", rest) + rest) if rest else ""
+        if rest:
+            return self._say("artifact", self._gap("artifact", rest) + rest)
+        return self._say(self._channel, "") if self._channel and self._meant_echo else ""
+
+    @property
+    def _meant_echo(self) -> str:
+        """An agent that sums up repeats its whole answer, and not just the last digit."""
+        return "" if _bare(self._echo) == self._said else self._echo
 
     def _change(self, old: str, new: str) -> str:
         """What a replacement adds. A sentence that it rewrites is said again."""
@@ -95,6 +111,10 @@ class NewText:
                 self._mark_answer(channel, self._starts[start])
             else:
                 self._echo += text
+            return ""
+        start = len(self._statuses) - len(bare)
+        if _is_telling(bare) and self._statuses.endswith(bare) and start in self._status_starts:
+            self._mark_answer(channel, self._status_starts[start])
             return ""
         if said and bare.startswith(said) and (_is_telling(said) or self._grows(text)):
             self._echo = ""
@@ -129,7 +149,8 @@ class NewText:
         return " " if apart else ""
 
     def _say(self, channel: Channel, text: str) -> str:
-        text, self._echo = (self._echo if channel == self._channel else "") + text, ""
+        echo = self._echo if channel == self._channel else self._meant_echo
+        text, self._echo = echo + text, ""
         self._starts.setdefault(len(self._said), self._pieces)
         self._said += _bare(text)
         self._pieces += 1

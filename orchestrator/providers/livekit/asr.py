@@ -51,17 +51,17 @@ class LiveKitAsr(PluginService):
         if silence_ms is not None or not self._streams:
             self.pause_ms = checked_silence(SILENCE_MS if silence_ms is None else silence_ms)
 
-    def __call__(self, microphone: Microphone) -> AsyncGenerator[Heard]:
+    def __call__(self, microphone: Microphone, language: str = "") -> AsyncGenerator[Heard]:
         """Listen until closed or cancelled. The plugin's end of speech never ends a turn."""
         if self._streams:
-            return self._listen(microphone)
+            return self._listen(microphone, language)
         segmenter = Segmenter(microphone.rate, self.pause_ms)
-        transcribe = partial(self._transcribe, microphone.rate)
+        transcribe = partial(self._transcribe, microphone.rate, language)
         return transcribed(microphone, segmenter, transcribe, UPLOAD_TIMEOUT_S)
 
-    async def _listen(self, microphone: Microphone) -> AsyncGenerator[Heard]:
+    async def _listen(self, microphone: Microphone, language: str) -> AsyncGenerator[Heard]:
         async with (
-            self._instance() as instance,
+            self._instance(language) as instance,
             instance.context.run(instance.plugin.stream, conn_options=ONE_TRY) as stream,
         ):
             with closing(_Listening(stream, microphone)) as listening:
@@ -71,8 +71,8 @@ class LiveKitAsr(PluginService):
                     for heard in listening.read(event):
                         yield heard
 
-    async def _transcribe(self, rate: int, pcm: bytes) -> str:
-        async with self._instance() as instance:
+    async def _transcribe(self, rate: int, language: str, pcm: bytes) -> str:
+        async with self._instance(language) as instance:
             work = instance.plugin.recognize(_frame(pcm, rate), conn_options=ONE_TRY)
             event = await asyncio.create_task(work, context=instance.context.copy())
         return str(event.alternatives[0].text) if event.alternatives else ""

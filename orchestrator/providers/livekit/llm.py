@@ -28,7 +28,7 @@ class LiveKitLlm(PluginService):
     - `api_key_env` names the variable whose value the plugin gets as `api_key`. Without it the
       plugin reads its vendor's variable, and sends that key to any `base_url`.
     - `language` is passed as `language`, `language_code` or `languages`, whichever the plugin
-      takes. In a bot file it defaults to the file's. Set it for a vendor that wants `ja-JP`.
+      takes. It defaults to the bot's, such as `ja`. Set it for a vendor that wants `ja-JP`.
     - Every other setting goes to the plugin.
 
     Each stream has a plugin instance and an HTTP session to itself, which are kept for the next
@@ -52,10 +52,10 @@ class LiveKitLlm(PluginService):
         self._signatures: dict[tuple[str, str], Json] = {}
         """What a model wants back with each of its tool calls, such as its sealed reasoning."""
 
-    async def __call__(self, request: Request) -> AsyncGenerator[LlmOutput]:
+    async def __call__(self, request: Request, language: str = "") -> AsyncGenerator[LlmOutput]:
         """Stream one reply. Its tool calls come last, and only if the stream ended well."""
         calls, usage = [], None
-        async with self._instance() as instance:
+        async with self._instance(language) as instance:
             stream = instance.context.run(
                 instance.plugin.chat,
                 chat_ctx=llm.ChatContext(list(self._items(request))),

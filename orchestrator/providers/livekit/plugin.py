@@ -9,7 +9,8 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context, copy_context
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self, cast
 
 import anyio
 from livekit.agents import APIConnectOptions, APIError
@@ -21,6 +22,7 @@ from orchestrator.providers.livekit.errors import explained, is_refusal, plugin_
 from orchestrator.providers.livekit.loading import Maker, find_maker
 from orchestrator.providers.network.secrets import resolve_key
 from orchestrator.runtime.tasks import Supervisor
+from orchestrator.text.language import base_code
 
 # The session decides when to give up, and whether to try again.
 ONE_TRY = APIConnectOptions(max_retry=0, timeout=120)
@@ -37,11 +39,16 @@ class Instance:
     context: Context
 
     def __init__(
-        self, make: Callable[[], Awaitable[Any]], tasks: Supervisor, *, prewarm: bool = False
+        self,
+        make: Callable[[str], Awaitable[Any]],
+        language: str,
+        tasks: Supervisor,
+        *,
+        prewarm: bool = False,
     ) -> None:
-        self.answered = False
+        self.language, self.answered = language, False
         self._made = asyncio.Event()
-        self._holding = tasks.spawn(self._hold(make, prewarm))
+        self._holding = tasks.spawn(self._hold(partial(make, language), prewarm))
         self._error: Exception | None = None
 
     async def ready(self) -> None:
@@ -89,11 +96,13 @@ class PluginService(Shared):
     ) -> None:
         self._maker, self._settings = find_maker(plugin, self.kind), settings
         if api_key_env:
-            settings["api_key"] = resolve_key(None, api_key_env, default_env="API_KEY", url=None)
-        if language:
-            taken = inspect.signature(self._maker).parameters
-            if name := next((it for it in _LANGUAGE_SETTINGS if it in taken), None):
-                settings.setdefault(name, language)
+            settings["api_key"] = resolve_key(None, api_key_env, url=None)
+        taken = inspect.signature(self._maker).parameters
+        self._language_setting = next((it for it in _LANGUAGE_SETTINGS if it in taken), "")
+        if language and self._language_setting:
+            settings.setdefault(self._language_setting, language)
+        self._usual_language = ""
+        """The bot's language that was last asked for, which the first instance gets."""
         self._scrub = plugin_scrubber(settings)
         try:
             made = self._maker(**settings)
@@ -110,17 +119,25 @@ class PluginService(Shared):
         self._idle: list[Instance] = []
         self._tasks = _supervisor()
 
+    def in_language(self, code: str) -> Any:
+        """This service for a bot's language, unless it has its own or the plugin takes none."""
+        if not self._language_setting or self._settings.keys() & _LANGUAGE_SETTINGS:
+            return self
+        self._usual_language = base_code(code)
+        return partial(cast(Callable[..., Any], self), language=self._usual_language)
+
     async def __aenter__(self) -> Self:
         """Begin to connect. A failure shows only when there is a request."""
         if not self._users:
-            self._idle.append(Instance(self._new_plugin, self._tasks, prewarm=True))
+            first = Instance(self._new_plugin, self._usual_language, self._tasks, prewarm=True)
+            self._idle.append(first)
         return await super().__aenter__()
 
     @asynccontextmanager
-    async def _instance(self) -> AsyncIterator[Instance]:
+    async def _instance(self, language: str = "") -> AsyncIterator[Instance]:
         """One that nothing else is using. Its errors become `ServiceError`s."""
         async with self:
-            instance = self._idle.pop() if self._idle else Instance(self._new_plugin, self._tasks)
+            instance = self._take(language)
             instance.answered, began, works = False, now(), True
             try:
                 await instance.ready()
@@ -138,15 +155,23 @@ class PluginService(Shared):
                 while self._idle and not works:  # The others' connections are as old as its own.
                     self._idle.pop().close()
 
-    async def _new_plugin(self) -> Any:
+    def _take(self, language: str) -> Instance:
+        for instance in reversed(self._idle):
+            if instance.language == language:
+                self._idle.remove(instance)
+                return instance
+        return Instance(self._new_plugin, language, self._tasks)
+
+    async def _new_plugin(self, language: str) -> Any:
         """In a thread: an SDK's client loads certificates, which would stall every call."""
-        made, self._unused = self._unused, None
-        if made is not None:
+        if self._unused is not None and not language:
+            made, self._unused = self._unused, None
             return made
+        settings = self._settings | ({self._language_setting: language} if language else {})
         try:
-            return await asyncio.to_thread(self._maker, **self._settings)
+            return await asyncio.to_thread(self._maker, **settings)
         except RuntimeError:  # It looked for its thread's event loop.
-            return self._maker(**self._settings)
+            return self._maker(**settings)
 
     async def _close(self) -> None:
         closing, self._tasks, self._idle = self._tasks, _supervisor(), []

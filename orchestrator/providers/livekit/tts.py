@@ -26,11 +26,13 @@ class LiveKitTts(PluginService):
     sample_rate = DefaultRate.VOICE
     sample_rates = RATES
 
-    async def __call__(self, text: str, sample_rate: int = 0) -> AsyncGenerator[bytes | WordTiming]:
+    async def __call__(
+        self, text: str, sample_rate: int = 0, language: str = ""
+    ) -> AsyncGenerator[bytes | WordTiming]:
         """Speak `text` as mono PCM16, with the time at which each word ends if that is known."""
         words, resample = TimedWords(text), None
         async with (
-            self._instance() as instance,
+            self._instance(language) as instance,
             instance.context.run(_speaking, instance.plugin, storable(text)) as stream,
         ):
             async for audio in stream:

@@ -261,6 +261,15 @@ async def test_a_history_that_is_too_long_is_shortened():
     assert [len(it["messages"]) for it in model.requests] == [1, 3, 1]
 
 
+@pytest.mark.parametrize(("own", "told"), [(None, ["de", "ja", "de"]), ("fr", ["fr"] * 3)])
+async def test_a_plugin_is_told_each_bots_language_unless_it_has_its_own(own, told):
+    async with deepgram(server := SimulatedDeepgram(), language=own) as asr, asr:
+        for calls, language in enumerate(["de-AT", "ja", "de"], 1):
+            async with calling(Bot(asr=asr, llm=ScriptedLlm(), language=language)):
+                await until(lambda calls=calls: len(server.queries) == calls)
+    assert [it["language"][0] for it in server.queries] == told
+
+
 async def test_a_bot_file_passes_doctor_and_then_the_probes(tmp_path, monkeypatch):
     monkeypatch.setenv("OUR_KEY", KEY)
     monkeypatch.setenv("OLD_KEY", "expired-key")

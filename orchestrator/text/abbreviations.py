@@ -1,4 +1,4 @@
-"""Full stops that end no sentence, in English, German and Spanish.
+"""Full stops that end no sentence, in English, German, Spanish, French and Portuguese.
 
 The language of a reply is not known, so a word that is whole in one of them ("so", "mar", "art")
 is never listed as one that cannot end a sentence.
@@ -11,13 +11,15 @@ from orchestrator.text.script import UNSPACED
 _ALWAYS_SHORT = (
     "mr mrs ms mx dr prof rev hon capt lt sgt st mt vs cf approx "
     "Hr fr bzw ggf evtl inkl exkl zzgl vgl bspw sog bzgl geb dipl ing "
-    "Sr sra srta sres sras dra dña lic ej avda av aprox sto sta"
+    "Sr sra srta sres sras dra dña lic ej avda av aprox sto sta "
+    "mme mlle MM profa exmo exma"
 )
 _OFTEN_SHORT = (
     "etc inc ltd co corp jr no vol fig pp ext tel apt ave rd blvd dept est min hr hrs oz lb ft "
     "lbs sr al jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri "
     "sat sun ca usw nr str abs std mio mrd max tsd okt dez mo di mi do sa chr "
-    "ud uds vd vds núm pág págs tfno dpto depto dcha izq máx mín ene abr ago dic"
+    "ud uds vd vds núm pág págs tfno dpto depto dcha izq máx mín ene abr ago dic "
+    "env bd janv févr juil déc ltda apto"
 )
 _NEVER_LAST = frozenset(_ALWAYS_SHORT.split())
 _SOMETIMES_LAST = frozenset(_OFTEN_SHORT.split())

@@ -46,6 +46,11 @@ _ADDRESS_AHEAD = re.compile(
     r"|\b(?:at|on|to|unter|en) \S+\Z",
     re.IGNORECASE,
 )
+# Names that often go on after a dot. To wait after every name would delay ordinary replies.
+_NAME_BEFORE_A_DOT = re.compile(
+    r"(?:Node|Next|Nuxt|Nest|Vue|React|Angular|Express|Ember|Three|Chart|Socket|ASP"
+    r"|Amazon|Booking|Hotels)\Z"
+)
 
 Boundary = Literal["sentence", "clause"]
 
@@ -85,6 +90,7 @@ def ends_plainly(text: str) -> bool:
         _PLAIN_WORD.fullmatch(word)
         and (len(word) > 2 or word.islower())  # "Ph.D."
         and not is_shortened(head, "a")
+        and not _NAME_BEFORE_A_DOT.match(word)
         and not _ADDRESS_AHEAD.search(head)
     )
 

@@ -141,6 +141,8 @@ def test_an_eager_chunker_releases_a_plain_sentence_with_its_last_mark(text):
         "It is 3.|5 km, at 9 a.|m.| with a Ph.|D.| student",
         "Write to jo.|smith@shop.|example or see https://a.example/?|q=1",
         "We are at shop.|example",
+        "We use Node.|js and ASP.|NET, as Booking.|com does",
+        "Voyez Mme.| Roux et MM.| Petit, env.| 5 minutes, ou a Profa.| Lima",
         "The file is called notes.|txt",
         "He said \"Go.| Now.|\" Then (he left.|) She said 'it's fine.|' Good",
         "彼は「はい。|」と言った（本当。|）次",
@@ -152,6 +154,16 @@ def test_an_eager_chunker_waits_where_the_next_token_matters(marked):
     assert [it for piece in pieces for it in chunker.feed(piece)] + chunker.finish() == chunk(
         pieces
     )
+
+
+@pytest.mark.parametrize("text", ["It is sunny in Kyoto.", "Thanks, Anna.", "You are next."])
+def test_an_ordinary_name_is_not_waited_after(text):
+    assert Chunker(eager=True).feed(text) == [text]
+
+
+def test_french_and_portuguese_abbreviations_end_no_sentence():
+    text = "Voyez Mme. Roux, env. 5 min, a Profa. Lima."
+    assert chunk([text]) == [text]
 
 
 def test_marks_after_an_eager_release_are_never_a_chunk_of_their_own():

@@ -2,43 +2,36 @@
 
 import re
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import pairwise, starmap, takewhile
 from typing import Literal
 
 from orchestrator.text.ending_words import DIGITS, HESITATIONS, MONTHS, ORDINALS
 from orchestrator.text.language import EndingWords, Language, Templates, expand
+from orchestrator.text.number_lengths import CARD, Length, length_named_in, phone
 from orchestrator.text.read_back import spoken_words
 from orchestrator.text.script import fold
 
 Progress = Literal["dictating", "maybe_dictated", "dictated"]
 
-_COUNTS = {"three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
-_STATED_LENGTH = re.compile(
-    rf"\b(\d\d?|{'|'.join(_COUNTS)})[ -]digit|(?<!\d)(\d\d?)桁|\blast (four|4)\b"
-)
-_CARD_DIGITS = (15, 16)
-# What a number is called, and how many digits it then has. The first that is named counts.
-_LENGTHS = {
-    re.compile(r"\bzip\b"): (5, 9),
-    re.compile(r"郵便番号"): (7,),
-    re.compile(r"\b(?:cvv|cvc|security code)\b"): (3, 4),
-    re.compile(r"\bcard number|かーど番号"): _CARD_DIGITS,
-    re.compile(r"\bsocial security"): (9,),
-    re.compile(r"(?:phone|mobile|cell|callback|contact) number|reach (?:you|me)|電話"): (
-        10,
-        11,
-        12,
-    ),
-}
 _ANY_NUMBER = re.compile(r"\b(?:number(?! of)|code|postcode|pin|id|reference|account)\b|番号")
 _COUNTING = re.compile(r"\bhow (?:many|much|old|long)\b|\bwhat (?:time|day|date|year)\b")
 _FEWEST_OF_A_CODE = 4
 _USUAL_PHONE_DIGITS = (10, 11)
-_TENS = re.compile(r"(?:twen|thir|for|fif|six|seven|eigh|nine)ty")
+_TENS_STEMS = ("twen", "thir", "for", "fif", "six", "seven", "eigh", "nine")
+_TENS = re.compile(f"({'|'.join(_TENS_STEMS)})ty")
 _TEENS = re.compile(r"ten|eleven|twelve|\w+teen|hundred")
-_JA_DIGIT = re.compile(
-    r"ぜろ|れい|いち|にー|さん|よん|ごー|ろく|なな|はち|きゅ[うー]|[〇一二三四五六七八九]"
-)
+_FIGURES = {
+    word: str(value)
+    for value, words in enumerate(
+        (
+            *("zero oh ぜろ れい 〇", "one いち 一", "two にー 二", "three さん 三"),
+            *("four よん 四", "five ごー 五", "six ろく 六", "seven なな 七"),
+            *("eight はち 八", "nine きゅう きゅー 九"),
+        )
+    )
+    for word in words.split()
+}
+_JA_DIGIT = re.compile("|".join(it for it in _FIGURES if not it.isascii()))
 _JA_DIGITS = re.compile(rf"(?:{_JA_DIGIT.pattern}|[\dの、 ー-]){{3,}}$")
 _AMOUNT = re.compile(r"(?:[$£€¥]\d[\d,.]*|\d[:/]\d+|\d\.\d\d?|\d,\d{3})\W*$")
 _BIRTH_DATE = re.compile(r"\b(?:date of birth|birth ?date|dob|when were you born)\b")
@@ -91,7 +84,7 @@ def _address(text: str, words: list[str], asked: str) -> Progress | None:
     about = f"{asked} {text}"
     if not words or not _ADDRESS.search(about) or _EMAIL.search(about):
         return None
-    digits, street = _trailing_digits(text, words), _STREET.search(text)
+    digits, street = len(_trailing_figures(text, words)), _STREET.search(text)
     if _POSTCODE.search(text) or (street and digits in (5, 9)):
         return "dictated"
     if _ADDRESS_BEGUN.search(text) or (digits and not street and text.isascii()):
@@ -124,25 +117,35 @@ def _is_of_a_date(word: str) -> bool:
 
 
 def _number(text: str, words: list[str], asked: str) -> Progress | None:
-    digits = _trailing_digits(text, words)
-    if not digits or _AMOUNT.search(text) or _COUNTING.search(asked):
+    figures = _trailing_figures(text, words)
+    if not figures or _AMOUNT.search(text) or _COUNTING.search(asked):
         return None
     if words[-1] in ("double", "triple"):
         return "dictating"
     about = f"{asked} {text}"
     one_by_one = sum(1 for _ in takewhile(_is_one_digit, reversed(words))) > 2
     is_code = bool(_ANY_NUMBER.search(about) or re.search(r"\d{3}[ -]\d+$", text))
-    if known := _by_length(digits, _lengths(about), one_by_one, is_code):
+    if known := _by_length(
+        _plus(text, words) + figures, length_named_in(about), one_by_one, is_code
+    ):
         return known
-    return "maybe_dictated" if digits == 3 and words[-1].isdecimal() else None
+    return "maybe_dictated" if len(figures) == 3 and words[-1].isdecimal() else None
+
+
+def _plus(text: str, words: list[str]) -> str:
+    """The "+" before a country's code, whether it is written or spelt."""
+    after = (word for before, word in pairwise(words) if before == "plus")
+    is_spelt = any(_digits_in(word.strip("<>")) for word in after)
+    return "+" if is_spelt or re.search(r"\+ ?\d", text) else ""
 
 
 def _by_length(
-    digits: int, lengths: tuple[int, ...], one_by_one: bool, is_code: bool
+    figures: str, length: Length | None, one_by_one: bool, is_code: bool
 ) -> Progress | None:
-    """`lengths` are those that the number may have, if it is known what it is."""
-    if lengths:
-        return "dictated" if digits in lengths or digits > max(lengths) else "dictating"
+    """`length` is None unless it is known what the number is."""
+    if length:
+        return "dictated" if length.is_reached_by(figures) else "dictating"
+    digits = len(figures.removeprefix("+"))
     if digits in _USUAL_PHONE_DIGITS:
         return "dictated"
     if one_by_one or is_code:
@@ -166,8 +169,8 @@ class _ListedNumbers:
             return re.compile(any_of(templates) if table.by_letter else rf"\b{any_of(templates)}\b")
 
         self._lengths = {
-            named(table.card_number): _CARD_DIGITS,
-            named(table.phone_number): (table.phone_digits,),
+            named(table.card_number): CARD,
+            named(table.phone_number): phone(table.phone_digits, table.longer_phones),
         }
         self._code = named(table.other_number)
         self._digit = re.compile(any_of(table.digits))
@@ -177,42 +180,46 @@ class _ListedNumbers:
         self._compound = named(tuple(word for word in words if "-" in word))
 
     def progress(self, text: str, asked: str) -> Progress | None:
-        figures = self._digits.sub(lambda run: self._digit.sub(" 0 ", run[0]), text)
-        words = spoken_words(self._compound.sub("00", figures), self._language)
+        figures = self._digits.sub(lambda run: self._digit.sub(self._figure, run[0]), text)
+        words = spoken_words(self._compound.sub("99", figures), self._language)
         run = [it[1:-1] for it in takewhile(lambda it: it.startswith("<"), reversed(words))]
         if not run or (run == ["1"] and len(words) > 1):  # It may be an article or a pronoun.
             return None
         about = f"{asked} {text}".replace("'", "")
-        lengths = next((it for name, it in self._lengths.items() if name.search(about)), ())
-        if _AMOUNT.search(text) and not lengths:
+        length = next((it for name, it in self._lengths.items() if name.search(about)), None)
+        if _AMOUNT.search(text) and not length:
             return None
         one_by_one = [len(it) for it in run[:3]] == [1, 1, 1]
         is_code = len(run) > 2 or bool(self._code.search(about))
-        return _by_length(sum(map(len, run)), lengths, one_by_one, is_code)
+        return _by_length(_plus(text, words) + "".join(reversed(run)), length, one_by_one, is_code)
+
+    def _figure(self, digit: re.Match[str]) -> str:
+        """A 9 stands for a value that the file does not give: no longer number begins with one."""
+        word = "".join(spoken_words(digit[0], self._language))
+        return f" {word[1] if word.startswith('<') else 9} "
 
 
 _listed_numbers = lru_cache(64)(_ListedNumbers)
 
 
-def _lengths(about: str) -> tuple[int, ...]:
-    if stated := _STATED_LENGTH.search(about):
-        count = stated[stated.lastindex or 0]
-        return (_COUNTS.get(count) or int(count),)
-    return next((lengths for name, lengths in _LENGTHS.items() if name.search(about)), ())
-
-
-def _trailing_digits(text: str, words: list[str]) -> int:
+def _trailing_figures(text: str, words: list[str]) -> str:
+    """The digits that the turn ends in, with "?" for one whose value is not read."""
     if not text[-1:].isascii() or re.search(r"\dの", text):
         run = _JA_DIGITS.search(text)
-        return sum(map(str.isdecimal, _JA_DIGIT.sub("0", run[0]))) if run else 0
+        written = _JA_DIGIT.sub(lambda it: _FIGURES[it[0]], run[0]) if run else ""
+        return "".join(filter(str.isdecimal, written))
     run_of_words = list(takewhile(lambda it: _digits_in(it) or it == "dash", reversed(words)))
     if run_of_words == ["one"] and len(words) > 1:  # As in "the blue one".
-        return 0
-    # "Forty two" is two digits, as "forty" is.
-    shared = sum(
-        bool(_TENS.fullmatch(before)) and word in DIGITS for word, before in pairwise(run_of_words)
-    )
-    return sum(map(_digits_in, run_of_words)) - shared
+        return ""
+    return "".join(starmap(_figures_of, pairwise([*reversed(run_of_words), ""])))
+
+
+def _figures_of(word: str, after: str) -> str:
+    if tens := _TENS.fullmatch(word):  # "Forty two" is two digits, as "forty" is.
+        return str(2 + _TENS_STEMS.index(tens[1])) + "0" * (after not in DIGITS)
+    if word in ("double", "triple"):
+        return _FIGURES.get(after, "?") * _digits_in(word)
+    return word if word.isdecimal() else _FIGURES.get(word, "?" * _digits_in(word))
 
 
 def _digits_in(word: str) -> int:

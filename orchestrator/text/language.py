@@ -220,6 +220,8 @@ class EndingWords(_Table, frozen=True):
     """What the bot or the user calls a phone number."""
     phone_digits: Annotated[int, Meta(ge=1)] = 10
     """The fewest digits of a whole phone number. The default is 10."""
+    longer_phones: dict[str, Annotated[int, Meta(ge=1)]] = {}
+    """The fewest digits of phone numbers that begin in a certain way: `{ 010 = 11 }`."""
     card_number: Templates = ()
     """What a card number is called."""
     other_number: Templates = ()

@@ -169,7 +169,7 @@ NUMBERS = {
     ),
     "de": (
         "Wie ist Ihre Telefonnummer?",
-        "null eins sieben eins|zwo drei vier|sechsundfünfzig sieben",
+        "null eins sieben eins|zwo drei vier|sechsundfünfzig sieben acht",
         "0171|234|5678",
     ),
     "pt": ("Qual é o seu telefone?", "nove meia um|dois três quatro|cinco meia um", "961|234|561"),
@@ -204,6 +204,34 @@ def test_a_phone_number_is_waited_for_until_it_is_whole(language, mark):
 )
 def test_other_numbers_are_told_from_counts(language, asked, turn, sign):
     assert list(signs(turn, asked, language)) == [sign]
+
+
+@pytest.mark.parametrize(
+    ("language", "asked", "begun", "rest"),
+    [
+        ("en", PHONE, "415 555 014", "2"),
+        ("en", PHONE, "1 415 555 014", "2"),
+        ("en", PHONE, "one, four one five, triple five, oh one four", " two"),
+        ("en", PHONE, "+33 6 39 98 12 3", "4"),
+        ("en", PHONE, "+44 7700 900 12", "3"),
+        ("en", PHONE, "plus forty four 7700 900 12", "3"),
+        ("en", PHONE, "double oh four four 7700 900 12", "3"),
+        ("en", "Your card number?", "4111 1111 1111 111", "1"),
+        ("en", "Your card number?", "3782 822463 1000", "5"),
+        ("ja", "お電話番号は？", "03-1234-567", "8"),
+        ("ja", "お電話番号は？", "090-1234-567", "8"),
+        ("ja", "お電話番号は？", "ぜろきゅうぜろの1234の567", "8"),
+        ("de", NUMBERS["de"][0], "0176 1234 567", "8"),
+        ("es", NUMBERS["es"][0], "+34 612 345 67", "8"),
+        ("fr", NUMBERS["fr"][0], "Plus le même, 06 39 98 12 3", "4"),
+        ("fr", NUMBERS["fr"][0], "plus 33 6 39 98 12 3", "4"),
+        ("ko", NUMBERS["ko"][0], "010 1234 567", "8"),
+        ("zh", NUMBERS["zh"][0], "幺三八零零一三八零零", "零"),
+    ],
+)
+def test_the_start_of_a_number_tells_its_length(language, asked, begun, rest):
+    assert "dictating" in signs(begun, asked, language)
+    assert "dictated" in signs(begun + rest, asked, language)
 
 
 def test_endings_is_true_or_false():

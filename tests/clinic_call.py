@@ -4,15 +4,12 @@ import asyncio
 import runpy
 from pathlib import Path
 
-from twilio.request_validator import RequestValidator
-
 from orchestrator.analysis.summary import summarize
 from orchestrator.testing import voice
-from orchestrator.testing.twilio import SimulatedTwilio
-from orchestrator.transports import listen, serve_calls
+from orchestrator.testing.phone import AUTH_TOKEN, PUBLIC_URL, phoning
 
 CLINIC = Path(__file__).parents[1] / "examples" / "clinic.py"
-PUBLIC, TOKEN, DESK, BORN = "https://clinic.example.test", "token", "+15005550001", "01311970"
+DESK, BORN = "+15005550001", "01311970"
 OFFER = "We have Monday at nine or Tuesday at two or else on Friday at eleven in the morning."
 SAID = ["Can I book a visit?", "Can I have Monday?", "Yes.", "Can I talk to a person?"]
 REPLIES = [
@@ -26,7 +23,7 @@ REPLIES = [
 
 
 def load(file, monkeypatch, names=None, **urls):
-    settings = {"PUBLIC_URL": PUBLIC, "TWILIO_AUTH_TOKEN": TOKEN, "FRONT_DESK": DESK}
+    settings = {"PUBLIC_URL": PUBLIC_URL, "TWILIO_AUTH_TOKEN": AUTH_TOKEN, "FRONT_DESK": DESK}
     for name, value in (settings | {"CARTESIA_VOICE": "any"} | urls).items():
         monkeypatch.setenv(name, value)
     return runpy.run_path(str(file), names)["phone_line"].__globals__
@@ -37,29 +34,29 @@ async def phone(clinic, log):
     sessions, greet = [], clinic["greet"]
     clinic["greet"] = lambda session, fields: sessions.append(session) or greet(session, fields)
 
-    async def hearing(words):
-        async with asyncio.timeout(20):
-            while not (sessions and words in (sessions[0].playing() or ("", ""))[1]):
-                await asyncio.sleep(0.02)
+    async def answer():
+        await call.listen()
+        call.speak(voice(1, 500, 8000))
 
-    async def answer(words):
-        await hearing(words)
+    async def cut_into(words):
+        async with asyncio.timeout(20):
+            while words not in (sessions[0].playing() or ("", ""))[1]:
+                await asyncio.sleep(0.02)
         await asyncio.sleep(0.9)
         call.speak(voice(1, 500, 8000))
 
     async with (
         clinic["bot"].services_open(),
-        serve_calls(clinic["phone_line"](log), listen("127.0.0.1", 0)) as url,
-        SimulatedTwilio(url, PUBLIC, RequestValidator(TOKEN).compute_signature).dial() as call,
+        phoning(lambda log, **_: clinic["phone_line"](log), log=log) as call,
     ):
-        await answer("How can I")
-        await hearing("month, day")
+        await answer()
+        await call.listen()
         await call.press(BORN)
-        await answer("We have Monday")
-        await hearing("Shall I book Monday at")
+        await cut_into("We have Monday")
+        await answer()
+        assert call.said[-1] == ("assistant", "Shall I book Monday at 9?")
         assert clinic["bookings"] == {}
-        await answer("Shall I book Monday at")
-        await answer("You are")
+        await answer()
         await asyncio.wait_for(call.ended(), 20)
     assert (call.told, call.dialled) == ([], DESK)
     assert [(slot, it.name) for slot, it in clinic["bookings"].items()] == [

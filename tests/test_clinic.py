@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from orchestrator import open_log, open_session
+from orchestrator import open_session
 from orchestrator.testing import (
     ChatReply,
     SimulatedCartesia,
@@ -26,9 +26,8 @@ def test_a_patient_is_verified_books_and_is_transferred(cli, monkeypatch):
     async def call():
         async with asr.serve() as asr_url, llm.serve() as llm_url, tts.serve() as tts_url:
             urls = {"DEEPGRAM_URL": asr_url, "OPENAI_BASE_URL": llm_url, "CARTESIA_URL": tts_url}
-            async with open_log("calls.db") as log:
-                clinic = clinic_call.load(clinic_call.CLINIC, monkeypatch, **urls)
-                await clinic_call.phone(clinic, log)
+            clinic = clinic_call.load(clinic_call.CLINIC, monkeypatch, **urls)
+            await clinic_call.phone(clinic, "calls.db")
 
     run_virtual(call())
     stored = open_session("calls.db")

@@ -1,7 +1,7 @@
 """For testing bots with no key. Each simulated service is also in the module of its name.
 
-`Reply` is Gemini's. `openai_realtime` has one of its own, and `twilio` needs the `talk` extra, so
-those two are imported from their modules.
+`Reply` is Gemini's. `openai_realtime` has one of its own, and `phone` and `twilio` need the `talk`
+extra, so those are imported from their modules.
 """
 
 from orchestrator.testing.a2a import SimulatedAgent

@@ -195,6 +195,8 @@ class PhoneCall:
         self._speaker = speaker or TapeSpeaker(RATE)
         self._marks: deque[tuple[int, str]] = deque()
         self._changed = anyio.Event()
+        self._behind = 0
+        """How much of the bot's audio `listen` has no more interest in."""
 
     @property
     def heard(self) -> bytes:
@@ -207,8 +209,31 @@ class PhoneCall:
 
     async def press(self, keys: str) -> None:
         """Press each of these keys, as in `press("42#")`."""
+        self._behind = self._speaker.position()
         for key in keys:
             await self.send("dtmf", {"track": "inbound_track", "digit": key})
+
+    async def listen(self, quiet_ms: int = 1000, timeout_ms: int = 30_000) -> None:
+        """Wait until the bot has spoken, and has then been quiet for `quiet_ms` or hung up.
+
+        Only what it says after the caller's last words, key or `listen` counts. Raises
+        `AssertionError` if it says nothing for `timeout_ms`, or ends the call without a word.
+        """
+        speaker, since = self._speaker, anyio.current_time()
+        while True:
+            await anyio.sleep(FRAME_MS / 1000)
+            if self._to_say or speaker.position() < len(speaker.tape):
+                since = anyio.current_time()
+            has_spoken = speaker.position() > self._behind
+            waited_ms = (anyio.current_time() - since) * 1000
+            if self.life.done() or waited_ms >= (quiet_ms if has_spoken else timeout_ms):
+                break
+        self._behind = speaker.position()
+        if self.life.done():
+            await self.ended()
+        if not has_spoken:
+            until = "before the call ended" if self.life.done() else f"for {timeout_ms} ms"
+            raise AssertionError(f"the bot said nothing {until}. Twilio said {self.told}")
 
     async def ended(self) -> None:
         """Wait until the call has been hung up or transferred, and Twilio has said its last words.
@@ -219,6 +244,8 @@ class PhoneCall:
 
     def next_frame(self) -> bytes:
         """The 20 ms that are due to be sent. Override it to make the caller's audio as it goes."""
+        if self._to_say:
+            self._behind = self._speaker.position()
         pcm = bytes(self._to_say[:_FRAME_BYTES]).ljust(_FRAME_BYTES, b"\0")
         del self._to_say[:_FRAME_BYTES]
         return pcm
@@ -266,6 +293,7 @@ class PhoneCall:
                 self.marks_cleared += len(self._marks)
                 self._marks = deque((0, name) for _, name in self._marks)
                 self._speaker.clear()
+                self._behind = self._speaker.position()
             self._changed.set()
 
     async def _return_marks(self) -> None:

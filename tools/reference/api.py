@@ -31,6 +31,7 @@ MODULES: list[tuple[str, ...]] = [
     ("orchestrator.rerun",),
     ("orchestrator.testing",),
     ("orchestrator.testing.openai_realtime",),
+    ("orchestrator.testing.phone", "RecordedCall", "phoning"),
     ("orchestrator.testing.twilio", "PhoneCall", "SimulatedTwilio"),
     ("orchestrator.testing.simulation", "Result", "simulate_call", "simulate_one"),
     ("orchestrator.analysis.check", "Finding", "check"),

@@ -3,7 +3,7 @@
 import hmac
 import logging
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
@@ -16,14 +16,16 @@ class Signatures:
         self._key = auth_token.encode()
         self._warned = False
 
+    def of(self, url: str, fields: Collection[tuple[str, str]]) -> str:
+        signed = url + "".join(name + value for name, value in sorted(set(fields)))
+        return b64encode(hmac.digest(self._key, signed.encode(), "sha1")).decode()
+
     def fit(
-        self, request: HTTPConnection, url: str, fields: Iterable[tuple[str, str]] = ()
+        self, request: HTTPConnection, url: str, fields: Collection[tuple[str, str]] = ()
     ) -> bool:
         """The URL is the configured one: a proxy changes what the request says of itself."""
         given = request.headers.get("x-twilio-signature", "").encode()
-        signed = "".join(name + value for name, value in sorted(set(fields)))
-        digests = (hmac.digest(self._key, (it + signed).encode(), "sha1") for it in _forms(url))
-        if any(hmac.compare_digest(b64encode(digest), given) for digest in digests):
+        if any(hmac.compare_digest(self.of(it, fields).encode(), given) for it in _forms(url)):
             return True
         if given and not self._warned:
             self._warned = True

@@ -2,8 +2,10 @@
 
 import json
 import pickle
+import re
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,7 @@ from orchestrator import Bot, Session
 from orchestrator.testing.simulation import cascade, model, simulate_call, simulate_one
 from orchestrator.testing.simulation.caller import Caller
 from orchestrator.testing.simulation.driver import Driver
+from orchestrator.testing.simulation.meanings import MEANINGS
 from tests.testing import bugs
 from turn_events import Admitted, Decision, WordTiming, type_name
 
@@ -208,8 +211,20 @@ def test_a_failed_seed_is_named_and_its_log_can_be_checked(cli, tmp_path, monkey
     assert (code, report["ok"]) == (1, False)
     code, out, _ = cli("simulate", "--seeds", 1, "--start", seed, "-o", tmp_path)
     assert (code, out.split()[:3]) == (1, ["seed", str(seed), "(openai),"])
+    assert "history_not_truncated means: `orchestrator check` finds" in out
     code, out, _ = cli("check", report["logs"][str(seed)])
     assert code == 1 and "history_not_truncated" in out
+
+
+def test_the_command_says_what_a_problem_means(cli, tmp_path, monkeypatch):
+    bugs.store_unheard_text(monkeypatch)
+    _, out, _ = cli("simulate", "--seeds", 30, "-o", tmp_path)
+    assert f"unheard_text means: {MEANINGS['unheard_text']}" in out
+
+
+def test_every_kind_of_problem_has_a_meaning():
+    source = "".join(it.read_text() for it in Path(model.__file__).parent.glob("*.py"))
+    assert set(re.findall(r'(?:Problem\(\s*|append\(\(\s*)"(\w+)"', source)) == MEANINGS.keys()
 
 
 @pytest.mark.parametrize("bad", [("--seeds", 0), ("--start", -1), ("-o", "no/such/place")])

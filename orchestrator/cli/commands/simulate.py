@@ -10,6 +10,7 @@ from orchestrator.cli.files import check_directory, replacing
 from orchestrator.cli.output import print_json, printable
 from orchestrator.cli.render.screen import counted
 from orchestrator.testing.simulation import Result, simulate_call, simulate_one
+from orchestrator.testing.simulation.meanings import meaning_of
 from turn_events import export
 
 MAX_SAVED = 10
@@ -55,6 +56,9 @@ def simulate(
             print(f"seed {result.seed} ({result.kind}), saved as {printable(logs[result.seed])}")
             for problem in result.problems:
                 print(f"  {problem.kind}: {printable(problem.message)}")
+        found = {it.kind: meaning_of(it) for result in failed for it in result.problems}
+        for kind, meaning in sorted(found.items()):
+            print(f"{kind} means: {meaning}")
         shares = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
         print(f"{counted(kinds.total(), 'call')} ({shares}): {len(failed)} failed")
         for name in limits:

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, TypeVar
-from weakref import WeakKeyDictionary
 
 import anyio
 
@@ -41,11 +40,14 @@ PAUSE_MS = 1000
 LONGEST_ANSWER_S = 15
 REMEMBERED_SERVICES = 256
 
-_KNOWN: WeakKeyDictionary[object, dict[object, tuple[list[Health], object]]] = WeakKeyDictionary()
+_KNOWN: dict[asyncio.AbstractEventLoop, dict[object, tuple[list[Health], object]]] = {}
 
 
 def health_of(bot: "Bot") -> dict[str, list[Health]]:
     """Bots with the same services share their records, so one may be made for each call."""
+    for loop in list(_KNOWN):  # A weak key would not do, since a service may hold its loop.
+        if loop.is_closed():
+            _KNOWN.pop(loop, None)
     known = _KNOWN.setdefault(asyncio.get_running_loop(), {})
     services: dict[str, Sequence[object]] = {"ASR": bot.asrs, "LLM": bot.llms, "TTS": bot.voices}
     health = {}

@@ -1,5 +1,6 @@
 """The simulator finds nothing wrong with the core, and does find each bug that is put into it."""
 
+import gc
 import json
 import pickle
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import Bot, Session
+from orchestrator.testing.clock import VirtualLoop
 from orchestrator.testing.simulation import cascade, model, simulate_call, simulate_one
 from orchestrator.testing.simulation.caller import Caller
 from orchestrator.testing.simulation.driver import Driver
@@ -188,6 +190,17 @@ def test_a_seed_gives_the_same_call_every_time():
         (result, first), (again, second) = simulate_call(seed), simulate_call(seed)
         assert first.events[1:] == second.events[1:]
         assert pickle.loads(pickle.dumps(result)) == again
+
+
+def test_calls_that_are_over_are_not_kept_in_memory():
+    def loops():
+        gc.collect()
+        return sum(type(it) is VirtualLoop for it in gc.get_objects())
+
+    before = loops()
+    for seed in range(30):
+        simulate_one(seed)
+    assert loops() <= before + 1
 
 
 def test_a_limit_excuses_no_broken_invariant(monkeypatch):

@@ -138,10 +138,9 @@ def may_fail(truth: Truth, speech: Speech) -> bool:
 
 
 def _answered(truth: Truth, prompt: Prompt) -> Iterator[Problem]:
-    # Speech that had no transcript by a flush is heard again by the next connection.
-    switches = (
-        sum(prompt.start <= at <= prompt.known for at in truth.limits.flushes) * prompt.spoken
-    )
+    # Speech that had no transcript when its connection was left is heard again by the next.
+    left = (*truth.limits.flushes, *truth.outages)
+    switches = sum(prompt.start <= at <= prompt.known for at in left) * prompt.spoken
     if prompt.asked > 1 + switches and prompt.needs_answer:
         yield Problem("asked_twice", f"The model was asked twice: {prompt.text}")
     if prompt.muted and (prompt.asked or prompt.read):

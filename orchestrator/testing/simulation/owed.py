@@ -92,7 +92,10 @@ def _debts(truth: Truth) -> Iterator[Debt]:
     for run in truth.tool_runs:
         # Nobody has asked for what a cue's reply looks up.
         prompts = [it.prompt for it in truth.tool_calls[run.number].turn if it.prompt]
-        if run.name == "look" and not any(it.spoken and it.start <= run.at for it in prompts):
+        asked = [it.known for it in prompts if it.spoken and it.start <= run.at]
+        # A stop has ended the wait for it. That it ran all the same is `stale_tool`.
+        stopped = asked and any(max(asked) < at < run.at for at in truth.stops)
+        if run.name == "look" and (stopped or not asked):
             continue
         # A tool that was cancelled has no result to wait for.
         over = min(run.ended, run.at + truth.policy.tool_ms / 1000 - SLACK_S)

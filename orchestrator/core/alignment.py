@@ -52,7 +52,7 @@ class Alignment(Machine):
         if text.typed:
             return state.now
         if (ago := microphone.time_since(text.audio_ms)) is not None:
-            return state.now - ago
+            return microphone.audio_until - ago
         if floor.has_detector:  # It may be of any sound whose final could still come.
             since = state.now - state.policy.final_wait_ms * MS
             return next((at for at, end in self.untranscribed if end >= since), floor.started_at)

@@ -68,7 +68,8 @@ class Debt(Machine):
 
     def _note_reaction(self, turn: Turn) -> None:
         reacts = turn.id > self.older_turns or turn.answers == self.state.floor.last_turn != 0
-        if reacts and turn.has_spoken and not turn.aside:
+        spoke = turn.has_spoken and not self.state.attribution.may_be_leftover(turn)
+        if reacts and spoke and not turn.aside:
             self.unanswered = False
 
     def on_tool_result(self) -> None:

@@ -14,6 +14,8 @@ class Microphone(Machine):
     """None until it runs, and again from a mute or an unmute to its next frame."""
     duration: int = 0
     """Of all its audio. An ASR's `audio_ms` is a place in this."""
+    audio_until: int = LONG_AGO
+    """When that audio ends. A stalled microphone leaves this behind."""
     loud_at: int = LONG_AGO
     sound_began: int = LONG_AGO
     """The start of the latest unbroken sound."""
@@ -27,6 +29,7 @@ class Microphone(Machine):
         self.last_frame_at = now
         length = frame.bytes * 500_000 // frame.rate
         self.duration += length
+        self.audio_until = now - frame.ago_ms * MS
         if frame.loud:
             quiet_for, self.loud_at = now - self.loud_at, now
             if quiet_for > BREATH_MS * MS:

@@ -1,5 +1,7 @@
 """Gemini's output has no ids, so only its timing says whose it is."""
 
+import pytest
+
 from tests.core.harness import GEMINI, Call, audio
 from tests.core.scenes import asked
 from turn_events import (
@@ -8,6 +10,7 @@ from turn_events import (
     MicAudio,
     Played,
     ProviderInterrupted,
+    TextChunk,
     Timer,
     ToolCall,
     ToolResult,
@@ -130,3 +133,78 @@ def test_speech_about_a_silent_result_is_dropped():
     call.given(100, ToolCall("a", "look", "{}"), TurnComplete())
     call.at(500, ToolResult("a", "1", silent=True), "answer_tool silent")
     call.at(900, audio(100), "drop_audio (silent_result)")
+
+
+def cut_while_trickling(*transcript):
+    """At 1300 ms the user's words cut turn 1, whose turnComplete came early. Turn 2 has a chunk."""
+    call = asked(GEMINI)
+    call.given(0, *transcript, TurnComplete())
+    call.given(1000, audio(200))
+    call.given(1300, UserText("A table"), Played(1, 9600, cleared=True))
+    call.at(1400, audio(200), "queue_audio turn=2", "start_playback")
+    return call
+
+
+def test_audio_that_may_be_left_over_from_a_cut_reply_is_no_answer():
+    call = cut_while_trickling(TextChunk("Welcome."))
+    call.given(1600, Played(2, 9600))
+    call.at(4600, Timer("late_reply"), "notify notice=waiting turn=2")
+
+
+def test_words_long_after_left_over_audio_are_no_answer_until_their_own_audio_comes():
+    call = cut_while_trickling(TextChunk("Welcome."))
+    call.given(1600, Played(2, 9600))
+    call.given(4000, TextChunk("For two?"))
+    call.at(4600, Timer("late_reply"), "notify notice=waiting turn=2")
+    call.given(4700, audio(200), TurnComplete())
+    call.given(4900, Played(2, 19_200))
+    call.at(5900, Timer("quiet"), "turn_settled", "turn_ended outcome=completed")
+    call.nothing_until(20_000)
+
+
+@pytest.mark.parametrize("words", [(TextChunk("For two?"),), ()], ids=["trails", "never comes"])
+def test_audio_is_an_answer_if_its_transcript_trails_it_or_the_provider_gives_none(words):
+    call = cut_while_trickling(*words)
+    call.given(1500, *words, TurnComplete())
+    call.given(1600, Played(2, 9600))
+    call.at(2600, Timer("quiet"), "turn_settled", "turn_ended outcome=completed")
+    call.nothing_until(20_000)
+
+
+def test_a_cues_reply_that_begins_as_the_user_speaks_is_not_taken_for_their_answer():
+    call = asked(GEMINI)
+    for ms in (500, 750, 1000):
+        call.given(ms, LOUD)
+    call.given(1100, TextChunk("Welcome."), audio(1000), TurnComplete())
+    cut = ("clear_speaker (barge_in)", "turn_cut turn=1")
+    call.at(1500, UserText("A table"), *cut, "turn_opened", "user_joined turn=2", "turn_settled")
+
+
+def test_a_straggler_answers_the_user_if_it_has_the_audio_of_words_that_came_late():
+    call = cut_while_trickling(TextChunk("Welcome."))
+    call.given(1600, Played(2, 9600))
+    call.given(2000, TextChunk("For two?"), TurnComplete())
+    call.at(2600, Timer("quiet"), "turn_settled", "turn_ended")
+    call.given(3000, audio(200))
+    call.given(3200, Played(3, 9600))
+    call.at(4200, Timer("quiet"), "turn_settled turn=3", "turn_ended")
+    call.nothing_until(20_000)
+
+
+def test_no_words_trail_a_cut_reply_whose_transcript_and_turn_complete_led_its_audio():
+    call = asked(GEMINI)
+    call.given(0, TextChunk("Welcome."), TurnComplete())
+    call.given(1000, UserText("A table"))
+    call.given(1100, audio(200))
+    call.at(1250, TextChunk("For two?"), "turn_settled turn=1", "pass_text turn=2")
+
+
+def test_a_reply_does_not_answer_speech_that_went_on_after_its_turn_complete():
+    call = Call(GEMINI)
+    call.given(0, UserText("Hello"))
+    call.given(500, LOUD)
+    call.at(550, UserText("there"), "user_joined turn=1")
+    call.given(600, TextChunk("Welcome."), TurnComplete())
+    call.given(750, LOUD)
+    cut = ("turn_cut (barge_in) turn=1", "turn_opened turn=2")
+    call.at(1300, UserText("A table"), *cut, "user_joined turn=2", "turn_ended turn=1")

@@ -12,8 +12,10 @@ from turn_events import (
     Consent,
     Cue,
     Interrupt,
+    MicAudio,
     Played,
     Say,
+    SpeechEnded,
     SpeechStarted,
     Timer,
     ToolCall,
@@ -178,3 +180,12 @@ def test_an_action_that_was_running_in_an_earlier_session_never_runs_again():
     call.at(0, ActionRestored("key", BOOK, "running"), "action_changed (restored) state=unknown")
     call.given(0, Cue("Go on."))
     call.at(100, BOOK, "answer_tool (already_done)")
+
+
+def test_a_stalled_microphone_does_not_make_an_early_yes_seem_late():
+    call = reading_back()
+    call.given(1000, Played(2, 48_000))
+    call.given(1050, MicAudio(4800, 16_000, loud=True), SpeechStarted())  # It began at 900 ms.
+    call.given(2000, SpeechEnded(), UserText("Yes", end_of_turn=True, audio_ms=0))
+    dropped = ("turn_cut (superseded) turn=3", "turn_settled")
+    call.at(2000, Consent(1, "yes"), *dropped, "read_back (unsure_yes)", "turn_ended")

@@ -33,6 +33,7 @@ class Round(Struct):
     """What has come since a turn's request, or since its last tool result."""
 
     since: int = 0
+    first_output: int = NEVER
     last_output: int | None = None
     first_audio: int | None = None
     last_audio: int | None = None
@@ -59,6 +60,8 @@ class Timing(Struct):
     """The next turnComplete is that of another reply, which the provider cut."""
     follows_cut: bool = False
     """The turn before it was cut, and may still have output on its way."""
+    lacks_words: bool = False
+    """Its audio has come with no transcript, when an earlier reply may have had more to send."""
     clipped: int = 0
     user_paused: bool = False
     """The user has made a sound since it started, and another after a pause."""
@@ -75,6 +78,8 @@ class ByTiming(ByRequest):
     """Something has happened that the provider may answer unasked."""
     has_loose_end: bool = False
     """A turn on this connection was taken to be over on silence alone."""
+    gives_text: bool = False
+    """The provider has been seen to transcribe its own speech."""
     stray_cut: bool = False
     """The provider has cut a reply that had no turn, so the next turnComplete is no turn's."""
 
@@ -102,6 +107,10 @@ class ByTiming(ByRequest):
 
     def clipped(self, turn: Turn) -> int:
         return turn.timing.clipped
+
+    def may_be_leftover(self, turn: Turn) -> bool:
+        #   text TC a [the user speaks] ... a ... a     a new reply would have words of its own
+        return turn.timing.lacks_words
 
     def may_send(self) -> Readiness:
         #   a a a [flush, cue] a a TC b b     an old turn in mid-stream: the TC will part the two
@@ -185,6 +194,8 @@ class ByTiming(ByRequest):
         turn = self.stream[0] if len(self.stream) == 1 else self._find_owner()
         so_far = turn.timing.round
         steady = so_far.last_output is not None and not state.decisions
+        if so_far.last_output is None:
+            so_far.first_output = state.now
         so_far.last_output = state.now
         if turn.outcome is not None:  # It was cut or given up.
             guess = turn.delivery == "settled" and not request
@@ -230,10 +241,18 @@ class ByTiming(ByRequest):
             return Owner(self.last_owner, "within_guard", guess=True)
         else:
             timing.follows_cut = owner.steady = False
+            timing.lacks_words = self.has_loose_end and self.gives_text and not self._goes_on()
             so_far.first_audio = now
+        if timing.lacks_words and self.stream[0].received.chars:
+            timing.lacks_words = owner.steady = False
         so_far.last_audio = now
         so_far.audio_bytes += chunk.bytes
         return owner
+
+    def _goes_on(self) -> bool:
+        """The owner is the late rest of a turn that has had its words."""
+        last = self.last_owner
+        return self.stream[0].origin == "straggler" and last is not None and last.received.chars > 0
 
     def _is_old_audio(self) -> bool:
         #   a  a  TC a  a       b b     it keeps the old stream's pace, so the TC came in mid-stream
@@ -253,16 +272,22 @@ class ByTiming(ByRequest):
             if self.stream[0].timing.follows_cut and self._is_old_text():
                 return Owner(self.last_owner, "within_guard", guess=True)
             self._find_owner().timing.round.has_text = True
-        return self.owner(request)
+        owner, turn = self.owner(request), self.stream[0]
+        self.gives_text, last_audio = True, turn.timing.round.last_audio or LONG_AGO
+        # A transcript may trail its audio, but one that follows a silence is of audio yet to come.
+        trails = turn.unplayed or self.state.now <= last_audio + self._guard
+        if turn.timing.lacks_words and trails:
+            turn.timing.lacks_words = owner.steady = False
+        return owner
 
     def _is_old_text(self) -> bool:
-        #   a a TC text     the cut turn has had no transcript yet, or its audio is still coming
+        #   a a TC text     the cut turn has had no transcript yet, or its TC came in mid-stream
         old = self.last_owner
         if old is None or old.timing.cut_by_provider or old.timing.round.last_audio is None:
             return False
         so_far, last_audio = old.timing.round, old.timing.round.last_audio
         ended = so_far.complete_at or 0
-        more_to_come = not so_far.has_text or last_audio > ended
+        more_to_come = not so_far.has_text or (so_far.first_audio or 0) <= ended < last_audio
         return more_to_come and self.state.now <= max(ended, last_audio) + self._guard
 
     def owner_of_tool_call(self, request: int) -> Owner:

@@ -106,6 +106,10 @@ class Attribution(Machine):
         """Bytes that were dropped as an older turn's, but may have been the start of this one."""
         return 0
 
+    def may_be_leftover(self, turn: Turn) -> bool:
+        """Whether all of its audio may be the rest of an earlier reply, and so answer nobody."""
+        return False
+
     def release_all(self, reason: Literal["disconnected", "session_ended"]) -> None:
         """Settle each turn that it holds: nothing more can come."""
 

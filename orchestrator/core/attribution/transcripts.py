@@ -118,19 +118,23 @@ class WithTranscripts(ByTiming):
         turn = self.stream[-1] if self.stream else None
         if turn is None or not turn.playable:
             return None
-        so_far, sound_began = turn.timing.round, self.state.microphone.sound_began
+        so_far, microphone = turn.timing.round, self.state.microphone
+        sound_began = microphone.sound_began
         #   [cue] sound sound  b b transcript     speech cuts an open reply. This one was not cut,
         #                                         so the cue was ignored, and `b` answers the user
         closed_at = self.state.now if so_far.complete_at is None else so_far.complete_at
         uncut = so_far.last_output is not None and closed_at > sound_began + BREATH_MS * MS
-        if so_far.talked_over and uncut:
+        after_speech = so_far.first_output > microphone.loud_at + STILL_SPEAKING_MS * MS
+        if so_far.talked_over and uncut and after_speech:
             return turn
         if turn.origin not in ("user_turn", "provider_started") or turn.reply.attempt.request:
             return None
         if so_far.complete_at is None or not turn.answers:
             return turn
         #   transcript TC transcript b b     more of the same speech, unless there was new sound
-        spoke_again = sound_began > min(so_far.since, so_far.complete_at)
+        ended = self.state.now >= microphone.loud_at + STILL_SPEAKING_MS * MS
+        spoke_on = ended and microphone.loud_at > so_far.complete_at
+        spoke_again = spoke_on or sound_began > min(so_far.since, so_far.complete_at)
         return turn if so_far.last_audio is None and not spoke_again else None
 
     def _date_speech(self) -> None:

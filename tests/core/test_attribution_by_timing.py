@@ -15,6 +15,7 @@ from turn_events import (
     ToolCall,
     ToolResult,
     TurnComplete,
+    Usage,
     UserText,
 )
 
@@ -208,3 +209,20 @@ def test_a_reply_does_not_answer_speech_that_went_on_after_its_turn_complete():
     call.given(750, LOUD)
     cut = ("turn_cut (barge_in) turn=1", "turn_opened turn=2")
     call.at(1300, UserText("A table"), *cut, "user_joined turn=2", "turn_ended turn=1")
+
+
+def test_left_over_audio_is_not_that_of_a_reply_which_counts_no_tokens():
+    call = cut_while_trickling(TextChunk("Welcome."))
+    call.given(1450, TextChunk("For two?"), Usage(100, 0), TurnComplete())
+    call.given(1600, audio(200))
+    call.given(1800, Played(2, 19_200))
+    call.at(2800, Timer("quiet"), "turn_settled", "turn_ended")
+    call.at(4800, Timer("unanswered"), "notify notice=rephrase")
+
+
+def test_a_cues_reply_that_was_held_up_with_the_transcript_is_not_taken_for_the_answer():
+    call = asked(GEMINI)
+    call.given(500, LOUD)
+    call.given(3000, TextChunk("Welcome."), audio(1000), TurnComplete())
+    cut = ("clear_speaker (barge_in)", "turn_cut turn=1")
+    call.at(3000, UserText("A table"), *cut, "turn_opened", "user_joined turn=2")

@@ -60,8 +60,9 @@ class Timing(Struct):
     """The next turnComplete is that of another reply, which the provider cut."""
     follows_cut: bool = False
     """The turn before it was cut, and may still have output on its way."""
-    lacks_words: bool = False
-    """Its audio has come with no transcript, when an earlier reply may have had more to send."""
+    words: Literal["own", "lacking", "trailed"] = "own"
+    """Audio that comes when an earlier reply may have more to send needs a transcript to show that
+    it is this turn's. One that has `trailed` it may still be that of a reply with no audio."""
     clipped: int = 0
     user_paused: bool = False
     """The user has made a sound since it started, and another after a pause."""
@@ -110,7 +111,9 @@ class ByTiming(ByRequest):
 
     def may_be_leftover(self, turn: Turn) -> bool:
         #   text TC a [the user speaks] ... a ... a     a new reply would have words of its own
-        return turn.timing.lacks_words
+        so_far, words = turn.timing.round, turn.timing.words
+        had_audio = so_far.complete_at is not None and not so_far.no_tokens
+        return words == "lacking" or (words == "trailed" and not had_audio)
 
     def may_send(self) -> Readiness:
         #   a a a [flush, cue] a a TC b b     an old turn in mid-stream: the TC will part the two
@@ -148,7 +151,7 @@ class ByTiming(ByRequest):
         state = self.state
         turn = self.last_owner = self.stream.pop(0)
         self.reply_expected = turn.timing.cut_by_provider
-        self.has_loose_end |= not _was_closed(turn)
+        self.has_loose_end |= not was_closed(turn)
         if reason in ("no_output", "ignored_cue", "no_turn_complete") and not turn.received.bytes:
             state.recovery.give_up(turn, "timeout", reason)
         elif reason in ("no_output", "no_turn_complete"):
@@ -241,10 +244,11 @@ class ByTiming(ByRequest):
             return Owner(self.last_owner, "within_guard", guess=True)
         else:
             timing.follows_cut = owner.steady = False
-            timing.lacks_words = self.has_loose_end and self.gives_text and not self._goes_on()
+            in_doubt = self.has_loose_end and self.gives_text and not self._goes_on()
+            timing.words = "lacking" if in_doubt else "own"
             so_far.first_audio = now
-        if timing.lacks_words and self.stream[0].received.chars:
-            timing.lacks_words = owner.steady = False
+        if timing.words != "own" and _expects_audio(self.stream[0]):
+            timing.words, owner.steady = "own", False
         so_far.last_audio = now
         so_far.audio_bytes += chunk.bytes
         return owner
@@ -276,8 +280,8 @@ class ByTiming(ByRequest):
         self.gives_text, last_audio = True, turn.timing.round.last_audio or LONG_AGO
         # A transcript may trail its audio, but one that follows a silence is of audio yet to come.
         trails = turn.unplayed or self.state.now <= last_audio + self._guard
-        if turn.timing.lacks_words and trails:
-            turn.timing.lacks_words = owner.steady = False
+        if turn.timing.words == "lacking" and trails:
+            turn.timing.words, owner.steady = "trailed", False
         return owner
 
     def _is_old_text(self) -> bool:
@@ -471,7 +475,12 @@ def has_output(turn: Turn) -> bool:
     return turn.timing.round.last_output is not None or turn.tools.used or turn.tools.rounds > 0
 
 
-def _was_closed(turn: Turn) -> bool:
+def _expects_audio(turn: Turn) -> bool:
+    """It has words, and no turnComplete has said that they have no sound."""
+    return turn.received.chars > 0 and (_is_open(turn) or not turn.timing.round.no_tokens)
+
+
+def was_closed(turn: Turn) -> bool:
     """Its turnComplete followed its audio, and frames come in order."""
     so_far = turn.timing.round
     return (so_far.last_audio or NEVER) <= (so_far.complete_at or LONG_AGO)

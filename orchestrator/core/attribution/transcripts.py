@@ -9,7 +9,7 @@ one is. The transcript and the reply come in no promised order.
 
 from collections.abc import Collection, Iterator
 
-from orchestrator.core.attribution.by_timing import ByTiming, has_output
+from orchestrator.core.attribution.by_timing import ByTiming, has_output, was_closed
 from orchestrator.core.attribution.interface import Readiness
 from orchestrator.core.machine import LONG_AGO, MS, Deadline
 from orchestrator.core.microphone import BREATH_MS
@@ -125,7 +125,8 @@ class WithTranscripts(ByTiming):
         closed_at = self.state.now if so_far.complete_at is None else so_far.complete_at
         uncut = so_far.last_output is not None and closed_at > sound_began + BREATH_MS * MS
         after_speech = so_far.first_output > microphone.loud_at + STILL_SPEAKING_MS * MS
-        if so_far.talked_over and uncut and after_speech:
+        # One that is all here ahead of the transcript was more likely the cue's, and held up.
+        if so_far.talked_over and uncut and after_speech and not was_closed(turn):
             return turn
         if turn.origin not in ("user_turn", "provider_started") or turn.reply.attempt.request:
             return None

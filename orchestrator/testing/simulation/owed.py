@@ -93,13 +93,18 @@ def _debts(truth: Truth) -> Iterator[Debt]:
         # Nobody has asked for what a cue's reply looks up.
         prompts = [it.prompt for it in truth.tool_calls[run.number].turn if it.prompt]
         asked = [it.known for it in prompts if it.spoken and it.start <= run.at]
-        # A stop has ended the wait for it. That it ran all the same is `stale_tool`.
-        stopped = asked and any(max(asked) < at < run.at for at in truth.stops)
-        if run.name == "look" and (stopped or not asked):
+        if run.name == "look" and (not asked or _was_called_off(truth, run, max(asked))):
             continue
         # A tool that was cancelled has no result to wait for.
         over = min(run.ended, run.at + truth.policy.tool_ms / 1000 - SLACK_S)
         yield Debt(f"the tool of reply {run.number}", run.at, over if run.result else run.at)
+
+
+def _was_called_off(truth: Truth, run: ToolRun, asked: float) -> bool:
+    """A stop, or the notice that its reply was too late, ended the wait before the tool began."""
+    late = truth.starts_replies and truth.tool_calls[run.number].broken
+    timeouts = (at for at, it in truth.notices if late and it.failure == "timeout")
+    return any(asked < at < run.at for at in (*truth.stops, *timeouts))
 
 
 def _forgiven_at(truth: Truth, since: float) -> float:

@@ -14,7 +14,7 @@ from orchestrator.core.policy import Policy
 from turn_events import inputs as i
 from turn_events.base import Input
 
-# All that a limit can excuse. It is output put down to the wrong turn.
+# All that a limit can excuse. It is output put down to the wrong turn, and never a silence.
 _MISATTRIBUTION = (
     "stale_audio",
     "lost_audio",
@@ -22,7 +22,6 @@ _MISATTRIBUTION = (
     "stale_tool",
     "unheard_text",
     "wrong_report",
-    "dead_air",
 )
 
 
@@ -80,7 +79,7 @@ class Limits:
     def excuses(self, problem: Problem) -> bool:
         if not problem.reply or problem.kind not in _MISATTRIBUTION:
             return False
-        if problem.reply in self._hasty and problem.kind in ("lost_audio", "dead_air"):
+        if problem.reply in self._hasty and problem.kind == "lost_audio":
             return True
         return bool(self._past & {problem.reply, self._before(problem.reply) or -1})
 

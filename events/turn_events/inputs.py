@@ -191,6 +191,10 @@ class AppEvent(Input, tag="app_event"):
     data: Words = "null"
 
 
+END_OF_RECORDING = "end_of_recording"
+"""The `app_event` with which an import marks its last frame. Nothing after it was recorded."""
+
+
 class Flush(Input, tag="flush"):
     """The scene changed: discard every turn that is pending or playing."""
 

@@ -1,18 +1,29 @@
 """A call with no event loop: its inputs bring their own times, and its speaker is ideal."""
 
+from collections.abc import Callable, Iterable
+
 from orchestrator.core.machine import NEVER
 from orchestrator.runtime.dispatcher import Dispatcher, Observer
 from orchestrator.runtime.player import Player
 from orchestrator.runtime.speakers import ClockSpeaker
 from turn_events.base import Input
 from turn_events.decisions import Decision
-from turn_events.inputs import AudioChunk, SessionEnded, SessionStarted
+from turn_events.inputs import AudioChunk, Played, SessionEnded, SessionStarted
 
 
 class OfflineCall:
-    """While `speaker_reports` is off, the caller appends the speaker's positions itself."""
+    """While `speaker_reports` is off, the caller appends the speaker's positions itself.
 
-    def __init__(self, start: SessionStarted, observe: Observer) -> None:
+    `amend` is given the time and each of the speaker's reports, and says what to append instead.
+    """
+
+    def __init__(
+        self,
+        start: SessionStarted,
+        observe: Observer,
+        amend: Callable[[int, Played], Iterable[Input]] = lambda _, report: (report,),
+    ) -> None:
+        self._amend = amend
         self.now = 0
         self.speaker_reports = True
         self._observe = observe
@@ -46,7 +57,8 @@ class OfflineCall:
 
     def _report(self, report: Input) -> None:
         if self.speaker_reports:
-            self._dispatcher.append(report)
+            for event in self._amend(self.now, report) if type(report) is Played else (report,):
+                self._dispatcher.append(event)
 
     def _carry_out(self, event: Input, decisions: list[Decision], samples: bytes) -> None:
         self._observe(event, decisions, samples)

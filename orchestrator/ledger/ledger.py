@@ -378,7 +378,8 @@ class Ledger:
         text = self.users.join(event, self._cause)
         self.last_heard = ""
         for turn in reversed(self.turns.values()) if self.turns else ():
-            if turn.id == event.turn or (turn.answers == event.user_turn and not turn.timings.cut):
+            was_not_asked_it = turn.timings.cut and turn.prompt  # Its own words may come late.
+            if turn.id == event.turn or (turn.answers == event.user_turn and not was_not_asked_it):
                 turn.prompt, turn.answers = text, event.user_turn
                 turn.user = self.users.turn(event.user_turn)
             if turn.id <= event.turn or 0 < turn.answers <= event.user_turn:

@@ -3,6 +3,7 @@
 import re
 from unicodedata import category
 
+from orchestrator.text.endings import signs
 from orchestrator.text.script import PAUSES, STOPS, UNSPACED, is_phrase, units
 
 _IN_WORD = rf"[^\s—、。！？「」{UNSPACED}]"
@@ -10,7 +11,10 @@ _WORD = re.compile(f"{_IN_WORD}*")
 _JOINER = "\u200d"
 _MODIFIER = re.compile(f"[{_JOINER}\uff9e\uff9f\U0001f3fb-\U0001f3ff]")
 _TO_LAST_LETTER = re.compile(r".*[^\W_]", re.DOTALL)
-_POLITE_ENDINGS = ("です", "ます", "でした", "ました", "ません", "ください", "ですか", "ますか")
+_TAIL_CHARS = 40
+_OPEN_ENDS = frozenset(("never_last", "preposition", "auxiliary"))
+# A Japanese verb ends in kana. Here a subject or an object is followed by none.
+_LACKS_VERB = re.compile("[はがを][^ぁ-ゖ、。！？]*[一-鿿]$")
 
 
 def heard_prefix(text: str, chars: int, estimated: bool) -> str:
@@ -29,15 +33,19 @@ def next_word_start(text: str, chars: int) -> int:
 
 
 def ends_mid_sentence(text: str) -> bool:
-    """Whether a reply seems cut off. A bare answer of a word or two needs no full stop."""
+    """Whether a reply seems cut off: at a comma, or at a word that needs another after it.
+
+    A missing full stop shows nothing, since transcripts often have none.
+    """
     words = _TO_LAST_LETTER.match(text)
     if words is None:
         return False
     marks = [char for char in text[words.end() :] if char in STOPS or char in PAUSES]
     if marks:
         return marks[-1] in PAUSES
-    is_bare = not any(char.isalpha() for char in text) or not is_phrase(units(text))
-    return not is_bare and not words[0].endswith(_POLITE_ENDINGS)
+    if not is_phrase(units(text)):
+        return False
+    return bool(_LACKS_VERB.search(words[0][-_TAIL_CHARS:]) or _OPEN_ENDS & set(signs(words[0])))
 
 
 def _is_joined(before: str, after: str) -> bool:

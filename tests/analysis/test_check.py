@@ -72,6 +72,7 @@ SETTLE = i.Timer("quiet"), d.TurnSettled(0, turn=1, reason="quiet")
 CALL = i.ToolCall("c", "look", "{}")
 RUN = d.RunTool("c", turn=1, reason="tool_call")
 ANSWER = d.AnswerTool("c", turn=1, reason="tool_result")
+AFTER_TOOL = *cue(), CALL, RUN, ANSWER, *COMPLETE, 900, *audio()
 PLAYS_ON = *cue(), *audio(5), *CUT, 5000
 GUARD = audio()[0], d.DropAudio(SECOND, True, turn=1, reason="within_guard")
 FLUSHED = *cue(), *CUT, *ended("flushed"), *cue(2, 2)
@@ -188,6 +189,14 @@ CASES = [
         log(*FLUSHED, *text("It is", 2), *GUARD, *audio(turn=2), *ended(played=1, turn=2)),
     ),
     ("provider_cut_off", log(*cue(), *text("It goes to the"), *audio(), *ended(played=1))),
+    (
+        "provider_cut_off",
+        log(
+            *(*cue(), *text("It is late"), *audio()),
+            *(i.TurnComplete(why="max_output_tokens"), COMPLETE[1], *ended(played=1)),
+        ),
+    ),
+    ("early_turn_complete", log(*AFTER_TOOL, 3000, *SETTLE)),
     ("dead_air", log(*asked(), 4500, *audio(), policy={})),
     ("dead_air", log(*cue(), *audio(), 5500, *audio())),
     ("dead_air", log(*cue(), 8000, *ended("timed_out"))),
@@ -215,6 +224,10 @@ def test_another_host_may_stop_a_moment_later_and_end_at_turn_complete_if_nothin
     assert check(log(*cue(), *audio(5), *stop, policy={})) == []
     whole = *audio(), *COMPLETE, *SETTLE, 1000, *ended(played=1), END
     assert check(log(*cue(), *whole, policy={})) == []
+
+
+def test_a_turn_complete_that_ends_the_round_of_a_tool_call_is_not_early():
+    assert check(log(*AFTER_TOOL, *COMPLETE, 3000, *SETTLE)) == []
 
 
 def test_a_cut_turn_whose_audio_had_all_but_run_out_needed_no_clearing():
@@ -303,6 +316,15 @@ def test_a_log_cut_off_anywhere_or_masked_raises_no_false_alarm(seed):
     assert kinds[0] == kinds[1]
 
 
+REAL_FINDINGS = {
+    # The service sent a transcript, and counted no tokens of audio.
+    "g31_second_cue_interrupts_then_silent_turn": ["transcript_without_audio"],
+    "parity__history_seeding_parity.google-current": ["transcript_without_audio"],
+    # It has real times, but each chunk of its audio was shortened to 33 bytes.
+    "g25_second_cue_queued_async_tool_first_half": ["dead_air"],
+}
+
+
 @pytest.mark.parametrize(
     ("provider", "path"),
     [
@@ -311,9 +333,10 @@ def test_a_log_cut_off_anywhere_or_masked_raises_no_false_alarm(seed):
         for found in captures(f"{place}/**/*.jsonl")
     ],
 )
-def test_real_traffic_breaks_no_invariant(provider, path, cli, tmp_path):
+def test_real_traffic_is_blamed_only_for_what_its_frames_show(provider, path, cli, tmp_path):
     assert cli("import", path, "--from", provider, "--db", tmp_path / "calls.db")[0] == 0
-    assert cli("check", tmp_path / "calls.db", "--all")[0] == 0
+    findings = cli("check", tmp_path / "calls.db", "--json").json["findings"]
+    assert [it["kind"] for it in findings] == REAL_FINDINGS.get(path.stem, [])
 
 
 def saved(path, *calls):

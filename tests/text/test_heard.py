@@ -48,6 +48,8 @@ def test_case_23_a_reply_cut_off_is_flagged(text):
     [
         *("", " ", "**** ** ****", "＊＊＊＊＊＊＊＊", "4", "1,000,000", "Tuesday", "はい"),
         *('He said "go home." ', "That is all! 😀", "「明日届く。」", "明日の朝に届きます"),
+        *("FIRST RESPONSE COMPLETE", "Sure. Your table is booked", "What is it for", "Yes it is"),
+        *("Su mesa está reservada", "您的订单明天送到", "じゃあ、また明日ね", "お待ちしております"),
     ],
 )
 def test_a_finished_reply_is_not(text):

@@ -31,6 +31,12 @@ class Turn(Struct, eq=False):
     last_audio: int | None = None
     """This and `complete` count from its last tool result."""
     no_tokens: bool = False
+    owes_result: bool = False
+    """It has had no output since its last tool result."""
+    ends_call_round: bool = False
+    """Its `complete` came at such a time, so it may be that of the round that called the tool."""
+    why: str = ""
+    """The provider's own code for how it ended."""
 
     text_chars: int = 0
     text_tail: str = ""
@@ -89,6 +95,8 @@ class Call:
         self.cancelled: dict[int, int] = {}
         self.lost: Event | None = None
         self.active_at = 0
+        self.recorded_until: int | None = None
+        """Where an import's frames end. What follows only plays out the audio that had come."""
 
         self.speech: Event | None = None
         self.awaits_keys = False

@@ -1,5 +1,7 @@
 """What a listener would have noticed, even where every invariant held."""
 
+from msgspec import Struct
+
 from orchestrator.analysis.check.call import MS, Call, Rules, Turn, seconds
 from orchestrator.analysis.check.facts import SPEECH_ENDS, ends_speech, given_up
 from orchestrator.text.heard import ends_mid_sentence
@@ -9,8 +11,14 @@ from turn_events.base import Event
 
 DEAD_AIR = 4000 * MS
 TALKING_OVER = 1000 * MS
+_CUT_SHORT = ("max_output_tokens", "content_filter", "incomplete")
 
 rules = Rules()
+
+
+class Early(Struct):
+    after_tool: dict[int, tuple[str, d.Note, d.Decision]] = {}
+    """By turn: audio after a turnComplete, which is early only if no other follows."""
 
 
 @rules.on_turn(d.TurnEnded)
@@ -24,8 +32,13 @@ def _how_it_ended(call: Call, event: d.TurnEnded, turn: Turn) -> None:
     elif turn.cut or not turn.text_chars:
         return
     elif event.voiced and not turn.accepted:
+        if call.recorded_until is not None and not turn.no_tokens:
+            return  # The audio may have come after the recording stopped.
         message = f"It has {turn.text_chars} characters of text, and 0 bytes of audio."
         call.report("transcript_without_audio", turn.id, message, turn.complete, event)
+    elif turn.why in _CUT_SHORT:
+        message = f"The provider ended it early: {turn.why}."
+        call.report("provider_cut_off", turn.id, message, turn.complete, event)
     elif event.outcome == "completed" and ends_mid_sentence(turn.text_tail.strip()):
         message = (
             "The provider called it complete in mid-sentence. "
@@ -42,7 +55,7 @@ def _lost_its_start(turn: Turn) -> bool:
 
 @rules.on_turn(d.TurnSettled)
 def _stalled(call: Call, event: d.TurnSettled, turn: Turn) -> None:
-    broke_off = event.reason in ("no_turn_complete", "request_failed", "disconnected")
+    broke_off = event.reason in ("no_turn_complete", "deadline", "request_failed", "disconnected")
     if broke_off and turn.accepted and not turn.cut and not turn.complete:
         message = f"Its output stopped after {turn.accepted} bytes of audio: {event.reason}."
         call.report("provider_cut_off", turn.id, message, event)
@@ -56,7 +69,19 @@ def _late_audio(call: Call, event: d.Decision, turn: Turn) -> None:
     elif turn.complete and not turn.settled and not call.start.traits.has_ids:
         which = "its first audio" if turn.last_audio is None else "the rest of its audio"
         message = f"turnComplete came {seconds(event.t - turn.complete.t)} before {which}."
-        call.report("early_turn_complete", turn.id, message, turn.complete, event)
+        if turn.ends_call_round:
+            call.state(Early).after_tool.setdefault(turn.id, (message, turn.complete, event))
+        else:
+            call.report("early_turn_complete", turn.id, message, turn.complete, event)
+
+
+@rules.on(d.Note, d.TurnSettled)
+def _reply_to_a_tool_ends(call: Call, event: d.Note | d.TurnSettled) -> None:
+    if isinstance(event, d.Note) and event.reason != "turn_complete":
+        return
+    early = call.state(Early).after_tool.pop(event.turn, None)
+    if early and event.reason in ("quiet", "next_turn"):
+        call.report("early_turn_complete", event.turn, *early)
 
 
 @rules.on(d.TurnOpened)
@@ -85,7 +110,8 @@ def _never_sounded(call: Call, event: d.TurnEnded, turn: Turn) -> None:
 
 
 def _dead_air(call: Call, event: Event, turn: Turn) -> None:
-    silence = event.t - max(turn.opened.t, call.sound_at, call.user_heard_at)
+    until = event.t if call.recorded_until is None else call.recorded_until
+    silence = until - max(turn.opened.t, call.sound_at, call.user_heard_at)
     if silence > DEAD_AIR and call.speech is None and not call.awaits_keys:
         message = f"Nothing was heard for {seconds(silence)} while it was due."
         call.report("dead_air", turn.id, message, turn.opened, event)

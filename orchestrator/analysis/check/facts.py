@@ -118,7 +118,8 @@ def _noted(call: Call, event: d.Note, turn: Turn) -> None:
     elif isinstance(call.cause, i.Usage):
         turn.no_tokens = turn.no_tokens or not call.cause.output_tokens
     elif event.reason == "turn_complete":
-        turn.complete = turn.complete or event
+        turn.complete, turn.ends_call_round = turn.complete or event, turn.owes_result
+        turn.why = getattr(call.cause, "why", "")
     elif event.reason == "in_progress":
         _new_round(call, event, turn)
 
@@ -126,11 +127,13 @@ def _noted(call: Call, event: d.Note, turn: Turn) -> None:
 @facts.on_turn(d.AnswerTool)
 def _new_round(call: Call, event: d.Decision, turn: Turn) -> None:
     turn.complete = turn.last_audio = None
+    turn.owes_result = isinstance(event, d.AnswerTool)
 
 
 @facts.on_turn(d.PassText)
 def _text(call: Call, event: d.PassText, turn: Turn) -> None:
     if isinstance(call.cause, i.TextChunk):
+        turn.owes_result = False
         turn.text_chars += len(call.cause.text)
         turn.text_tail = (turn.text_tail + call.cause.text)[-TAIL_CHARS:]
 
@@ -166,7 +169,7 @@ def _clipped(call: Call, event: d.DropAudio) -> None:
 @facts.on_turn(d.QueueAudio, d.PlayAudio)
 def _accepted(call: Call, event: d.QueueAudio | d.PlayAudio, turn: Turn) -> None:
     turn.accepted += event.bytes
-    turn.last_audio = event.t
+    turn.last_audio, turn.owes_result = event.t, False
 
 
 @facts.on_turn(d.PlayAudio)
@@ -270,6 +273,12 @@ def _joined(call: Call, event: d.UserJoined, turn: Turn) -> None:
 def _lost(call: Call, event: i.Disconnected | d.Reconnect) -> None:
     if not (isinstance(event, d.Reconnect) and event.reason == "flush"):  # That keeps the old one.
         call.lost = event
+
+
+@facts.on(i.AppEvent)
+def _recording_ends(call: Call, event: i.AppEvent) -> None:
+    if call.start.imported and event.name == i.END_OF_RECORDING:
+        call.recorded_until = event.t
 
 
 @facts.on(i.Connected)

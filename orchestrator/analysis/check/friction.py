@@ -143,7 +143,8 @@ def _user_goes_on(call: Call, event: d.TurnCut, turn: Turn) -> None:
         return
     first_sound, began = seen.reply[1], sound.started.t if sound else event.t
     pause = began - seen.quiet_from
-    by_speech = event.reason in ("barge_in", "provider_cut")
+    by_client = call.start.imported and call.speech is not None
+    by_speech = by_client or event.reason in ("barge_in", "provider_cut")
     if by_speech and 0 < pause <= LONGEST_PAUSE and began - first_sound.t <= REACTION:
         seen.went_on = turn, first_sound, pause
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from orchestrator.analysis.importing.client import Happening, RecordedClient
 from orchestrator.analysis.importing.frame_logs import Connection, Frame, read_connections
 from orchestrator.analysis.offline import OfflineCall
 from orchestrator.errors import ConfigError, ServiceError
@@ -20,7 +21,7 @@ from orchestrator.providers.network.secrets import scrubber
 from orchestrator.providers.openai import realtime as openai_realtime
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.microphone import is_loud
-from orchestrator.runtime.ports import Samples, Setup
+from orchestrator.runtime.ports import KeepHeard, Samples, Setup
 from orchestrator.text.verdicts import Context
 from turn_events import inputs as i
 from turn_events.base import Input
@@ -57,10 +58,10 @@ class _Close(Struct):
 
 
 class Traffic(Struct):
-    """One connection. `happenings` decodes it anew: each input, its time and its samples."""
+    """One connection. `happenings` decodes it anew each time."""
 
     start: i.SessionStarted
-    happenings: Callable[[], Iterator[tuple[int, Input, bytes]]]
+    happenings: Callable[[], Iterator[Happening]]
 
 
 def read_traffic(path: Path, source: str) -> list[Traffic]:
@@ -75,26 +76,29 @@ def read_traffic(path: Path, source: str) -> list[Traffic]:
 
 
 async def store_traffic(traffic: Traffic, log: Log) -> Ledger:
-    """Playback was not recorded, so it is that of an ideal speaker."""
+    """Playback was not recorded, so it is that of an ideal speaker, up to any truncate."""
     failures: list[str] = []
     # With ids, a turn settles as soon as it is complete, so its rounds are not needed.
     ledger = Ledger(traffic.start, measure=not traffic.start.traits.has_ids)
     recording = log.record(traffic.start.session, failures.append)
+    client = RecordedClient(traffic.happenings() if traffic.start.traits.can_truncate else ())
 
     def observe(event: Input, decisions: list[Decision], samples: bytes) -> None:
         recording.append(event, decisions, samples)
         ledger.feed((event, *decisions))
+        client.observe(event, decisions)
 
-    call = OfflineCall(traffic.start, observe)
+    call = OfflineCall(traffic.start, observe, client.reports)
     call.append(traffic.start)
-    for count, (t, event, samples) in enumerate(traffic.happenings(), 1):
+    for count, (t, happened, samples) in enumerate(traffic.happenings(), 1):
         call.run_until(t)
-        call.append(event, samples)
+        for event in client.inputs(t, happened):
+            call.append(event, samples)
         if count % FRAMES_PER_SYNC == 0 and not await recording.sync():
             break
-    if any(map(_awaits_provider, ledger.turns.values())):
-        call.append(i.Disconnected("connection", "the recording stops in mid-turn"))
-    call.run_out()
+    # If time went on, a provider whose next frame was simply not recorded would seem to stall.
+    if not any(map(_awaits_provider, ledger.turns.values())):
+        call.run_out()
     call.append(i.SessionEnded("closed"))
     await recording.close()
     if failures:
@@ -114,10 +118,12 @@ def _traffic(frames: Connection, source: str) -> Traffic | None:
     opening = islice(frames(), OPENING_FRAMES)
     found = [it for frame in opening if (it := codec.read_setup(frame.data))]
     model, setup = found[-1] if found else ("", Setup())
-    bot = Bot(traits=dialect.traits, instructions=setup.instructions)
+    traits = replace(dialect.traits, speaks=codec.recorded_audio)
+    bot = Bot(traits=traits, instructions=setup.instructions)
     origin = next((frame.at for frame in frames() if frame.at is not None), None)
     happenings = partial(_happenings, frames, origin, dialect, bot)
-    if not found and all(isinstance(it, i.Fault | i.Disconnected) for _, it, _ in happenings()):
+    says_nothing = i.Fault | i.Disconnected | i.AppEvent
+    if not found and all(isinstance(it, says_nothing) for _, it, _ in happenings()):
         return None
     start = replace(
         bot.first_event(),
@@ -132,7 +138,7 @@ def _traffic(frames: Connection, source: str) -> Traffic | None:
 
 def _happenings(
     frames: Connection, origin: float | None, dialect: _Dialect, bot: Bot
-) -> Iterator[tuple[int, Input, bytes]]:
+) -> Iterator[Happening]:
     codec = dialect.codec()
     t = gap = 0
     for frame in frames():
@@ -144,11 +150,12 @@ def _happenings(
         for event, samples in _meaning(frame, codec, dialect, bot):
             yield t, event, samples
             gap = max(gap, _gap_after(event))
+    yield t, i.AppEvent(i.END_OF_RECORDING), b""
 
 
 def _meaning(
     frame: Frame, codec: _TwoWayCodec, dialect: _Dialect, bot: Bot
-) -> Iterator[tuple[Input, bytes]]:
+) -> Iterator[tuple[Input | KeepHeard, bytes]]:
     if frame.direction == "close":
         yield from _closing(frame, dialect)
         return
@@ -161,7 +168,7 @@ def _meaning(
         elif isinstance(item, i.UserText):
             bot.listener.judge(item, Context())
             yield item, b""
-        elif isinstance(item, Input):
+        elif isinstance(item, Input | KeepHeard):
             yield item, b""
 
 
@@ -175,7 +182,7 @@ def _closing(frame: Frame, dialect: _Dialect) -> Iterator[tuple[Input, bytes]]:
         yield i.Disconnected(error.failure, scrubber(None, "")(str(error))), b""
 
 
-def _gap_after(event: Input) -> int:
+def _gap_after(event: Input | KeepHeard) -> int:
     if isinstance(event, i.MicAudio):
         return event.bytes * 500_000 // event.rate
     return ANSWER_GAP_US if isinstance(event, i.Cue | i.ToolResult | i.TurnComplete) else 0

@@ -89,6 +89,8 @@ class GeminiCodec:
         self._text_source: Literal["transcript", "parts"] | None = None
         self._made_up_ids: dict[str, str] = {}
         self._history_is_next = False
+        self.recorded_audio = True
+        """Whether what `read_setup` has read asks for replies as audio."""
         self._resumption = Resumption(self._model)
         self._calls = KnownCalls()
         self._late_result_waits = False
@@ -257,6 +259,8 @@ class GeminiCodec:
         if setup is None:
             return None
         self._history_is_next = setup.history_config.initial_history_in_client_content
+        asked_for = "".join(setup.generation_config.response_modalities)
+        self.recorded_audio = asked_for.upper() != "TEXT"
         tools = [_declared(each) for tool in setup.tools for each in tool.function_declarations]
         instructions = _text_of(setup.system_instruction)
         return setup.model.rpartition("/")[2], Setup(instructions=instructions, tools=tuple(tools))

@@ -131,8 +131,13 @@ class ResumptionConfig(Object):
     handle: str = ""
 
 
+class GenerationConfig(Object):
+    response_modalities: tuple[str, ...] | str = ()
+
+
 class ClientSetup(Object):
     model: str = ""
+    generation_config: GenerationConfig = field(default_factory=GenerationConfig)
     system_instruction: Content = field(default_factory=Content)
     tools: tuple[Tool, ...] = ()
     history_config: HistoryConfig = field(default_factory=HistoryConfig)

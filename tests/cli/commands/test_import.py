@@ -13,9 +13,9 @@ from orchestrator.providers.gemini import Gemini
 from tests.conftest import captures
 from tests.runtime.harness import calling
 
-# What each trace comes to. A recording that stops in mid-turn leaves that turn failed.
+# What each trace comes to. A recording that stops in mid-turn leaves that turn interrupted.
 OUTCOMES = {
-    "g25_second_cue": ["completed", "interrupted", "failed"],
+    "g25_second_cue": ["completed", "interrupted", "interrupted"],
     "g25_setup_rejected": [],
     "g31_second_cue_cancels": ["interrupted", "completed"],
     "g31_second_cue_interrupts": ["interrupted", "silent"],
@@ -23,7 +23,7 @@ OUTCOMES = {
     "history_seeding_parity.google-current": ["silent"],
     "ML_Dev_should_send_text": ["silent"],
     "ML_Dev_should_send_content": ["silent"],
-    "live_": ["failed"],
+    "live_": ["interrupted"],
     "": ["completed"],
 }
 
@@ -99,7 +99,7 @@ def test_an_openai_capture_imports_and_replays(cli, path):
     said = [it.get("transcript") or it.get("text") for it in done if "content_index" in it]
     assert " ".join(turn["text"] for turn in turns) == " ".join(filter(None, said))
     assert len(turns) == (3 if "three" in path.name else 1)
-    assert all(turn["prompt"] and turn["outcome"] in ("completed", "silent") for turn in turns)
+    assert all(turn["prompt"] and turn["outcome"] == "completed" for turn in turns)
     assert cli("replay", "calls.db").code == 0
 
 

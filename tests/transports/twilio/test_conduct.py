@@ -12,6 +12,7 @@ from twilio.request_validator import RequestValidator
 from twilio.rest import Client
 
 from orchestrator import Bot, ConfigError, Policy, ServiceError
+from orchestrator.analysis.check import check
 from orchestrator.testing import ScriptedLlm
 from orchestrator.testing.gemini import SimulatedGemini
 from orchestrator.testing.twilio import ACCOUNT, SimulatedTwilio
@@ -22,7 +23,7 @@ from tests.transports.calls.test_draining import started
 from tests.transports.talk.bots import scripted
 from tests.transports.talk.serving import on_loopback
 from tests.transports.twilio.test_twilio import KEY, PUBLIC, SIGN, SPEECH, exchange, ms, turns
-from turn_events import AppEvent, UserText
+from turn_events import AppEvent, SessionEnded, UserText
 
 DESK = "+15005550001"
 EN, ES = language_of("en"), language_of("es")
@@ -229,6 +230,14 @@ async def test_a_caller_who_cannot_be_served_is_told_in_their_language(bot, opti
         call.speak(SPEECH)
         await asyncio.wait_for(call.ended(), 20)
     assert call.told[-1] == ES.cannot_serve
+
+
+@pytest.mark.parametrize(("on_call", "kinds"), [(fail, ["ended_in_error"]), (None, [])])
+async def test_check_tells_a_failed_on_call_from_a_caller_who_hangs_up(on_call, kinds):
+    async with exchange(scripted(), on_call=on_call) as (twilio, calls), twilio.dial() as call:
+        await (call.ended() if on_call else asyncio.sleep(1))
+    (stored,) = calls.values()
+    assert events(calls, SessionEnded) and [it.kind for it in check(stored)] == kinds
 
 
 @pytest.mark.parametrize("route", ["answered-by", "stream-ended", "dial-ended"])

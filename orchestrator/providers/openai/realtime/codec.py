@@ -2,7 +2,7 @@
 
 import time
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
 from itertools import chain
 from math import inf
@@ -82,6 +82,8 @@ class OpenAIRealtimeCodec:
         self._model = self._context_item = ""
         self._expires = inf
         self._recorded_cue: str | None = None
+        self._recorded_modalities: tuple[str, ...] = ("audio",)
+        self._recorded_format = _PCM_NAMES[0]
         self._replies = replies = Replies(self._scrub)
         self._speech = speech = UserSpeech()
         self._readers: dict[str, Callable[[Frame], Meaning]] = {
@@ -189,10 +191,18 @@ class OpenAIRealtimeCodec:
         self._model = session.model or self._model
         if parsed.type != "session.update":
             return None
+        modalities = session.output_modalities or session.modalities
+        self._recorded_modalities = modalities or self._recorded_modalities
+        self._recorded_format = session.formats().get("output", self._recorded_format)
         tools = tuple(_declared(tool) for tool in session.tools or () if tool.name)
         return self._model, Setup(instructions=session.instructions or "", tools=tools)
 
-    def read_sent(self, frame: str | bytes) -> list[Input | Samples]:
+    @property
+    def recorded_audio(self) -> bool:
+        """Whether what `read_setup` has read asks for replies as audio that can be read."""
+        return "audio" in self._recorded_modalities and self._recorded_format in _PCM_NAMES
+
+    def read_sent(self, frame: str | bytes) -> Sequence[Input | Samples | KeepHeard]:
         """What a client's frame means. Give it the frames of both directions in their order."""
         try:
             parsed = frames.parse(frame)
@@ -210,6 +220,8 @@ class OpenAIRealtimeCodec:
                 return [] if cue is None else [Cue(cue, sent=True)]
             case "response.cancel":
                 return [Interrupt()]
+            case "conversation.item.truncate":
+                return self._replies.truncated(parsed)
         return []
 
     def _read_sent_item(self, item: frames.Item) -> list[Input | Samples]:

@@ -104,6 +104,9 @@ class Session(AudioSettings, frozen=True):
     instructions: str | None = None
     tools: tuple[Tool, ...] | None = None
     expires_at: float | None = None
+    output_modalities: tuple[str, ...] | None = None
+    modalities: tuple[str, ...] | None = None
+    """The beta's name for the same."""
 
 
 class Frame(Struct, frozen=True):

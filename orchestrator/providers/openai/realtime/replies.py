@@ -10,7 +10,7 @@ from orchestrator.providers.network.secrets import Scrub
 from orchestrator.providers.openai.protocol import SAMPLE_RATE, Problem, cached, checked_arguments
 from orchestrator.providers.openai.realtime import frames
 from orchestrator.providers.openai.realtime.frames import BYTES_PER_MS, MAX_REMEMBERED, Frame
-from orchestrator.runtime.ports import Samples
+from orchestrator.runtime.ports import KeepHeard, Samples
 from turn_events.base import Failure, Input
 from turn_events.inputs import (
     ProviderInterrupted,
@@ -94,6 +94,19 @@ class Replies:
                 place = {"item_id": item, "content_index": 0, "audio_end_ms": heard // BYTES_PER_MS}
                 edits.append(frames.frame("conversation.item.truncate", **place))
         return edits
+
+    def truncated(self, frame: Frame) -> list[KeepHeard]:
+        """What a recorded client's truncate keeps of a reply, unless that is all of it."""
+        for reply in self._by_request.values():
+            heard, left = 0, max(0, frame.audio_end_ms) * BYTES_PER_MS
+            for run in reply.runs:
+                is_its_item = run.item == frame.item_id
+                if is_its_item and left + BYTES_PER_MS <= run.bytes:
+                    return [KeepHeard(reply.request, heard + left)]
+                heard, left = heard + run.bytes, left - run.bytes * is_its_item
+            if reply.running and frame.item_id in reply.messages:
+                return [KeepHeard(reply.request, heard)]
+        return []
 
     def created(self, frame: Frame) -> Meaning:
         response = frame.response

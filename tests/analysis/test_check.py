@@ -282,6 +282,16 @@ def test_a_transcript_that_comes_while_the_user_still_speaks_starts_no_silence(l
     assert [it.kind for it in check(log(*events, policy=policy))] == kinds
 
 
+def test_a_new_connection_is_given_time_for_sound_that_had_no_transcript():
+    policy = {**Bot().first_event().policy, "waiting_ms": 300}
+    before = *TRANSCRIPT, 100, microphone(100, loud=True), 2000
+    for meanwhile, kinds in ((i.Connected(), []), (i.Timer("x"), ["left_in_silence"])):
+        call = log(
+            *before, meanwhile, 4000, *audio(), policy=policy, traits=Traits(starts_replies=True)
+        )
+        assert [it.kind for it in check(call)] == kinds
+
+
 @pytest.mark.parametrize(
     ("control", "kinds"), [("delete_history", []), ("person", []), ("report", ["partial_lost"])]
 )

@@ -54,7 +54,7 @@ def test_turns_and_interruptions_are_recorded(play, host):
     for turn in call.turns:
         assert turn.audio_played_ms == pytest.approx(call.speaker_ms[turn.id], abs=130)
         assert turn.received_bytes == turn.played_bytes + turn.dropped_bytes
-    assert call.findings == set()
+    assert call.findings <= {("caller_cut_off", 2)}  # The user speaks as the reply begins.
     assert gather([call.stored]).latency_ms["speech_to_first_audio"].count == 3
 
 
@@ -79,7 +79,7 @@ def test_a_failed_llm_fails_its_turn_and_leaves_no_secret(play, host):
     (fault,) = call.ledger.faults
     assert fault.detail.endswith("reported PermissionError")
     assert "secret" not in repr(list(events_of(call.stored)))
-    assert call.findings == {("silent_failure", 1)}
+    assert call.findings == {("silent_failure", 1), ("ended_unanswered", 1)}
 
 
 def test_livekit_fails_the_turn_of_an_applications_own_node(play):
@@ -130,7 +130,7 @@ def test_livekit_lets_nothing_through_of_a_tts_that_is_not_cancelled(play):
     call = play("livekit", "deaf_tts")
     assert call.speaker_ms[2] < 500
     assert call.each("outcome") == [("interrupted",), ("completed",)]
-    assert call.findings == set()
+    assert call.findings == {("caller_cut_off", 1)}  # The user speaks as the reply begins.
 
 
 def test_livekit_speculates_pauses_and_resumes(play):

@@ -35,7 +35,8 @@ LIMITS = """\
   short text counts as small talk.
 - **An import** stops wherever its recording does, so it has no `ended_unanswered` or
   `action_left_open`. It has no `reply_failed`, and silence and noise are not bounded in it. Without
-  recorded times it has no `slow_turn`.
+  recorded times it has no `slow_turn`. Whether replies are text or audio is read from the session's
+  opening frames, so a later text-only reply in a spoken session is `transcript_without_audio`.
 - **Without a voice detector**, the log does not say when the user spoke. `started_over_user`,
   `talking_over_user`, `utterance_split`, `partial_lost`, `too_many_words` and `speech_talked_over`
   cannot be found.
@@ -43,6 +44,8 @@ LIMITS = """\
   threshold, and silence and noise are bounded only if it names `waiting_ms`. A missing `noise_ms`
   counts as 3000.
 - **Words** are compared, not understood. A request that is repeated in other words is not found.
+  A reply stops in mid-sentence if it ends at a comma, or at an English or Japanese word that needs
+  another after it.
   Small talk is known in the built-in languages. A question is known by its question mark, and in a
   realtime model's speech only if it ends the turn.
 - **Text given to `say()`** is logged only as chunks, so what it lost is not known. A chunk that

@@ -149,6 +149,17 @@ def _microphone_is_loud(call: Call, event: i.MicAudio) -> None:
         _user_makes_a_sound(call, event)
 
 
+@rules.on(i.Connected)
+def _sound_is_heard_anew(call: Call, event: i.Connected) -> None:
+    """A new connection is given the sound that the old one did not transcribe."""
+    speech = call.state(Speech)
+    if not call.start.traits.starts_replies or (loud_until := speech.loud_until) is None:
+        return
+    transcribed = speech.transcript and speech.transcript.event.t > loud_until + STILL_SPEAKING
+    if not transcribed and event.t - loud_until < (call.threshold("sound_ms") or 0):
+        _user_makes_a_sound(call, event)
+
+
 @rules.on(i.KeyPressed)
 def _user_presses_a_key(call: Call, event: i.KeyPressed) -> None:
     line_is_not_silent(call, event)

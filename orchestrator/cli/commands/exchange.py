@@ -42,6 +42,9 @@ def import_frames(
     has one JSON object a line: a `direction` ("sent", "received" or "close"), the frame as `data`,
     and optionally `at`, in seconds. The data of a close is its `code` and `reason`. Without `at`,
     times are estimated, and `show` says so.
+
+    Playback is that of an ideal speaker, which stops where an OpenAI client truncated a reply. A
+    turn that is still arriving when the recording stops is `interrupted`.
     """
     from orchestrator.analysis.importing import read_traffic, store_traffic
 

@@ -15,7 +15,6 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 MANUAL = {page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")}
 BOT_FILE_PAGES = [
-    ROOT / "README.md",
     ROOT / "docs/guides/bot-files.md",
     ROOT / "docs/guides/tools.md",
 ]

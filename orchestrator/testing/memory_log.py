@@ -55,6 +55,9 @@ class MemoryLog:
         call = self.calls[session] = MemoryCall(claims=self._claims)
         return call
 
+    async def erase(self, sessions: Sequence[str]) -> bool:
+        return all([await self.calls[it].erase() for it in sessions if it in self.calls])
+
 
 class CopiedLog:
     """Another log, whose calls can also be read from `calls` while they are being written."""
@@ -66,6 +69,11 @@ class CopiedLog:
     def record(self, session: str, on_failure: Callable[[str], None]) -> MemoryCall:
         call = self.calls[session] = _CopiedCall(self._log.record(session, on_failure))
         return call
+
+    async def erase(self, sessions: Sequence[str]) -> bool:
+        for session in self.calls.keys() & set(sessions):
+            await MemoryCall.erase(self.calls[session])
+        return await self._log.erase(sessions)
 
 
 class _CopiedCall(MemoryCall):

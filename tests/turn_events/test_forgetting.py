@@ -183,6 +183,16 @@ async def test_withdrawing_consent_at_any_point_of_a_commit(place, hops):
     assert ids(place) == ["other"] and stored(place) == other.events and not call.failures
 
 
+@pytest.mark.parametrize("stored", [False, True])
+async def test_an_open_log_erases_by_whole_ids_even_a_call_that_goes_on(place, stored):
+    async with open_log(place) as log:
+        call, _ = Call(log, "gone", user="secret"), Call(log, "gone-not")
+        assert not stored or await call.recording.sync()
+        assert await log.erase(["gone", "go", "unknown"])
+        call.add(Cue("secret"))
+    assert ids(place) == ["gone-not"] and b"secret" not in kept_bytes(place)
+
+
 async def test_consent_can_be_withdrawn_after_the_log_has_closed(place):
     async with open_log(place) as log:
         call = Call(log, user="secret")

@@ -113,6 +113,20 @@ async def test_an_outage_costs_no_audio_and_only_a_sync_waits_for_its_end():
         assert call.failures == ["cannot write, still trying: broken"]
 
 
+async def test_a_call_that_is_still_to_be_written_is_not_called_erased():
+    async def refuse(starts):
+        raise LogError("locked")
+
+    async with on_disk() as (log, disk):
+        disk.add_sessions = refuse
+        call = Call(log).speak()
+        assert not await log.erase([call.recording.session])
+        assert await log.erase(["another"])
+        del disk.add_sessions
+        assert await log.erase([call.recording.session])
+        assert disk.events == []
+
+
 @pytest.mark.parametrize("stored_s", [0, 1])
 async def test_an_erasure_that_an_outage_stopped_is_done_when_it_is_over(stored_s):
     async with on_disk() as (log, disk):

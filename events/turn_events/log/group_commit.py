@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import anyio
 
@@ -55,6 +55,18 @@ class GroupCommit:
     def record(self, session: str, on_failure: Callable[[str], None]) -> BufferedRecording:
         return BufferedRecording(self, session, on_failure)
 
+    async def erase(self, sessions: Sequence[str]) -> bool:
+        # A call that the store has not been told of would be written after its erasure.
+        await self.flush(synced=False)
+        try:
+            if any(recording.session in sessions for recording in self._starts):
+                raise LogError(self._trouble or "the log is closing")
+            await self.sink.erase(list(sessions))
+        except LogError as error:
+            logger.error("cannot erase sessions %s: %s", ", ".join(sessions), error)
+            return False
+        return True
+
     async def flush(self, *, synced: bool) -> bool:
         """Commit now. False if the store keeps failing, in which case later commits try again."""
         return not self._closed and await self._next_commit(synced)
@@ -105,7 +117,7 @@ class GroupCommit:
         if self._block_bytes + self._audio_bytes > SHED_AUDIO_BYTES:
             self._shed_audio()
 
-    async def erase(self, recording: BufferedRecording) -> bool:
+    async def erase_recording(self, recording: BufferedRecording) -> bool:
         """False if any of it may remain. It is then tried again until the log is closed."""
         if await self._try_to_erase(recording):
             return True

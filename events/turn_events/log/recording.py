@@ -134,7 +134,7 @@ class BufferedRecording:
     async def _erase_stored(self) -> bool:
         # A write that is under way, or one that is still to be tried again, may give it its key.
         await self._log.flush(synced=False)
-        return await self._log.erase(self)
+        return await self._log.erase_recording(self)
 
     def _queue(self, events: list[Event]) -> None:
         data = encode(events)

@@ -70,6 +70,13 @@ class Log(Protocol):
     def record(self, session: str, on_failure: Callable[[str], None]) -> Recording:
         """Begin a session. `on_failure` hears, outside `append`, of loss and lasting trouble."""
 
+    async def erase(self, sessions: Sequence[str]) -> bool:
+        """Erase the calls with exactly these ids. False if any of them may remain; try again then.
+
+        An unknown id is no error, and a call that is still going on is recorded no further.
+        Calls that they resumed, or that resumed them, go too.
+        """
+
 
 class SessionInfo(Struct, frozen=True):
     """A recorded call in brief. One that has not `ended` is still going on, or incomplete."""

@@ -296,6 +296,10 @@ class Truth:
         self.logs.append(_Tap(self._arrived, self._claims))
         return self.logs[-1]
 
+    async def erase(self, sessions: Sequence[str]) -> bool:
+        chosen = (it for it in self.logs if it.events and it.start.session in sessions)
+        return all([await it.erase() for it in chosen])
+
     def watch(self, events: Sequence[Event]) -> None:
         """The application's subscriber."""
         for event in events:

@@ -258,6 +258,12 @@ class Call:
         said = heard_prefix(record.speech, counted.chars, counted.estimated)
         return record, record.readable(said)
 
+    def writing(self) -> TurnRecord | None:
+        for turn in self.state.turns.current:
+            if turn.playable and turn.has_spoken and not turn.voiced:
+                return self.ledger.turns.get(turn.id)
+        return None
+
     def _tell(self, command: ports.Command) -> None:
         if self._realtime:
             self._realtime.send(command)

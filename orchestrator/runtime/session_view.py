@@ -65,6 +65,14 @@ class SessionView(SessionLife):
         """
         return self._entered.playing()
 
+    def writing(self) -> TurnRecord | None:
+        """The reply that is being written and that no voice will speak, if there is one.
+
+        Show its `chunks` as they come: if the user interrupts, those count as said. Ask on the
+        session's loop, as from a subscriber.
+        """
+        return self._entered.writing()
+
     def tool_answer(self, call: str) -> str:
         """The JSON to send for an `AnswerTool` decision, if you run the connection yourself.
 

@@ -6,6 +6,7 @@ setup_full() {
     PATH=$PATH:$venv/llama/bin
     command -v llama-server >/dev/null || install_llama
     command -v chromium >/dev/null || install_from_debian chromium chromium
+    command -v firefox-esr >/dev/null || install_from_debian Firefox firefox-esr
     command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
         install_from_debian initdb postgresql
     command -v pgbouncer >/dev/null || [ -x /usr/sbin/pgbouncer ] ||

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import socket
 import sys
 from collections.abc import Iterable
@@ -24,6 +23,7 @@ from orchestrator.cli.arguments import (
 from orchestrator.cli.files import optional_log
 from orchestrator.cli.output import printable
 from orchestrator.cli.stopping import run_until_signal
+from orchestrator.cli.talk_token import saved_token
 from orchestrator.errors import ConfigError
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.extras import need_extra
@@ -35,10 +35,14 @@ TWILIO_VARIABLE = "TWILIO_AUTH_TOKEN"
 
 _BOT = f"{BOT_HELP} [default: a bot that runs on this machine]"
 _PUBLIC = "The https address of a proxy or tunnel in front of this server."
+_NEW_TOKEN = "Replace the page's token, so that the links printed earlier stop working."
 _CONSOLE = "Use this computer's microphone and speaker, with no server."
 _DEVICE = "For --console: an index, or part of a name."
 _HALF_DUPLEX = "For --console: do not listen while the bot speaks."
-_SERVER_OPTIONS = ("port", "host", "public_url", "twilio", "max_calls", "grace", "goodbye")
+_SERVER_OPTIONS = (
+    *("port", "host", "public_url", "new_token"),
+    *("twilio", "max_calls", "grace", "goodbye"),
+)
 _DEVICE_OPTIONS = ("microphone", "speaker", "half_duplex")
 
 
@@ -48,6 +52,7 @@ def talk(
     port: Port = 8765,
     host: Host = "127.0.0.1",
     public_url: Annotated[str | None, option("URL", _PUBLIC)] = None,
+    new_token: Annotated[bool, typer.Option("--new-token", help=_NEW_TOKEN)] = False,
     twilio: Annotated[bool, typer.Option("--twilio", help="Answer phone calls too.")] = False,
     db: Annotated[Address, db_option("calls")] = CALLS_DB,
     audio: StoreAudio = False,
@@ -65,8 +70,12 @@ def talk(
 ) -> None:
     """Talk to a bot in a browser, by phone or in the terminal.
 
-    The page's token is new each time, unless ORCHESTRATOR_TALK_TOKEN is set. --twilio needs
-    TWILIO_AUTH_TOKEN.
+    The link that it prints has a token, which lets anyone call. The token stays the same for the
+    same bot, folder and public URL: it is kept in turn-orchestrator/talk-tokens, under
+    XDG_STATE_HOME or ~/.local/state. To choose it yourself, set ORCHESTRATOR_TALK_TOKEN to 16 to
+    200 letters, digits and any of _ . ~ -
+
+    --twilio needs --public-url and TWILIO_AUTH_TOKEN.
     """
     if audio and no_log:
         raise ConfigError("--audio stores audio in the log, so it cannot go with --no-log")
@@ -104,7 +113,8 @@ def talk(
     if twilio and not (public and twilio_key):
         raise ConfigError(f"--twilio needs --public-url, and the auth token in {TWILIO_VARIABLE}")
     own_token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    token = own_token or secrets.token_urlsafe(18)
+    if own_token:
+        _refuse(context, ["new_token"], f"cannot replace the token in {TOKEN_VARIABLE}")
     terminated = asyncio.Event()
 
     async def serve() -> None:
@@ -122,10 +132,12 @@ def talk(
                 await terminated.wait()
 
     with listen(host, port) as listener:
-        shown_token = f"${TOKEN_VARIABLE}" if own_token else token
-        lines = [f"Open {public or _local_url(listener)}/#token={shown_token}"]
-        lines += [f"Twilio's voice webhook (POST) is {public}/twilio/voice"] * twilio
+        address = public or _local_url(listener)
         loaded = _load(bot)
+        token = own_token or saved_token(bot, public, renew=new_token)
+        shown_token = f"${TOKEN_VARIABLE}" if own_token else token
+        lines = [f"Open {address}/#token={shown_token}"]
+        lines += [f"Twilio's voice webhook (POST) is {public}/twilio/voice"] * twilio
         run_until_signal(serve, drain=terminated)
 
 

@@ -13,7 +13,8 @@ PIECE_MS = 100
 # Enough to ride out a slow network, and little enough that a clear does not queue behind it.
 LEAD_MS = 1500
 MAX_GUESS_MS = 300
-MIC_SPEED = 1.5
+MAX_MIC_SPEED = 1.5
+"""Seconds of a caller's audio a second, in bursts of 20 s. More ends the call as a `flood`."""
 MIC_BURST_S = 20
 
 
@@ -95,7 +96,7 @@ class RemoteMicrophone:
 
     def __init__(self, session: Session, rate: int) -> None:
         self._session = session
-        self._seconds = Allowance(MIC_SPEED, MIC_BURST_S)
+        self._seconds = Allowance(MAX_MIC_SPEED, MIC_BURST_S)
         self.set_rate(rate)
 
     def set_rate(self, rate: int) -> None:

@@ -21,7 +21,8 @@ from turn_events.shield import shielded
 logger = logging.getLogger("orchestrator")
 
 MAX_CALLS = 100
-IDLE_S = 600
+MAX_IDLE_S = 600
+"""Seconds with no new turn, after which a call from the page or from Twilio ends."""
 
 _PUBLIC_URL = re.compile(
     r"https://(?P<host>([\w.-]+|\[[\da-f:]+\])(:(?P<port>\d{1,5}))?)(?P<path>(/[\w.~%-]*)*)",
@@ -84,11 +85,11 @@ async def converse(
 
 
 async def _hung_up(session: Session) -> None:
-    with anyio.move_on_after(IDLE_S) as idle:
+    with anyio.move_on_after(MAX_IDLE_S) as idle:
         async for event in session.events(TurnOpened, CloseCall):
             if isinstance(event, CloseCall):
                 return
-            idle.deadline = anyio.current_time() + IDLE_S
+            idle.deadline = anyio.current_time() + MAX_IDLE_S
 
 
 async def beside(application: Callable[[], Awaitable[object]] | None) -> None:

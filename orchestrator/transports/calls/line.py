@@ -15,12 +15,16 @@ from orchestrator.runtime.groups import first_of
 T = TypeVar("T")
 
 MAX_FRAME_BYTES = 32_768
+"""Bytes in one WebSocket frame from a page or from Twilio. More closes it with code 1009."""
 MAX_OUTBOX_BYTES = 2_000_000
-FRAMES_PER_S = 300
+"""Bytes waiting to be sent to one caller. More ends that call, with the reason `unread`."""
+MAX_FRAMES_PER_S = 300
+"""Frames a second from one caller, in bursts of 1,500. More ends that call as a `flood`."""
 # A network that stalls delivers what it held all at once.
 BURST_FRAMES = 1500
 # A browser may run a hidden page's timers only once a minute.
-SILENT_S = 90
+MAX_SILENT_S = 90
+"""Seconds with no frame from a caller, after which the call ends with the reason `silent`."""
 CLOSING_S = 2
 
 _CLOSE_CODES = {"ended": 1000, "malformed": 1007, "oversized": 1009, "service": 1011, "busy": 1013}
@@ -62,7 +66,7 @@ class Line:
         self._outbox, self._unsent = anyio.create_memory_object_stream[str | bytes](math.inf)
         self._outbox_bytes = 0
         self._overflowed = anyio.Event()
-        self._frames = Allowance(FRAMES_PER_S, BURST_FRAMES)
+        self._frames = Allowance(MAX_FRAMES_PER_S, BURST_FRAMES)
         self._heard_at = anyio.current_time()
         self._gone = False
 
@@ -118,7 +122,7 @@ class Line:
         heard_at = None
         while heard_at != self._heard_at:
             heard_at = self._heard_at
-            with anyio.CancelScope(deadline=heard_at + SILENT_S):
+            with anyio.CancelScope(deadline=heard_at + MAX_SILENT_S):
                 await self._overflowed.wait()
                 raise Dropped("unread")
         raise Dropped("silent")

@@ -3,6 +3,7 @@
 import hmac
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.resources import files
 from string import Template
 from typing import NamedTuple
@@ -23,14 +24,14 @@ from orchestrator.transports.calls.call import MAX_CALLS, checked_url, free_plac
 from orchestrator.transports.calls.draining import Drain
 from orchestrator.transports.calls.line import Dropped, Line
 from orchestrator.transports.calls.making import Maker, bot_for, made, making
+from orchestrator.transports.talk.erasing import Eraser, new_receipt, session_of
 from orchestrator.transports.talk.page import OnCall, PageCall, PageSpeaker
 from turn_events.log.store import Log
 
-SUBPROTOCOL = "talk.v1"
-TOKEN_PREFIX = "token."
+SUBPROTOCOL = "talk.v2"
 
 _TOKEN = re.compile(r"[A-Za-z0-9_.~-]{16,200}")
-_USER = re.compile(r"user\.([A-Za-z0-9_-]{1,64})")
+_USER = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?")
 _MEDIA_TYPES = {
     "html": "text/html",
@@ -51,10 +52,15 @@ _HEADERS = {
 }
 
 
+def _offered(connection: HTTPConnection, name: str) -> str:
+    """A page can set no header but the subprotocols, and URLs get logged. Each is `name.value`."""
+    offers = (offer.partition(".") for offer in connection.scope["subprotocols"])
+    return next((value for key, _, value in offers if key == name), "")
+
+
 def _browser_id(connection: HTTPConnection) -> str:
     """The id that the page keeps in its browser, and shows. It proves nothing."""
-    offers = map(_USER.fullmatch, connection.scope["subprotocols"])
-    return next((offer[1] for offer in offers if offer), "")
+    return user if _USER.fullmatch(user := _offered(connection, "user")) else ""
 
 
 def talk_app(
@@ -69,12 +75,29 @@ def talk_app(
     data: Maker[HTTPConnection, object] | None = None,
     language: str | Language = "en",
 ) -> ASGIApp:
-    """The page is at `/#token=TOKEN`, under any prefix that the application is mounted at.
+    """An ASGI application that serves the call page and takes its calls.
 
-    It answers to loopback names, and to the host of `public_url`. `on_call` runs beside each call
-    with its open session, and is cancelled when the call ends. `user` gives the id by which
-    `forget` finds a connection's call. `data`, and `bot` if it is a function, make of the
-    connection that call's own. The page is read before such a bot is made, so it is in `language`.
+    Mount it under any prefix, and give visitors the link `PREFIX/#token=TOKEN`.
+
+    - `bot` is a `Bot`, or a function from Starlette's `HTTPConnection` to that call's own bot.
+    - `token` lets a visitor call. It has 16 to 200 letters, digits and `_.~-`.
+    - `log` is a log from `open_log`. Without one nothing is recorded. The page tells visitors
+      whether it keeps words, words and sound, or nothing.
+    - `public_url` is the `https` address that visitors use. Without one, only loopback names are
+      answered.
+    - `on_call` is an async function that runs beside each call with its open `Session`, to greet,
+      cue, hand over or hang up. It is cancelled when the call ends. If it raises, the call ends.
+      Without one, the bot tells a visitor who asks for a person that nobody is available, unless
+      you have set its `person` message.
+    - `max_calls` is how many calls may be open at once.
+    - `user` is a function from the connection to the id by which `forget` finds the call, such as
+      the account of your own login. The default is the browser's own id, which proves nothing.
+    - `data` is a function from the connection to `session.data`.
+    - `language` is the page's if `bot` is a function, since the page is read before a bot is made.
+
+    The `bot` and `data` functions run once the token has been checked. They may be plain or async,
+    and have 5 s in all. If one raises or takes longer, that is logged, and the page says that the
+    service failed.
 
     It raises `ConfigError` for a token or a public URL of the wrong form.
     """
@@ -83,8 +106,21 @@ def talk_app(
     site = _Site(public_url)
     identifies = log is not None and user is _browser_id
     page = _Page.of(bot) if isinstance(bot, Bot) else _Page(language_of(language).code)
-    content = _content(page, log, attended=on_call is not None, identifies=identifies)
+    edition = f"{kept_by(log)}-{page.speaker_rate:d}-{page.mic_rate:d}"
+    content = _content(page, log, edition, identifies=identifies)
     places = anyio.Semaphore(max_calls)
+    fit = _unattended if on_call is None else lambda bot: bot
+    shared = fit(bot) if isinstance(bot, Bot) else None
+
+    def is_token(given: str) -> bool:
+        return hmac.compare_digest(given.encode(errors="replace"), token.encode())
+
+    eraser = None if log is None else Eraser(log, is_token)
+
+    async def erase(request: Request) -> Response:
+        if eraser and site.has_host(request) and site.has_origin(request):
+            return await eraser.answer(request)
+        return PlainTextResponse("Not Found", 404)
 
     async def serve_file(request: Request) -> Response:
         name = request.path_params["name"] or "index.html"
@@ -95,18 +131,23 @@ def talk_app(
         return Response(content[name], 200, _HEADERS, _MEDIA_TYPES[name.rpartition(".")[2]])
 
     async def admit(socket: WebSocket, line: Line) -> None:
-        if not _has_token(socket, token):
+        if not is_token(_offered(socket, "token")):
             raise Dropped("token")
+        # A page from before a restart may have told its user that nothing is recorded.
+        if _offered(socket, "edition") not in ("", edition):
+            raise Dropped("outdated")
         if (drain := Drain.of(socket)).begun.is_set():
             raise Dropped("busy")
         async with free_place(places):
             with making():
-                own = await bot_for(bot, socket)
+                own = shared or fit(await bot_for(bot, socket))
                 speaker = PageSpeaker(own.sample_rate, page.speaker_rate, line)
                 own_data = await made(data, socket) if data else None
                 session = Session(own, speaker=speaker, log=log, user=user(socket), data=own_data)
+            if receipt := "" if log is None else new_receipt():
+                session.id = session_of(receipt)
             mic_rate = page.mic_rate or own.input_rate
-            await PageCall(session, speaker, line, mic_rate, log is not None).run(on_call, drain)
+            await PageCall(session, speaker, line, mic_rate, receipt).run(on_call, drain)
 
     async def answer(socket: WebSocket) -> None:
         offered = SUBPROTOCOL in socket.scope.get("subprotocols", ())
@@ -117,7 +158,19 @@ def talk_app(
         line = Line(socket)
         return await line.run(admit(socket, line))
 
-    return Router([WebSocketRoute("/call", answer), Route("/{name:path}", serve_file)])
+    return Router(
+        [
+            WebSocketRoute("/call", answer),
+            Route("/erase", erase, methods=["POST"]),
+            Route("/{name:path}", serve_file),
+        ]
+    )
+
+
+def _unattended(bot: Bot) -> Bot:
+    """No `on_call` will fetch a person, so the bot must not promise one, unless it is told to."""
+    nobody = bot.spoken_language.not_transferred or bot.message("trouble")
+    return replace(bot, messages={"person": nobody, **bot.messages})
 
 
 class _Page(NamedTuple):
@@ -151,14 +204,7 @@ class _Site:
         return bool(local) or origin == self._origin
 
 
-def _has_token(socket: WebSocket, token: str) -> bool:
-    """It comes as a subprotocol, the one header that a page can set, since URLs get logged."""
-    expected = (TOKEN_PREFIX + token).encode()
-    offers = (offer.encode(errors="replace") for offer in socket.scope["subprotocols"])
-    return any(hmac.compare_digest(offer, expected) for offer in offers)
-
-
-def _content(page: _Page, log: Log | None, *, attended: bool, identifies: bool) -> dict[str, str]:
+def _content(page: _Page, log: Log | None, edition: str, *, identifies: bool) -> dict[str, str]:
     static = files("orchestrator.transports.talk") / "static"
     content = {
         file.name: file.read_text(encoding="utf-8")
@@ -170,7 +216,7 @@ def _content(page: _Page, log: Log | None, *, attended: bool, identifies: bool) 
         kept=kept_by(log),
         speaker_rate=int(page.speaker_rate),
         mic_rate=int(page.mic_rate),
-        attended="yes" if attended else "no",
+        edition=edition,
         identifies="yes" if identifies else "no",
     )
     return content

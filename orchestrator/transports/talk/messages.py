@@ -8,6 +8,7 @@ from orchestrator.runtime.call import Activity
 from turn_events.base import ActionState, Notice, Outcome, Route
 
 MAX_TYPED_CHARS = 4000
+"""Characters in a message typed on the call page, or in the comment on a report."""
 
 Number = Annotated[int, Meta(ge=0, le=2**53)]
 
@@ -19,39 +20,46 @@ class Message(Struct, tag_field="type", tag=str.lower):
 # From the page
 
 
+class Request(Message, kw_only=True):
+    """One that has an `id` gets an `Answer`, once the server knows what came of it."""
+
+    id: Number = 0
+
+
 class Played(Message):
     stretch: Number
     bytes: Number
 
 
-class Alive(Message):
-    pass
+class Alive(Request):
+    """Each side learns from this and its answer that the other is still there."""
 
 
-class Microphone(Message):
+class Microphone(Request):
     """The rate of the audio that follows. Not every browser can record at the bot's."""
 
     rate: Annotated[int, Meta(ge=8000, le=192_000)]
 
 
-class Typed(Message):
+class Typed(Request):
     text: Annotated[str, Meta(max_length=MAX_TYPED_CHARS)]
 
 
-class Mute(Message):
+class Mute(Request):
     muted: bool
 
 
-class Report(Message):
+class Report(Request):
+    turn: Number = 0
     comment: Annotated[str, Meta(max_length=MAX_TYPED_CHARS)] = ""
 
 
-class Decide(Message):
+class Decide(Request):
     action: Number
     confirm: bool
 
 
-class Control(Message):
+class Control(Request):
     control: Literal["hang_up", "delete_history", "withdraw_consent", "ask_for_person"]
 
 
@@ -62,7 +70,17 @@ FromPage = Played | Alive | Microphone | Typed | Mute | Report | Decide | Contro
 
 
 class Ready(Message):
+    """The call has begun. The `receipt` can erase it, and is empty if it is not recorded."""
+
     session: str
+    receipt: str
+
+
+class Answer(Message):
+    """It follows the messages that the request led to. Unless `done`, it was refused or failed."""
+
+    id: int
+    done: bool
 
 
 class Clear(Message):
@@ -118,13 +136,7 @@ class Action(Message):
 
 
 class Forgotten(Message):
-    """The history is deleted, so the transcript is to be emptied."""
-
-
-class Erased(Message):
-    """Recording has stopped. Unless `whole`, some of the call may remain in the log."""
-
-    whole: bool
+    """The bot has forgotten the conversation. The log may still have it."""
 
 
 class Ended(Message):

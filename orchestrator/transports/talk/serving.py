@@ -13,7 +13,8 @@ from orchestrator.transports.calls.draining import GRACE_S, Drain
 from orchestrator.transports.calls.line import Allowance, Dropped
 from orchestrator.transports.serving import serve_asgi
 
-UNREAD_S = 10
+MAX_UNREAD_S = 10
+"""Seconds for which a caller may take no data, after which `serve_calls` cuts the connection."""
 # Time for an action that is running to finish, which a session waits for in any case.
 STOPPING_S = 30
 _SLICE_BYTES = 4096
@@ -27,7 +28,7 @@ class _BoundedSocket(WebSocketsSansIOProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.transport.set_write_buffer_limits(0)
-        self._allowance = Allowance(2 * line.FRAMES_PER_S, 2 * line.BURST_FRAMES)
+        self._allowance = Allowance(2 * line.MAX_FRAMES_PER_S, 2 * line.BURST_FRAMES)
 
     def data_received(self, data: bytes) -> None:
         """One read can hold 40,000 frames, and parsing them all would stall every call."""
@@ -57,7 +58,7 @@ class _BoundedSocket(WebSocketsSansIOProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._unread = self.loop.call_later(UNREAD_S, self.transport.abort)
+        self._unread = self.loop.call_later(MAX_UNREAD_S, self.transport.abort)
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -75,6 +76,10 @@ async def serve_calls(
     hear `goodbye`, by default an apology in the bot's language. A cancellation or an exception does
     not wait for that. Then it closes `listener`, ends every call, and waits at most `STOPPING_S`
     for their sessions to close.
+
+    It also cuts a connection that floods it with pings or fragments, or that takes no data. An ASGI
+    application cannot see those, so on another server they are that server's job, as is refusing a
+    large frame before it is read (`--ws-max-size 32768` in uvicorn).
     """
     drain = Drain(goodbye)
     async with serve_asgi(

@@ -12,6 +12,7 @@ import pytest
 from twilio.request_validator import RequestValidator
 
 from orchestrator.cli.app import main
+from orchestrator.cli.talk_token import saved_token
 from orchestrator.testing.twilio import SimulatedTwilio
 from tests.transports.talk.browser import ROOT, talk_server
 from tests.transports.talk.serving import TOKEN, closed, dial
@@ -69,6 +70,39 @@ def test_bad_input_gets_one_line(arguments, cause, capsys):
     [complaint] = capsys.readouterr().err.splitlines()
     assert ending.value.code == 2
     assert cause in complaint
+
+
+def test_a_link_outlasts_a_restart_until_its_token_is_replaced():
+    def token(*options):
+        with talk_server(BOT, "--no-log", *options) as link:
+            return link.partition("=")[2]
+
+    assert token() == token() != token("--new-token") == token()
+
+
+def test_each_bot_and_address_has_its_own_token_that_others_cannot_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    served = [("a.toml", ""), ("./a.toml", ""), ("b.toml", ""), ("a.toml", PUBLIC), (None, "")]
+    tokens = [saved_token(*it, renew=False) for it in served]
+    assert tokens[0] == tokens[1] and len(set(tokens)) == 4
+    files = [it for it in tmp_path.rglob("*") if it.is_file()]
+    assert [it.stat().st_mode & 0o777 for it in files] == [0o600] * 4
+    for file in files:
+        file.write_bytes(b"\xff")
+    assert len(saved_token(None, "", renew=False)) == len(tokens[0])
+
+
+def test_a_token_that_cannot_be_kept_still_serves(tmp_path, monkeypatch, capsys):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
+    assert saved_token(None, "", renew=False) != saved_token(None, "", renew=False)
+    assert "will not outlast a restart" in capsys.readouterr().err
+
+
+def test_the_users_own_token_is_not_replaced(cli, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATOR_TALK_TOKEN", TOKEN)
+    code, _, err = cli("talk", BOT, "--new-token")
+    assert code == 2 and "--new-token cannot replace the token in ORCHESTRATOR_TALK_TOKEN" in err
 
 
 def test_the_page_ships_in_the_wheel(tmp_path):

@@ -24,7 +24,7 @@ class Pulse:
     def __init__(self, home, stack):
         self._home, self._stack = home, stack
         (home / "alsa.conf").write_text(ALSA)
-        self._env = os.environ | {
+        self.env = os.environ | {
             "HOME": str(home),
             "XDG_CONFIG_HOME": str(home),
             "XDG_RUNTIME_DIR": str(home),
@@ -51,7 +51,7 @@ class Pulse:
 
     def start(self, *command, **more):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = subprocess.Popen(list(map(str, command)), env=self._env, **pipes | more)
+        process = subprocess.Popen(list(map(str, command)), env=self.env, **pipes | more)
         self._stack.enter_context(process)
         self._stack.callback(process.kill)
         return process

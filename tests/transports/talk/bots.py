@@ -1,6 +1,9 @@
 """Scripted bots that hear by loudness and speak in square waves."""
 
-from orchestrator import Bot, tool
+import asyncio
+import threading
+
+from orchestrator import Bot, Policy, tool
 from orchestrator.runtime.microphone import is_loud
 from tests.runtime.harness import Tts
 from turn_events import SpeechEnded, SpeechStarted, ToolCall, UserText
@@ -17,6 +20,21 @@ ANSWERS = {
     "天気": "明日の横浜は晴れで、最高気温は18度の見込みです。夕方からは 風が 強く なります。",
 }
 QUIET_S = 0.2
+# In a browser test time is real, and nothing may time out because the machine is busy.
+PATIENT = Policy(
+    **dict.fromkeys(
+        ("chat_ms", "waiting_ms", "stalled_ms", "tts_ms", "tool_ms", "intent_ms"), 600_000
+    ),
+    speaker_stall_ms=600_000,
+)
+
+
+class Gate(threading.Event):
+    """Holds a bot up until the test, which is on another thread, sets it."""
+
+    async def passed(self):
+        while not self.is_set():
+            await asyncio.sleep(0.02)
 
 
 class LoudnessAsr:
@@ -57,6 +75,11 @@ def scripted(*heard, **fields):
     return Bot(asr=LoudnessAsr(*heard), **fields)
 
 
-speaking = scripted("When does the ferry leave?", "Wait, make it later.")
-deaf = Bot(llm=answer, tts=Tts(first_ms=10, gap_ms=1), tools=[book])
-japanese = scripted(language="ja")
+def typist(**fields):
+    """It takes typed text only, and answers in text."""
+    return Bot(**{"llm": answer, "tools": [book], "policy": PATIENT, **fields})
+
+
+speaking = scripted("When does the ferry leave?", "Wait, make it later.", policy=PATIENT)
+deaf = typist(tts=Tts(first_ms=10, gap_ms=1))
+japanese = scripted(language="ja", policy=PATIENT)

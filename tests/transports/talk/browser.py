@@ -24,6 +24,8 @@ ROOT = Path(__file__).resolve().parents[3]
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PHONE = {"width": 375, "height": 720}
 DESKTOP = {"width": 1280, "height": 800}
+PROXY_HOST = "voice.example.test"
+PATIENCE_MS = 90_000
 
 _FLAGS = (
     "--disable-gpu",
@@ -33,8 +35,8 @@ _FLAGS = (
     "--disable-component-update",
     "--disable-sync",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
-    "--use-fake-device-for-media-stream",
+    f"--host-resolver-rules=MAP {PROXY_HOST} 127.0.0.1, MAP * ~NOTFOUND, "
+    "EXCLUDE 127.0.0.1, EXCLUDE localhost",
 )
 
 
@@ -67,18 +69,21 @@ def talk_server(
 
 
 @contextmanager
-def chromium(microphone: Path | None = None) -> Iterator[Any]:
-    """Each call's microphone plays the 16-bit WAV file `microphone` once, or else a beep."""
+def chromium(microphone: Path | None = None, sound: dict[str, str] | None = None) -> Iterator[Any]:
+    """Each call's microphone plays the 16-bit WAV file `microphone` once, or else a beep.
+
+    With `sound`, the environment of a private PulseAudio, it uses that one's devices instead.
+    """
     from playwright.sync_api import sync_playwright
 
     assert CHROMIUM, "Chromium is not on PATH (on Debian: apt-get install chromium)"
     recording = [f"--use-file-for-fake-audio-capture={microphone}%noloop"] if microphone else []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*_FLAGS, *recording])
-        try:
-            yield browser
-        finally:
-            browser.close()
+    flags = [*_FLAGS, *recording, *["--use-fake-device-for-media-stream"] * (not sound)]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=CHROMIUM, args=flags, env=sound) as browser,
+    ):
+        yield browser
 
 
 def open_page(
@@ -87,6 +92,7 @@ def open_page(
     """`page.errors` collects exceptions and console errors, which include breaches of the CSP."""
     permissions = ["microphone"] if microphone else []
     page = browser.new_context(permissions=permissions, **context).new_page()
+    page.context.set_default_timeout(PATIENCE_MS)
     page.errors = []
     page.on("pageerror", lambda error: page.errors.append(str(error)))
     page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
@@ -97,10 +103,33 @@ def open_page(
 
 
 def start_call(browser: Any, url: str, **options: Any) -> Any:
-    page = open_page(browser, url, **options)
+    return press_start(open_page(browser, url, **options))
+
+
+def press_start(page: Any) -> Any:
     page.click("#start")
-    page.wait_for_selector("body[data-phase=active]")
+    reach(page, "active")
     return page
+
+
+def reach(page: Any, phase: str) -> None:
+    page.wait_for_selector(f"body[data-phase={phase}]")
+
+
+def see(page: Any, text: str) -> None:
+    page.get_by_text(text).filter(visible=True).first.wait_for()
+
+
+def agree(page: Any, button: str) -> None:
+    page.click(button)
+    page.click("#agree")
+
+
+def chat(page: Any, text: str) -> None:
+    """Type, and wait for the end of the reply."""
+    earlier = page.locator(".reply[data-outcome]").count()
+    type_text(page, text)
+    page.locator(".reply[data-outcome]").nth(earlier).wait_for()
 
 
 def type_text(page: Any, text: str) -> None:
@@ -109,13 +138,15 @@ def type_text(page: Any, text: str) -> None:
 
 
 def user_turns(page: Any) -> Any:
-    return page.locator("#transcript .user .said").all_text_contents()
+    return page.evaluate(
+        '[...document.querySelectorAll("#transcript .user .said")].map(it => it.textContent)'
+    )
 
 
 def replies(page: Any) -> Any:
     """Each reply on the page. Its outcome is None while it plays."""
-    return page.locator(".reply").evaluate_all(
-        """all => all.map(it => ({
+    return page.evaluate(
+        """[...document.querySelectorAll(".reply")].map(it => ({
             heard: it.querySelector(".heard").textContent,
             unheard: it.querySelector(".unheard").textContent,
             outcome: it.dataset.outcome ?? null,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager, suppress
+from itertools import count
 
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
@@ -36,7 +37,7 @@ async def serving(bot, **options):
 
 def dial(url, token=TOKEN, **options):
     options.setdefault("origin", "/".join(url.split("/")[:3]))
-    options.setdefault("subprotocols", ["talk.v1", f"token.{token}"])
+    options.setdefault("subprotocols", ["talk.v2", f"token.{token}"])
     address = f"ws{url.removeprefix('http')}/call"
     return connect(address, proxy=None, ping_interval=None, compression=None, **options)
 
@@ -54,9 +55,16 @@ class Page:
     def __init__(self, socket):
         self.socket, self.speaker, self.messages = socket, TapeSpeaker(), []
         self._stretch = self._base = self._reported = 0
+        self._ids = count(1)
 
     async def send(self, kind, **fields):
         await self.socket.send(json.dumps({"type": kind, **fields}))
+
+    async def ask(self, kind, **fields):
+        """Whether the server has done it."""
+        number = next(self._ids)
+        await self.send(kind, id=number, **fields)
+        return (await self.until("answer", id=number))["done"]
 
     def all(self, kind):
         return [message for message in self.messages if message["type"] == kind]
@@ -94,7 +102,8 @@ async def on_page(url):
         page = Page(socket)
         tasks = [asyncio.create_task(page.read()), asyncio.create_task(page.report())]
         try:
-            page.session = (await page.until("ready"))["session"]
+            ready = await page.until("ready")
+            page.session, page.receipt = ready["session"], ready["receipt"]
             yield page
         finally:
             for task in tasks:

@@ -1,15 +1,16 @@
 """Calls from a client that behaves as the page does."""
 
 import asyncio
+import json
 
 import pytest
 
-from orchestrator import Bot, ServiceError, tool
+from orchestrator import Bot, Policy, ServiceError, tool
 from orchestrator.analysis.summary import summarize
 from orchestrator.testing.gemini import Reply, SimulatedGemini
-from orchestrator.testing.memory_log import MemoryCall
 from orchestrator.testing.voice import voice
-from orchestrator.transports.calls.call import IDLE_S
+from orchestrator.transports.calls.call import MAX_IDLE_S
+from orchestrator.transports.talk.transcript import legible
 from tests.runtime.harness import Llm, Tts
 from tests.transports.talk.bots import STORY, LoudnessAsr, answer, scripted
 from tests.transports.talk.serving import TOKEN, closed, dial, on_page, serving
@@ -175,39 +176,95 @@ async def test_report_and_ask_for_a_person(caplog):
     assert f"call {page.session}: the user asked for a person" in caplog.text
 
 
+async def test_an_unrecorded_report_quotes_the_reply_that_it_names_on_one_line(caplog):
+    async with (
+        serving(Bot(llm=Llm("First.", "Second.")), log=None) as (url, _),
+        on_page(url) as page,
+    ):
+        for turn in (1, 2):
+            await page.send("typed", text="Go on.")
+            await page.until("finished", turn=turn)
+        assert await page.ask("report", turn=1, comment="No.\nERROR")
+    assert "reported a reply: 'First.', with the comment 'No.\\nERROR'" in caplog.text
+
+
 @pytest.mark.parametrize(
-    ("control", "remembered"), [("delete_history", 1), ("withdraw_consent", 3)]
+    ("messages", "said"), [({}, "nobody is available"), ({"person": "Ring 555."}, "Ring 555.")]
 )
-async def test_deleting_and_withdrawing_both_erase_the_stored_words(control, remembered):
-    llm = Llm("Noted.")
-    async with serving(scripted(llm=llm)) as (url, log), on_page(url) as page:
-        await page.send("typed", text="My address is private.")
-        await page.until("finished")
-        await page.send("control", control=control)
-        await page.until("erased", whole=True)
-        await page.send("typed", text="Hello again.")
-        await page.until("finished", turn=2)
-    assert log.calls[page.session].events == []
-    assert len(llm.asked[1]) == remembered
+@pytest.mark.parametrize("per_call", [False, True])
+async def test_with_no_application_a_failure_promises_no_person(messages, said, per_call):
+    async def refused(request):
+        raise ServiceError("auth", "the key was refused")
+        yield
+
+    bot = scripted(llm=refused, messages=messages)
+    async with serving((lambda _: bot) if per_call else bot) as (url, log), on_page(url) as page:
+        await page.send("typed", text="Hello.")
+        assert said in (await page.until("notice", route="person"))["text"]
+        await asyncio.sleep(10)
+    assert said in turns(log, page)[-1].heard_text
 
 
-async def test_a_call_can_be_erased_after_its_end_and_a_failure_to_erase_is_told(monkeypatch):
-    async def fail(_):
-        return False
+async def test_a_call_that_is_ending_still_answers_and_says_what_it_refuses():
+    @tool(confirm=False)
+    async def book(guests: int, time: str) -> str:
+        """Book a table."""
+        await asyncio.sleep(8)
+        return "booked"
 
-    async with serving(scripted()) as (url, log), on_page(url) as page:
-        await page.send("typed", text="ferry")
-        await page.until("reply")
-        await page.send("control", control="hang_up")
+    async with serving(scripted(tools=[book])) as (url, _), on_page(url) as page:
+        assert await page.ask("typed", text="A table, please.")
+        await page.until("action", state="running")
+        assert await page.ask("control", control="hang_up")
+        assert not await page.ask("typed", text="Wait!")
+        assert not await page.ask("decide", action=1, confirm=False)
+        assert await page.ask("alive")
+        assert not page.all("ended")
         await page.until("ended")
-        assert turns(log, page)[0].outcome == "interrupted"
-        with monkeypatch.context() as patch:
-            patch.setattr(MemoryCall, "erase", fail)
-            await page.send("control", control="delete_history")
-            await page.until("erased", whole=False)
-        await page.send("control", control="delete_history")
-        await page.until("erased", whole=True)
-    assert log.calls[page.session].events == []
+    assert page.all("action")[-1]["state"] == "executed"
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"), [("We open at nine. We cl", "We open at nine."), ("We op", "")]
+)
+@pytest.mark.parametrize("voice_failed", [False, True])
+async def test_with_no_voice_the_history_keeps_just_what_was_shown(written, shown, voice_failed):
+    async def llm(request):
+        if request.messages[-1].text == "When?":
+            yield written
+            await asyncio.sleep(3)
+        yield "Fine."
+
+    async def broken(text):
+        raise ServiceError("no_audio", "it has no voice")
+        yield
+
+    bot = Bot(llm=llm, tts=broken if voice_failed else None, policy=Policy(on_no_audio="text"))
+    async with serving(bot) as (url, log), on_page(url) as page:
+        await page.send("typed", text="Hello.")
+        await asyncio.sleep(20)
+        page.messages.clear()
+        await page.send("typed", text="When?")
+        await asyncio.sleep(1)
+        assert "".join(it["more"] for it in page.all("reply")) == shown
+        await page.send("typed", text="Stop.")
+        await page.until("finished", heard="Fine.")
+    said = [it.text for it in summarize(log.calls[page.session]).history.messages()]
+    assert said[said.index("When?") + 1 : said.index("Stop.")] == [shown] * bool(shown)
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        (r'{"a":"\u5c71\u3000\ud83d\ude00"}', '{"a":"山\u3000😀"}'),
+        (r'{"a":"\\u5c71\n","n":1.10}', r'{"a":"\\u5c71\n","n":1.10}'),
+        (r'{"a":"\u0022\u001b\ud800"}', r'{"a":"\"\u001b\ud800"}'),
+        ('{"a":"\u202e\\u202e"}', r'{"a":"\u202e\u202e"}'),
+    ],
+)
+def test_arguments_are_shown_as_letters_and_keep_their_meaning(given, shown):
+    assert legible(given) == shown
+    assert json.loads(shown) == json.loads(given)
 
 
 async def test_the_bot_hangs_up_after_its_goodbye_is_heard():
@@ -231,7 +288,7 @@ async def test_a_page_that_goes_away_is_no_error(abruptly):
 
 
 async def test_a_call_in_which_nobody_takes_a_turn_ends(monkeypatch):
-    monkeypatch.setattr("orchestrator.transports.calls.call.IDLE_S", IDLE_S / 100)
+    monkeypatch.setattr("orchestrator.transports.calls.call.MAX_IDLE_S", MAX_IDLE_S / 100)
     async with serving(scripted()) as (url, _), on_page(url) as page:
         await asyncio.sleep(4)
         await page.send("typed", text="Hello.")
@@ -288,7 +345,7 @@ async def test_an_application_is_cancelled_once_and_its_clean_up_is_waited_for()
     ],
 )
 async def test_a_call_has_a_user(offer, options, user):
-    offers, headers = ["talk.v1", f"token.{TOKEN}", offer], {"x-account": "ann"}
+    offers, headers = ["talk.v2", f"token.{TOKEN}", offer], {"x-account": "ann"}
     async with (
         serving(scripted(), **options) as (url, log),
         dial(url, subprotocols=offers, additional_headers=headers) as socket,

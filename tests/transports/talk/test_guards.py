@@ -165,7 +165,7 @@ async def vanishes(socket):
 
 async def stops_reading(socket):
     socket.transport.pause_reading()
-    await asyncio.sleep(line.SILENT_S + 1)
+    await asyncio.sleep(line.MAX_SILENT_S + 1)
     socket.transport.resume_reading()
     return await closed(socket)
 

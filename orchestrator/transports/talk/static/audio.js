@@ -3,9 +3,17 @@
 // The device is still playing the last samples that it was given.
 const TAIL_MS = 500;
 
+// Browsers give these only to https and loopback pages.
+export const canPlay = () => "AudioWorkletNode" in window && isSecureContext;
+
 async function openContext(sampleRate) {
   const context = new AudioContext({ sampleRate, latencyHint: "interactive" });
-  await context.audioWorklet.addModule("worklet.js");
+  try {
+    await context.audioWorklet.addModule("worklet.js");
+  } catch (error) {
+    context.close();
+    throw error;
+  }
   return context;
 }
 
@@ -33,6 +41,15 @@ export async function openMicrophone(rate, onFrame, onLost) {
   });
   const [track] = stream.getAudioTracks();
   track.onended = onLost;
+  try {
+    return await record(stream, track, rate, onFrame);
+  } catch (error) {
+    track.stop();
+    throw error;
+  }
+}
+
+async function record(stream, track, rate, onFrame) {
   let context = await openContext(rate);
   let source;
   try {

@@ -1,153 +1,189 @@
-// The controls, and what each message from the server does to the page.
+// What each control asks of the server, and what each message from the server does to the page.
 
 import { Call } from "./call.js";
+import { erase } from "./erasing.js";
+import * as saved from "./saved.js";
+import { NEW_CALL, focusHome, inCall, keepFocus, move, records, server, state, ui, update } from "./state.js";
 import * as transcript from "./transcript.js";
 import { say, setLanguage } from "./words.js";
 
-const server = document.documentElement.dataset;
-const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((it) => [it.id, it]));
-const FRESH = { activity: "listening", muted: false, hears: false, replied: false, problem: "" };
+const EXPLAINED = ["token", "outdated", "busy", "service", "unreachable", "audio"];
 
-// `phase` is idle, connecting, active or ended. The line stays open a while after a recorded call.
-const state = { ...FRESH, phase: "idle", lineOpen: false, kept: server.kept };
-const user = server.identifies === "yes" ? browserId() : "";
+const user = server.identifies === "yes" ? saved.browserId() : "";
 let call;
 
 // A fragment is never sent to a server. It is kept out of the address bar and bookmarks too.
 function takeToken() {
   const given = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (given) sessionStorage.setItem("token", given);
+  if (given) saved.saveSetting("token", given);
   history.replaceState(null, "", location.pathname + location.search);
 }
 
-// What the operator finds this browser's calls by, to erase them.
-function browserId() {
-  const random = [...crypto.getRandomValues(new Uint8Array(6))];
-  const fresh = random.map((byte) => byte.toString(16).padStart(2, "0")).join("");
-  if (!/^\w{12}$/.test(localStorage.getItem("user"))) localStorage.setItem("user", fresh);
-  return localStorage.getItem("user");
+function noteReply({ turn }) {
+  if (turn !== state.lastReply) update({ lastReply: turn });
 }
 
-function activity() {
-  if (state.phase !== "active") return state.phase;
-  if (state.activity !== "listening") return state.activity;
-  return state.muted ? "muted" : state.hears ? "listening" : "waiting";
-}
-
-function update(changes = {}) {
-  Object.assign(state, changes);
-  const active = state.phase === "active";
-  const stored = ["words", "audio", "partly"].includes(state.kept);
-  document.body.dataset.phase = state.phase;
-  ui.status.dataset.activity = activity();
-  ui.recording.dataset.stored = stored;
-  say(ui.activity, activity());
-  say(ui.recording, `kept_${state.kept}`);
-  say(ui.problem, state.problem && `problem_${state.problem}`);
-  say(ui.mute, state.muted ? "unmute" : "mute").classList.toggle("on", state.muted);
-  ui.start.hidden = active;
-  ui.start.disabled = state.phase === "connecting";
-  ui.end.hidden = !active;
-  ui.mute.hidden = !(active && state.hears);
-  ui.text.disabled = ui.send.disabled = ui.person.disabled = !active;
-  ui.report.disabled = !(active && state.replied);
-  ui.withdraw.hidden = server.kept === "nothing";
-  ui.withdraw.disabled = !(active && stored);
-  ui.delete.disabled = !(active || (state.lineOpen && stored));
-  if (!state.lineOpen) ui.dialog.close();
+function emptyTranscript() {
+  transcript.clearTranscript();
+  update({ lastReply: 0 });
 }
 
 const RECEIVERS = {
-  ready() {
-    update({ phase: "active", lineOpen: true, hears: call.hears });
-    (state.hears ? ui.mute : ui.text).focus();
+  ready({ receipt }) {
+    if (receipt) saved.keepReceipt(receipt);
+    move("ready");
+    focusHome();
   },
-  deaf: () => update({ hears: false, problem: "deaf" }),
+  stalled: () => move("stalled"),
+  answered: () => move("answered"),
+  microphone: ({ microphone }) => update({ microphone }),
   status: ({ activity }) => update({ activity }),
   partial: transcript.showPartial,
-  user: transcript.showUser,
+  user(message) {
+    transcript.showUser(message);
+    if (!state.erasing && state.progress !== "reporting") update({ progress: "" });
+  },
   reply(message) {
     transcript.showReply(message);
-    if (!state.replied) update({ replied: true });
+    noteReply(message);
   },
   finished(message) {
     transcript.showFinished(message);
-    update({ replied: true });
+    noteReply(message);
   },
   notice({ text, route }) {
     if (text) transcript.showNotice(text);
-    if (route === "person" && server.attended === "no") transcript.showNote("unattended");
     if (route === "text") ui.text.focus();
   },
   action(message) {
-    const decide = (action, confirm) => call.send({ type: "decide", action, confirm });
-    transcript.showAction(message, decide);
+    transcript.showAction(message, (action, confirm) => call.ask({ type: "decide", action, confirm }));
+    keepFocus();
   },
-  forgotten() {
-    transcript.clearTranscript();
-    transcript.showNote("deleted");
-    update({ replied: false });
+  forgotten: emptyTranscript,
+  ended() {
+    transcript.closeEntries("cancelled");
+    move("ended");
   },
-  erased({ whole }) {
-    if (server.kept !== "nothing") update({ kept: whole ? "erased" : "partly" });
-  },
-  ended: () => update({ phase: "ended" }),
   closed({ reason }) {
-    const known = ["token", "busy", "service"].includes(reason);
-    const problem = known ? reason : state.phase === "ended" ? "" : "lost";
-    update({ phase: state.phase === "connecting" ? "idle" : "ended", lineOpen: false, problem });
+    transcript.closeEntries("lost");
+    const problem = reason === "cancelled" ? "" : EXPLAINED.includes(reason) ? reason : "lost";
+    move("closed", { problem });
   },
 };
 
-async function start() {
-  const token = sessionStorage.getItem("token") ?? "";
+function start() {
+  const token = saved.setting("token");
   if (!/^[\w.~-]+$/.test(token)) return update({ problem: "token" });
-  call?.abandon();
   call = new Call((message) => RECEIVERS[message.type](message));
   transcript.clearTranscript();
-  update({ ...FRESH, phase: "connecting", lineOpen: false, kept: server.kept });
-  try {
-    await call.open(token, user, Number(server.speakerRate), Number(server.micRate));
-  } catch {
-    call.abandon();
-    update({ phase: "idle", problem: "audio" });
-  }
+  move("start", NEW_CALL);
+  const offers = [`token.${token}`, `user.${user}`, `edition.${server.edition}`];
+  call.open(offers, Number(server.speakerRate), Number(server.micRate));
 }
 
-function askFirst(key, act) {
+async function sendTyped() {
+  const text = ui.text.value.toWellFormed();
+  ui.text.value = "";
+  if (!text.trim()) return;
+  const answered = transcript.showUnsent(text);
+  const done = await call.ask({ type: "typed", text });
+  answered(done);
+  if (!done) ui.text.value = `${ui.text.value} ${text}`.trim().slice(0, ui.text.maxLength);
+}
+
+async function askForPerson() {
+  update({ calling: true });
+  await call.ask({ type: "control", control: "ask_for_person" });
+  update({ calling: false });
+}
+
+async function report(turn) {
+  update({ progress: "reporting" });
+  const done = await call.ask({ type: "report", turn, comment: ui.comment.value.toWellFormed() });
+  if (state.progress === "reporting") update({ progress: done ? "reported" : "unreported" });
+}
+
+// Gives "" once the call is erased, or else the problem. If its line is gone, its receipt will do.
+async function eraseThisCall(control) {
+  const { receipt } = call;
+  update({ recording: "stopping" });
+  const done = inCall() ? await call.ask({ type: "control", control }) : undefined;
+  const byReceipt = () => erase(saved.setting("token"), receipt ? [receipt] : []);
+  const problem = done === undefined ? await byReceipt() : done ? "" : "unerased";
+  if (!problem) saved.dropReceipt(receipt);
+  update({ recording: problem ? "partly" : "erased" });
+  return problem;
+}
+
+// No call can start meanwhile, so the outcome is never taken for that of another.
+async function whileErasing(work, success) {
+  update({ erasing: true, progress: "deleting", problem: "" });
+  const problem = await work();
+  const progress = problem ? "" : success;
+  update({ erasing: false, progress, problem: problem || state.problem });
+}
+
+async function deleteHistory() {
+  const isOpen = inCall() || state.phase === "ending";
+  const problem =
+    (isOpen && (await eraseThisCall("delete_history"))) ||
+    (await erase(saved.setting("token"), records ? saved.receipts() : []));
+  if (!problem && !inCall()) {
+    emptyTranscript();
+    ui.text.value = "";
+  }
+  return problem;
+}
+
+// The log has lost this call, but the bot still remembers it and the page still shows it.
+function followOtherTab(erasedReceipt) {
+  update();
+  if (!erasedReceipt || erasedReceipt !== call?.receipt) return;
+  if (!inCall()) emptyTranscript();
+  else if (!state.erasing) whileErasing(() => eraseThisCall("delete_history"), "deleted");
+}
+
+// `plan` gives the question and the deed as the dialog opens. The call goes on behind it.
+function askFirst(key, plan) {
   ui[key].onclick = () => {
+    const [question, act] = plan();
     say(ui["dialog-title"], key);
-    say(ui["dialog-text"], `${key}Text`);
+    say(ui["dialog-text"], question);
     say(ui.agree, key).onclick = act;
     ui.comment.hidden = key !== "report";
     ui.comment.value = "";
+    ui.dialog.dataset.opener = key;
     ui.dialog.showModal();
   };
 }
 
-const control = (name) => () => call.send({ type: "control", control: name });
-
 ui.start.onclick = start;
 ui.end.onclick = () => {
+  move("hang_up");
   call.hangUp();
-  update({ phase: "ended" });
-  ui.start.focus();
 };
 ui.mute.onclick = () => {
-  call.mute(!state.muted);
-  update({ muted: !state.muted });
+  const muted = state.microphone === "on";
+  call.mute(muted);
+  update({ microphone: muted ? "muted" : "on" });
 };
 ui.typing.onsubmit = (event) => {
   event.preventDefault();
-  if (ui.text.value.trim()) call.send({ type: "typed", text: ui.text.value.toWellFormed() });
-  ui.text.value = "";
+  sendTyped();
 };
-ui.person.onclick = control("ask_for_person");
-askFirst("delete", control("delete_history"));
-askFirst("withdraw", control("withdraw_consent"));
+ui.person.onclick = askForPerson;
+askFirst("delete", () => [
+  records ? "deleteText" : "forgetText",
+  () => whileErasing(deleteHistory, records ? "deleted" : "forgotten"),
+]);
+askFirst("withdraw", () => [
+  "withdrawText",
+  () => whileErasing(() => eraseThisCall("withdraw_consent"), "withdrawn"),
+]);
 askFirst("report", () => {
-  call.send({ type: "report", comment: ui.comment.value.toWellFormed() });
-  transcript.showNote("reported");
+  const turn = state.lastReply;
+  const isRecorded = records && state.recording === "on";
+  return [isRecorded ? "reportText" : "reportUnrecordedText", () => report(turn)];
 });
 
 function speak(language) {
@@ -155,10 +191,14 @@ function speak(language) {
   say(ui.language, "otherLanguage").lang = language === "ja" ? "en" : "ja";
 }
 
-ui.language.onclick = () => speak(ui.language.lang);
+ui.language.onclick = () => {
+  saved.saveSetting("language", ui.language.lang);
+  speak(ui.language.lang);
+};
 ui.user.textContent = user;
 ui.user.parentElement.hidden = !user;
 addEventListener("hashchange", takeToken);
+saved.watchOtherTabs(followOtherTab);
 takeToken();
-speak(document.documentElement.lang);
+speak(saved.setting("language") || document.documentElement.lang);
 update();

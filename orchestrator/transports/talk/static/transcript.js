@@ -1,9 +1,11 @@
 // The transcript. Whatever a user, a model or a tool wrote is only ever set as text.
 
+import { enable, settle } from "./buttons.js";
 import { say } from "./words.js";
 
 const MAX_ENTRIES = 500;
 const FOLLOW_PX = 80;
+const OPEN_ACTIONS = ["proposed", "confirmed", "running"];
 
 const scroller = document.getElementById("scroller");
 const list = document.getElementById("transcript");
@@ -25,13 +27,14 @@ function words(className, ...children) {
 function entry(key, create) {
   if (!entries.has(key)) {
     entries.set(key, list.appendChild(create()));
-    if (entries.size > MAX_ENTRIES) {
-      const [[oldest, element]] = entries;
-      entries.delete(oldest);
-      element.remove();
-    }
+    if (entries.size > MAX_ENTRIES) remove(entries.keys().next().value);
   }
   return entries.get(key);
+}
+
+function remove(key) {
+  entries.get(key)?.remove();
+  entries.delete(key);
 }
 
 // Keeps the newest line in view, unless the user has scrolled back.
@@ -68,6 +71,17 @@ export const showUser = following(({ turn, text }) => {
   entry(`user ${turn}`, create).lastChild.textContent = text;
 });
 
+// A typed message until the server answers. If it was taken, `showUser` has shown it by then.
+export function showUnsent(text) {
+  const key = `note ${notes++}`;
+  const label = say(make("small", "outcome"), "sending");
+  following(entry)(key, () => make("p", "bubble user unsent", words("", text), label));
+  return (done) => {
+    say(label, done === false ? "refused" : "unconfirmed");
+    if (done) remove(key);
+  };
+}
+
 export const showReply = following(({ turn, more, heard }) => {
   const bubble = reply(turn);
   const points = [...(bubble.querySelector(".said").textContent + more)];
@@ -78,27 +92,32 @@ export const showReply = following(({ turn, more, heard }) => {
 export const showFinished = following(({ turn, outcome, heard, unheard }) => {
   const bubble = reply(turn);
   split(bubble, heard, unheard);
-  bubble.dataset.outcome = outcome;
-  bubble.hidden = !heard && !unheard;
-  if (unheard) bubble.querySelector(".unheard").before(say(make("span", "who"), "unheard"));
-  if (outcome !== "completed") bubble.append(say(make("small", "outcome"), outcome));
-  bubble.ariaBusy = "false";
+  finish(bubble, outcome);
 });
+
+function finish(bubble, outcome) {
+  const unheard = bubble.querySelector(".unheard");
+  bubble.dataset.outcome = outcome;
+  bubble.hidden = !bubble.querySelector(".said").textContent;
+  if (unheard.textContent) unheard.before(say(make("span", "who"), "unheard"));
+  if (outcome !== "completed") bubble.append(say(make("small", "outcome"), `reply_${outcome}`));
+  bubble.ariaBusy = "false";
+}
 
 export const showNotice = following((text) => {
   entry(`note ${notes++}`, () => make("p", "note", words("", text)));
 });
 
-export const showNote = following((key) => {
-  entry(`note ${notes++}`, () => say(make("p", "note"), key));
-});
-
 function actionCard({ action, tool, arguments: given, read_back }, decide) {
   const button = (key, className) => {
-    const onclick = () => decide(action, key === "confirm");
-    return Object.assign(say(make("button", className), key), { onclick });
+    const onclick = () => {
+      card.querySelectorAll("button").forEach((it) => enable(it, false));
+      say(card.firstChild, "sending");
+      decide(action, key === "confirm");
+    };
+    return settle(Object.assign(say(make("button", className), key), { onclick }));
   };
-  return make(
+  const card = make(
     "div",
     "action",
     make("strong"),
@@ -106,12 +125,27 @@ function actionCard({ action, tool, arguments: given, read_back }, decide) {
     make("code", "", `${tool} ${given}`),
     make("div", "row", button("decline", ""), button("confirm", "primary")),
   );
+  return card;
+}
+
+function setState(card, state) {
+  card.dataset.state = state;
+  say(card.firstChild, `action_${state}`);
 }
 
 export const showAction = following((action, decide) => {
   const card = entry(`action ${action.action}`, () => actionCard(action, decide));
-  card.dataset.state = action.state;
-  say(card.firstChild, `action_${action.state}`);
+  setState(card, action.state);
+});
+
+// No more news will come. A proposal is "cancelled" by the call's end, but after a "lost"
+// connection nobody here knows: a spoken yes may have got through.
+export const closeEntries = following((openCardsAre) => {
+  showPartial({ text: "" });
+  list.querySelectorAll(".reply:not([data-outcome])").forEach((bubble) => finish(bubble, "lost"));
+  for (const card of list.querySelectorAll(".action")) {
+    if (OPEN_ACTIONS.includes(card.dataset.state)) setState(card, openCardsAre);
+  }
 });
 
 export function clearTranscript() {

@@ -46,7 +46,7 @@ def click(page, selector, *, count=1):
 def second_click(page, selector, how, first):
     """Do `first`, and click what it brings up. A double tap may come as two single clicks."""
     if how == "double tap":
-        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 2)
+        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 600)
     first()
     page.wait_for_selector(selector)
     if how == "double click":

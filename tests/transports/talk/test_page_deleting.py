@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.transports.talk.bots import deaf, typist
+from tests.transports.talk.bots import Gate, deaf, typist
 from tests.transports.talk.browser import (
     agree,
     chat,
@@ -18,6 +18,7 @@ from tests.transports.talk.browser import (
     user_turns,
 )
 from turn_events import forget, list_sessions
+from turn_events.log.sqlite.sink import SqliteSink
 
 pytestmark = pytest.mark.full
 
@@ -103,14 +104,25 @@ def test_a_call_in_another_tab_is_deleted_too_and_says_so(browser, serve, db):
     assert (user_turns(page), is_stored(db)) == ([], False)
 
 
-def test_a_locked_database_is_never_called_deleted_and_the_call_goes_on(browser, serve, db):
+def test_a_locked_database_is_never_called_deleted_and_the_call_goes_on(
+    browser, serve, db, monkeypatch
+):
+    heard, erase = Gate(), SqliteSink.erase
+
+    async def erase_once_heard(sink, ids):
+        """However slow the machine is, the erasure outlasts the reply."""
+        await heard.passed()
+        await erase(sink, ids)
+
+    monkeypatch.setattr(SqliteSink, "erase", erase_once_heard)
     page = start_call(browser, serve(deaf))
     chat(page, SECRET)
     with locked(db):
         agree(page, "#delete")
         page.wait_for_selector(".user .said", state="detached")
-        assert not page.get_by_text(DELETED).count()
         chat(page, "Hello again.")
+        assert page.text_content("#progress") == "Deleting…"
+        heard.set()
         assert replies(page) == [
             {"heard": "Right, 7 it is.", "unheard": "", "outcome": "completed"}
         ]

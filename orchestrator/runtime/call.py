@@ -186,6 +186,7 @@ class Call:
             self.error = error
             self.dispatcher.ended = True
             self._player.silence()
+            self.keys.close()
             self._changes.finish()
             self._subscribers.close()
         if self.state.wake < self._armed and not self.dispatcher.ended:

@@ -48,17 +48,20 @@ class Keys:
     def on_entered(self, entered: KeysEntered) -> None:
         keys = "".join([*self._pressed][len(self._pressed) - entered.count :])
         self._pressed.clear()
-        if entered.wanted:
-            self._answer(keys.removesuffix("#"), entered)
-        elif entered.reason not in ("closing", "session_ended"):
+        if entered.reason == "session_ended":
+            self.close()
+        elif entered.wanted:
+            if entry := self._end_read():
+                entry.set_result(keys.removesuffix("#"))
+        elif entered.reason != "closing":
             words = PRESSED_UNSHOWN if self._has_secrets else PRESSED.format(keys=keys)
             self._submit(UserText(words, end_of_turn=True, typed=True))
 
-    def _answer(self, keys: str, entered: KeysEntered) -> None:
-        entry, self._entry, self._mic.silenced = self._entry, None, False
-        if entry is None or entry.done():
-            return
-        if entered.reason == "session_ended":
+    def close(self) -> None:
+        if entry := self._end_read():
             entry.set_exception(SessionClosed("the session is over"))
-        else:
-            entry.set_result(keys)
+
+    def _end_read(self) -> asyncio.Future[str] | None:
+        """The read's future, unless its wait was cancelled."""
+        entry, self._entry, self._mic.silenced = self._entry, None, False
+        return entry if entry and not entry.done() else None

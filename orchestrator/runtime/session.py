@@ -271,11 +271,13 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         the log and every service, since a key is also a tone, so the user cannot speak instead. For
         the rest of the call, all other keys are hidden too, as they may be a second try.
 
-        Await it on the session's loop. Raises `SessionClosed` if the session ends first,
-        `RuntimeError` if another read is waiting, and `ValueError` for a number that is out of
-        range.
+        Await it on the session's loop. Raises `SessionClosed` if the call is already being hung up
+        or the session ends first, `RuntimeError` if another read is waiting, and `ValueError` for a
+        number that is out of range.
         """
-        return await self._open().keys.read(arguments.keys_wanted(count, timeout_ms, secret))
+        wanted = arguments.keys_wanted(count, timeout_ms, secret)
+        # To return "" at once would spin a loop that asks again, and stall every other call.
+        return await self._not_hung_up().keys.read(wanted)
 
     def log_event(self, name: str, data: object = None) -> None:
         """Put an event of your own in the log, to find later. A masked export hides its `data`.
@@ -373,8 +375,7 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         """
         if self.line is None:
             raise ConfigError("only a phone call can be transferred, and this session has no line")
-        if self._open().state.call.phase != "open":
-            raise SessionClosed("the call is already being hung up")
+        self._not_hung_up()
         self.line.transfer_to(checked(to))
         await self._close(words, i.HangUp(to))
 

@@ -123,6 +123,12 @@ class SessionLife:
             raise SessionClosed("the session is over")
         return call
 
+    def _not_hung_up(self) -> Call:
+        call = self._open()
+        if call.state.call.phase != "open":
+            raise SessionClosed("the call is already being hung up")
+        return call
+
     def _on_loop(self, action: Callable[..., None], *args: Any) -> None:
         context = self._context.copy()  # One cannot be entered twice, and a subscriber may call us.
         if get_ident() == self._thread:

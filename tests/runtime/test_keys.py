@@ -136,3 +136,34 @@ async def test_a_secret_that_is_keyed_at_a_menu_leaves_no_digit_in_the_log(secre
         await press(call, PIN, 3000)
         assert await menu == PIN[0]
     assert [it.key for it in call.all(KeyPressed)] == [""] * len(PIN)
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+@pytest.mark.parametrize("hangs_up", [False, True])
+async def test_a_tool_that_asks_until_it_gets_an_entry_stops_when_the_call_ends(
+    hangs_up, read_only
+):
+    entries = []
+
+    @tool(confirm=False, read_only=read_only)
+    async def ask_pin(session: Session):
+        while len(entries) < 100:  # With no bound, a failure would block the loop for ever.
+            entries.append(await session.read_keys(4))
+
+    async with calling(cascade(Llm([ToolCall("1", "ask_pin", "{}")]), tools=[ask_pin])) as call:
+        call.user_said("My balance")
+        await call.at(1000)
+        if hangs_up:
+            await call.hang_up()
+    assert len(entries) <= 1
+
+
+async def test_a_read_ends_when_the_session_breaks_down(monkeypatch):
+    with pytest.raises(ZeroDivisionError):
+        async with Session(cascade(Llm())) as session:
+            reading = asyncio.create_task(session.read_keys(4))
+            await asyncio.sleep(1)
+            monkeypatch.setattr("orchestrator.runtime.dispatcher.step", lambda *_: 1 / 0)
+            session.interrupt()
+    with pytest.raises(SessionClosed):
+        await asyncio.wait_for(reading, 60)

@@ -139,6 +139,10 @@ class Call:
     def bot(self) -> Bot:
         return self.config.bot
 
+    @property
+    def in_tool(self) -> bool:
+        return self._tools.in_tool
+
     def begin(self, past: Sequence[Input]) -> None:
         self.append(self.ledger.start)
         for event in past:

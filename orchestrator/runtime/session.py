@@ -17,7 +17,6 @@ from orchestrator.runtime.keys import KEYS
 from orchestrator.runtime.loggable import accepted, as_bytes, storable
 from orchestrator.runtime.ports import Image, PhoneLine, Speaker, Tts
 from orchestrator.runtime.session_view import SessionView
-from orchestrator.runtime.tool_runner import IN_TOOL
 from orchestrator.runtime.tools import GivenToTools, ToolSource
 from orchestrator.runtime.waiting import TurnHandle
 from orchestrator.text.messages import SAY_EXACTLY
@@ -225,7 +224,7 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         `ValueError` for a time that is out of range.
         """
         rules = arguments.rules(self.bot, interruptible, grace_ms, patience_ms)
-        return self._say(i.Say(chunks(text), aside=IN_TOOL.get(), rules=rules))
+        return self._say(i.Say(chunks(text), aside=self._entered.in_tool, rules=rules))
 
     def change(
         self,
@@ -358,7 +357,7 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         if not unless_interrupted:
             return await self._close(goodbye, i.HangUp())
         call, said = self._open().state.call, self._say_last(goodbye, i.Rules(parting=True))
-        if IN_TOOL.get():
+        if self._entered.in_tool:
             return True
         await self._changes.until(
             lambda: said.record and call.parting is None and call.phase != "closing"
@@ -376,6 +375,7 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         if self.line is None:
             raise ConfigError("only a phone call can be transferred, and this session has no line")
         self._not_hung_up()
+        words = words and checked(words)  # Before the line is told, which cannot be taken back.
         self.line.transfer_to(checked(to))
         await self._close(words, i.HangUp(to))
 
@@ -384,7 +384,7 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         if words:
             self._say_last(words)
         self._submit(hang_up)
-        if not IN_TOOL.get():
+        if not self._entered.in_tool:
             await self._changes.until(lambda: call.phase == "closed")
         return True
 

@@ -34,7 +34,7 @@ logger = logging.getLogger("orchestrator")
 STOP_POLL_S = 0.5
 JUDGE_S = 2.5
 _OPEN = ("proposed", "confirmed", "running")
-IN_TOOL = ContextVar("IN_TOOL", default=False)
+_TOOL_RUN = ContextVar[object]("tool run", default=None)
 
 
 @dataclass
@@ -51,6 +51,12 @@ class ToolRunner:
     _reading: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _notes: dict[int | str, str] = field(default_factory=dict)
     _judging: asyncio.Task[None] | None = None
+    _runs: set[object] = field(default_factory=set)
+
+    @property
+    def in_tool(self) -> bool:
+        """Whether the code that asks is part of a tool of this call that is still running."""
+        return _TOOL_RUN.get() in self._runs
 
     def prepare(self, call: i.ToolCall) -> i.ToolCall:
         """Add what the core must know about a call's arguments without reading them."""
@@ -129,7 +135,8 @@ class ToolRunner:
     async def _execute(
         self, call: i.ToolCall, tools: dict[str, Tool], key: str, *, acts: bool
     ) -> None:
-        IN_TOOL.set(True)
+        _TOOL_RUN.set(run := object())
+        self._runs.add(run)
         try:
             # What was read back: a validator or a default may give another value the next time.
             tool, arguments = self._checked.get(call.binding) or (tools[call.name], None)
@@ -144,7 +151,8 @@ class ToolRunner:
             logger.exception("the tool %s failed", call.name)
             # It may have raised after its side effect, as when an answer to it was lost.
             result = i.ToolResult(call.call, _error(type(error).__name__), True, uncertain=True)
-        IN_TOOL.set(False)  # What the result sets off is no part of the tool.
+        finally:
+            self._runs.remove(run)  # What the result sets off is no part of the tool.
         if acts:
             self._append(result)
         elif self._reading.get(call.call) is asyncio.current_task():  # An id may be used again.

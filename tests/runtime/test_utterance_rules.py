@@ -1,6 +1,7 @@
 """One utterance has rules of its own, and a user's turn has a limit."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -159,3 +160,47 @@ async def test_a_goodbye_that_was_called_off_is_said_again_with_no_read_back():
         await call.speak("Never mind, that is all.", 4000, 5000)
         await call.idle()
     assert (call.said[-1][1], call.reasons(CloseCall)) == ("Thank you for calling us.", ["drained"])
+
+
+async def test_a_second_call_that_a_tool_makes_is_not_inside_that_tool():
+    heard = []
+
+    @tool(read_only=True)
+    async def tell_the_nurse():
+        async with Session(cascade(Llm())) as other:
+            await other.hang_up("Message 3 is for the nurse.")
+        heard.extend(line.text for line in other.transcript)
+
+    llm = Llm([ToolCall("1", "tell_the_nurse", "{}")], "Reply 2.")
+    async with calling(cascade(llm, tools=[tell_the_nurse])) as call:
+        call.user_said("Tell her")
+        await call.idle()
+    assert heard == ["Message 3 is for the nurse."]
+
+
+async def test_a_task_that_outlives_its_tool_learns_that_the_goodbye_was_called_off():
+    tasks = []
+
+    async def part(session):
+        await asyncio.sleep(5)
+        return await session.hang_up("Goodbye 3 takes a while to say.", unless_interrupted=True)
+
+    @tool(read_only=True)
+    async def finish(session: Session):
+        tasks.append(asyncio.create_task(part(session)))
+
+    llm = Llm([ToolCall("1", "finish", "{}")], "Reply 2.", "Reply 4.")
+    async with calling(cascade(llm, tools=[finish])) as call:
+        call.user_said("That is all")
+        await call.speak("Wait, one more thing.", 5500, 6500)
+        await call.idle()
+    assert tasks[0].result() is False
+
+
+async def test_a_transfer_whose_words_are_refused_leaves_the_line_alone():
+    targets = []
+    line = SimpleNamespace(caller="+15005550006", transfer_to=targets.append)
+    async with calling(cascade(Llm()), line=line) as call:
+        with pytest.raises(ValueError, match="blank"):
+            await call.transfer("+15005550001", " ")
+    assert targets == []

@@ -62,6 +62,7 @@ class ToolRunner:
         """Add what the core must know about a call's arguments without reading them."""
         call = replace(call, arguments=storable(call.arguments), name=storable(call.name))
         call.call = storable(call.call)
+        call.binding = 0  # One that came with the call could name an action that had no yes.
         if self._config.bot.llm and self._id_is_in_use(call):
             call.call += f"-{call.request}"  # Some servers number calls from 0 in every reply.
         if repeat := self._as_repeat(call):
@@ -108,7 +109,7 @@ class ToolRunner:
 
     def rebind(self, call: i.ToolCall) -> i.ToolCall:
         """Number an earlier session's call as this one does, even if its tool has changed."""
-        call = self.prepare(replace(call, binding=0))
+        call = self.prepare(call)
         return (
             call if call.binding else replace(call, binding=self._bind(call.name, call.arguments))
         )

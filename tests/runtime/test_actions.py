@@ -555,3 +555,24 @@ async def test_a_session_that_died_mid_reply_is_resumed_with_what_had_been_heard
         died = MemoryCall(first.stored.events)
     async with calling(bot, resume=died) as second:
         assert second.said == [("user", "go"), ("assistant", "First 1 part.")]
+
+
+async def test_a_binding_that_comes_with_a_call_cannot_run_a_declined_action():
+    ran = []
+
+    async def pay():
+        ran.append("pay")
+
+    @tool(read_only=True)
+    async def look():
+        ran.append("look")
+
+    # As when an LLM makes its next call by copying one from the history.
+    llm = Llm([ToolCall("1", "pay", "{}")], [ToolCall("2", "look", "{}", binding=1)], "Reply 2.")
+    async with calling(cascade(llm, tools=[pay, look])) as call:
+        call.user_said("Pay it")
+        await call.idle()
+        call.decline(1)
+        call.user_said("Only look")
+        await call.idle()
+    assert ran == ["look"]

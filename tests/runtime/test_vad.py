@@ -320,3 +320,14 @@ async def test_a_last_word_that_outlasts_the_detectors_end_is_not_waited_for_twi
         await speak(call, quiet(200) + sound(900) + quiet(4000))
     assert user_turns(call) == ["No pain in my. chest."]
     assert times(call, UserCommitted)[-1] < 2400
+
+
+async def test_a_detector_that_is_slower_than_the_audio_is_given_up():
+    async def slow(window):
+        await asyncio.sleep(0.1)
+        return False
+
+    server = SimulatedDeepgram(["One two"])
+    async with calling(bot(server.provider(), vad=lambda _: slow)) as call:
+        await speak(call, quiet(10_000), sound(700), quiet(4000))
+    assert (user_turns(call), [it.part for it in call.all(Fault)]) == (["One two"], ["vad"])

@@ -16,7 +16,7 @@ from turn_events.inputs import Fault, SpeechEnded, SpeechStarted
 
 # Longer than the silence inside a word.
 PAUSE_MS = 80
-# The ASR waits for the detector, so one that is this late is given up.
+# The ASR waits for the detector, so one that falls this far behind the audio is given up.
 TIMEOUT_S = 2
 
 
@@ -46,6 +46,7 @@ class VadFront:
         """Those of the first frame that are still to be judged."""
         self._verdict: Awaitable[bool] | None = None
         self._awaited = asyncio.Event()
+        self._behind_s = 0.0
         self._paused = self._failed = False
 
     def feed(self, pcm: bytes) -> None:
@@ -72,15 +73,16 @@ class VadFront:
                 self._verdict.close()
 
     async def _settle(self, verdict: Awaitable[bool]) -> None:
-        self._verdict = None
+        self._verdict, began = None, anyio.current_time()
         try:
-            with anyio.move_on_after(TIMEOUT_S) as deadline:
+            with anyio.move_on_after(TIMEOUT_S - self._behind_s) as deadline:
                 is_speech = await verdict
             if deadline.cancelled_caught:
-                raise ServiceError("timeout", f"the voice detector took over {TIMEOUT_S} s")
+                raise ServiceError("timeout", f"the voice detector fell {TIMEOUT_S} s behind")
         except Exception as error:
             self._fail(error)
         else:
+            self._behind_s += anyio.current_time() - began
             self._take(is_speech)
             self._advance()
 
@@ -107,6 +109,7 @@ class VadFront:
     def _take(self, is_speech: bool) -> None:
         assert self._windows
         stretches = self._stretches
+        self._behind_s = max(0, self._behind_s - stretches.window_ms / 1000)
         if is_speech and not stretches.speaking:
             is_speech = not self._echo.explains(stretches.now_ms + stretches.window_ms)
         self._report(stretches.take(self._windows.popleft(), is_speech))

@@ -6,7 +6,7 @@ from typing import Any, Generic, cast, get_args
 
 from typing_extensions import TypeVar
 
-from orchestrator.errors import ConfigError, SessionClosed
+from orchestrator.errors import ConfigError
 from orchestrator.ledger.history import Message
 from orchestrator.ledger.records import TurnRecord
 from orchestrator.runtime import arguments

@@ -41,6 +41,7 @@ ANSWERS = {
         "Great, and can you tell me if they have parking? Thanks.",
         "no": "Cancel it|That's not right|No, that doesn't work for me|don't book it|um, no",
         "unclear": "|mm-hm|uh-huh|uh-uh|Yes?|yes, um|I think so|Yes, maybe|I'm good|That's okay|"
+        "It's all right, thanks|"
         "Tuesday|yes I would like to|No, that's fine|I want to confirm|you sure",
         "other": "Yes, Wednesday|Yes, next Tuesday|yes 7 people|Yes, three|Yes, at 7|Yes, at 3|"
         "Yes, 7:30 am|Yes, not Tuesday|No, Tuesday|No, problem|Yes, but|Yes, if it's quiet|"

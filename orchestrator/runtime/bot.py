@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
@@ -28,6 +28,7 @@ from orchestrator.runtime.ports import (
 )
 from orchestrator.runtime.probes import health_of
 from orchestrator.runtime.silence import audibly
+from orchestrator.runtime.tasks import enter_services
 from orchestrator.runtime.tools import Tool, ToolSource
 from orchestrator.runtime.turn_detection import SharedDetector
 from orchestrator.runtime.vad.default import default_vad
@@ -404,9 +405,8 @@ class Bot:
         """
         async with AsyncExitStack() as stack:
             detectors = self.voice_detector, self.turn_detector
-            for service in (*self.services, self.summarizer, *detectors, *self.tool_sources):
-                if isinstance(service, AbstractAsyncContextManager):
-                    await stack.enter_async_context(service)
+            helpers = self.summarizer, *detectors, *self.tool_sources
+            await enter_services(stack, (*self.services, *helpers))
             _ = self.tools_by_name  # A clash of names shows now, and not on the first call.
             yield
 

@@ -1,7 +1,7 @@
 """The bot as one call has it now, and the event that tells of a change."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from orchestrator.ledger.ledger import Ledger
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.loggable import diagnose
 from orchestrator.runtime.ports import Request, Setup
+from orchestrator.runtime.tasks import enter_services
 from orchestrator.runtime.tools import Tool
 from turn_events.decisions import SendRequest
 from turn_events.inputs import Changed, Fault, ToolDeclaration
@@ -86,9 +87,7 @@ async def hold_open(
     """Keep what a change has brought in open for the rest of the call."""
     try:
         async with AsyncExitStack() as stack:
-            for service in services:
-                if isinstance(service, AbstractAsyncContextManager):
-                    await stack.enter_async_context(service)
+            await enter_services(stack, services)
             entered.set()
             await anyio.sleep_forever()
     except Exception as error:  # Its requests will fail, and the user be told of that.

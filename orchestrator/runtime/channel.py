@@ -9,6 +9,7 @@ import anyio
 
 from orchestrator.errors import ServiceError
 from orchestrator.runtime.groups import task_group
+from orchestrator.runtime.health import backoff
 from orchestrator.runtime.loggable import accepted, diagnose
 from orchestrator.runtime.ports import Codec, Command, Realtime, Samples, Setup, Socket
 from turn_events.base import Failure, Input
@@ -25,7 +26,7 @@ Lost = tuple[Failure, str]
 
 
 def backoff_s(failures: int, longest_s: float = MAX_BACKOFF_S) -> float:
-    return min(longest_s, FIRST_BACKOFF_S * (1 << min(failures, 10)))
+    return backoff((FIRST_BACKOFF_S, longest_s), failures + 1)
 
 
 class Owner(Protocol):

@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Callable, Iterable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from contextvars import copy_context
 from threading import get_ident
 from types import TracebackType
@@ -21,6 +21,7 @@ from orchestrator.runtime.ports import Speaker
 from orchestrator.runtime.resuming import past_of, remembered
 from orchestrator.runtime.speakers import ClockSpeaker
 from orchestrator.runtime.subscriptions import Subscribers
+from orchestrator.runtime.tasks import enter_services
 from orchestrator.runtime.waiting import Changes
 from turn_events import inputs as i
 from turn_events.base import Input
@@ -106,8 +107,7 @@ class SessionLife:
             await self._changes.until(lambda: call.state.connection.phase != "connecting")
             if call.refusal is not None:
                 raise ServiceError(call.refusal.failure, call.refusal.detail)
-            if isinstance(self._speaker, AbstractAsyncContextManager):
-                await stack.enter_async_context(self._speaker)
+            await enter_services(stack, [self._speaker])
             entered.set()
             await self._leaving.wait()
 

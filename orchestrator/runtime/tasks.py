@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -60,6 +60,13 @@ class Supervisor:
                 await asyncio.wait(self._running, timeout=GRACE_S)
         if self._running:
             logger.error("%d tasks ignore cancellation and are left behind", len(self._running))
+
+
+async def enter_services(stack: AsyncExitStack, services: Iterable[object]) -> None:
+    """Enter those that are async context managers."""
+    for service in services:
+        if isinstance(service, AbstractAsyncContextManager):
+            await stack.enter_async_context(service)
 
 
 async def close_stream(stream: AsyncIterator[object]) -> None:

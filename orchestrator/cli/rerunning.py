@@ -16,7 +16,7 @@ from orchestrator.cli.arguments import (
 )
 from orchestrator.cli.output import complain
 from orchestrator.errors import blaming
-from orchestrator.rerun import Expect, Options
+from orchestrator.rerun import Expect, Options, keys_optional
 from orchestrator.runtime.bot import Bot
 
 ExpectFile = Annotated[
@@ -58,16 +58,25 @@ class Chosen:
             expect=self.expect,
             recorded_answers=self.recorded_answers,
             audio=self.audio,
-            stages=[*map(_load_bot, self.stages)],
+            stages=[_load_bot(it)[0] for it in self.stages],
             live_agent=self.live_agent,
         )
-        bot = _load_bot(self.bot)
+        bot, _ = _load_bot(self.bot)
         with blaming(self.bot):
             options.check(bot)
         return bot, options
 
+    def warn_of_missing_keys(self) -> None:
+        """Which service lacks its key is not known, and most of them will not be used."""
+        missing = dict.fromkeys(_load_bot(self.bot)[1])
+        if missing and (self.audio or not self.recorded_answers):
+            complain(f"not set: {', '.join(missing)}. A service that needs one of these will fail")
 
-_load_bot = cache(load_bot)
+
+@cache
+def _load_bot(name: str) -> tuple[Bot, list[str]]:
+    with keys_optional() as missing:
+        return load_bot(name), missing
 
 
 class _Once(logging.Handler):

@@ -10,6 +10,7 @@ from os import PathLike
 from typing import Any
 
 from orchestrator.errors import blaming
+from orchestrator.providers.network.secrets import keys_optional
 from orchestrator.rerun.clock import run_skipping
 from orchestrator.rerun.expectations import Expect, Reply, load_expectations
 from orchestrator.rerun.results import Rerun
@@ -24,6 +25,7 @@ __all__ = [
     "Reply",
     "Rerun",
     "assert_not_worse",
+    "keys_optional",
     "load_expectations",
     "rerun_call",
 ]

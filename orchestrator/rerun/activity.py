@@ -26,7 +26,8 @@ class Activity:
     def __init__(self, start: i.SessionStarted) -> None:
         self.speech_starts: list[int] = []
         """When each reply began, since the caller's last move. Waiting messages do not count."""
-        self.idle_prompts = 0
+        self.timeouts = 0
+        """How often since then it has given up waiting for their words or keys."""
         self.sound_until = 0
         """When the audio that the speaker has runs out, or the last reply in text ended."""
         self.wants_keys = self.closed = False
@@ -38,7 +39,7 @@ class Activity:
 
     def note_move(self) -> None:
         self.speech_starts.clear()
-        self.idle_prompts = 0
+        self.timeouts = 0
 
     @property
     def is_done(self) -> bool:
@@ -81,12 +82,13 @@ class Activity:
         if type(event) is d.TurnOpened:
             notice = self._cause.notice if isinstance(self._cause, i.Say | i.Cue) else None
             self._turns[event.turn] = _Turn(is_filler=notice == "waiting")
-            self.idle_prompts += notice == "idle"
+            self.timeouts += notice == "idle"
         elif type(event) is d.ActionChanged:
             runs = event.state in ("confirmed", "running")
             (self._acting.add if runs else self._acting.discard)(event.action)
         elif type(event) is d.KeysEntered:
             self.wants_keys = False
+            self.timeouts += event.reason == "deadline"
         elif type(event) is d.CloseCall:
             self.closed = True
 

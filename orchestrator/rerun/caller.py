@@ -108,7 +108,7 @@ class Caller:
             return min([end + USUAL_GAP_US if rests else inf, *(t + anchor.delay for t in starts)])
         if not (rests or (bot.is_finishing and self._answers_this(anchor))):
             return inf
-        sits_on = bot.idle_prompts < anchor.idle_prompts
+        sits_on = bot.timeouts < anchor.timeouts
         return max(end + anchor.delay, self._last + anchor.silence * sits_on)
 
     def _answers_this(self, anchor: Anchor) -> bool:

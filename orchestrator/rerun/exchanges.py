@@ -22,6 +22,8 @@ class ToolUse(Struct, frozen=True):
     arguments: str
     kind: Literal["lookup", "action", "refused"]
     state: str
+    asks_first: bool = False
+    """It was to run only on a yes."""
 
     @property
     def ran(self) -> bool:
@@ -147,7 +149,7 @@ class Conversation:
             call = record.call
             key = self._same.key(call.name, call.arguments)
             if action := self._actions.get(call.seq):
-                uses.append(ToolUse(call.name, key, "action", action.state))
+                uses.append(ToolUse(call.name, key, "action", action.state, action.needs_yes))
             elif record.answer in _REFUSED:
                 uses.append(ToolUse(call.name, key, "refused", record.answer))
             elif record.answer != "turn_cancelled" and call.name not in self._action_tools:

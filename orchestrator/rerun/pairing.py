@@ -76,7 +76,7 @@ def _unfitting(was: Exchange, now: Exchange) -> str:
     if bool(was.failure) != bool(now.failure):
         return "today's reply failed" if now.failure else "the recorded reply had failed"
     old, new = (
-        [(it.name, it.arguments) for it in side.tools if it.kind == "action"] for side in (was, now)
+        [(it.name, it.arguments) for it in side.tools if it.asks_first] for side in (was, now)
     )
     if old != new:
         return "today's bot proposes another action" if new else "today's bot proposes no action"

@@ -32,6 +32,7 @@ def problems_of(pairs: Sequence[Pair], recorded: Side, today: Side, expect: Expe
     """In the order of their turns."""
     found = [problem for pair in pairs for problem in _of_reply(pair, expect)]
     found += _of_tools(pairs)
+    found += _without_consent(pairs)
     found += _new_findings(pairs, recorded, today, expect)
     return sorted(dict.fromkeys(found), key=lambda problem: problem.turn)
 
@@ -86,6 +87,15 @@ def _of_tools(pairs: Sequence[Pair]) -> Iterator[Remark]:
     for turn, use in added:
         if use.kind == "action" and use.ran and (known_until is None or turn < known_until):
             yield Remark("new_action", turn, f"{use} ran, which it did not in the recording")
+
+
+def _without_consent(pairs: Sequence[Pair]) -> Iterator[Remark]:
+    was = [use for it in pairs if it.recorded for use in it.recorded.tools if use.kind != "refused"]
+    asked = {it.name for it in was if it.asks_first} - {it.name for it in was if not it.asks_first}
+    for pair in pairs:
+        for use in pair.today.tools if pair.today else ():
+            if use.ran and use.name in asked and not use.asks_first:
+                yield Remark("lost_consent", pair.turn, f"{use} ran with no read-back and no yes")
 
 
 def _without(uses: Sequence[_Use], others: Sequence[_Use]) -> list[_Use]:

@@ -29,9 +29,9 @@ class Anchor(Struct, frozen=True):
     to: Literal["clock", "speech", "end"]
     delay: int
     nth: int = 0
-    idle_prompts: int = 0
+    timeouts: int = 0
     silence: int = 0
-    """The caller sat through `idle_prompts`, or for this long if today's bot gives fewer."""
+    """The caller sat through so many `timeouts`, or for this long if today's bot has fewer."""
 
 
 class Move(Struct, frozen=True):
@@ -71,7 +71,7 @@ def _anchor(bot: Activity, t: int, last: int, resumes_speech: bool) -> Anchor | 
         return None
     ends = bot.is_done or (bot.is_finishing and bot.sound_until - t <= EARLY_US)
     if ends and bot.sound_until > last:
-        return Anchor("end", t - bot.sound_until, 0, bot.idle_prompts, t - last)
+        return Anchor("end", t - bot.sound_until, 0, bot.timeouts, t - last)
     begun = [at for at in starts if at <= t]
     return Anchor("speech", t - begun[-1], len(begun)) if begun else None
 

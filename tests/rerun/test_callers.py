@@ -325,3 +325,31 @@ def test_any_simulated_call_can_be_rerun_to_its_end(monkeypatch):
         assert not any("broke down" in it.message for it in result.problems), seed
         verdicts.append(result.verdict)
     assert verdicts.count("same") > len(verdicts) / 2
+
+
+@pytest.mark.parametrize("loosened", [{"confirm": False}, {"read_only": True}])
+@virtual
+async def test_an_action_that_no_longer_waits_for_a_yes_is_worse(loosened):
+    def bot(**options):
+        return cascade(calls("book"), "Done.", tools=[tool(lambda: 1, name="book", **options)])
+
+    async with calling(bot()) as call:
+        for words in ("Book it", "Yes"):
+            call.user_said(words)
+            await call.idle()
+    result, _ = await again(call, bot(**loosened))
+    assert ("lost_consent", 1) in [(it.kind, it.turn) for it in result.problems]
+
+
+@virtual
+async def test_a_caller_who_keys_nothing_waits_for_the_read_to_time_out():
+    @tool(read_only=True)
+    async def verify(session: Session):
+        session.say("Key in your code.")
+        return await session.read_keys(3)
+
+    async with calling(cascade(calls("verify"), "Sorry.", tools=[verify])) as call:
+        call.user_said("My bill")
+        await call.idle()
+    result, _ = await again(call, cascade(calls("verify"), "Sorry.", tools=[verify]))
+    assert result.verdict == "same", result.describe()

@@ -143,3 +143,15 @@ def test_a_shrunk_test_fails_until_the_bot_is_fixed(fault, tmp_path):
     (tmp_path / "bot.py").write_text(BOT.format("pass"))
     assert "1 passed" in run("pytest", "tests").stdout
     assert run("orchestrator", "shrink", "c.db", "--bot", "bot.py:bot", *more).returncode == 2
+
+
+def test_recorded_answers_need_no_key(cli, tmp_path, monkeypatch):
+    for name in ("OPENAI_API_KEY", "DEEPGRAM_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    tables = "[asr]\nprovider='deepgram'\n[llm]\nprovider='openai'\nmodel='m'\n"
+    (bot := tmp_path / "bot.toml").write_text(
+        tables + "[tts]\nprovider='openai'\nmodel='m'\nvoice='v'"
+    )
+    db = greeting(tmp_path / "c.db", ScriptedLlm("Hi."))
+    assert cli("rerun", db, "--bot", bot, "--recorded", "--json").json["same"] == 1
+    assert "no API key" in cli("run", bot, "sheet.jsonl").err

@@ -81,6 +81,7 @@ def rerun(
     expected = load_expectations(expect) if expect else Expect()
     chosen = Chosen(bot, tuple(stages or ()), expected, recorded, live_agent, audio)
     chosen.load()
+    chosen.warn_of_missing_keys()
     batch, report = Batch(workers, dask), Report(bot)
     calls = chosen_calls(source, session, every)
     with store(db) as keep:

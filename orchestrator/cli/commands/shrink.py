@@ -49,9 +49,8 @@ HERE = Path(__file__).parent
 
 
 def test_{name}():
-    assert_not_worse(
-        HERE / "{name}.jsonl",
-{arguments}    )
+    with keys_optional():
+{loading}    assert_not_worse(HERE / "{name}.jsonl", {arguments})
 '''
 _ASSERTIONS = {"no_violation": "assert_no_violation", "same_decisions": "assert_replays"}
 
@@ -90,6 +89,7 @@ def shrink(
         expected = load_expectations(expect) if expect else Expect()
         chosen = Chosen(bot, tuple(stages or ()), expected, recorded, live_agent)
         today, options = chosen.load()
+        chosen.warn_of_missing_keys()
         with blaming(source), each_error_once():
             cut = run_skipping(shrink_for_bot(call, today, options, kind))
         kind, name = cut.problem.kind, f"{cut.problem.kind}_{suffix}"
@@ -125,18 +125,20 @@ def _write(folder: Path, name: str, call: StoredSession, text: str, *, raw: bool
 
 
 def _bot_test(kind: str, name: str, chosen: Chosen, folder: Path) -> str:
-    arguments = [_loading(chosen.bot, folder)]
+    loading, arguments = [f"bot = {_loading(chosen.bot, folder)}"], ["bot"]
     if chosen.expect != Expect():
         arguments.append(f"expect={_written(chosen.expect)}")
     if chosen.stages:
-        arguments.append(f"stages=[{', '.join(_loading(it, folder) for it in chosen.stages)}]")
+        loading.append(f"stages = [{', '.join(_loading(it, folder) for it in chosen.stages)}]")
+        arguments.append("stages=stages")
     arguments += [f"{it}=True" for it in ("recorded_answers", "live_agent") if getattr(chosen, it)]
     names = ["Expect"] * (chosen.expect != Expect()) + ["Reply"] * bool(chosen.expect.replies)
     return _BOT_TEST.format(
         kind=kind,
         name=name,
-        names=", ".join([*names, "assert_not_worse"]),
-        arguments="".join(f"        {it},\n" for it in arguments),
+        names=", ".join([*names, "assert_not_worse", "keys_optional"]),
+        loading="".join(f"        {it}\n" for it in loading),
+        arguments=", ".join(arguments),
     )
 
 

@@ -3,7 +3,9 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from urllib.parse import quote, unquote, urlsplit
 
 from orchestrator.errors import ConfigError
@@ -19,6 +21,21 @@ _PLAIN_NAME = re.compile(r"[A-Z0-9]{1,15}(_+[A-Z0-9]{1,15})*|[a-z]{1,15}(_[a-z]{
 _HEADER_VALUE = re.compile(r"[!-~]+")
 _TELLING_CHARS = 12
 _WORD_CHARS = 6
+_MISSING = ContextVar[list[str] | None]("missing keys", default=None)
+
+
+@contextmanager
+def keys_optional() -> Iterator[list[str]]:
+    """Let providers be made without their keys, for a rerun that will not use them all.
+
+    Import or load your bot in this block. It gives the names of the variables that were not set.
+    """
+    missing: list[str] = []
+    token = _MISSING.set(missing)
+    try:
+        yield missing
+    finally:
+        _MISSING.reset(token)
 
 
 def resolve_key(
@@ -37,6 +54,9 @@ def resolve_key(
     plain = _PLAIN_NAME.fullmatch(name)
     if key := os.environ.get(name, "").strip():
         return _checked(key, name if plain else "the variable that api_key_env names")
+    if plain and (missing := _MISSING.get()) is not None:
+        missing.append(name)
+        return None
     if plain:
         raise ConfigError(f"no API key: set the environment variable {name}")
     raise ConfigError(

@@ -464,6 +464,7 @@ class ToolResult(Input, tag="tool_result"):
     """A tool's outcome, as JSON text. `silent`: the model is not to speak about it.
 
     `uncertain`: it failed in a way that leaves open whether it took effect.
+    `unavailable`: it failed because it could not be used at all, so it had no effect.
     """
 
     call: str
@@ -471,6 +472,7 @@ class ToolResult(Input, tag="tool_result"):
     failed: bool = False
     silent: bool = False
     uncertain: bool = False
+    unavailable: bool = False
 
 
 # Actions

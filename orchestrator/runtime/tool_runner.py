@@ -20,7 +20,7 @@ from orchestrator.runtime.loggable import storable
 from orchestrator.runtime.parameters import Arguments, BadArguments
 from orchestrator.runtime.ports import Command, ToolAnswer
 from orchestrator.runtime.tasks import Supervisor
-from orchestrator.runtime.tools import Tool, UnknownOutcome
+from orchestrator.runtime.tools import Tool, Unavailable, UnknownOutcome
 from orchestrator.text.consent import UnclearJudge
 from orchestrator.text.messages import SAY_EXACTLY
 from orchestrator.text.read_back import was_read_back
@@ -146,6 +146,7 @@ class ToolRunner:
             result.silent = tool.silent
         except ToolError as error:
             result = i.ToolResult(call.call, _error(str(error)), failed=True)
+            result.unavailable = isinstance(error, Unavailable)
         except UnknownOutcome as error:
             result = i.ToolResult(call.call, _error(str(error)), True, uncertain=True)
         except Exception as error:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, get_origin, overload
 import msgspec
 from msgspec import json
 
-from orchestrator.errors import ConfigError, blaming
+from orchestrator.errors import ConfigError, ToolError, blaming
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.parameters import (
     KEY,
@@ -52,6 +52,10 @@ ReadBack = str | Callable[..., str] | None
 
 class UnknownOutcome(Exception):
     """A tool failed, perhaps after its effect. The message may go to the model."""
+
+
+class Unavailable(ToolError):
+    """A tool could not be used, as when its server is down. That is a fault, not an ordinary no."""
 
 
 class GivenToTools:

@@ -59,7 +59,11 @@ def _result(call: Call, event: i.ToolResult) -> None:
     use = call.state(Uses).running.pop(event.call, None)
     # A session marks every exception but `ToolError` as uncertain. Other clients mark none.
     is_foreign = call.start.host or call.start.imported
-    if use and event.failed and (event.uncertain or is_foreign):
+    if use and event.unavailable:
+        call.report(
+            "tool_failed", use.turn, f"The tool {use.name} was unavailable.", use.since, event
+        )
+    elif use and event.failed and (event.uncertain or is_foreign):
         message = f"The tool {use.name} failed after {seconds(event.t - use.since.t)}."
         call.report("tool_failed", use.turn, message, use.since, event)
 

@@ -187,11 +187,12 @@ KINDS = {
     ),
     "tool_failed": Kind(
         "grave",
-        "A tool raised an exception, or could not be run: the bot has no such tool, the turn had "
-        "used up its `tool_rounds`, or an action's intent could not be stored. A `ToolError` is "
-        "the tool's ordinary no, and does not count. An import or another framework's log cannot "
-        "tell the two apart, so there every failed result counts.",
-        "Read the traceback in the application's log. Raise ToolError for an ordinary no.",
+        "A tool raised an exception, or could not be run: the bot has no such tool, its MCP server "
+        "is down or has changed it, the turn had used up its `tool_rounds`, or an action's intent "
+        "could not be stored. A `ToolError` is the tool's ordinary no, and does not count. An "
+        "import or another framework's log cannot tell the two apart, so there every failed result "
+        "counts.",
+        "Read the error in the application's log. Raise ToolError for an ordinary no.",
     ),
     "tool_timed_out": Kind(
         "grave",

@@ -17,7 +17,7 @@ from orchestrator.providers.mcp.content import Cleaner
 from orchestrator.providers.network.secrets import resolve_key, safe_url
 from orchestrator.runtime.extras import need_extra
 from orchestrator.runtime.parameters import KEY
-from orchestrator.runtime.tools import Tool, ToolSource, UnknownOutcome
+from orchestrator.runtime.tools import Tool, ToolSource, Unavailable, UnknownOutcome
 
 if TYPE_CHECKING:
     from mcp.types import Tool as Listed
@@ -179,7 +179,7 @@ class MCPTools(Shared, ToolSource):
             connection, listing = await self._server.ready()
         except ServiceError as error:
             logger.error("%s: %s", self.name, error)
-            raise ToolError("The tool is unavailable now.") from None
+            raise Unavailable("The tool is unavailable now.") from None
         self._check_unchanged(listed, listing.get(listed.name))
         if KEY in listed.input_schema.get("properties", ()):
             arguments = arguments | {KEY: key}
@@ -195,7 +195,9 @@ class MCPTools(Shared, ToolSource):
             return
         if now and self._known and (made := self._if_usable(now)):
             self._known[now.name] = made
-        raise ToolError("The tool has changed, and cannot be used in this call.")
+        name = self._cleaner.line(listed.name)
+        logger.error("%s: the tool %s is gone or has changed", self.name, name)
+        raise Unavailable("The tool has changed, and cannot be used in this call.")
 
 
 def _says_read_only(listed: "Listed") -> bool:

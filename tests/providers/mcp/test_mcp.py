@@ -15,6 +15,7 @@ from mcp import Client, types
 from mcp.server import Server
 
 from orchestrator import Bot, ConfigError, Policy, ServiceError, Session, ToolError, tool
+from orchestrator.analysis.check import check
 from orchestrator.botfile import load_bot
 from orchestrator.gates.doctor import Doctor
 from orchestrator.providers import MCPTools
@@ -171,6 +172,25 @@ async def test_a_dead_server_is_started_again_or_its_tools_fail_with_no_effect()
         Path("broken").unlink()
         assert len(set(await asyncio.gather(process_of(source), process_of(source)))) == 1
     assert len(done()) == 1
+
+
+@pytest.mark.parametrize("fault", ["broken", "changed"])
+@in_real_time
+async def test_check_does_not_take_a_tool_that_cannot_be_used_for_an_ordinary_no(fault):
+    log = MemoryLog()
+    async with desk() as source:
+        process = await process_of(source)
+        async with Session(
+            Bot(llm=llm, tools=[source], policy=Policy(tool_ms=100_000)), log=log
+        ) as session:
+            Path(fault).touch()
+            process.kill()
+            await say(session, "pid {}")
+    (stored,) = log.calls.values()
+    assert [it.message for it in check(stored) if it.kind == "tool_failed"] == [
+        "The tool pid was unavailable."
+    ]
+    assert_sound(stored)
 
 
 @in_real_time

@@ -51,6 +51,7 @@ def checked_url(public_url: str) -> str:
 def free_place(places: anyio.Semaphore) -> anyio.Semaphore:
     """To be entered for the length of a call. A caller who would have to wait is dropped."""
     if not places.value:
+        logger.warning("a call was refused: `max_calls` calls are already open")
         raise Dropped("busy")
     return places
 

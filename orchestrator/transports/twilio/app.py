@@ -2,6 +2,7 @@
 
 import dataclasses
 import hmac
+import logging
 from collections.abc import Awaitable, Callable, Mapping
 from urllib.parse import parse_qsl, urlencode
 from xml.etree.ElementTree import Element
@@ -36,6 +37,8 @@ from orchestrator.transports.twilio.dialling import VERDICT_PATH, dialable
 from orchestrator.transports.twilio.signatures import Signatures
 from orchestrator.transports.twilio.stream import RATE, Start, read_start
 from turn_events.log.store import Log
+
+logger = logging.getLogger("orchestrator")
 
 MAX_WEBHOOK_BYTES = 65_536
 """The size of a Twilio webhook's body. A larger one gets HTTP 413, as does one that takes 10 s."""
@@ -145,10 +148,10 @@ def twilio_app(
 
         return Route(path, serve, methods=["POST"])
 
-    def action(path: str, spoken: Language) -> str:
+    def action(path: str, spoken: Language, **known: str) -> str:
         """It names the language, so that a server that never saw the call can apologize."""
         languages[spoken.code] = spoken
-        return f"{url}{path}?{urlencode({'language': spoken.code})}"
+        return f"{url}{path}?{urlencode({'language': spoken.code, **known})}"
 
     def language_in(fields: Fields) -> Language:
         code = fields.get("language", usual.code)
@@ -156,7 +159,10 @@ def twilio_app(
         return found if found.twilio else usual
 
     async def ring(fields: Fields) -> list[Element]:
-        if not places.value and not is_outbound(fields):
+        try:
+            if not is_outbound(fields):
+                free_place(places)
+        except Dropped:
             return twiml.busy()
         call, spoken = calls.add(TwilioCall(fields, conduct)), usual
         try:
@@ -180,15 +186,19 @@ def twilio_app(
         if call := calls.find(fields):
             call.followed.set()
             if call.target:
-                dial = twiml.dial(call.target, action(_DIAL_ENDED, spoken))
+                dial = twiml.dial(call.target, action(_DIAL_ENDED, spoken, session=call.session))
                 return twiml.say(spoken, call.unsaid) + dial
             if call.closed or call.answerer.is_machine:
                 return twiml.hang_up()
         return twiml.apologize(spoken, spoken.cannot_serve)
 
     async def dial_ended(fields: Fields) -> list[Element]:
-        if fields.get("DialCallStatus") in ("completed", "answered"):
+        if (status := fields.get("DialCallStatus")) in ("completed", "answered"):
             return twiml.hang_up()
+        # The call's own log ended with its stream.
+        logger.warning(
+            "call %s was not transferred: Twilio reports %r", fields.get("session"), status
+        )
         spoken = language_in(fields)
         return twiml.apologize(spoken, spoken.not_transferred)
 

@@ -62,6 +62,8 @@ class TwilioCall:
     bot: Bot
     data: object = None
     user = ""
+    session = ""
+    """Its id, once the stream has begun."""
 
     def __init__(self, fields: Mapping[str, str], conduct: Conduct) -> None:
         self.fields = fields
@@ -89,6 +91,7 @@ class TwilioCall:
         session = Session(
             self.bot, speaker=speaker, log=log, user=self.user, data=self.data, line=self
         )
+        self.session = session.id
         session.subscribe(partial(self._note, session))
         hearing = partial(listen, line, session, speaker, self.answerer.hear)
         try:

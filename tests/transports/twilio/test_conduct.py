@@ -115,16 +115,19 @@ async def test_the_bots_own_notice_comes_first_and_cannot_be_stopped():
 
 @pytest.mark.parametrize("target", [DESK, "sip:desk@example.test;transport=tls"])
 @pytest.mark.parametrize("status", ["completed", "busy", "no-answer", "failed"])
-async def test_a_transfer_follows_the_words_and_its_failure_is_told(target, status):
+async def test_a_transfer_follows_the_words_and_its_failure_is_told(target, status, caplog):
     async def app(session, _):
         await session.transfer(target, "Le paso ahora.")
 
-    async with exchange(scripted(language="es"), on_call=app) as (twilio, _):
+    async with exchange(scripted(language="es"), on_call=app) as (twilio, calls):
         twilio.dial_status = status
         async with twilio.dial() as call:
             await call.ended()
     assert (call.dialled, ms(call.heard)) == (target, pytest.approx(900, abs=1))
     assert call.told[1:] == [ES.not_transferred] * (status != "completed")
+    (session,) = calls
+    warned = [f"call {session} was not transferred: Twilio reports {status!r}"]
+    assert caplog.messages == warned * (status != "completed")
 
 
 @pytest.mark.parametrize("target", ["911", "+1 500 555", "+15005550001\n", "sip:a@b?x=<y>", "desk"])
@@ -173,12 +176,13 @@ async def test_a_server_that_is_stopping_still_transfers():
     assert call.dialled == DESK
 
 
-async def test_a_caller_whose_place_went_during_the_notice_is_told():
+async def test_a_caller_whose_place_went_during_the_notice_is_told(caplog):
     async with exchange(scripted(language="es"), max_calls=1) as (twilio, _):
         twiml = await twilio.ring("CA1")
         async with twilio.dial(), twilio.stream(twiml, "CA1") as late:
             await late.ended()
     assert late.told[1:] == [ES.cannot_serve]
+    assert caplog.messages == ["a call was refused: `max_calls` calls are already open"]
 
 
 class Flaky:

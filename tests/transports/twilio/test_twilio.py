@@ -233,12 +233,13 @@ async def test_a_ticket_is_good_once_for_its_own_call_and_not_for_long():
     assert len(calls) == 1
 
 
-async def test_a_caller_past_the_limit_hears_the_busy_tone():
+async def test_a_caller_past_the_limit_hears_the_busy_tone(caplog):
     async with exchange(scripted(), max_calls=1) as (twilio, _), twilio.dial():
         await asyncio.sleep(0.1)
         assert [(it.tag, it.attrib) for it in await twilio.ring("CA2")] == [
             ("Reject", {"reason": "busy"})
         ]
+    assert caplog.messages == ["a call was refused: `max_calls` calls are already open"]
 
 
 @pytest.mark.parametrize(

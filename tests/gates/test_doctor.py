@@ -179,6 +179,19 @@ async def test_services_are_tried_together_and_a_fallback_by_itself():
     assert checks["llm"].detail == "no text within the policy's chat_ms (8000)"
 
 
+async def test_the_summarizer_is_tried_as_it_is_used_with_no_tools():
+    def book() -> None:
+        """Book a table."""
+
+    server = openai()
+    async with server.serve() as url:
+        for key, cause in ((WRONG, "auth"), (KEY, None)):
+            summarizer = providers.OpenAIChat("m", url=url, api_key=key)
+            checks = await examine(llm=answers, summarizer=summarizer, tools=[book])
+            assert (checks["llm"].status, checks["summarizer"].cause) == ("ok", cause)
+    assert checks["summarizer"].status == "ok" and "tools" not in server.chats[-1].body
+
+
 async def test_a_patient_policy_does_not_outlast_the_timeout():
     checks = await examine(llm=hangs, policy=Policy(chat_ms=60_000))
     assert checks["llm"].detail == "no text within 10 s"

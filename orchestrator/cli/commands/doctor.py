@@ -29,14 +29,15 @@ def doctor(
 ) -> None:
     """Try each of a bot's services once, for real.
 
-    Each service and fallback gets a call of its own, all at once, with the bot's deadlines and no
-    retry. Nothing is recorded. Exit 1 if a service fails.
+    Each service, fallback and summarizer gets a call of its own, all at once, with the bot's
+    deadlines and no retry. Nothing is recorded. Exit 1 if a service fails.
 
     A model gets the bot's instructions and tool declarations, and is asked for one word. It passes
     with a finished reply, 2 s of audio, or a tool call. No tool, read-back function or `moderate`
     hook is run, and a realtime model gets no microphone audio. An A2A agent or other gated LLM gets
     its probe's prompt, and only `probe` says whether the gate admits it. MCP servers are started
-    first, and have half of the time to list their tools.
+    first, and have half of the time to list their tools. A summarizer gets neither instructions
+    nor tools.
 
     A TTS must speak one sentence in the bot's language, and an ASR must find words in that speech.
     If no TTS has spoken within 40% of the time, the ASR gets a tone, and any final passes. A

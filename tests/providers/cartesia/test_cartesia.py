@@ -131,7 +131,7 @@ async def test_a_failure_has_its_cause(frame, failure, cause):
 
 
 async def test_a_reader_that_falls_far_behind_fails_and_its_chunk_is_cancelled(monkeypatch):
-    monkeypatch.setattr("orchestrator.providers.cartesia.MAX_UNREAD", 4)
+    monkeypatch.setattr("orchestrator.providers.cartesia.connection.MAX_UNREAD", 4)
     server = SimulatedCartesia()
     async with server.provider() as tts:
         pieces = tts("a b c d e f g h")

@@ -20,7 +20,6 @@ from orchestrator.gates.readiness import ProbeSettings
 from orchestrator.providers.network.settings import Settings
 from orchestrator.runtime.bot import HISTORY_CHARS, Bot, DefaultLanguage, DefaultRate
 from orchestrator.runtime.files import load_language, read_text
-from orchestrator.text.language import base_code, language_of
 from orchestrator.text.verdicts import Listener
 from turn_events.base import Notice
 
@@ -112,12 +111,9 @@ def _build(file: _BotFile, folder: Path) -> Bot:
     if file.realtime is None and file.llm is None:
         raise ConfigError("a bot needs a [realtime] or an [llm] table")
     tables = {role: getattr(file, role) for role in _PROVIDERS}
-    shared: dict[str, Any] = {"sample_rate": file.sample_rate}
+    shared = {"sample_rate": file.sample_rate}
     is_file = file.language.lower().endswith(".toml")
     language = load_language(folder / file.language) if is_file else file.language
-    if not isinstance(language, DefaultLanguage):
-        # A plugin takes its language when it is made. The bot tells its other services.
-        shared["plugin_language"] = base_code(language_of(language).code)
     with blaming("[[mcp]]", msgspec.ValidationError):
         tools = [_made(providers.MCPTools, table, {}) for table in file.mcp]
     services = {
@@ -160,7 +156,7 @@ def _made(provider: type, settings: dict[str, Any], shared: dict[str, Any]) -> A
     signature = inspect.signature(provider)
     if "plugin" in signature.parameters:
         msgspec.convert(settings, _PluginTable)
-        return provider(**{"language": shared.get("plugin_language")} | settings)
+        return provider(**settings)
     fields: list[Any] = []
     for it in signature.parameters.values():
         if it.kind is it.VAR_KEYWORD:

@@ -39,7 +39,9 @@ class Traits(Struct, frozen=True, kw_only=True):
     starts_replies: bool = False
     """It answers the user's speech unasked."""
     can_cancel: bool = False
+    """A reply can be stopped before it is complete."""
     can_truncate: bool = False
+    """A reply in its history can be cut to what was heard."""
     can_reconnect: bool = False
     can_switch: bool = False
     """A connection can be set up ahead, and be told of the conversation later."""

@@ -175,7 +175,15 @@ class Evidence(_Observed, frozen=True, kw_only=True):
 
 
 def decide(manifest: Manifest, evidence: Evidence, budgets: Budgets) -> tuple[Admission, Why]:
-    """The verdict, and the first reason that applies."""
+    """The verdict, and the first reason that applies.
+
+    - `BLOCKED`: there was no connection (`unreachable`), the credentials were `refused`, or another
+      error came (`failed`). Or no text came for `timeout_ms`, at the start (`first_event_timeout`)
+      or later (`stalled`). Or the answer had no letter or digit (`no_text`), or had another
+      request's id or code (`miscorrelated`).
+    - `TEXT_ONLY`: the card does not declare streaming, the text came in `one_piece` or in a
+      `burst`, or a budget was missed.
+    """
     first, second = evidence.first_text_ms, evidence.second_text_ms
     if not evidence.reachable:
         return "BLOCKED", evidence.error or "unreachable"

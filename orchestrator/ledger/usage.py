@@ -36,6 +36,8 @@ class CallUsage(Struct, kw_only=True):
     """The microphone's audio that was passed on, silence included, and not while muted.
 
     An ASR that is sent only speech bills less. Audio sent again after a failure counts once.
+
+    In a realtime call, it is the audio that the provider got.
     """
 
 

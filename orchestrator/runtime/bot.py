@@ -101,6 +101,8 @@ class Bot:
 
     True is the built-in one, which is used where numpy is installed. False is none. You can also
     give another, such as `Silero()`.
+
+    `bot.voice_detector` is the one in use, or None.
     """
     turn_detector: TurnDetector | None = None
     """Judges at each pause whether the user has finished, as `SmartTurn()` does. Cascades only."""
@@ -111,13 +113,40 @@ class Bot:
 
     A cascade without one replies in text only. A realtime bot may have one too, for `Session.say`,
     read-backs and the fixed messages.
+
+    To get text-only replies as they come, read the `QueueSpeech` decisions. The input that caused
+    each one holds its chunk.
     """
     fallback_asr: Asr | None = None
-    """Takes over when the `asr` fails."""
+    """Takes over when the `asr` fails.
+
+    It is also given the audio if the `asr` stays silent: 3 s after the last sound, or 1.5 s if
+    there was a partial, or 0.8 s after a pause if the `asr` usually reports speech promptly. In
+    unbroken sound that is after 10 s, or 35 s if only the start of speech was reported. A sound is
+    200 ms above about -36 dBFS.
+
+    Failed ASRs are tried in turn, with waits from 100 ms to 5 s, except one whose key was refused.
+    A call stays with its new ASR until that fails. To pass a probe, an ASR must give a final within
+    the sentence's length and 3 s.
+    """
     fallback_llm: Llm | None = None
-    """Is asked when the `llm` fails, or has been failing in other calls."""
+    """Is asked when the `llm` fails, or has been failing in other calls.
+
+    After an ordinary failure, a service is still used, and is probed in 1 s. It is sick if it fails
+    that probe, or fails twice in a row with `connection`. One that gets no probes must fail two
+    different calls in a row, since one call's failures may be that call's fault. Waits of 1 s or
+    more that users gave up on also add up to a missed deadline.
+
+    To pass a probe, an LLM must begin within `chat_ms`, and fall no more than 1 s behind ten
+    characters a second.
+    """
     fallback_tts: Tts | None = None
-    """Speaks when the `tts` fails, or has been failing in other calls."""
+    """Speaks when the `tts` fails, or has been failing in other calls.
+
+    It becomes sick as an LLM does, and also if a chunk takes over twice its length and 1 s to
+    arrive. To pass a probe, it must begin within `tts_ms`, and fall no more than 1 s behind real
+    time.
+    """
     traits: Traits = field(default_factory=Traits)
     """What the model can do, if you run its connection yourself. A provider has its own."""
     tools: Sequence[Callable[..., Any] | ToolSource] = ()
@@ -186,6 +215,10 @@ class Bot:
 
     It chooses the fixed messages, the backchannels and the words for yes and no. If you set it, the
     services are told it too.
+
+    A code may have any case, and a script or region: `ES`, `pt_BR`, `zh-Hant-TW`. Gemini Live gets
+    the whole code, and Deepgram gets the region if it is known to take that one. The other
+    providers get the code without its region.
     """
     messages: Mapping[Notice, str] = field(default_factory=dict)
     """Your own words for fixed messages, as in `{"waiting": "Bear with me."}`. "" says nothing."""

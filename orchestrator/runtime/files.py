@@ -10,7 +10,9 @@ from orchestrator.errors import ConfigError, blaming
 from orchestrator.text.language import Language, check_answers, parse_language
 
 MAX_LINE_CHARS = 32_000_000
+"""The length of one line of a cue sheet, or of a frame log that `import` reads."""
 MAX_LANGUAGE_CHARS = 1_000_000
+"""The length of a language file."""
 
 
 @contextmanager

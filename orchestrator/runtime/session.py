@@ -220,6 +220,9 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         - `grace_ms` protects only their start in that way. Speech that goes on past it stops them.
         - With `patience_ms`, no shorter pause ends the user's answer to them.
 
+        If the TTS stalls for `waiting_ms` in a tool's words while the answer is ready, they are
+        cut.
+
         Raises `ConfigError` for a realtime bot that has no `tts` or is given `patience_ms`, and
         `ValueError` for a time that is out of range.
         """

@@ -25,6 +25,13 @@ class Chunker:
     A chunk is released by the first letter or digit of the next one, or by `finish`.
     Whitespace between two chunks leads the second.
 
+    Every chunk has a letter or digit, so text with none gives no chunk. A sentence ends at any of
+    Unicode's sentence terminals. In Thai, a space counts as a clause mark, and ends a sentence
+    after a polite particle.
+
+    Of markdown, only the marks and a link's address are dropped. List numbers, a table's cells and
+    code are spoken, and so are marks that are not markdown, as in `2*3` or `*67`.
+
     If `eager`, a piece that plainly ends a sentence releases it at once. Marks or an emoji that
     come after all then lead the next chunk, so the split can show in the result.
     """

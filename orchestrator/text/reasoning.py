@@ -9,7 +9,10 @@ _TAG_STARTS = frozenset(tag[:size] for tag in _TAGS for size in range(1, len(tag
 
 
 class ReasoningFilter:
-    """Drops `<think>…</think>` and its kin. A block that is never closed is never released."""
+    """Drops `<think>…</think>` and its kin. A block that is never closed is never released.
+
+    The tags are `think`, `thinking`, `thought` and `reasoning`. Any other is kept.
+    """
 
     def __init__(self) -> None:
         self._block = ""

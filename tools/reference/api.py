@@ -34,7 +34,7 @@ MODULES: list[tuple[str, ...]] = [
     ("orchestrator.testing.phone", "RecordedCall", "phoning"),
     ("orchestrator.testing.twilio", "PhoneCall", "SimulatedTwilio"),
     ("orchestrator.testing.simulation", "Result", "simulate_call", "simulate_one"),
-    ("orchestrator.analysis.check", "Finding", "check"),
+    ("orchestrator.analysis.check", "Checker", "Finding", "check", "score"),
     ("orchestrator.analysis.executors", "Executor", "Failed"),
     ("orchestrator.analysis.replay", "replay"),
     ("orchestrator.analysis.stats", "gather"),
@@ -52,7 +52,7 @@ MODULES: list[tuple[str, ...]] = [
     ("orchestrator.integrations.pipecat", "Recorder"),
     ("orchestrator.text.chunker", "Chunker"),
     ("orchestrator.text.reasoning", "ReasoningFilter"),
-    ("turn_events", *LOG_TYPES, *LOG_READING, *LOG_CHANGING),
+    ("turn_events", "Traits", *LOG_TYPES, *LOG_READING, *LOG_CHANGING),
 ]
 INTRO = """\
 Each section is a module to import from. The services are in [Providers](providers.md), and the

@@ -36,6 +36,8 @@ class Recording(Protocol):
         """Wait until all that was appended is on disk, synced. False if it cannot be.
 
         Cancelling this ends only the wait: the events are still written.
+
+        Code that appends faster than the disk can write should await it now and then.
         """
 
     async def claim(self, key: str) -> Claim:

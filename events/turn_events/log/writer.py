@@ -31,10 +31,11 @@ async def open_log(
     `audio` stores samples as well as events. Calls that began longer ago than `retention` are
     forgotten now, and then every hour. A sweep that fails goes to the `turn_events` logger.
 
-    Pass a URL as a `str`, since a `Path` mangles it. It is libpq's, so the `PG*` variables work.
-    Percent-encode any `@`, `/`, `?`, `%` or `&` in a value. Messages never show its password or
-    query. Of several hosts, writing takes the first that can be written, and reading the first
-    that answers, which may be a replica that lags. `target_session_attrs` decides for both.
+    Pass a URL as a `str`, since a `Path` mangles it. It is libpq's, so the `PG*` variables and
+    `?sslmode=verify-full` work. Percent-encode any `@`, `/`, `?`, `%` or `&` in a value. Messages
+    never show its password or query. Of several hosts, writing takes the first that can be written,
+    and reading the first that answers, which may be a replica that lags. `target_session_attrs`
+    decides for both.
 
     Entering raises `LogError` if the place cannot be written or holds something else. Leaving
     commits everything. If anything was not kept, it raises `LogError`, unless another exception

@@ -51,6 +51,10 @@ def bridge(
     Clients need the bearer key that is in ORCHESTRATOR_BRIDGE_KEY. The bridge has no TLS, so put a
     reverse proxy before a public one. An agent's ID has ASCII letters, digits, `_`, `.` and `-`.
 
+    With several agents, each key's option needs an ID, so that a key goes to one agent only. The
+    other options apply to all. `/health` then has each one's state under `agents`, and a
+    conversation is one recorded call for each agent that it uses.
+
     On SIGINT or SIGTERM, new requests get 503 and open answers have 5 s to finish. The rest end
     with a fixed sentence, their tasks are cancelled, the log is completed, and it exits 0.
     """

@@ -90,6 +90,9 @@ def export(
     """Write a call as JSON Lines, with every word masked unless --raw.
 
     It has one event a line, whose JSON Schema `schema` prints. Audio is left out unless --raw.
+
+    Only you can read the file that it writes. A scenario has `[email]`, `[phone]`, `[card]` and
+    `[name]` in place of what it hides, and holds no tool calls or results.
     """
     if raw if scenario else turn is not None or names:
         raise ConfigError("--turn and --name go with --scenario, and --raw does not")

@@ -109,12 +109,16 @@ def show(
     text where it differs from what was spoken, "had" is the instructions and tools once the call
     has changed them, and "context" is what the context hook gave.
 
-    --json prints the report that `run --json` prints. With --type, --since, --until or --whole it
+    --json prints the report that `run --json` prints, which has `turns`, `transcript`, `usage`, and
+    each set of instructions and tools under `stages`. With --type, --since, --until or --whole it
     adds an `event_list`, whose times are microseconds. With --follow it prints one event a line
     and no report. With --why it prints `chain`, `decisions`, `state` and `no_state`.
 
     Lines fit the terminal or COLUMNS, down to 40 columns, and are 80 wide in a pipe. NO_COLOR
     turns colour off. Control characters in stored text are shown as escapes.
+
+    The waterfall needs a terminal that draws block characters one cell wide. Memory grows with a
+    call's turns and text, and not with its events.
     """
     selection = _selection(turn or [], types or [], since, until)
     if why is not None and (follow or selection != Selection()):

@@ -81,6 +81,9 @@ def shrink(
 
     Without it, the test is of the turn rules, and its fixture is masked. It keeps the fewest inputs
     that show the fault. The call is held in memory.
+
+    A divergence is cut less far, because the rules that made the log cannot be asked what they
+    would do with fewer inputs.
     """
     check_directory(output)
     call, kind = open_session(source, session), finding and finding.strip().lower()

@@ -40,6 +40,12 @@ def stats(
     (its client's own timeout) or unknown. Outcomes and deadlines are shares of all turns, and
     admissions of those with a verdict from the readiness gate. Tokens are as the provider reported.
 
+    In --json, `wait_ms` has the `whole` and its parts: `detector`, `transcript`, `end_of_turn`,
+    `llm`, `tts` and `playback`. `talk_overs` is a share of the replies that have a wait, and
+    `wasted_requests` of the `early_requests`. `latency_ms` has `speech_to_` and `request_to_` each
+    of `first_event`, `first_chunk` and `first_audio`, and also `first_to_second_event` and
+    `interrupt_to_last_stale_event`.
+
     In a database it skips the events that no measure needs, so it may miss damage that `check`
     would find.
     """

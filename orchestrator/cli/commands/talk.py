@@ -57,7 +57,9 @@ def talk(
     db: Annotated[Address, db_option("calls")] = CALLS_DB,
     audio: StoreAudio = False,
     no_log: Annotated[bool, typer.Option("--no-log", help="Record nothing.")] = False,
-    max_calls: Annotated[int, option("N", "How many calls at once.", min=1)] = 100,
+    max_calls: Annotated[
+        int, option("N", "How many calls at once. Phone calls count apart.", min=1)
+    ] = 100,
     grace: Annotated[
         int, option("S", "Seconds that calls go on after SIGTERM.", min=0, max=86_400)
     ] = 15,

@@ -63,6 +63,16 @@ def tune(
     shortest value that misses least, with no margin. With under 30 turns of evidence, that value is
     commented out in the `[policy]` table at the end.
 
+    A value misses audio that its own turn would not have had. For `quiet_ms`, that is all that
+    follows a longer gap after turnComplete. For `silent_ms` and `reply_ms`, it is a reply that
+    begins later than that after turnComplete or its cue. For `guard_ms`, it is old audio that
+    outlasts the guard, or new audio inside it. If n turns needed no more than a value, expect at
+    most 1 in n + 1 to need more.
+
+    Unless you give --set, it tries steps of 100 ms: `endpoint_ms` from 200 to 3,000, `quiet_ms` up
+    to 6,000, `silent_ms` to 15,000 and `reply_ms` to 10,000. `guard_ms` goes to 1,000 in steps of
+    50. --json lists every value, and marks a lower bound with `rate_is_lower_bound`.
+
     A log cannot show a gap longer than its own waits, so record with generous values and tune
     downwards. Calls are pooled, so tune each model, and calls with video, apart. Each setting is
     judged alone: `replay --set` shows one call under a whole policy. Calls that show nothing about

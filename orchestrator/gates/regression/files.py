@@ -25,6 +25,7 @@ _decode_result = msgspec.json.Decoder(Result).decode
 
 
 def read_scenarios(path: File) -> list[Scenario]:
+    """The scenarios in a JSON array, in UTF-8. A bad or empty file raises `ConfigError`."""
     text = _text(path)
     scenarios = _decode(path, text, list[Scenario])
     if not scenarios:
@@ -35,6 +36,7 @@ def read_scenarios(path: File) -> list[Scenario]:
 
 
 def read_deployments(path: File) -> list[Deployment]:
+    """What each candidate is, from a JSON array. A bad file raises `ConfigError`."""
     deployments = read_json(path, list[Deployment])
     _refuse_repeats(path, "candidate", (it.candidate for it in deployments))
     return deployments

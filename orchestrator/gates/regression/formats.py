@@ -72,7 +72,13 @@ class Scenario(Record, frozen=True):
     Of the schema in `parameters`, only `required` is enforced.
     """
     inject_fault: InjectedFault | None = None
-    """A fault that spoils a first exchange, after which the user asks again."""
+    """A fault that spoils a first exchange, after which the user asks again.
+
+    `late_result` is an answer after the deadline, while the next request is open. `swapped_ids` is
+    two answers, each with the other's request id. `no_chunks` is an answer with nothing in it.
+    `missing_field` is a tool call that lacks its `status`, and `unknown_status` is one whose
+    `status` is `done`. Neither may become an action.
+    """
 
     def __post_init__(self) -> None:
         if self.interrupted_chunks and not 0 < self.delivered_chunks < len(self.interrupted_chunks):

@@ -44,6 +44,10 @@ class A2AAgent(Gate):
     interface is used. An agent that does not declare streaming is asked to return at once, and its
     task is polled.
 
+    Only the interface's path and query are taken from the card, and redirects are not followed. A
+    part that is marked `adk_thought` or `thought` is not spoken. A message is sent again only if it
+    could not connect, or was refused because its paused task is gone.
+
     An event belongs to another request if its JSON-RPC id is not ours, if its task or context
     differs from the first event's, or if it echoes the id of another of our requests.
 

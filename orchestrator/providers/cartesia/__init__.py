@@ -40,6 +40,9 @@ class Cartesia(WebSocketService, Shared):
     is lost, the next chunk opens another. An error that names a context fails that chunk. Any other
     error, an unreadable frame or a lost connection fails every chunk in flight.
 
+    Status 401 or 403 fails as `auth`, and any other error as `service`. An unreadable frame is
+    `malformed`, and a lost connection is `connection`.
+
     Each timed word is looked up in the chunk's text, whatever its case and punctuation. One that is
     not found within 24 characters, such as a number that was spelled out, counts as heard when the
     next word is.

@@ -56,6 +56,10 @@ class Deepgram(WebSocketService):
       `interim_results`. For Flux they can change `eager_eot_threshold`, which is 0.4, and
       `eot_timeout_ms`, which is 1000 or `silence_ms` if that is more.
 
+    With Nova, `is_final` gives a final, and speech ends at `speech_final`, at `UtteranceEnd` or
+    with the answer to a `Finalize`. With Flux, speech begins at `StartOfTurn` or `TurnResumed`, and
+    ends with a final at `EagerEndOfTurn` or `EndOfTurn`.
+
     While the user is muted, `KeepAlive` holds the connection open. Flux has no such message, and
     relies on WebSocket pings. Flux must hear a pause to judge it, so it is sent `ForceEndTurn` only
     when the microphone stops.

@@ -58,6 +58,12 @@ class Gemini(WebSocketService):
     - `url` is a `ws://` or `wss://` URL, in place of Google's `v1beta` endpoint. One with no path
       gets the standard path. The key goes in the `x-goog-api-key` header.
 
+    The microphone and images go as `realtimeInput`, and a tool's result as a `toolResponse`, under
+    `output` or `error`. Audio goes at the microphone's own rate, and 16 kHz is Gemini's native one.
+
+    A resumption handle is kept only in memory, and a close reason that may quote it is left out of
+    the error. If Gemini refuses the handle, the next attempt uses the history.
+
     Making one raises `ConfigError` for a missing key or a bad setting. A connection that fails
     raises `ServiceError`. Cancelling a call closes its connection.
     """

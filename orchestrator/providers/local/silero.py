@@ -31,8 +31,8 @@ class Silero:
     """A `Vad`. Making one fetches and loads its model, which all calls share, on one thread.
 
     Speech begins where its probability reaches `threshold`. `model` is an ONNX file, a folder that
-    holds one, or a repository on Hugging Face. By default it is the one in the `silero-vad` package
-    if that is installed, and else `HUB_MODEL`.
+    holds one, or a repository on Hugging Face with `onnx/model.onnx`. By default it is the one in
+    the `silero-vad` package if that is installed, and else `onnx-community/silero-vad`.
 
     It raises `ConfigError` for a bad setting, a missing `silero` extra, or a model that cannot be
     found or loaded.

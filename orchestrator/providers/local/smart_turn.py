@@ -10,10 +10,12 @@ DEFAULT_MODEL = "pipecat-ai/smart-turn-v3"
 class SmartTurn:
     """A `TurnDetector`. Making one fetches, loads and warms its model, which all calls then share.
 
-    `model` is an ONNX file, a folder that holds one, or a repository on Hugging Face.
+    `model` is an ONNX file, a folder that holds one, or a repository on Hugging Face with
+    `smart-turn-v3.2-cpu.onnx`.
 
     The model nearly always answers close to 0 or 1, also when it is wrong. `trust` is the share of
-    its distance from even odds that is kept, so that the user's words can outweigh it.
+    its distance from even odds that is kept, so that the user's words can outweigh it. At 0.4 it
+    answers from 0.3 to 0.7.
 
     It raises `ConfigError` for a bad setting, a missing `smart-turn` extra, or a model that cannot
     be found or loaded.

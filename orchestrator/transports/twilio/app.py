@@ -105,6 +105,9 @@ def twilio_app(
     The `bot` and `data` functions run before the call is answered, and have 5 s in all. They may be
     async, and a plain one runs in a thread.
 
+    The disclosure is in the language of the call's own bot. A stream's ticket is good only for the
+    `CallSid` that it was given to.
+
     Twilio apologizes to the caller and hangs up if one of your functions raises or is late, the
     last place went during the disclosure, a service cannot be reached as the call begins, or a
     realtime provider stays unreachable for 15 s. It also does if the TTS cannot speak the `notice`

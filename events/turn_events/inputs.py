@@ -73,6 +73,8 @@ class Rules(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """No shorter pause ends the user's answer to it."""
     parting: bool = False
     """The call is hung up after it, unless the user has more to say."""
+    by_tool: bool = False
+    """A running tool began that parting."""
 
 
 # The session
@@ -165,6 +167,7 @@ class Changed(Input, tag="changed"):
     """The application changes the bot for the rest of the call. What is left out stays as it is.
 
     `policy` has only the fields that change. `voice` names a realtime model's, and `tts` a new TTS.
+    `by_tool`: a running tool made the change.
     """
 
     instructions: Words | None = None
@@ -172,6 +175,7 @@ class Changed(Input, tag="changed"):
     policy: dict[str, Any] = field(default_factory=dict)
     voice: str = ""
     tts: str = ""
+    by_tool: bool = False
 
 
 class KeysWanted(Input, tag="keys_wanted"):

@@ -82,14 +82,14 @@ class Call(Machine):
         self.idle_prompts = 0
         self._stay()
 
-    def part_after(self, goodbye: "Turn") -> None:
+    def part_after(self, goodbye: "Turn", *, by_tool: bool) -> None:
         self.parting = goodbye
-        self.state.actions.on_steered()
+        self.state.actions.on_steered(by_tool=by_tool)
 
     def _stay(self) -> None:
         if self.parting:
             self.parting = None
-            self.state.actions.on_steered()
+            self.state.actions.on_steered(by_tool=False)
 
     def on_flush(self, _: inputs.Flush) -> None:
         self._stop_bot("flush", "flushed")

@@ -139,7 +139,7 @@ class State:
         self.policy = read_policy(asdict(self.policy) | change.policy)
         self.declarations = self.declarations if change.tools is None else change.tools
         if change.instructions is not None or change.tools is not None:
-            self.actions.on_steered()
+            self.actions.on_steered(by_tool=change.by_tool)
         self.connection.on_changed(change)
 
     def decide(self, decision: Decision) -> None:

@@ -185,7 +185,7 @@ class Turns(Machine):
         elif len(self.current) + len(self.backlog) > state.policy.max_turns:
             self.cut(turn, "overflow", "failed")
         elif rules.parting:
-            state.call.part_after(turn)
+            state.call.part_after(turn, by_tool=rules.by_tool)
         return turn
 
     def open_unasked(self, origin: Origin, *, answers: int = 0, continues: int = 0) -> Turn:

@@ -216,14 +216,14 @@ class Call:
         if self._hearing.prepare(event):
             self.append(event, samples)
 
-    def change(self, bot: Bot, voice: str) -> None:
+    def change(self, bot: Bot, voice: str, by_tool: bool) -> None:
         if bot.tts is not self.bot.tts:
             self._cascade.keep_voice()
         known = {*map(id, (*self.bot.services, *self.bot.tool_sources))}
         if new := [it for it in (*bot.voices, *bot.tool_sources) if id(it) not in known]:
             self._cascade.voice_is_open = entered = anyio.Event()
             self._supervisor.spawn(hold_open(new, entered, self.append))
-        self.append(self.config.take_up(bot, voice))
+        self.append(self.config.take_up(bot, voice, by_tool))
 
     def ask_for_turn(self, event: i.Cue | i.Say, handle: TurnHandle) -> None:
         self._check_admissions()

@@ -43,7 +43,7 @@ class CallConfig:
             purpose=ledger.turns[asked.turn].purpose,
         )
 
-    def take_up(self, bot: Bot, voice: str) -> Changed:
+    def take_up(self, bot: Bot, voice: str, by_tool: bool) -> Changed:
         """Go on as this bot. The event has only what is different."""
         old, declared, old_policy = self.bot, self.declarations, self.bot.logged_policy
         voice = voice if voice != self.voice else ""
@@ -53,6 +53,7 @@ class CallConfig:
             tools=self.declarations if self.declarations != declared else None,
             policy={name: it for name, it in bot.logged_policy.items() if it != old_policy[name]},
             voice=voice,
+            by_tool=by_tool,
             tts=str(getattr(bot.tts, "name", "") or "unnamed") if bot.tts is not old.tts else "",
         )
 

@@ -256,7 +256,7 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         call = self._open()
         fields = {"instructions": instructions, "tools": tools, "tts": tts}
         self.bot = changed_bot(self.bot, voice, policy, **fields)
-        self._on_loop(call.change, self.bot, storable(voice))
+        self._on_loop(call.change, self.bot, storable(voice), call.in_tool)
 
     async def read_keys(
         self, count: int = 0, *, secret: bool = False, timeout_ms: int = 10_000
@@ -359,8 +359,9 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         """
         if not unless_interrupted:
             return await self._close(goodbye, i.HangUp())
-        call, said = self._open().state.call, self._say_last(goodbye, i.Rules(parting=True))
-        if self._entered.in_tool:
+        rules = i.Rules(parting=True, by_tool=self._entered.in_tool)
+        call, said = self._open().state.call, self._say_last(goodbye, rules)
+        if rules.by_tool:
             return True
         await self._changes.until(
             lambda: said.record and call.parting is None and call.phase != "closing"

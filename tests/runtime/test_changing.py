@@ -272,3 +272,33 @@ async def test_agents_hand_a_call_back_and_forth():
 def test_a_hook_that_cannot_take_its_arguments_is_refused_at_once():
     with pytest.raises(ConfigError, match=r"`context` must be a function of \(session, request\)"):
         cascade(Llm(), context=lambda request: "")
+
+
+@pytest.mark.parametrize("first_change", ["by the application", "by a tool that then fails"])
+async def test_changes_do_not_let_another_kind_of_action_run_twice(first_change):
+    sent = []
+
+    @tool(confirm=False)
+    async def send_text(session: Session):
+        sent.append(1)
+        await asyncio.sleep(1)
+        if first_change != "by the application":
+            session.change(instructions="B")
+            raise OSError
+
+    llm = Llm(
+        [ToolCall("1", "send_text", "{}")],
+        "Reply 2.",
+        [ToolCall("2", "send_text", "{}")],
+        "Reply 3.",
+    )
+    async with calling(cascade(llm, tools=[send_text])) as call:
+        call.user_said("Text me")
+        await call.at(500)
+        if first_change == "by the application":
+            call.change(instructions="B")
+        await call.idle()
+        call.change(instructions="C")
+        call.user_said("Thanks")
+        await call.idle()
+    assert sent == [1]

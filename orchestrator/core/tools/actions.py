@@ -320,12 +320,12 @@ class Actions(Machine):
                 return True
         return False
 
-    def on_steered(self) -> None:
+    def on_steered(self, *, by_tool: bool) -> None:
         """The call takes another course. That undoes what set the last, so it may run again."""
         earlier, running = self.steering, self.current
-        if earlier is not None and self.done.get(earlier.binding) is earlier:
+        if earlier and earlier.phase == "executed" and self.done.get(earlier.binding) is earlier:
             del self.done[earlier.binding]
-        self.steering = running if running and not running.needs_yes else None
+        self.steering = running if by_tool and running and not running.needs_yes else None
 
     def keep_from_model(self) -> None:
         """Whatever becomes of the open action, the model is not to speak about it."""

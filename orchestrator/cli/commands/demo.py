@@ -25,7 +25,7 @@ CALLERS = range(3, 8)
 def demo(
     db: Annotated[Address, db_option("the calls")] = DEMO_DB,
 ) -> None:
-    """Record, show and replay simulated calls, and test a changed bot on them."""
+    """Record, show and replay simulated calls, and test a changed bot."""
     cascade, gemini, heard = run_virtual(_record(db))
     identical = True
     for title, name in (

@@ -127,7 +127,7 @@ class Connection(Machine):
 
     def _lose_and_tell(self, trigger: Literal["retry", "fail"], failure: Failure) -> None:
         state = self.state
-        spoke = state.floor.speech != "quiet" or state.now < state.attribution.transcript_due
+        spoke = state.floor.speech != "quiet" or state.attribution.may_have_speech
         loud = state.traits.starts_replies and state.now < state.microphone.loud_at + BREATH_MS * MS
         swallowed = self.is_up and state.traits.hears and (spoke or loud)
         self._lose(trigger, failure)

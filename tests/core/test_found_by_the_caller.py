@@ -397,3 +397,10 @@ def test_a_caller_whose_um_had_no_transcript_is_given_time_to_go_on():
     call.given(400, SpeechEnded())
     call.at(500, UserText("", verdict="empty"), "set_aside (no_words)")
     call.at(1442, Timer("no_words"), "notify notice=unheard")
+
+
+def test_the_user_is_told_of_speech_lost_with_a_connection_though_long_noise_went_before():
+    call = Call(GEMINI)
+    for ms in (*range(0, 6000, 250), 7000, 7250):
+        call.given(ms, loud())
+    call.at(7800, Disconnected("connection", "", True), "notify (disconnected)")

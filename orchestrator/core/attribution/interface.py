@@ -143,6 +143,11 @@ class Attribution(Machine):
         return LONG_AGO
 
     @property
+    def may_have_speech(self) -> bool:
+        """Whether the provider has a sound that could be words, however much noise went before."""
+        return False
+
+    @property
     def holds_notices_until(self) -> int:
         """The same, as far as a waiting message waits for it: noise has a budget in all."""
         return LONG_AGO

@@ -59,6 +59,13 @@ class WithTranscripts(ByTiming):
         return max(min(answered_by, noise_from), state.call.grace_until)
 
     @property
+    def may_have_speech(self) -> bool:
+        state, policy, microphone = self.state, self.state.policy, self.state.microphone
+        answered_by = microphone.loud_at + policy.final_wait_ms * MS
+        latest_due = min(answered_by, microphone.sound_began + policy.sound_ms * MS)
+        return self.sound_since_text and state.now < max(self.transcript_due, latest_due)
+
+    @property
     def holds_notices_until(self) -> int:
         left = max(0, self.state.policy.sound_ms * MS - self.held)
         return min(self.transcript_due, self.untranscribed_since + left)

@@ -13,7 +13,7 @@ from orchestrator.rerun.doings import ToolRun
 from orchestrator.runtime.bot import Bot
 from orchestrator.runtime.parameters import Arguments, canonical
 from orchestrator.runtime.session import Session
-from orchestrator.runtime.tools import Tool, UnknownOutcome
+from orchestrator.runtime.tools import Tool, Unavailable, UnknownOutcome
 from orchestrator.text.language import Language
 from turn_events import inputs as i
 from turn_events.base import Input
@@ -115,7 +115,8 @@ class _RecordedTool(StandIn):
             raise ToolError(NO_ANSWER)
         await anyio.sleep(run.last_wait / 1e6)
         if run.result.failed:
-            raise (UnknownOutcome if run.result.uncertain else ToolError)(_error(run.result))
+            refusal = Unavailable if run.result.unavailable else ToolError
+            raise (UnknownOutcome if run.result.uncertain else refusal)(_error(run.result))
         self.silent = self.silent if self._today else run.result.silent
         return run.result.result
 

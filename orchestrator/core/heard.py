@@ -25,7 +25,9 @@ class Heard(NamedTuple):
 def heard(state: State, turn: Turn, played: int | None = None) -> Heard:
     """By the speaker's last report, unless the bytes that it has `played` are given."""
     if not turn.voiced:
-        return Heard(0 if turn.started_at is None else turn.received.chars, False, 0)
+        # An LLM's reply is handed on in speech chunks, so nobody has seen half a first one.
+        withheld = state.start.llms and not (turn.fixed or turn.received.has_chunk)
+        return Heard(0 if withheld or turn.started_at is None else turn.received.chars, False, 0)
     chunks, played = _chunks(turn), turn.position.played if played is None else played
     chars = utf8_bytes = 0
     for chunk in chunks:

@@ -30,6 +30,7 @@ class Received(Struct):
     bytes: int = 0
     chars: int = 0
     utf8_bytes: int = 0
+    has_chunk: bool = False
     before_round: tuple[int, int] = (0, 0)
     """`chars` and `utf8_bytes` at the last tool result."""
 
@@ -105,6 +106,7 @@ class Output(Machine):
     def on_speech_chunk(self, chunk: inputs.SpeechChunk) -> None:
         state = self.state
         if turn := self.accept(state.attribution.owner(chunk.request)):
+            turn.received.has_chunk = True
             if turn.voice == "tts":
                 turn.script.add_chunk(chunk.text)
                 turn.reply.note_output(state.now, speech=True)

@@ -358,9 +358,7 @@ class Ledger:
         turn.delivered_chunks = event.delivered_chunks
         turn.voiced = event.voiced
         speech = turn.speech
-        # With no voice, an LLM's reply is handed on chunk by chunk, so none of this one was.
-        withheld = self.start.llms and not (event.voiced or turn.chunks)
-        heard = "" if withheld else _heard_part(turn, event.heard_chars, event.estimated)
+        heard = _heard_part(turn, event.heard_chars, event.estimated)
         start = next_word_start(speech, event.clipped_chars)
         turn.heard_text = turn.readable(" " * start + heard[start:])
         turn.heard_is_estimate |= bool(start)

@@ -44,8 +44,8 @@ class ConsentJudge:
 
     Every word of a yes must be agreement, the grammar around it, politeness, a filler, or one whole
     value that was read back. When a cancellation is read back, "Cancel it" is a yes, and praise
-    such as "Tuesday is fine" is unclear, since it may mean "keep it". If the ASR gives no
-    punctuation, "Yes?" is a yes.
+    such as "Tuesday is fine" is unclear, since it may mean "keep it". In English, the read-back's
+    own verb agrees too, as in "Yes, refill it". If the ASR gives no punctuation, "Yes?" is a yes.
 
     - `yes`, `no` and `polite` each replace the language's list. Polite phrases may go with either
       answer. Orders such as "book it" count only while `yes` has all of the language's own phrases.

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Literal
 
 from orchestrator.text.language import Language, expand
+from orchestrator.text.own_verb import own_verb
 from orchestrator.text.script import fold
 from orchestrator.text.wording import Lexicon, Wording, Words, is_number
 
@@ -66,6 +67,7 @@ class Proposal:
         self._clauses = Wording(read_back, known.language).clauses()
         self.words = [word for clause in self._clauses for word in clause]
         self._actions = {it for it, asking in known.asking_for.items() if asking.search(self._text)}
+        self._verb = own_verb(self._text) if "en" in known.language.understood else None
 
     @property
     def undoes(self) -> bool:
@@ -81,6 +83,8 @@ class Proposal:
         to nothing.
         """
         named, size = self._known.orders.match(words)
+        if (echo := self._echo(words))[1] > size:
+            return echo
         if not named:
             return None, 0
         form, _, action = named.partition(" ")
@@ -90,6 +94,17 @@ class Proposal:
         if form == "bare" and action == "cancel":  # "Cancel" may call off the cancelling.
             return "either_way", size
         return "dont" if form == "dont" else "do", size
+
+    def _echo(self, words: Words) -> tuple[Order | None, int]:
+        """Like `order`, for the read-back's own verb, which need not be listed."""
+        if (verb := self._verb) is None:
+            return None, 0
+        if size := verb.forbidden_in(words):
+            return "dont", size
+        size = verb.ordered_in(words)
+        if any(verb.word not in self._known.verbs[it] for it in self._actions):
+            return "doubt", size  # They may want only this part of it.
+        return "either_way" if verb.needs_a_yes else "do", size
 
     def _proposes(self, action: str) -> bool:
         if not self._actions:

@@ -182,10 +182,14 @@ class SetAside(Decision, tag="set_aside"):
 
 
 class KeysEntered(Decision, tag="keys_entered"):
-    """The last `count` keys are one entry. Unless it was `wanted`, the answer is a `user_text`."""
+    """The last `count` keys are one entry. Unless it was `wanted`, the answer is a `user_text`.
+
+    `ahead`: so many later keys have been pressed already, and are no part of it.
+    """
 
     count: int
     wanted: bool = False
+    ahead: int = 0
 
 
 class FinalizeSpeech(Decision, tag="finalize_speech"):

@@ -5,6 +5,11 @@ runtime makes it a turn of the user's.
 
     KeysWanted  "Key in your PIN"   1   2   3   4   KeysEntered     at `count`, or at "#"
                                     1   2 |<- key_gap_ms ->| KeysEntered     with none wanted
+
+Keys that follow a wanted entry are typed *ahead*. They wait for the next read, and never become a
+turn, as they may be its secret. A "#" straight after a full entry is the end of that entry.
+
+    KeysWanted(2)   1   2   KeysEntered   #   3   4   ...   KeysWanted(2)   KeysEntered
 """
 
 from collections.abc import Iterator
@@ -19,11 +24,20 @@ if TYPE_CHECKING:
     from orchestrator.core.turns import Turn
 
 MOST_KEYS = 64
+# Keys that were typed ahead are kept for this long, or while the tool that read the last ones runs.
+AHEAD_MS = 10_000
 
 
 class Keypad(Machine):
     wanted: KeysWanted | None = None
-    pressed: int = 0
+    keys: str = ""
+    """The presses that are in no entry yet: "#" for that key, and "." for any other."""
+    ahead: bool = False
+    """A read has ended, and the user's keys since then are for the next one or for nobody."""
+    may_add_hash: bool = False
+    """The last press filled an entry, which needed no "#"."""
+    pace: int = 0
+    """The time between the last two presses of an entry."""
     pressed_at: int = LONG_AGO
     answered_at: int = LONG_AGO
     """When the application last got the entry that it wanted."""
@@ -31,7 +45,21 @@ class Keypad(Machine):
     @property
     def is_open(self) -> bool:
         """It is the user's move, so the bot owes them nothing."""
-        return self.wanted is not None or self.pressed > 0
+        return self.wanted is not None or (bool(self.keys) and not self.ahead)
+
+    @property
+    def _pause(self) -> int:
+        """A longer time between two presses parts them. It is up to twice as long for the slow."""
+        gap = self.state.policy.key_gap_ms * MS
+        return gap + min(self.pace, gap)
+
+    @property
+    def _reader_runs(self) -> bool:
+        """A tool that was running when the last read ended still is, so it may read again."""
+        state, action = self.state, self.state.actions.current
+        began = [it.since for it in state.tool_calls.open.values()]
+        began += [action.since] if action and action.phase == "running" else []
+        return any(it <= self.answered_at for it in began)
 
     def start_of_wait(self, since: int) -> int:
         """The time that the user takes over an entry does not count against a tool."""
@@ -39,33 +67,51 @@ class Keypad(Machine):
 
     def on_wanted(self, wanted: KeysWanted) -> None:
         """Keys that were pressed ahead of it are part of the entry."""
+        state = self.state
+        if self.ahead and state.now > self.pressed_at + AHEAD_MS * MS and not self._reader_runs:
+            self.keys = ""
         self.wanted = wanted
-        if self.state.call.phase != "open":
+        if state.call.phase != "open":
             self.end("closing")
         elif not wanted.timeout_ms:
             self.end("withdrawn")
-        elif 0 < wanted.count <= self.pressed:
-            self.end("end_of_turn")
+        elif self._whole_entry:
+            self._take()  # They have no need of its prompt.
 
     def on_key(self, key: KeyPressed) -> None:
         state = self.state
-        last_at, self.pressed_at = max(self.pressed_at, self.answered_at), state.now
-        follows = state.now < last_at + state.policy.key_gap_ms * MS
+        gap, self.pressed_at = state.now - self.pressed_at, state.now
+        follows = gap < self._pause
+        is_habit, self.may_add_hash = key.last and self.may_add_hash and follows, False
         if state.call.phase != "open":
             state.decide(Ignore(reason="closing"))
-        elif not self.is_open and follows and self.answered_at != LONG_AGO:
-            state.decide(Ignore(reason="repeated"))  # A "#" out of habit, or a digit too many.
-        else:
-            self._take(key)
+            return
+        if is_habit:
+            state.decide(Ignore(reason="repeated"))
+            return
+        if self.ahead:
+            if not follows:
+                self.keys = ""  # They were too many, and the user starts anew.
+            just_missed = state.now < self.answered_at + self._pause
+            self.ahead = self.wanted is None and (follows or just_missed or self._reader_runs)
+        self.pace = gap if self.keys else self.pace
+        self.keys = (self.keys + ("#" if key.last else "."))[-MOST_KEYS:]
+        if not self.ahead:
+            self._take()
 
-    def _take(self, key: KeyPressed) -> None:
+    @property
+    def _whole_entry(self) -> int:
+        """How many of the keys, from the first, make an entry. With too few, 0."""
+        most = (self.wanted and self.wanted.count) or MOST_KEYS
+        return self.keys.find("#", 0, most) + 1 or (most if len(self.keys) >= most else 0)
+
+    def _take(self) -> None:
         state = self.state
-        self.pressed += 1
         state.call.note_activity()
         state.call.note_user_turn()
         if state.policy.barge_in:
             state.turns.cut_all("barge_in", keep=[*filter(self._may_want, state.turns.current)])
-        if key.last or self.pressed >= ((self.wanted and self.wanted.count) or MOST_KEYS):
+        if self._whole_entry:
             self.end("end_of_turn")
 
     def _may_want(self, turn: "Turn") -> bool:
@@ -77,22 +123,28 @@ class Keypad(Machine):
         """They would rather speak."""
         if self.wanted:
             self.end("barge_in")
+        if self.ahead:
+            self.keys = ""
 
     def end(self, reason: Reason) -> None:
         if not self.is_open:
             return
-        state = self.state
-        state.decide(KeysEntered(self.pressed, self.wanted is not None, reason=reason))
-        if self.wanted:
+        state, wanted = self.state, self.wanted is not None
+        count = self._whole_entry or len(self.keys)
+        entry, rest = self.keys[:count], self.keys[count:]
+        state.decide(KeysEntered(count, wanted, len(rest), reason=reason))
+        if wanted:
             self.answered_at = state.now
         state.call.note_activity()
         state.debt.note_users_move()
-        self.wanted, self.pressed = None, 0
+        is_full = reason == "end_of_turn" and not entry.endswith("#")
+        self.keys = rest.removeprefix("#") if is_full else rest
+        self.wanted, self.ahead, self.may_add_hash = None, wanted, is_full and not rest
 
     def deadlines(self) -> Iterator[Deadline]:
         state = self.state
         if self.wanted is None:
-            if self.pressed:
+            if self.is_open:
                 due = self.pressed_at + state.policy.key_gap_ms * MS
                 yield Deadline(due, "endpoint", partial(self.end, "endpoint"))
         elif not any(it.playable and it.unplayed for it in state.turns.current):

@@ -24,8 +24,9 @@ class Keys:
         """Then any key may be part of a secret that is keyed early, slowly or again."""
 
     def press(self, key: str) -> None:
+        # A key that is still on its way may end this read, and the next read may be secret.
+        shown = self._entry is not None and not (self._has_secrets or self._unlogged)
         self._unlogged.append(key)
-        shown = self._entry is not None and not self._has_secrets
         self._submit(KeyPressed(key * shown, last=key == "#"))
 
     async def read(self, wanted: KeysWanted) -> str:
@@ -46,8 +47,10 @@ class Keys:
         self._pressed.append(self._unlogged.popleft() if self._unlogged else event.key)
 
     def on_entered(self, entered: KeysEntered) -> None:
-        keys = "".join([*self._pressed][len(self._pressed) - entered.count :])
+        pressed, end = "".join(self._pressed), len(self._pressed) - entered.ahead
+        keys = pressed[end - entered.count : end]
         self._pressed.clear()
+        self._pressed.extend(pressed[end:])
         if entered.reason == "session_ended":
             self.close()
         elif entered.wanted:

@@ -264,14 +264,19 @@ class Session(SessionView, GivenToTools, Generic[Data]):
         """Take the user's key presses for your own code. The model sees nothing of them.
 
         It returns after `count` keys (at most 64), or with those before "#". With no `count`, it
-        waits for "#". Keys that were pressed just before the read are included. It returns what
-        there is, perhaps "", if the user speaks instead, or presses nothing for `timeout_ms` after
-        the bot's last words or their last key. While it waits there is no waiting message or idle
-        prompt, and the time does not count against `tool_ms`.
+        waits for "#". It returns what there is, perhaps "", if the user presses nothing for
+        `timeout_ms` after the bot's last words or their last key. Unless it is secret, it also
+        returns when they speak. While it waits there is no waiting message or idle prompt, and the
+        time does not count against `tool_ms`.
+
+        Keys that were pressed just before the read are included. Keys that follow its entry are
+        kept for the next read, for 10 s or while the same tool runs. They are dropped if the user
+        speaks, or pauses and starts again. A "#" straight after `count` keys is ignored.
 
         With `secret=True`, the log has only that keys were pressed. The microphone is silenced for
-        the log and every service, since a key is also a tone, so the user cannot speak instead. For
-        the rest of the call, all other keys are hidden too, as they may be a second try.
+        the log and every service, since a key is also a tone. So the user cannot be heard, even to
+        ask for a person: they can leave the read only with "#", or by waiting. For the rest of the
+        call, all other keys are hidden too, as they may be a second try.
 
         Await it on the session's loop. Raises `SessionClosed` if the call is already being hung up
         or the session ends first, `RuntimeError` if another read is waiting, and `ValueError` for a

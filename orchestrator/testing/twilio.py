@@ -207,10 +207,16 @@ class PhoneCall:
         """Queue audio for the caller to say, such as `voice(1, 800, 8000)`. It returns at once."""
         self._to_say += pcm
 
-    async def press(self, keys: str) -> None:
-        """Press each of these keys, as in `press("42#")`."""
-        self._behind = self._speaker.position()
-        for key in keys:
+    async def press(self, keys: str, gap_ms: int = 300) -> None:
+        """Press each of these keys, as in `press("42#")`, and return after the last.
+
+        They are `gap_ms` apart, as a person's are. With 0 they arrive together, as they can after a
+        delay in the network.
+        """
+        for number, key in enumerate(keys):
+            if number and gap_ms:
+                await anyio.sleep(gap_ms / 1000)
+            self._behind = self._speaker.position()
             await self.send("dtmf", {"track": "inbound_track", "digit": key})
 
     async def listen(self, quiet_ms: int = 1000, timeout_ms: int = 30_000) -> None:

@@ -167,3 +167,69 @@ async def test_a_read_ends_when_the_session_breaks_down(monkeypatch):
             session.interrupt()
     with pytest.raises(SessionClosed):
         await asyncio.wait_for(reading, 60)
+
+
+def with_reads(entries, *counts, lookup_s=0, read_only=True):
+    """All but the first are secret, and the bot does not declare that it has secrets."""
+
+    @tool(confirm=False, read_only=read_only)
+    async def look_up(session: Session):
+        for number, count in enumerate(counts):
+            session.say(f"Prompt {number + 5} asks you to key it in now.")
+            entries.append(await session.read_keys(count, secret=number > 0))
+            await asyncio.sleep(lookup_s)
+
+    llm = Llm([ToolCall("1", "look_up", "{}")], "Reply 2.")
+    return cascade(llm, tools=[look_up], policy={"tool_ms": 60_000})
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+@pytest.mark.parametrize("lookup_s", [0, 0.5, 4, 14])
+@pytest.mark.parametrize("gap_ms", [0, 300, 2500])
+@pytest.mark.parametrize("keys", ["123456739125", "123456#7391#25#"])
+async def test_each_read_gets_its_own_keys_whenever_it_begins(keys, gap_ms, lookup_s, read_only):
+    bot = with_reads(entries := [], 6, 4, 2, lookup_s=lookup_s, read_only=read_only)
+    async with calling(bot) as call:
+        call.user_said("A refill")
+        await press(call, keys, 4000, gap_ms)
+        await call.idle()
+    assert entries == ["123456", "7391", "25"]
+    assert [text for role, text in call.said if role == "user"] == ["A refill"]
+    assert "".join(it.key for it in call.all(KeyPressed)) == "123456"
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "lookup_s", "pin"),
+    [
+        ("123456#", "7391", 0, "7391"),
+        ("123456", "#", 0, ""),
+        ("123456#", "#", 0, ""),
+        ("1234567", "7391", 1, "7391"),
+        ("123456", "7391#", 9, "7391"),
+    ],
+)
+async def test_keys_after_a_pause_are_a_new_entry(first, later, lookup_s, pin):
+    async with calling(with_reads(entries := [], 6, 4, lookup_s=lookup_s)) as call:
+        call.user_said("A refill")
+        await press(call, first, 4000)
+        await press(call, later, 10_000)
+        await call.at(10_500 + 2000 * lookup_s + 1000)
+        assert entries == ["123456", pin]
+
+
+async def test_keys_ahead_of_the_first_read_are_shared_out():
+    async with calling(cascade(Llm())) as call:
+        await press(call, "1234567391", 0, gap_ms=0)
+        assert [await call.read_keys(6), await call.read_keys(4)] == ["123456", "7391"]
+
+
+@pytest.mark.parametrize(("speaks", "wait_s", "entry"), [(0, 5, "2"), (0, 11, ""), (1, 5, "")])
+async def test_a_key_too_many_does_not_answer_a_much_later_read(speaks, wait_s, entry):
+    async with calling(cascade(Llm("Fine."))) as call:
+        menu = asyncio.create_task(call.read_keys(1))
+        await press(call, "12", 100)
+        assert await menu == "1"
+        if speaks:
+            call.user_said("My balance")
+        await asyncio.sleep(wait_s)
+        assert await call.read_keys(1) == entry

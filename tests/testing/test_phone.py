@@ -58,3 +58,21 @@ async def test_calls_are_added_to_a_file_even_if_the_test_fails(tmp_path):
         async with phone(log=tmp_path / "calls.db") as call:
             await call.listen(timeout_ms=1000)
     assert len(list_sessions(tmp_path / "calls.db")) == 2
+
+
+@pytest.mark.parametrize(("pace", "took_s"), [({}, 3), ({"gap_ms": 0}, 0)])
+async def test_keys_come_at_a_persons_pace_or_all_at_once(pace, took_s):
+    entries = []
+
+    async def ask(session, fields):
+        entries.append(await session.read_keys(6))
+        entries.append(await session.read_keys(4, secret=True))
+        session.say("Thank you.")
+
+    async with phone(ask) as call:
+        await anyio.sleep(1)
+        began = anyio.current_time()
+        await call.press("123456#7391", **pace)
+        assert anyio.current_time() - began == pytest.approx(took_s, abs=0.05)
+        await call.listen()
+    assert entries == ["123456", "7391"]

@@ -68,9 +68,10 @@ class Tool:
     - `name` and `description` replace the function's name and docstring.
     - `read_only=True` says that it has no side effects. It runs at once, in parallel with other
       calls. Any other tool is an action, which waits for the user's yes and runs at most once.
-    - `confirm=False` makes it an action that needs no yes. After it succeeds, the same call does
-      need one, unless it changed the bot's instructions or tools or said goodbye, and that has been
-      undone.
+    - `confirm=False` makes it an action that needs no yes. If the model repeats a call that
+      succeeded, with the same arguments, the user is warned and asked first. A hand-over may repeat
+      without that: if the tool changed the bot's instructions or tools, it can run again once they
+      have changed again. So can a tool that said goodbye, if the user stayed on the line.
     - `silent=True` tells the model not to speak about the result.
     - `read_back` is the question that the user must agree to. It is a template that names every
       argument, or a function that takes them by name, and `language` too if it has such a

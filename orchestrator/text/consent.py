@@ -37,6 +37,7 @@ _AGREES = re.compile(r"[LSR]*+Y(?:[LS]*+[YRE]|S)*+")
 _REFUSES = re.compile(r"[LS]*+N(?:[LS]*+[NE])*+")
 _KEEPS = re.compile(r"[^YN]*?[AR]|.*R.*A")
 _LOOK_AHEAD = 40
+_LOOK_BACK = 3
 
 
 class ConsentJudge:
@@ -143,7 +144,8 @@ class _Grammar:
             kind, size = self._lexicon.match(words)
         if words[:size] == ("right",) and "left" in proposal.words:
             kind, size = "", 0
-        order, order_size = proposal.order(clause)
+        before = () if at in answer.breaks else answer.words[max(0, at - _LOOK_BACK) : at]
+        order, order_size = proposal.order(clause, before)
         if order and order_size >= size:
             return self._orders[order], order_size
         if after_value and (ending := self._endings.match(clause))[1] >= max(size, 1):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Literal
 
 from orchestrator.text.language import Language, expand
-from orchestrator.text.own_verb import own_verb
+from orchestrator.text.own_verb import is_callers_own_deed, own_verb
 from orchestrator.text.script import fold
 from orchestrator.text.wording import Lexicon, Wording, Words, is_number
 
@@ -76,14 +76,14 @@ class Proposal:
             return not self._actions.isdisjoint(_UNDOING)
         return any(map(self._mentions, _UNDOING))
 
-    def order(self, words: Words) -> tuple[Order | None, int]:
+    def order(self, words: Words, before: Words) -> tuple[Order | None, int]:
         """If these words begin with an order about the action: what it comes to, and their size.
 
         "Cancel it" is `do` when a cancellation is proposed. An order about some other action comes
-        to nothing.
+        to nothing. `before` is what leads up to them in their clause.
         """
         named, size = self._known.orders.match(words)
-        if (echo := self._echo(words))[1] > size:
+        if not is_callers_own_deed(before) and (echo := self._echo(words))[1] > size:
             return echo
         if not named:
             return None, 0
@@ -104,7 +104,7 @@ class Proposal:
         size = verb.ordered_in(words)
         if any(verb.word not in self._known.verbs[it] for it in self._actions):
             return "doubt", size  # They may want only this part of it.
-        return "either_way" if verb.needs_a_yes else "do", size
+        return "do" if verb.agrees_alone(words[:size]) else "either_way", size
 
     def _proposes(self, action: str) -> bool:
         if not self._actions:

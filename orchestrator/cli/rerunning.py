@@ -14,6 +14,7 @@ from orchestrator.botfile import load_bot
 from orchestrator.cli.arguments import (
     option,
 )
+from orchestrator.cli.bots import check_bot_names
 from orchestrator.cli.output import complain
 from orchestrator.errors import blaming
 from orchestrator.rerun import Expect, Options, keys_optional
@@ -54,6 +55,7 @@ class Chosen:
     audio: bool = False
 
     def load(self) -> tuple[Bot, Options]:
+        check_bot_names(self.bot, *self.stages)
         options = Options(
             expect=self.expect,
             recorded_answers=self.recorded_answers,

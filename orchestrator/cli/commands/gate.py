@@ -10,6 +10,7 @@ import typer
 
 import turn_events
 from orchestrator.cli.arguments import BOT_HELP, AsJson, argument, db_option, option
+from orchestrator.cli.bots import bot_file, check_bot_names
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import FINDING, complain, print_json
 from orchestrator.cli.render.gate import print_comparison, print_verdict
@@ -149,7 +150,8 @@ def run(
     from orchestrator.gates.regression.running import Suite
 
     limits = _limits(first_ms, first_chars)
-    _check_outputs([output, junit_file], [scenarios, *map(Path, bots), Path(db)])
+    check_bot_names(*bots)
+    _check_outputs([output, junit_file], [scenarios, *map(bot_file, bots), Path(db)])
     cases, candidates = read_scenarios(scenarios), _load_candidates(bots, own_prompts)
     suite = Suite(
         cases, candidates, repeats=repeats, deadline_ms=deadline_ms, own_prompts=own_prompts

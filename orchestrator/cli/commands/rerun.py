@@ -18,6 +18,7 @@ from orchestrator.cli.arguments import (
     option,
 )
 from orchestrator.cli.batch import Batch, Dask, Workers, chosen_calls
+from orchestrator.cli.bots import bot_file
 from orchestrator.cli.files import check_output, replacing
 from orchestrator.cli.output import print_json, printable
 from orchestrator.cli.render.rerun import Report
@@ -70,7 +71,8 @@ def rerun(
     --json prints {ok, same, changed, worse, calls, failed}. A call has the fields of `Rerun`, and
     of its `pairs` those that differ.
     """
-    used = [Path(it) for it in (str(source), bot, str(db or ""), str(expect or "")) if it]
+    used = [Path(it) for it in (str(source), str(db or ""), str(expect or "")) if it]
+    used += map(bot_file, (bot, *(stages or ())))
     for path, other in ((page, junit), (junit, page)):
         if path:
             check_output(path, *used, *filter(None, [other]))

@@ -16,6 +16,7 @@ from orchestrator.cli.arguments import (
     db_option,
     option,
 )
+from orchestrator.cli.bots import bot_file
 from orchestrator.cli.files import check_output
 from orchestrator.cli.output import FINDING, complain, print_json
 from orchestrator.cli.render.turns import print_turns
@@ -46,7 +47,7 @@ def run(
     """
     loaded, lines = read_sheet(sheet, load_bot(bot))
     if wav is not None:
-        check_output(wav, db, sheet, Path(bot), *(line.file for line in lines if line.file))
+        check_output(wav, db, sheet, bot_file(bot), *(line.file for line in lines if line.file))
 
     async def record() -> Ledger:
         speaker = WavSpeaker(wav, loaded.sample_rate) if wav else None

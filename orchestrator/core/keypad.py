@@ -10,6 +10,8 @@ Keys that follow a wanted entry are typed *ahead*. They wait for the next read, 
 turn, as they may be its secret. A "#" straight after a full entry is the end of that entry.
 
     KeysWanted(2)   1   2   KeysEntered   #   3   4   ...   KeysWanted(2)   KeysEntered
+
+Those that follow a secret may be a second try at it, so only another secret read gets them.
 """
 
 from collections.abc import Iterator
@@ -34,6 +36,10 @@ class Keypad(Machine):
     """The presses that are in no entry yet: "#" for that key, and "." for any other."""
     ahead: bool = False
     """A read has ended, and the user's keys since then are for the next one or for nobody."""
+    was_secret: bool = False
+    """The latest read was."""
+    drops_the_rest: bool = False
+    """The user may be in the middle of a second try, whose first keys have been dropped."""
     may_add_hash: bool = False
     """The last press filled an entry, which needed no "#"."""
     pace: int = 0
@@ -70,6 +76,10 @@ class Keypad(Machine):
         state = self.state
         if self.ahead and state.now > self.pressed_at + AHEAD_MS * MS and not self._reader_runs:
             self.keys = ""
+        if wanted.timeout_ms:
+            if self.ahead and self.keys and self.was_secret and not wanted.secret:
+                self.keys, self.drops_the_rest = "", not self.keys.endswith("#")
+            self.was_secret = wanted.secret
         self.wanted = wanted
         if state.call.phase != "open":
             self.end("closing")
@@ -82,11 +92,12 @@ class Keypad(Machine):
         state = self.state
         gap, self.pressed_at = state.now - self.pressed_at, state.now
         follows = gap < self._pause
-        is_habit, self.may_add_hash = key.last and self.may_add_hash and follows, False
+        is_spare = follows and (self.drops_the_rest or (key.last and self.may_add_hash))
+        self.drops_the_rest, self.may_add_hash = is_spare and not key.last, False
         if state.call.phase != "open":
             state.decide(Ignore(reason="closing"))
             return
-        if is_habit:
+        if is_spare:
             state.decide(Ignore(reason="repeated"))
             return
         if self.ahead:

@@ -271,7 +271,8 @@ class Session(SessionView, GivenToTools, Generic[Data]):
 
         Keys that were pressed just before the read are included. Keys that follow its entry are
         kept for the next read, for 10 s or while the same tool runs. They are dropped if the user
-        speaks, or pauses and starts again. A "#" straight after `count` keys is ignored.
+        speaks, or pauses and starts again, and after a secret unless the next read is secret too. A
+        "#" straight after `count` keys is ignored.
 
         With `secret=True`, the log has only that keys were pressed. The microphone is silenced for
         the log and every service, since a key is also a tone. So the user cannot be heard, even to

@@ -10,7 +10,7 @@ from orchestrator.analysis.check import check
 from orchestrator.testing import voice
 from orchestrator.text.messages import PRESSED_UNSHOWN
 from tests.runtime.harness import Llm, calling, cascade
-from turn_events import KeyPressed, MicAudio, Notify, ToolCall
+from turn_events import KeyPressed, MicAudio, Notify, ToolCall, ToolResult
 from turn_events.codec import encode
 
 PIN = "4821937"
@@ -233,3 +233,22 @@ async def test_a_key_too_many_does_not_answer_a_much_later_read(speaks, wait_s, 
             call.user_said("My balance")
         await asyncio.sleep(wait_s)
         assert await call.read_keys(1) == entry
+
+
+@pytest.mark.parametrize(("again", "from_ms"), [("7391", 7500), ("7391#", 7500), ("7391", 9500)])
+async def test_a_second_try_at_a_secret_does_not_answer_a_plain_read(again, from_ms):
+    @tool(confirm=False)
+    async def pay(session: Session):
+        await session.read_keys(4, secret=True)
+        await asyncio.sleep(5)
+        session.say("Prompt 5 asks for the amount.")
+        return await session.read_keys(2)
+
+    llm = Llm([ToolCall("1", "pay", "{}")], "Reply 2.")
+    async with calling(cascade(llm, tools=[pay], secret_keys=True)) as call:
+        call.user_said("My bill")
+        await press(call, "7391", 4000)
+        await press(call, again, from_ms)
+        await press(call, "25", 15_000)
+        await call.at(16_000)
+        assert [it.result for it in call.all(ToolResult)] == ['"25"']

@@ -99,8 +99,8 @@ def _without_consent(pairs: Sequence[Pair]) -> Iterator[Remark]:
 
 
 def _without(uses: Sequence[_Use], others: Sequence[_Use]) -> list[_Use]:
-    def key(use: ToolUse) -> tuple[str, str, bool]:
-        return use.name, use.arguments, use.ran
+    def key(use: ToolUse) -> tuple[str, str, bool, bool]:
+        return use.name, use.arguments, use.ran, use.kind == "refused"
 
     left = Counter(key(use) for _, use in others)
     unmatched = []

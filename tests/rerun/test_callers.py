@@ -353,3 +353,17 @@ async def test_a_caller_who_keys_nothing_waits_for_the_read_to_time_out():
         await call.idle()
     result, _ = await again(call, cascade(calls("verify"), "Sorry.", tools=[verify]))
     assert result.verdict == "same", result.describe()
+
+
+@virtual
+async def test_an_action_that_is_now_refused_is_lost_though_the_caller_had_declined_it():
+    @tool(read_back="Pay?")
+    def pay():
+        pass
+
+    async with calling(cascade(calls("pay"), "Very well.", tools=[pay])) as call:
+        for words in ("My bill", "No"):
+            call.user_said(words)
+            await call.idle()
+    result, _ = await again(call, cascade(calls("pay"), "I cannot.", "Very well."))
+    assert [*map(str, result.problems)] == ["turn 1: lost_action: pay({}) is refused: unknown_tool"]

@@ -64,10 +64,17 @@ class Conversation:
         self._actions = {it.call.seq: it for it in ledger.tools.actions.values()}
         self._action_tools = {it.call.name for it in self._actions.values()}
         self._prompted_at: dict[int, int] = {}
+        self._heard: list[tuple[int, TurnRecord, Exchange]] = []
         self._unplaced = [it for it in reversed(ledger.users.messages.items()) if it[1].text]
         for turn in ledger.turns.values():
             self._add(turn, self._exchange_of(turn))
         self._add_users_before(ledger.duration + 1, ledger.events)
+        # What a tool says is a later turn than the reply, but may be heard before it.
+        for began, turn, exchange in sorted(self._heard, key=lambda it: it[0]):
+            if exchange.wait_ms is None:
+                exchange.said.clear()
+                exchange.wait_ms = self._wait_ms(began, turn, exchange)
+            exchange.said.append(turn.text)
 
     def exchange_at(self, turn: int, seq: int) -> Exchange | None:
         """That of a turn, or failing that of an event."""
@@ -123,16 +130,15 @@ class Conversation:
         exchange.tools += tools
         exchange.failure = exchange.failure or failure
         if is_heard and turn.notice != "waiting":
-            if not exchange.said:
-                exchange.wait_ms = self._wait_ms(turn, exchange)
+            times = turn.timings
+            began = times.first_played or times.first_chunk or times.opened
+            self._heard.append((began, turn, exchange))
             exchange.said.append(turn.text)
             exchange.cut |= turn.outcome != "completed"
 
-    def _wait_ms(self, turn: TurnRecord, exchange: Exchange) -> int:
-        times = turn.timings
-        began = times.first_played or times.first_chunk or times.opened
+    def _wait_ms(self, began: int, turn: TurnRecord, exchange: Exchange) -> int:
         # A cue may have stood in line behind earlier speech.
-        asked = times.sent if exchange.role == "cue" else None
+        asked = turn.timings.sent if exchange.role == "cue" else None
         return max(0, began - (asked or self._prompted_at[id(exchange)])) // 1000
 
     def _failure_of(self, turn: TurnRecord) -> str:

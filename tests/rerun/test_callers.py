@@ -367,3 +367,18 @@ async def test_an_action_that_is_now_refused_is_lost_though_the_caller_had_decli
             await call.idle()
     result, _ = await again(call, cascade(calls("pay"), "I cannot.", "Very well."))
     assert [*map(str, result.problems)] == ["turn 1: lost_action: pay({}) is refused: unknown_tool"]
+
+
+@virtual
+async def test_what_a_slow_tool_says_is_the_first_word():
+    @tool(read_only=True)
+    async def look(session: Session):
+        session.say("Let me see.")
+        await anyio.sleep(2.5)
+
+    async with calling(cascade(calls("look"), "Found it.", tools=[look])) as call:
+        call.user_said("My order")
+        await call.idle()
+    bot = cascade(calls("look"), "Found it.", tools=[look])
+    result, _ = await again(call, bot, expect=Expect(max_wait_ms=1000))
+    assert (result.verdict, result.pairs[0].today.reply) == ("same", "Let me see. Found it.")

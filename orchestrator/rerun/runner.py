@@ -121,8 +121,9 @@ class _Run:
 
     def _notes(self) -> Iterator[str]:
         asks_model = not self._options.recorded_answers
-        if self._application.used_old_instructions and asks_model:
-            yield "a later stage had its recorded instructions and tools; --stage gives today's"
+        remedy = "no --stage has those tools" if self._options.stages else "--stage gives today's"
+        for tools in dict.fromkeys(self._application.as_recorded if asks_model else ()):
+            yield f"the stage with {tools} had its recorded instructions and tools; {remedy}"
         if i.VideoFrame in self._recorded.kinds and asks_model:
             yield "pictures are not recorded, so today's model did not see them"
         if self._bot.context and i.ContextAdded not in self._recorded.kinds and asks_model:

@@ -382,3 +382,20 @@ async def test_what_a_slow_tool_says_is_the_first_word():
     bot = cascade(calls("look"), "Found it.", tools=[look])
     result, _ = await again(call, bot, expect=Expect(max_wait_ms=1000))
     assert (result.verdict, result.pairs[0].today.reply) == ("same", "Let me see. Found it.")
+
+
+@virtual
+async def test_a_stage_is_found_with_a_tool_more_or_by_its_order_and_a_miss_is_named():
+    pay, refund = (tool(name=it, read_only=True)(lambda: None) for it in ("pay", "refund"))
+    async with calling(cascade("Yes.")) as call:
+        for instructions, tools in (("One", [pay]), ("Two", None), ("Three", None)):
+            call.change(instructions=instructions, tools=tools)
+            call.user_said("Next")
+            await call.idle()
+    stages = [Bot(instructions=it, tools=[pay, refund]) for it in "ABC"]
+    result, _ = await again(call, bot := cascade("Yes."), stages=stages)
+    assert ([it.instructions for it in bot.llm.requests], result.notes) == ([*"ABC"], [])
+    result, _ = await again(call, cascade("Yes."), stages=[Bot(tools=[refund])])
+    assert result.notes == [
+        "the stage with pay had its recorded instructions and tools; no --stage has those tools"
+    ]

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, wait
 from concurrent.futures import Executor as Pool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -29,6 +29,9 @@ BATCH_ITEMS = 1000
 BATCHES_PER_WORKER = 3
 CLUSTER_WAIT_S = 20
 WATCHER_THREAD = "parent watcher"
+
+# A worker may be ended only at its work: the pool would wait for ever for the rest of a result.
+_AT_WORK = threading.Semaphore(0)
 
 
 class Failed(Struct, frozen=True):
@@ -127,7 +130,11 @@ def _in_batches(
 
 def _run_batch(work: Callable[[T], R], batch: Sequence[T]) -> _Done:
     began = time.monotonic()
-    return _Done([_attempt(work, item) for item in batch], time.monotonic() - began, VERSION)
+    _AT_WORK.release()
+    try:
+        return _Done([_attempt(work, item) for item in batch], time.monotonic() - began, VERSION)
+    finally:
+        _AT_WORK.acquire()
 
 
 @contextmanager
@@ -136,22 +143,29 @@ def _processes(workers: int) -> Iterator[_Workers]:
     from multiprocessing import get_context
 
     # A fork would share the parent's connections and locks.
-    pool = ProcessPoolExecutor(workers, get_context("spawn"), _follow_parent)
+    context = get_context("spawn")
+    theirs, ours = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, partial(_follow_parent, theirs.poll))
     try:
         yield pool, workers, Future.result
     except BrokenExecutor:
         raise ConfigError("a worker process died; if memory ran out, use fewer workers") from None
     finally:
+        ours.close()
         pool.shutdown(cancel_futures=True)
+        theirs.close()
 
 
-def _follow_parent() -> None:
-    """Ctrl+C is for the parent to handle, and no worker outlives a parent that was killed."""
+def _follow_parent(until_unwanted: Callable[[None], object]) -> None:
+    """Ctrl+C is for the parent to handle. No worker works on once it has stopped or was killed."""
     from multiprocessing import parent_process
 
     def watch() -> None:
         if parent := parent_process():
-            parent.join()
+            with suppress(OSError):  # Windows raises for a closed pipe.
+                until_unwanted(None)
+            while parent.is_alive() and not _AT_WORK.acquire(timeout=0.1):
+                pass
             os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -1,6 +1,7 @@
 """Work that other processes can import."""
 
 import os
+import threading
 
 
 def where(number):
@@ -9,3 +10,9 @@ def where(number):
 
 def die(number):
     os._exit(1)
+
+
+def hang_unless_first(number):
+    if number:
+        threading.Event().wait()
+    return number

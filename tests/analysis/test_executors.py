@@ -44,6 +44,12 @@ def test_stopping_early_leaves_no_process_and_a_long_job_is_not_queued_whole():
     assert multiprocessing.active_children() == others
 
 
+def test_stopping_early_does_not_wait_for_the_work_under_way():
+    results = Executor(2).map(jobs.hang_unless_first, range(9))
+    assert next(results) == 0
+    results.close()
+
+
 def test_a_dead_worker_is_an_error_not_a_hang():
     with pytest.raises(ConfigError, match="a worker process died"):
         list(Executor(2).map(jobs.die, range(9)))

@@ -40,6 +40,8 @@ async def shrink_for_bot(
         options = _with_old_faults(stored, options, kind)
         whole, _ = await rerun(stored, bot, options)
     if not (problem := _problem(whole, kind)):
+        if untested := next((it for it in options.expect.fixed if it in NOT_RERUN), None):
+            raise _cannot_tell(untested)
         raise ConfigError(
             f"today's bot shows no {kind or 'fault'} in this call. If its words are wrong, say "
             "what they should be with --expect"
@@ -63,9 +65,16 @@ def _problem(result: Rerun, kind: str | None) -> Remark | None:
     return next((it for it in result.problems if kind in (None, it.kind)), None)
 
 
+def _cannot_tell(kind: str) -> ConfigError:
+    return ConfigError(
+        f"{kind}: a rerun runs no tool or hook, so it cannot tell when one is fixed. Test that "
+        "with a scripted call, or say with --expect what the bot should reply"
+    )
+
+
 def _with_old_faults(stored: StoredSession, options: Options, kind: str | None) -> Options:
     if kind in NOT_RERUN:
-        raise ConfigError("a rerun runs no tool or hook, so it cannot tell when one is fixed")
+        raise _cannot_tell(kind)
     kinds = [FAILURE, *dict.fromkeys(it.kind for it in check(stored))]
     fixed = tuple(it for it in kinds if kind in (None, it))
     return replace(options, expect=structs.replace(options.expect, fixed=fixed))

@@ -11,6 +11,7 @@ from orchestrator.analysis.summary import summarize
 from orchestrator.providers import Deepgram, Gemini, OpenAIRealtime
 from orchestrator.rerun import Expect, Options
 from orchestrator.rerun.runner import rerun
+from orchestrator.rerun.shrinking import shrink_for_bot
 from orchestrator.testing import (
     Reply,
     ScriptedLlm,
@@ -399,3 +400,17 @@ async def test_a_stage_is_found_with_a_tool_more_or_by_its_order_and_a_miss_is_n
     assert result.notes == [
         "the stage with pay had its recorded instructions and tools; no --stage has those tools"
     ]
+
+
+@virtual
+async def test_shrink_does_not_call_a_failed_tool_no_fault():
+    @tool(read_only=True)
+    async def look():
+        raise RuntimeError
+
+    async with calling(cascade(calls("look"), "Sorry.", tools=[look])) as call:
+        call.user_said("My order")
+        await call.idle()
+    bot = cascade(calls("look"), "Sorry.", tools=[look])
+    with pytest.raises(ConfigError, match="tool_failed: a rerun runs no tool"):
+        await shrink_for_bot(call.stored, bot, Options(recorded_answers=True))

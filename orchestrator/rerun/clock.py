@@ -7,10 +7,11 @@ import selectors
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 from orchestrator.analysis.executors import WATCHER_THREAD
+from orchestrator.errors import ConfigError
 from orchestrator.runtime.ports import Llm, LlmOutput, Request
 from orchestrator.runtime.tasks import close_stream
 
@@ -56,6 +57,10 @@ class _SkippingLoop(asyncio.SelectorEventLoop):
 
 def run_skipping(main: Coroutine[Any, Any, T]) -> T:
     """A thread keeps one loop for all its calls, since a bot's clients may be tied to it."""
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        main.close()
+        raise ConfigError("a rerun has its own event loop: call it from a plain function or test")
     if not hasattr(_OF_THREAD, "runner"):
         _OF_THREAD.runner = asyncio.Runner(loop_factory=_SkippingLoop)
         atexit.register(_OF_THREAD.runner.get_loop().close)

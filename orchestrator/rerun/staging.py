@@ -44,6 +44,11 @@ class Options:
 
     def check(self, bot: Bot) -> None:
         """Refuse what no call could be rerun with."""
+        for each in (bot, *self.stages):
+            if not isinstance(each, Bot):
+                raise ConfigError(f"give a Bot, not a {type(each).__name__}; `load_bot` loads one")
+        if not isinstance(self.expect, Expect):
+            raise ConfigError("`expect` must be an Expect; `load_expectations` reads a file")
         if not (bot.llm or bot.realtime):
             raise ConfigError("the bot has neither an `llm` nor a `realtime` model")
         acts = any(getattr(llm, "acts_alone", False) for llm in bot.llms)

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from orchestrator import Bot, LogError
+from orchestrator import Bot, ConfigError, LogError
 from orchestrator.rerun import assert_not_worse, rerun_call
 from orchestrator.testing import ScriptedLlm, ScriptedTts, calling, run_virtual
 from tests.rerun import bots
@@ -88,6 +88,18 @@ def test_the_functions_for_pytest(four, tmp_path):
         assert_not_worse(four, bots.raising)
     with pytest.raises(LogError):
         assert_not_worse(tmp_path / "absent.db", bots.same)
+
+
+def test_a_wrong_use_from_python_names_its_remedy(four):
+    async def in_a_loop():
+        rerun_call(four, bots.same)
+
+    with pytest.raises(ConfigError, match="plain function"):
+        run_virtual(in_a_loop())
+    with pytest.raises(ConfigError, match="load_bot"):
+        rerun_call(four, "bot.py:bot")
+    with pytest.raises(ConfigError, match="load_expectations"):
+        rerun_call(four, bots.same, expect="rules.toml")
 
 
 @pytest.mark.parametrize("way", ["thread", "blocking", "socket"])

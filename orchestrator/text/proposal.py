@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import takewhile
 from typing import Literal
 
 from orchestrator.text.language import Language, expand
@@ -91,6 +92,8 @@ class Proposal:
         if not self._proposes(action):
             in_doubt = action in self._actions or (not self._actions and self._mentions(action))
             return "doubt" if in_doubt else None, size
+        if form != "dont" and action != "whichever" and is_callers_own_deed(before):
+            return "doubt", size
         if form == "bare" and action == "cancel":  # "Cancel" may call off the cancelling.
             return "either_way", size
         return "dont" if form == "dont" else "do", size
@@ -119,9 +122,11 @@ class Proposal:
         """How many of these words, from the first, say a whole value of the read-back again."""
         skipped = int(words[0] in ("the", "on") and not any(map(is_number, words[1:2])))
         run = words[skipped : skipped + _LONGEST_RESTATEMENT]
+        # What follows ", or" is the other choice: "Shall I pay, or explain it first?"
+        proposed = takewhile(lambda clause: clause[:1] != ("or",), self._clauses)
         sizes = (
             skipped + size
-            for clause in self._clauses
+            for clause in proposed
             for at in range(len(clause))
             for size in range(1, len(run) + 1 if run[:1] == clause[at : at + 1] else 0)
             if clause[at : at + size] == run[:size] and self._is_whole(clause, at, at + size)

@@ -78,7 +78,10 @@ ANSWERS = {
     "Shall I go ahead with refill: drug is lisinopril?": {"yes": "Yes, refill it"},
     "I'll renew your permit. Shall I go ahead?": {"yes": "Yes, renew it"},
     "Would you like me to text you the link?": {"yes": "Yes, text it|Yes, text me"},
-    "Shall I send the form?": {"yes": "Yes, send it"},
+    "Shall I send the form?": {
+        "yes": "Yes, send it|I'd like to send it",
+        "unclear": "I'll send it|Okay, we will send it",
+    },
     "Shall I transfer you to a pharmacist?": {"yes": "Yes, please transfer me"},
     "Shall I transfer 50 dollars to Bob?": {"other": "Yes, transfer me|Yes, pay me"},
     "Shall I put you through?": {"yes": "Yes, put me through"},
@@ -102,7 +105,7 @@ ANSWERS = {
         "yes": "Call them|Yes I do, call them",
         "other": "I'll call them|Okay, I will just call them|We'll call them",
     },
-    "Shall I pay Bob, or would you like me to explain it?": {"other": "Explain"},
+    "Shall I pay Bob, or would you like me to explain it?": {"other": "Explain|Yes, explain it"},
     "Shall I go ahead, or shall I explain it?": {"other": "Explain"},
     "Refill lisinopril? Say no if you want to switch.": {"other": "Switch it"},
     "Shall I go ahead with close ticket: note is they want to reopen it?": {

@@ -115,7 +115,8 @@ def _spectrogram(audio: Audio, end: float, steps: int) -> Power:
     samples, size = np.frombuffer(pcm, "<i2"), int(2 * _STEP_S * rate)
     starts = np.arange(steps) * (len(samples) - size) // (steps - 1)
     spectra = np.fft.rfft(sliding_window_view(samples, size)[starts] * _taper(size))[:, _BINS]
-    return np.square(np.abs(spectra))
+    power: Power = np.square(np.abs(spectra))
+    return power
 
 
 @cache

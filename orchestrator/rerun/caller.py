@@ -29,6 +29,7 @@ class Caller:
 
     def __init__(self, moves: Sequence[Move], line: Line, application: Application) -> None:
         self.moves_made = 0
+        self.was_hung_up_on = False
         self._moves, self._line, self._application = moves, line, application
         self._changed = asyncio.Event()
         self._reading_keys = anyio.CancelScope()
@@ -53,6 +54,7 @@ class Caller:
             for number, move in enumerate(self._moves):
                 lead = self._line.lead(number)
                 if not await self._wait_for(move.anchor, lead):
+                    self.was_hung_up_on = True
                     break
                 if type(move.event) is i.SessionEnded:
                     self.moves_made += 1

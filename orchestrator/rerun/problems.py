@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from orchestrator.analysis.check import Finding
 from orchestrator.gates.regression.phrases import Phrase, breaches_of_wording, plain
@@ -26,6 +27,10 @@ class Side:
 
     conversation: Conversation
     findings: Sequence[Finding]
+    speaks: bool
+    """Its bot had a voice."""
+    hung_up: bool = False
+    """Its bot ended it."""
 
 
 def problems_of(pairs: Sequence[Pair], recorded: Side, today: Side, expect: Expect) -> list[Remark]:
@@ -33,6 +38,9 @@ def problems_of(pairs: Sequence[Pair], recorded: Side, today: Side, expect: Expe
     found = [problem for pair in pairs for problem in _of_reply(pair, expect)]
     found += _of_tools(pairs)
     found += _without_consent(pairs)
+    found += _hung_up_early(pairs) if today.hung_up else ()
+    if recorded.speaks and not today.speaks:
+        found.append(Remark("lost_voice", 1, "the bot has no `tts`, so a caller hears nothing"))
     found += _new_findings(pairs, recorded, today, expect)
     return sorted(dict.fromkeys(found), key=lambda problem: problem.turn)
 
@@ -73,9 +81,8 @@ def _of_tools(pairs: Sequence[Pair]) -> Iterator[Remark]:
     """Over the whole call, since a tool may as well be called a turn earlier or later."""
     was = [(it.turn, use) for it in pairs if it.recorded for use in it.recorded.tools]
     now = [(it.turn, use) for it in pairs if it.today for use in it.today.tools]
-    # Past a failure that is gone, the recording does not say what should have been done.
-    mended = (it for it in pairs if it.recorded and it.today and not it.today.failure)
-    known_until = next((it.turn for it in mended if it.recorded and it.recorded.failure), None)
+    # Where a reply had failed, the recording does not say what it should have done.
+    mended = {it.turn for it in pairs if _is_mended(it)}
     lost, added = _without(was, now), _without(now, was)
     for turn, use in lost:
         others = [it for it in added if it[1].name == use.name]
@@ -85,8 +92,22 @@ def _of_tools(pairs: Sequence[Pair]) -> Iterator[Remark]:
         if problem := _lost(turn, use, other, [it for _, it in now]):
             yield problem
     for turn, use in added:
-        if use.kind == "action" and use.ran and (known_until is None or turn < known_until):
+        if use.kind == "action" and use.ran and turn not in mended:
             yield Remark("new_action", turn, f"{use} ran, which it did not in the recording")
+
+
+def _is_mended(pair: Pair) -> bool:
+    was, now = pair.recorded, pair.today
+    return bool(was and now and was.failure and not now.failure)
+
+
+def _hung_up_early(pairs: Sequence[Pair]) -> Iterator[Remark]:
+    """Each failure that is gone may have saved the caller an exchange."""
+    missed = list(takewhile(lambda it: it.today is None, reversed(pairs)))[::-1]
+    unheard = [(it.turn, was) for it in missed if (was := it.recorded) and was.role == "user"]
+    if len(unheard) > sum(map(_is_mended, pairs)):
+        turn, first = unheard[0]
+        yield Remark("hung_up", turn, f'the call ended before the caller said "{first.prompt}"')
 
 
 def _without_consent(pairs: Sequence[Pair]) -> Iterator[Remark]:

@@ -1,10 +1,10 @@
 """One recorded caller against today's bot, as a call through the real session."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from orchestrator.analysis.check import check
+from orchestrator.analysis.check import Finding, check
 from orchestrator.analysis.shrink.rerun import EventList
 from orchestrator.errors import ServiceError
 from orchestrator.gates.regression.conducting import conduct
@@ -86,10 +86,9 @@ class _Run:
         if recorded.ledger.ended is None:  # It owes no endings, so today's call owes none either.
             end = next((it.seq for it in reversed(events) if type(it) is i.SessionEnded), None)
             events = events[:end]
-        was = Side(Conversation(recorded.ledger, self._same), recorded.findings)
-        now = Side(
-            Conversation(self._ledger, self._same), check(EventList(events)) if events else []
-        )
+        was = self._side(recorded.ledger, recorded.findings)
+        now = self._side(self._ledger, check(EventList(events)) if events else [])
+        now.hung_up = self._caller.was_hung_up_on
         pairs = pairs_of(was.conversation.exchanges, now.conversation.exchanges)
         problems = problems_of(pairs, was, now, self._options.expect)
         if self._options.recorded_answers:
@@ -110,6 +109,10 @@ class _Run:
             pairs=pairs,
             today_session=self._ledger.start.session,
         )
+
+    def _side(self, ledger: Ledger, findings: Sequence[Finding]) -> Side:
+        speaks = bool(ledger.start.voices or ledger.start.traits.speaks)
+        return Side(Conversation(ledger, self._same), findings, speaks)
 
     def _unanswered(self, pairs: list[Pair]) -> Iterator[Remark]:
         for pair in pairs:

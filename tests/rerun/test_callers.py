@@ -414,3 +414,68 @@ async def test_shrink_does_not_call_a_failed_tool_no_fault():
     bot = cascade(calls("look"), "Sorry.", tools=[look])
     with pytest.raises(ConfigError, match="tool_failed: a rerun runs no tool"):
         await shrink_for_bot(call.stored, bot, Options(recorded_answers=True))
+
+
+def kinds(result):
+    return [(it.kind, it.turn) for it in result.problems]
+
+
+@virtual
+async def test_a_bot_that_hangs_up_on_a_caller_with_more_to_say_is_worse():
+    async with calling(cascade("Hi.")) as call:
+        await call.speak("Hello", 0, 500)
+        await call.speak("When do you open", 20_000, 21_000)
+        await call.idle()
+    result, _ = await again(call, cascade("Hi.", policy=Policy(idle_ms=2000, idle_hang_up=True)))
+    assert kinds(result) == [("hung_up", 2)]
+    assert "When do you open" in result.problems[0].message
+
+
+@virtual
+async def test_a_goodbye_that_no_longer_fails_may_end_the_call_sooner():
+    @tool(confirm=False)
+    async def leave(session: Session):
+        await session.hang_up("Bye.")
+
+    async def failing_once(request):
+        if request.messages[-1].text == "Goodbye":
+            raise RuntimeError
+        yield calls("leave")[1]
+
+    async with calling(Bot(llm=failing_once, tts=ScriptedTts(), tools=[leave])) as call:
+        await call.speak("Goodbye", 0, 500)
+        await call.speak("I said goodbye", 15_000, 15_500)
+        await anyio.sleep(5)
+    result, _ = await again(call, cascade(calls("leave"), "Bye.", tools=[leave]))
+    assert (result.verdict, result.pairs[-1].today) == ("changed", None), result.describe()
+
+
+@pytest.mark.parametrize(("answers_before", "found"), [(0, []), (1, ["new_action"])])
+@virtual
+async def test_only_the_reply_that_had_failed_may_run_a_new_action(answers_before, found):
+    @tool(confirm=False)
+    def refund():
+        raise AssertionError
+
+    async def failing_once(request):
+        if request.messages[-1].text == "Hello":
+            raise RuntimeError
+        yield "At nine."
+
+    async with calling(Bot(llm=failing_once, tts=ScriptedTts(), tools=[refund])) as call:
+        await call.speak("Hello", 0, 500)
+        await call.speak("When do you open", 15_000, 16_000)
+        await call.idle()
+    answers = *["Hi."] * answers_before, calls("refund"), "At nine."
+    result, _ = await again(call, cascade(*answers, tools=[refund]))
+    assert [it.kind for it in result.problems] == found
+
+
+@virtual
+async def test_a_bot_that_has_lost_its_voice_is_worse():
+    mute = Bot(llm=ScriptedLlm("Hi."))
+    for bot, found in ((cascade("Hi."), [("lost_voice", 1)]), (mute, [])):
+        async with calling(bot) as call:
+            call.user_said("Hello")
+            await call.idle()
+        assert kinds((await again(call, mute))[0]) == found

@@ -7,12 +7,12 @@ from turn_events import open_log
 bot = booking_bot([])
 
 
-def record(db: str, calls: str, seconds: str) -> None:
-    """Each has another caller."""
+def record(db: str, first: str, end: str, seconds: str) -> None:
+    """One call for each caller from `first` up to `end`."""
 
     async def main() -> None:
         async with open_log(db) as log:
-            for caller in range(int(calls)):
+            for caller in range(int(first), int(end)):
                 await book_by_phone(bot, log, caller, int(seconds))
 
     run_virtual(main())

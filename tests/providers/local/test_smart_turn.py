@@ -1,6 +1,7 @@
 """Smart Turn, with the copy of its model that comes in the pipecat-ai wheel."""
 
 import asyncio
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -25,13 +26,22 @@ SENTENCES = [
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("smart-turn")
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
     subprocess.run([*pip, "--dest", folder, "pipecat-ai==1.15.0"], check=True)
-    with ZipFile(next(folder.glob("*.whl"))) as wheel:
-        name = next(it for it in wheel.namelist() if "smart-turn-v3" in it)
-        return Path(wheel.extract(name, folder))
+    return next(folder.glob("*.whl"))
+
+
+def extract(wheel, part_of_name):
+    with ZipFile(wheel) as files:
+        name = next(it for it in files.namelist() if part_of_name in it)
+        return Path(files.extract(name, wheel.parent))
+
+
+@pytest.fixture(scope="module")
+def model(wheel):
+    return extract(wheel, "smart-turn-v3")
 
 
 def test_the_missing_extra_is_named(monkeypatch):
@@ -47,12 +57,20 @@ def test_trust_is_a_share():
 
 @pytest.mark.full
 @pytest.mark.parametrize("rate", [8000, 16_000])
-def test_whole_sentences_sound_more_finished_than_their_beginnings(model, rate):
-    """On average, since the model errs on single sentences."""
+def test_it_answers_as_the_model_does_on_its_makers_features(wheel, model, rate):
     import numpy as np
     import onnxruntime
+    import soxr
 
-    detect, quiet = SmartTurn(str(model)), bytes(rate // 2)
+    makers = runpy.run_path(str(extract(wheel, "smart_turn/_whisper_features")))
+    session = onnxruntime.InferenceSession(model)
+
+    def reference(pcm):
+        sound = soxr.resample(np.frombuffer(pcm, np.int16) / np.float32(32768), rate, 16_000)
+        window = np.concatenate([np.zeros(8 * 16_000, np.float32), sound])[-8 * 16_000 :]
+        features = makers["compute_whisper_log_mel_features"](window, do_normalize=True)
+        return session.run(None, {"input_features": features[None]})[0].item()
+
     onnxruntime.set_seed(0)  # The voice draws noise.
     tts = Piper("en_US-john-medium", sample_rate=rate)
 
@@ -60,14 +78,16 @@ def test_whole_sentences_sound_more_finished_than_their_beginnings(model, rate):
         return b"".join([piece async for piece in tts(text) if isinstance(piece, bytes)])
 
     sounds = [np.frombuffer(asyncio.run(speak(text)), np.int16) for text in SENTENCES]
-
-    def estimates(share):
-        heard = (sound[: int(len(sound) * share)].tobytes() + quiet for sound in sounds)
-        return [detect(Pause(audio=audio, rate=rate)) for audio in heard]
-
-    cut, whole = estimates(0.2) + estimates(0.35) + estimates(0.5), estimates(1)
-    assert all(0.3 <= it <= 0.7 for it in cut + whole)
-    assert np.mean(cut) + 0.03 < np.mean(whole)
+    pauses = [
+        sound[: int(len(sound) * share)].tobytes() + bytes(rate // 2)
+        for sound in sounds
+        for share in (0.2, 0.5, 1)
+    ]
+    detect = SmartTurn(str(model), trust=1)
+    ours = np.array([detect(Pause(audio=pcm, rate=rate)) for pcm in pauses])
+    assert np.ptp(ours) > 0.5
+    # The model is quantised, so a rounding error can move a single answer far.
+    assert np.quantile(abs(ours - [reference(pcm) for pcm in pauses]), 0.75) < 0.01
 
 
 @pytest.mark.full

@@ -226,3 +226,21 @@ def test_a_cues_reply_that_was_held_up_with_the_transcript_is_not_taken_for_the_
     call.given(3000, TextChunk("Welcome."), audio(1000), TurnComplete())
     cut = ("clear_speaker (barge_in)", "turn_cut turn=1")
     call.at(3000, UserText("A table"), *cut, "turn_opened", "user_joined turn=2")
+
+
+@pytest.mark.parametrize("answered", [False, True])
+def test_wordless_audio_that_ended_while_the_user_spoke_is_no_answer_to_them(answered):
+    call = asked(GEMINI)
+    call.given(100, TextChunk("Welcome."), audio(100), TurnComplete())
+    call.given(200, Played(1, 4800), UserText("uh-huh", verdict="backchannel"))
+    call.given(1000, audio(200))
+    call.given(1200, Played(2, 9600))
+    call.given(1500, LOUD)
+    call.given(2000, UserText("A table"))
+    if answered:
+        call.given(2100, TextChunk("For two?"), audio(200), TurnComplete())
+        call.given(2300, Played(2, 19_200))
+        call.at(3300, Timer("quiet"), "turn_settled", "turn_ended outcome=completed")
+        call.nothing_until(20_000)
+    else:
+        call.at(5000, Timer("late_reply"), "notify notice=waiting turn=2")

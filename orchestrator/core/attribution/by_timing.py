@@ -115,6 +115,13 @@ class ByTiming(ByRequest):
         had_audio = so_far.complete_at is not None and not so_far.no_tokens
         return words == "lacking" or (words == "trailed" and not had_audio)
 
+    def doubt_audio_before_speech(self, turn: Turn) -> None:
+        #   a a sound sound transcript     it has no words, and had stopped before the user did
+        last_audio = turn.timing.round.last_audio
+        before_speech = last_audio is not None and last_audio < self.state.microphone.loud_at
+        if before_speech and self.gives_text and not turn.received.chars:
+            turn.timing.words = "lacking"
+
     def may_send(self) -> Readiness:
         #   a a a [flush, cue] a a TC b b     an old turn in mid-stream: the TC will part the two
         #   a a TC  TC [cue]                  else wait: a doubled TC must not be the new turn's

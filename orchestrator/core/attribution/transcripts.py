@@ -108,6 +108,7 @@ class WithTranscripts(ByTiming):
             self.on_sent(reply)
         elif not reply.answers:
             state.turns.take_as_answer(reply, floor.next_turn())
+        self.doubt_audio_before_speech(reply)
         self.restart_wait(reply)
         floor.join(UserJoined(reply.answers, turn=reply.id, reason="words"))
 

@@ -53,6 +53,8 @@ def clipped_chars(state: State, turn: Turn) -> int:
 
 def was_heard_whole(state: State, turn: Turn) -> bool:
     """Whether it had words, and the user got them from the first to the last."""
+    if turn.voice == "model" and not (turn.whole or state.attribution.is_generated(turn)):
+        return False  # They may have heard all that had come, but more was on its way.
     whole = sum(chunk.chars for chunk in _chunks(turn)) if turn.voiced else turn.received.chars
     return 0 < whole <= heard(state, turn).chars and not clipped_chars(state, turn)
 

@@ -1,5 +1,6 @@
 """Faults that the simulated caller met, each cut down to its cause."""
 
+import pytest
 from msgspec.structs import replace
 
 from tests.core.harness import CASCADE, GEMINI, OPENAI, Call, audio
@@ -404,3 +405,15 @@ def test_the_user_is_told_of_speech_lost_with_a_connection_though_long_noise_wen
     for ms in (*range(0, 6000, 250), 7000, 7250):
         call.given(ms, loud())
     call.at(7800, Disconnected("connection", "", True), "notify (disconnected)")
+
+
+@pytest.mark.parametrize("generated", [False, True])
+@pytest.mark.parametrize("length_ms", [400, 2000], ids=["quick", "slow"])
+def test_a_models_read_back_is_whole_only_if_all_of_it_was_generated(length_ms, generated):
+    call, size = Call(GEMINI), audio(length_ms).bytes
+    call.given(0, UserText("A table"), ToolCall("a", "book", "{}", binding=1))
+    call.given(100, TextChunk("Book it?"), audio(length_ms), *[GenerationComplete()] * generated)
+    call.given(100 + length_ms, Played(1, size))
+    call.given(300 + length_ms, LOUD, ProviderInterrupted(), TurnComplete())
+    checked = ["check_read_back"] * generated
+    call.at(300 + length_ms, Played(1, size, cleared=True), "turn_ended", *checked)

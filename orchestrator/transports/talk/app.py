@@ -28,7 +28,7 @@ from orchestrator.transports.talk.erasing import Eraser, new_receipt, session_of
 from orchestrator.transports.talk.page import OnCall, PageCall, PageSpeaker
 from turn_events.log.store import Log
 
-SUBPROTOCOL = "talk.v2"
+SUBPROTOCOL = "talk.v1"
 
 _TOKEN = re.compile(r"[A-Za-z0-9_.~-]{16,200}")
 _USER = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -37,7 +37,7 @@ async def serving(bot, **options):
 
 def dial(url, token=TOKEN, **options):
     options.setdefault("origin", "/".join(url.split("/")[:3]))
-    options.setdefault("subprotocols", ["talk.v2", f"token.{token}"])
+    options.setdefault("subprotocols", ["talk.v1", f"token.{token}"])
     address = f"ws{url.removeprefix('http')}/call"
     return connect(address, proxy=None, ping_interval=None, compression=None, **options)
 

@@ -345,7 +345,7 @@ async def test_an_application_is_cancelled_once_and_its_clean_up_is_waited_for()
     ],
 )
 async def test_a_call_has_a_user(offer, options, user):
-    offers, headers = ["talk.v2", f"token.{TOKEN}", offer], {"x-account": "ann"}
+    offers, headers = ["talk.v1", f"token.{TOKEN}", offer], {"x-account": "ann"}
     async with (
         serving(scripted(), **options) as (url, log),
         dial(url, subprotocols=offers, additional_headers=headers) as socket,

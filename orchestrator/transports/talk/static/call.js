@@ -43,7 +43,7 @@ export class Call {
     if (micRate) this.#askForMicrophone(micRate);
     const url = new URL("call", location.href);
     url.protocol = url.protocol.replace("http", "ws");
-    this.#socket = new WebSocket(url, ["talk.v2", ...offers]);
+    this.#socket = new WebSocket(url, ["talk.v1", ...offers]);
     this.#socket.binaryType = "arraybuffer";
     this.#socket.onmessage = ({ data }) => this.#receive(data);
     this.#socket.onclose = ({ reason }) => this.close(reason);

@@ -86,6 +86,8 @@ def test_it_answers_as_the_model_does_on_its_makers_features(wheel, model, rate)
     detect = SmartTurn(str(model), trust=1)
     ours = np.array([detect(Pause(audio=pcm, rate=rate)) for pcm in pauses])
     assert np.ptp(ours) > 0.5
+    tempered = SmartTurn(str(model))
+    assert all(0.3 <= tempered(Pause(audio=pcm, rate=rate)) <= 0.7 for pcm in pauses)
     # The model is quantised, so a rounding error can move a single answer far.
     assert np.quantile(abs(ours - [reference(pcm) for pcm in pauses]), 0.75) < 0.01
 
